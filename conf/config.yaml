@@ -1,0 +1,56 @@
+# Later entries win: an environment sets its own task, training length, rewards and guardrails.
+defaults:
+  - _self_
+  - rewards: native
+  - env: gridworld
+  - agent: q_learning
+  - llm: local
+  - proposer: llm
+  - gate: sequential
+  - experiment: grid_loop
+  - hydra: [llmrl]
+  - override hydra/sweeper: llmrl
+  - override hydra/launcher: joblib
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # the master seed, from which every other is derived
+task: Earn the highest return.  # the sentence that tells the model what the agent is for
+notes: []  # your own advice to the model, one sentence each
+start: null  # a study folder or a candidate file, whose values become the baseline
+
+variants: 3  # patches tried in each cycle
+tune: [agent.*, rewards.*]  # the knobs that a patch may change
+engine: auto  # compiled, generic, or auto: compiled wherever it can be
+
+training:
+  episodes: 500
+  eval_episodes: 100  # played by the trained policy, on the true environment
+  threshold: null  # the training score that steps_to_threshold waits for
+
+objective:
+  metric: score
+  goal: maximize  # or minimize
+
+# Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: 0.05}.
+# The margin is against the incumbent and the limit against the baseline. NAME: null removes one.
+guardrails: {}
+
+test_seeds: 50  # for the sealed test
+ablation_seeds: 16  # 0 skips the ablation
+
+budget:  # hard caps; null is no cap
+  cycles: 6
+  env_steps: null
+  minutes: null
+  llm_calls: null
+  tokens: null
+  usd: null
+
+limits:  # a trial that passes one fails alone
+  seconds: 600
+  memory_mb: 4096
+
+tracking:
+  uri: sqlite:///mlruns/mlflow.db  # any MLflow tracking URI; null switches MLflow off
+  experiment: llmrl

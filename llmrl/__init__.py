@@ -1,0 +1,20 @@
+"""An LLM proposes changes to an RL setup, and a statistical gate keeps those that help."""
+
+from typing import Any
+
+from llmrl.core.offline import keep_libraries_offline
+
+__version__ = "0.1.0"
+__all__ = ["__version__", "run"]
+
+keep_libraries_offline()
+
+
+def run(overrides: list[str]) -> dict[str, Any]:
+    """Run the study that `llmrl OVERRIDES` runs, and return its summary.
+
+    Raises `llmrl.core.errors.BadInput` where the command would exit with status 2.
+    """
+    from llmrl.app.api import run_study
+
+    return run_study(overrides)

@@ -1,0 +1,1 @@
+"""Plain data, pure functions and the file primitives that every layer shares."""

@@ -1,0 +1,27 @@
+"""What a study may spend, and what it has spent."""
+
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Hard caps. None means no cap."""
+
+    cycles: int
+    env_steps: int | None = None
+    minutes: float | None = None
+    llm_calls: int | None = None
+    tokens: int | None = None
+    usd: float | None = None
+
+
+@dataclass(frozen=True)
+class Spent:
+    trials: int = 0
+    env_steps: int = 0
+    llm_calls: int = 0
+    tokens: int = 0
+    usd: float = 0.0
+
+    def __add__(self, other: "Spent") -> "Spent":
+        return Spent(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))

@@ -1,0 +1,89 @@
+"""Candidates, and the patches and proposals that lead from one to the next."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from llmrl.core.knobs import Value
+from llmrl.core.text import digest, show
+
+# The placebo's value: it reseeds training and changes nothing else.
+SALT = "salt"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A value for every knob."""
+
+    values: Mapping[str, Value]
+
+    @cached_property
+    def id(self) -> str:
+        return digest(dict(self.values))
+
+    def changes_from(self, other: "Candidate") -> dict[str, Value]:
+        """The values that are new or different here."""
+        return {
+            name: value
+            for name, value in self.values.items()
+            if name not in other.values or other.values[name] != value
+        }
+
+
+@dataclass(frozen=True)
+class Patch:
+    """One variant of the incumbent.
+
+    `author` says what chose the values: `llm`, a sampler's name, or both, as in `llm+tpe`.
+    `advice` holds the words of an adviser's part where a sampler did the rest.
+    """
+
+    parent: str
+    candidate: Candidate
+    changes: Mapping[str, Value]
+    explanation: str
+    author: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A proposer's answer for one cycle. With `stop`, the explanation says why.
+
+    `memo` is JSON data that the proposer reads back from later evidence, as it keeps no state.
+    """
+
+    patches: tuple[Patch, ...] = ()
+    explanation: str = ""
+    stop: bool = False
+    memo: Mapping[str, Any] = field(default_factory=dict)
+
+
+def describe_changes(old: Candidate, new: Candidate) -> str:
+    """`agent.discount 0.9 -> 0.99, ...`"""
+    return ", ".join(
+        f"{name} {show(old.values[name])} -> {show(value)}"
+        if name in old.values
+        else f"{name} {show(value)}"
+        for name, value in new.changes_from(old).items()
+    )
+
+
+def unified_diff(old: Candidate, new: Candidate) -> str:
+    """The change as a diff, with code and maps compared line by line."""
+    lines: list[str] = []
+    for name in {**old.values, **new.values}:
+        before, after = (_lines(name, candidate) for candidate in (old, new))
+        lines += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", lineterm="")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _lines(name: str, candidate: Candidate) -> list[str]:
+    if name not in candidate.values:
+        return []
+    value = candidate.values[name]
+    if isinstance(value, tuple):
+        return [str(entry) for entry in value]
+    return value.splitlines() if isinstance(value, str) else [str(value)]

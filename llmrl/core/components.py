@@ -1,0 +1,53 @@
+"""Building environments, rewards, agents, models, proposers and gates from plain data.
+
+A section is one config group's YAML: `type: module:Class` names a dataclass, and the other keys
+are its fields. Only the user's config ever supplies `type`; a candidate supplies values alone.
+"""
+
+import dataclasses
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import BadInput
+
+Section = Mapping[str, Any]
+
+
+def component_class(section: Section) -> Any:
+    """The dataclass that a section names."""
+    name = str(section.get("type"))
+    module, _, attribute = name.partition(":")
+    try:
+        found = getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise BadInput(
+            f"type={name} cannot be loaded ({error}).\nWrite it as package.module:Class."
+        ) from None
+    if not dataclasses.is_dataclass(found):
+        raise BadInput(f"type={name} is not a dataclass.\nDeclare its settings as fields.")
+    return found
+
+
+def build(section: Section, **supplied: object) -> Any:
+    """The section's object. It takes those of `supplied` for which it has a field.
+
+    A class with a `settings` field gets every key that is not a field there, as a mapping. That
+    carries the knobs declared by code, and the weights of an environment's own signals.
+    """
+    kind = component_class(section)
+    fields = {field.name for field in dataclasses.fields(kind)}
+    values = {key: value for key, value in section.items() if key != "type"}
+    if "settings" in fields:
+        extra = {key: values.pop(key) for key in list(values) if key not in fields}
+        values["settings"] = extra
+    return kind(**values, **{key: value for key, value in supplied.items() if key in fields})
+
+
+def with_values(section: Section, group: str, candidate: Candidate) -> Section:
+    """The section with the candidate's values for its group filled in."""
+    prefix = f"{group}."
+    values = candidate.values.items()
+    own = {name.removeprefix(prefix): value for name, value in values if name.startswith(prefix)}
+    return {**section, **own, "type": section["type"]}

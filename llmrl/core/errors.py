@@ -1,0 +1,65 @@
+"""The errors that llmrl raises on purpose. Each message names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Literal
+
+FailureKind = Literal[
+    "exception", "exit", "crash", "not_finite", "memory", "timeout",
+    "illegal_action", "forbidden", "output", "protocol",
+]  # fmt: skip
+
+
+class LlmrlError(Exception):
+    """Shown as one message, with no traceback."""
+
+
+class BadInput(LlmrlError):
+    """The user must change something. Exit status 2."""
+
+
+class BadValue(BadInput):
+    """A knob's value, or a combination of values, is not allowed.
+
+    `problem` is fit to show a model. The fix is for the user, who can also change the rules.
+    """
+
+    def __init__(self, problem: str, fix: str = "") -> None:
+        super().__init__(f"{problem}\n{fix}" if fix else problem)
+        self.problem = problem
+
+
+class Halt(LlmrlError):
+    """The study cannot go on now, but can be resumed. Exit status 1."""
+
+
+class BadReply(LlmrlError):
+    """A reply cannot be used. The message goes back to the model."""
+
+
+class NoValidReply(LlmrlError):
+    """The repair loop used up its attempts."""
+
+
+class OutOfBudget(LlmrlError):
+    """The next step would pass a cap. The search ends, and the sealed test follows."""
+
+
+class TrialError(LlmrlError):
+    """Raised inside a trial to end it with a failure of a known kind."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+def suggest(name: str, options: Iterable[str]) -> str:
+    """One sentence that leads from a wrong name to the nearest right one."""
+    known = sorted(options)
+    same_ending = [option for option in known if option.rpartition(".")[2] == name]
+    close = same_ending or difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.6)
+    if close:
+        return f"Did you mean {close[0]}?"
+    if not known:
+        return "There are none to choose from."
+    return f"Choose from {', '.join(known[:20])}{', ...' if len(known) > 20 else '.'}"

@@ -1,0 +1,86 @@
+"""Everything that happens in a study, as the journal stores it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.candidates import Proposal
+from llmrl.core.trials import Failure, Measurement, Outcome
+from llmrl.core.verdicts import Contribution, SealedTest, Verdict
+
+
+@dataclass(frozen=True)
+class TrialsRun:
+    """Results by trial key. `seconds` is the trials' own time, added up."""
+
+    outcomes: Mapping[str, Outcome]
+    failures: Mapping[str, Failure]
+    env_steps: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class BaselineMeasured:
+    measurement: Measurement
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """`llm_spent` is the tape's total so far."""
+
+    cycle: int
+    proposal: Proposal
+    llm_spent: Spent
+
+
+@dataclass(frozen=True)
+class Judged:
+    cycle: int
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Stopped:
+    """The search is over. A larger budget reopens it unless it is `final`."""
+
+    reason: str
+    final: bool
+    llm_spent: Spent
+
+
+@dataclass(frozen=True)
+class Tested:
+    test: SealedTest
+
+
+@dataclass(frozen=True)
+class Finished:
+    """`note` says why there is no ablation, if one was due."""
+
+    ablation: tuple[Contribution, ...]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class BudgetRaised:
+    budget: Budget
+
+
+@dataclass(frozen=True)
+class Paused:
+    """An interruption. It is recorded so that its time counts against `budget.minutes`."""
+
+    reason: str
+
+
+Event = (
+    TrialsRun
+    | BaselineMeasured
+    | Proposed
+    | Judged
+    | Stopped
+    | Tested
+    | Finished
+    | BudgetRaised
+    | Paused
+)

@@ -1,0 +1,81 @@
+"""Reading users' files as they really save them, and writing ours whole or not at all."""
+
+import codecs
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.errors import BadInput
+
+MAX_BYTES = 5_000_000
+
+
+def read_text(path: Path, what: str, limit: int = MAX_BYTES) -> str:
+    """A file's text with plain newlines, from UTF-8, UTF-16 or Windows-1252.
+
+    `what` names the setting that gave the path, for the error message.
+    """
+    try:
+        with path.expanduser().open("rb") as file:
+            raw = file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"{what}: cannot read {path} ({error.strerror}).\nCheck the path.") from None
+    if len(raw) > limit:
+        raise BadInput(f"{what}: {path} is over the limit of {limit:,} bytes.\nUse a smaller file.")
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
+        try:
+            text = raw.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text:
+            return text.replace("\r\n", "\n").replace("\r", "\n")
+    raise BadInput(f"{what}: {path} is not a text file.\nSave it as UTF-8.")
+
+
+def read_json(path: Path, what: str, limit: int = MAX_BYTES) -> Any:
+    """A JSON file's data. A key that appears twice is an error."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in data:
+                raise BadInput(f"{what}: {path} gives {key!r} twice.\nKeep one of them.")
+            data[key] = value
+        return data
+
+    try:
+        return json.loads(read_text(path, what, limit), object_pairs_hook=unique)
+    except ValueError as error:
+        raise BadInput(f"{what}: {path} is not valid JSON ({error}).\nMend it there.") from None
+    except RecursionError:
+        raise BadInput(f"{what}: {path} is nested too deeply.\nCheck the file.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step, so that a kill leaves the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft")
+    with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def write_json(path: Path, data: object) -> None:
+    """`write_text` for JSON data."""
+    write_text(path, json.dumps(data, indent=2, allow_nan=False) + "\n")
+
+
+def check_format(data: object, newest: int, path: Path) -> None:
+    """Refuse a stored file whose format version this release does not know."""
+    found = data.get("format") if isinstance(data, dict) else None
+    if not isinstance(found, int) or found < 1:
+        raise BadInput(f"{path} has no format number, so llmrl did not write it.\nCheck the path.")
+    if found > newest:
+        raise BadInput(
+            f"{path} has format {found}, and this llmrl reads up to {newest}. "
+            "Nothing was changed.\nUpgrade llmrl to open it."
+        )

@@ -1,0 +1,125 @@
+"""A knob: one thing that may change, with its range and its meaning."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from llmrl.core.errors import BadValue
+from llmrl.core.text import show
+
+Value = bool | int | float | str | tuple[float, ...] | None
+KnobKind = Literal["real", "integer", "choice", "vector", "code", "text"]
+Scale = Literal["linear", "log", "near_low", "near_high"]
+
+MAX_TEXT = 100_000
+# On the near_* scales, half of all draws fall in the tenth of the range next to that end.
+_CROWDING = 80.0
+
+
+@dataclass(frozen=True)
+class Knob:
+    """`name` is the config key, such as `agent.discount`. `scale` only guides samplers."""
+
+    name: str
+    meaning: str
+    kind: KnobKind = "real"
+    low: float = 0.0
+    high: float = 0.0
+    scale: Scale = "linear"
+    choices: tuple[bool | int | float | str, ...] = ()
+    size: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind in ("real", "integer", "vector"):
+            if not -math.inf < self.low < self.high < math.inf:
+                raise BadValue(f"{self.name} has the range {self.range}.", "Put low below high.")
+            if self.scale == "log" and self.low <= 0:
+                raise BadValue(f"{self.name} has a log scale.", "Give it a low above zero.")
+        if self.kind == "choice" and not self.choices:
+            raise BadValue(f"{self.name} has no choices.", "List them under `choices`.")
+
+    @property
+    def is_scalar(self) -> bool:
+        """Whether the knob is one number or one choice, which any sampler can draw."""
+        return self.kind in ("real", "integer", "choice")
+
+    @property
+    def range(self) -> str:
+        """The allowed values in words."""
+        if self.kind == "choice":
+            return " or ".join(map(show, self.choices))
+        if self.kind in ("code", "text"):
+            return "Python source" if self.kind == "code" else "text"
+        return f"{show(self.low)} to {show(self.high)}"
+
+    def check(self, value: object) -> Value:
+        """The value in its one canonical form. Raises `BadValue` if it is not allowed."""
+        if self.kind == "choice":
+            for choice in self.choices:
+                if value == choice and isinstance(value, bool) == isinstance(choice, bool):
+                    return choice
+            raise BadValue(f"{self.name}={show(value)} is not allowed: it must be {self.range}.")
+        if self.kind in ("code", "text"):
+            if not isinstance(value, str) or len(value) > MAX_TEXT:
+                raise BadValue(f"{self.name} must be text of at most {MAX_TEXT:,} characters.")
+            return value
+        if self.kind == "vector":
+            if not isinstance(value, list | tuple) or len(value) != self.size:
+                raise BadValue(f"{self.name} must be a list of {self.size} numbers.")
+            return tuple(self._number(entry) for entry in value)
+        number = self._number(value)
+        if self.kind == "real":
+            return number
+        if not number.is_integer():
+            raise BadValue(f"{self.name}={show(value)} must be a whole number.")
+        return int(number)
+
+    def _number(self, value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise BadValue(f"{self.name}={show(value)} must be a number, {self.range}.")
+        if not self.low <= value <= self.high:
+            group, _, key = self.name.partition(".")
+            raise BadValue(
+                f"{self.name}={show(value)} is outside its range, {self.range}.",
+                f"Choose a value inside it, or widen the range with {group}.knobs.{key}.low "
+                "or .high.",
+            )
+        return float(value) + 0.0  # the sum turns -0.0 into 0.0, so equal values hash alike
+
+    def from_unit(self, unit: float) -> Value:
+        """The scalar value at a place from 0 to 1 along the knob's scale."""
+        unit = min(max(float(unit), 0.0), 1.0)
+        if self.kind == "choice":
+            return self.choices[min(int(unit * len(self.choices)), len(self.choices) - 1)]
+        if self.scale == "log":
+            value = self.low * (self.high / self.low) ** unit
+        else:
+            share = {
+                "linear": unit,
+                "near_low": _crowd(unit),
+                "near_high": 1 - _crowd(1 - unit),
+            }[self.scale]
+            value = self.low + share * (self.high - self.low)
+        if self.kind == "integer":
+            return min(max(round(value), math.ceil(self.low)), math.floor(self.high))
+        return float(min(max(float(f"{value:.4g}"), self.low), self.high)) + 0.0
+
+    def to_unit(self, value: Value) -> float:
+        """The inverse of `from_unit`."""
+        if self.kind == "choice":
+            return (self.choices.index(value) + 0.5) / len(self.choices)
+        assert isinstance(value, int | float)
+        if self.scale == "log":
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        share = (value - self.low) / (self.high - self.low)
+        if self.scale == "near_low":
+            return _uncrowd(share)
+        return 1 - _uncrowd(1 - share) if self.scale == "near_high" else share
+
+
+def _crowd(unit: float) -> float:
+    return math.expm1(unit * math.log1p(_CROWDING)) / _CROWDING
+
+
+def _uncrowd(share: float) -> float:
+    return math.log1p(share * _CROWDING) / math.log1p(_CROWDING)

@@ -1,0 +1,70 @@
+"""The interfaces between environments, rewards and agents."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+
+class Transition(NamedTuple):
+    """One step as a reward sees it. `reward` is the environment's own."""
+
+    observation: Any
+    action: Any
+    next_observation: Any
+    reward: float
+    signals: Mapping[str, float]
+    terminated: bool
+
+
+class Reward(Protocol):
+    """A pure function, so on a finite environment it can be worked out once for each transition.
+
+    If it has a `close` method, that is called when it is no longer needed.
+    """
+
+    def __call__(self, transition: Transition) -> Mapping[str, float]:
+        """Named terms. The agent trains on their sum."""
+
+
+class Policy(Protocol):
+    """A trained agent's behaviour, which learns nothing."""
+
+    def reset(self) -> None:
+        """An evaluation episode is about to begin."""
+
+    def act(self, observation: Any) -> Any: ...
+
+
+class Agent(Protocol):
+    """If it has a `close` method, that is called when its trial ends."""
+
+    def act(self, observation: Any) -> Any:
+        """An action during training, exploration included."""
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        """Learn from a step. A time limit sets `truncated`, and is not a terminal state."""
+
+    def policy(self) -> Policy:
+        """End training."""
+
+
+class RewardOption(Protocol):
+    """The dataclass behind a file in conf/rewards. `__post_init__` raises `BadValue`."""
+
+    def make(self) -> Reward: ...
+
+
+class AgentOption(Protocol):
+    """The dataclass behind a file in conf/agent. `__post_init__` raises `BadValue`."""
+
+    def check_spaces(self, observation_space: Any, action_space: Any) -> None:
+        """Raise `BadInput` for Gymnasium spaces that this agent cannot work with."""
+
+    def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent: ...

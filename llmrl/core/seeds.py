@@ -1,0 +1,29 @@
+"""Every seed of a study, derived so that no two stages or cycles can share one."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from llmrl.core.text import digest
+
+Stage = Literal["screen", "confirm", "test", "ablation", "smoke", "propose"]
+
+MAX_REPLICATES = 2**12
+MAX_CYCLES = 2**16 - 1
+_SLOTS = 2**28
+_STAGE_CODES = 8  # with the slots, this keeps seeds below 2**31, which every library takes
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """`lineage` sets apart a study that starts from another's winner, whose seeds are used up."""
+
+    master: int
+    lineage: str = ""
+
+    def draw(self, stage: Stage, cycle: int, count: int) -> list[int]:
+        """The first `count` seeds of a stage in a cycle."""
+        if not (0 <= cycle <= MAX_CYCLES and 0 <= count <= MAX_REPLICATES):
+            raise ValueError(f"no room for {count} seeds in cycle {cycle}")
+        first = int(digest([self.master, self.lineage, stage]), 16) + cycle * MAX_REPLICATES
+        code = get_args(Stage).index(stage)
+        return [(first + replicate) % _SLOTS * _STAGE_CODES + code for replicate in range(count)]

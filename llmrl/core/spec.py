@@ -1,0 +1,74 @@
+"""A study's resolved settings: plain data, written once, and all that resuming needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llmrl.core.budget import Budget
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section
+from llmrl.core.knobs import Knob
+from llmrl.core.trials import Setup
+from llmrl.core.verdicts import Guardrail, Objective
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a setup turns out to be, found without training.
+
+    `metrics` maps every metric of an outcome to its meaning. `signals` does so for the signals
+    that the environment declares. `step_limit` bounds an episode, and so a trial's steps.
+    `optimum` is the best possible score, where it is known. `isolation` names what confines
+    code knobs, where there are any.
+    """
+
+    metrics: Mapping[str, str]
+    signals: Mapping[str, str]
+    observation_space: str
+    action_space: str
+    step_limit: int
+    engine: str
+    optimum: float | None = None
+    isolation: str | None = None
+
+
+@dataclass(frozen=True)
+class Tracking:
+    """`uri` is None when MLflow is switched off."""
+
+    uri: str | None
+    experiment: str
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`choices` maps each config group to its option. `model` is None if no model proposes."""
+
+    study_id: str
+    overrides: tuple[str, ...]
+    choices: Mapping[str, str]
+    seed: int
+    lineage: str
+    task: str
+    notes: tuple[str, ...]
+    setup: Setup
+    problem: Problem
+    knobs: tuple[Knob, ...]
+    tune: tuple[str, ...]
+    baseline: Candidate
+    variants: int
+    proposer: Section
+    llm: Section | None
+    model: str | None
+    gate: Section
+    objective: Objective
+    guardrails: tuple[Guardrail, ...]
+    test_seeds: int
+    ablation_seeds: int
+    budget: Budget
+    tracking: Tracking
+
+    @property
+    def steps_per_trial(self) -> int:
+        """The most environment steps that one trial can take."""
+        training = self.setup.training
+        return (training.episodes + training.eval_episodes) * self.problem.step_limit

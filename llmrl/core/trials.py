@@ -1,0 +1,135 @@
+"""A trial is one candidate on one seed. It ends in an outcome or a failure."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section
+from llmrl.core.errors import FailureKind
+
+WORST_QUARTILE = "worst_quartile_score"
+
+
+@dataclass(frozen=True)
+class Training:
+    """`threshold` is the training score that `steps_to_threshold` waits for."""
+
+    episodes: int
+    eval_episodes: int
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one trial may use before it fails."""
+
+    seconds: float
+    memory_mb: int
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a trial needs besides its candidate and seed. The sections hold no knob values."""
+
+    env: Section
+    rewards: Section
+    agent: Section
+    training: Training
+    limits: Limits
+    engine: Literal["auto", "compiled", "generic"] = "auto"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`episodes` and `eval_episodes` replace the setup's. `draw` asks for the learned policy."""
+
+    candidate: Candidate
+    seed: int
+    episodes: int | None = None
+    eval_episodes: int | None = None
+    draw: bool = False
+
+    @property
+    def key(self) -> str:
+        """Names the trial within its study, where a seed has only one use."""
+        return f"{self.candidate.id}-{self.seed}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A finished trial.
+
+    `metrics` and `curve` are true: they use the environment's own reward, whatever `rewards` says.
+    `curve` is the mean score in equal slices of training, and `terms` is the mean total per
+    episode of each training reward term in a few such slices. `training_reward` is the final
+    policy's return under `rewards`. `env_steps` counts training and evaluation.
+    """
+
+    metrics: Mapping[str, float]
+    env_steps: int
+    curve: tuple[float, ...] = ()
+    training_reward: float = 0.0
+    terms: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    drawing: str = ""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """`message` says why, and ends with the traceback if there is one."""
+
+    kind: FailureKind
+    message: str
+
+
+Result = Outcome | Failure
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One candidate's outcomes averaged over seeds. Each `spread` is a standard deviation."""
+
+    seeds: int
+    metrics: Mapping[str, float]
+    spread: Mapping[str, float]
+    curve: tuple[float, ...] = ()
+    curve_spread: tuple[float, ...] = ()
+    training_reward: float = 0.0
+    terms: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+
+
+def summarize(outcomes: Sequence[Outcome]) -> Measurement:
+    """Average outcomes, and add the mean score of the worst quarter of the seeds."""
+
+    def across(statistic: Callable[[Sequence[float]], float]) -> dict[str, float]:
+        return {
+            name: statistic([o.metrics[name] for o in outcomes]) for name in outcomes[0].metrics
+        }
+
+    metrics = across(_mean)
+    scores = sorted(outcome.metrics["score"] for outcome in outcomes)
+    metrics[WORST_QUARTILE] = _mean(scores[: math.ceil(len(scores) / 4)])
+    points = list(zip(*(outcome.curve for outcome in outcomes), strict=True))
+    terms = {}
+    for name in dict.fromkeys(name for outcome in outcomes for name in outcome.terms):
+        paid = [outcome.terms[name] for outcome in outcomes if name in outcome.terms]
+        terms[name] = tuple(math.fsum(part) / len(outcomes) for part in zip(*paid, strict=True))
+    return Measurement(
+        seeds=len(outcomes),
+        metrics=metrics,
+        spread=across(_spread),
+        curve=tuple(map(_mean, points)),
+        curve_spread=tuple(map(_spread, points)),
+        training_reward=_mean([outcome.training_reward for outcome in outcomes]),
+        terms=terms,
+    )
+
+
+def _mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def _spread(values: Sequence[float]) -> float:
+    mean = _mean(values)
+    return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / max(len(values) - 1, 1))

@@ -1,0 +1,103 @@
+"""What a study aims at, and what it concludes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from llmrl.core.trials import Failure, Measurement
+
+Goal = Literal["maximize", "minimize"]
+VerdictKind = Literal["accepted", "rejected", "inconclusive", "invalid"]
+Flag = Literal["no_effect", "reward_hacking", "guardrail"]
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    goal: Goal
+
+    @property
+    def sign(self) -> float:
+        """Multiplies a change in the metric so that better is positive."""
+        return 1.0 if self.goal == "maximize" else -1.0
+
+
+@dataclass(frozen=True)
+class Guardrail(Objective):
+    """A metric that may worsen by `margin` against the incumbent, `limit` against the baseline."""
+
+    margin: float
+    limit: float
+
+
+@dataclass(frozen=True)
+class Interval:
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Screened:
+    """What became of one variant.
+
+    `gain` is over the incumbent on the screen's seeds, with better always positive. It is noisy
+    and picked for being high, so it guides the search and is never a claim.
+    """
+
+    verdict: VerdictKind
+    reason: str
+    measurement: Measurement | None = None
+    gain: float | None = None
+    failure: Failure | None = None
+    flags: tuple[Flag, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A cycle's conclusion. `variants` is in the order of the proposal's patches.
+
+    `nominee` indexes the variant that went to confirmation. `gain` and `confirmed` come from its
+    fresh seeds. `incumbent` is the incumbent on the screen's seeds. `rollback` means that the
+    incumbent itself failed on a seed, and gives way to the one before it.
+    """
+
+    kind: VerdictKind
+    reason: str
+    variants: tuple[Screened, ...] = ()
+    incumbent: Measurement | None = None
+    nominee: int | None = None
+    gain: Interval | None = None
+    confirmed: Measurement | None = None
+    rollback: bool = False
+
+
+@dataclass(frozen=True)
+class SealedTest:
+    """The study's claim: baseline against best on seeds that nothing else has used.
+
+    `gain` is a 95% interval with better positive. `drawings` has the keys baseline and best where
+    the environment can draw a policy. `note` says why the incumbent lost its place, if it did.
+    """
+
+    after_cycle: int
+    best_id: str
+    baseline: Measurement
+    best: Measurement
+    gain: Interval
+    drawings: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What the best candidate loses when one knob goes back to its baseline value.
+
+    `share` is that loss over the whole gain. Changes interact, so shares need not add up to 1.
+    Where the knob cannot go back alone, `loss` is None and `note` says why.
+    """
+
+    knob: str
+    loss: Interval | None
+    share: float | None = None
+    note: str = ""

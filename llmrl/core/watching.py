@@ -1,0 +1,17 @@
+"""How a running study tells the terminal and MLflow what it is doing."""
+
+from llmrl.core.events import Event
+from llmrl.core.record import Record
+
+
+class Watcher:
+    """Hears everything and does nothing. Subclasses override what they need."""
+
+    def event(self, event: Event, record: Record) -> None:
+        """An event is in the journal, and `record` includes it."""
+
+    def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
+        """What is under way. It replaces the last such line, and `total` is 0 if unknown."""
+
+    def notice(self, text: str) -> None:
+        """A line that stays: a download's size, a call's tokens, a retry, a warning."""

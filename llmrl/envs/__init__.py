@@ -1,0 +1,1 @@
+"""Gymnasium environments and the signals that they declare."""

@@ -1,0 +1,1 @@
+"""One interface to language models, with one tape and one repair loop."""

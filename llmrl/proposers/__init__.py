@@ -1,0 +1,1 @@
+"""Functions from evidence to patches."""

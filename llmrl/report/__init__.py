@@ -1,0 +1,1 @@
+"""Views of a study: the terminal, plots, MLflow and comparisons."""

@@ -1,0 +1,1 @@
+"""What an agent trains on. Never what it is scored on."""

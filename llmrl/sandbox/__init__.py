@@ -1,0 +1,1 @@
+"""Running model-written code in a confined process."""

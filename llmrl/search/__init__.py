@@ -1,0 +1,1 @@
+"""The study loop, the gates and the journal."""
