@@ -1,0 +1,53 @@
+"""The proposers that learn nothing from the evidence: none, placebo and random."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from llmrl.core.candidates import SALT, Candidate, Patch, Proposal
+from llmrl.core.evidence import Evidence
+from llmrl.proposers.batch import Batch
+from llmrl.proposers.scalars import Sampler, fill_at_random
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+@dataclass(frozen=True)
+class NoSearch:
+    """The baseline is trained and tested, and nothing else."""
+
+    searches: ClassVar[bool] = False
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        return Proposal(stop=True, explanation="proposer=none changes nothing.")
+
+
+@dataclass(frozen=True)
+class Placebo:
+    """Variants that differ only in their training seed, so every acceptance is a false one."""
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        parent = evidence.incumbent
+        explanation = "A placebo: the same settings, with training reseeded."
+        first = int(rng.integers(1, 2**52))
+        patches = tuple(
+            Patch(
+                parent.id,
+                Candidate({**parent.values, SALT: salt}),
+                {SALT: salt},
+                explanation,
+                author="placebo",
+            )
+            for salt in range(first, first + n)
+        )
+        return Proposal(patches, explanation)
+
+
+@dataclass(frozen=True)
+class RandomSearch(Sampler):
+    """Each variant draws every scalar knob afresh."""
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        batch = Batch(evidence, n)
+        fill_at_random(batch, evidence, rng, author="random")
+        return batch.proposal("Random search.")

@@ -1,0 +1,60 @@
+"""The proposer in which a model writes every variant."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.errors import BadInput
+from llmrl.core.evidence import Evidence
+from llmrl.core.space import Space
+from llmrl.llm.interface import Message, Question
+from llmrl.prompts import render
+from llmrl.proposers.replies import parse_reply, reply_schema
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from llmrl.llm.conversation import Conversation
+
+
+@dataclass(frozen=True)
+class LLMProposer:
+    """Each cycle the model tunes, rewrites or stops."""
+
+    history: int
+    llm: "Conversation | None" = None
+
+    def check(self, space: Space, baseline: Candidate) -> None:
+        if not space.tunable(baseline):
+            raise BadInput(
+                f"tune=[{','.join(space.tune)}] opens no knob.\n"
+                "Name one in tune, or use proposer=none to train without a search."
+            )
+
+    def calls(self, cycles: int) -> int:
+        return cycles
+
+    def sample_prompt(self, evidence: Evidence, n: int) -> tuple[Message, ...]:
+        question = self._question(evidence, n, seed=0)
+        return question.render(question.history)
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        assert self.llm is not None
+        return self.llm.ask(self._question(evidence, n, seed=int(rng.integers(2**31))))
+
+    def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
+        knobs = evidence.space.tunable(evidence.incumbent)
+
+        def prompt(cycles: int) -> tuple[Message, ...]:
+            history = evidence.history[len(evidence.history) - cycles :]
+            text = render("tune", evidence=evidence, knobs=knobs, n=n, history=history)
+            return (Message("user", text),)
+
+        return Question(
+            cycle=evidence.cycle,
+            render=prompt,
+            history=min(self.history, len(evidence.history)),
+            parse=lambda text: parse_reply(text, evidence, n),
+            schema=reply_schema(knobs, n, may_stop=evidence.cycle > 3, words=200),
+            seed=seed,
+        )
