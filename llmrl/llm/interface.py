@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
+from llmrl.core.errors import LlmrlError
 from llmrl.core.watching import Watcher
 
 T = TypeVar("T")
@@ -47,7 +48,8 @@ class Reply:
 class Call:
     """One exchange on the tape. `attempt` counts from 1 within a cycle's question.
 
-    `started` is Unix time.
+    `started` is Unix time. `history` and `quoted` say how the prompt was trimmed: the history
+    items that it holds, and the most characters of the last reply that it repeats.
     """
 
     cycle: int
@@ -57,6 +59,8 @@ class Call:
     reply: Reply
     started: float
     seconds: float
+    history: int = 0
+    quoted: int = 0
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,26 @@ class Question(Generic[T]):
     parse: Callable[[str], T]
     schema: Mapping[str, Any] | None = None
     seed: int = 0
+
+
+class Unanswered(LlmrlError):
+    """A request got no reply, and another try may get one.
+
+    `wait` is the pause that the provider asked for. `billed` means that it may charge even so.
+    """
+
+    def __init__(self, message: str, *, wait: float | None = None, billed: bool = False) -> None:
+        super().__init__(message)
+        self.wait = wait
+        self.billed = billed
+
+
+class TooLong(Unanswered):
+    """The server refused a prompt as too long. `tokens` is its own count, if it gave one."""
+
+    def __init__(self, message: str, tokens: int | None = None) -> None:
+        super().__init__(message, wait=0.0)
+        self.tokens = tokens
 
 
 class LLM(ABC):
@@ -109,3 +133,15 @@ class LLM(ABC):
     def price(self, prompt_tokens: int, reply_tokens: int) -> float | None:
         """Dollars for a call, or None if the price is not known."""
         return 0.0
+
+    def overhead(self, schema: Mapping[str, Any] | None) -> int:
+        """The most tokens that the provider adds to a prompt for this schema."""
+        return 0
+
+    def pauses(self) -> list[float]:
+        """The seconds to wait before each retry of an `Unanswered` request."""
+        return []
+
+    def recorded(self, number: int) -> Call | None:
+        """The call that will answer request `number`, if this is a replay."""
+        return None

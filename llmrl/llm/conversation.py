@@ -1,0 +1,217 @@
+"""The one repair loop: ask, tape the reply, parse it, and send it back until it can be used."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply, OutOfBudget
+from llmrl.core.secrets import redact
+from llmrl.core.text import count, digest, shorten
+from llmrl.core.watching import Watcher
+from llmrl.llm.guard import SHORT_QUOTE, Compose, Prompt, fit_caps, fit_window, worst_case
+from llmrl.llm.interface import LLM, Call, Message, Question, Reply, Request, TooLong, Unanswered
+from llmrl.llm.parsing import ends_unfinished, strip_reasoning
+from llmrl.llm.tape import Tape, fingerprint
+
+T = TypeVar("T")
+
+ATTEMPTS = 10
+_LONGEST_WAIT = 300.0  # a provider that asks for more is having an outage
+_ERROR_CHARACTERS = 3000
+
+
+class Conversation:
+    """A study's exchanges with its model. A cycle asks one question."""
+
+    def __init__(
+        self,
+        llm: LLM,
+        folder: Path,
+        budget: Budget,
+        watcher: Watcher,
+        seconds_left: Callable[[], float | None],
+    ) -> None:
+        self._llm = llm
+        self._tape = Tape(folder)
+        self._budget = budget
+        self._watcher = watcher
+        self._seconds_left = seconds_left
+        llm.attach(watcher)
+
+    @property
+    def spent(self) -> Spent:
+        """The calls, tokens and dollars of the whole tape, failed requests included."""
+        return self._tape.spent
+
+    def ask(self, question: Question[T]) -> T:
+        """The first answer that `question.parse` accepts. Taped replies are used first.
+
+        Raises `NoValidReply` after the last attempt, `OutOfBudget` at a cap, `Halt` in an outage,
+        and `BadInput` for a wrong key, a wrong model or a prompt that cannot fit.
+        """
+        reply, error = None, ""
+        for attempt in range(1, ATTEMPTS + 1):
+            reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
+            try:
+                return _understand(question, reply)
+            except BadReply as bad:
+                error = _clean(str(bad))
+                self._watcher.notice(
+                    f"reply {attempt} of {ATTEMPTS} cannot be used: {shorten(error, 160)}"
+                )
+        raise NoValidReply(
+            f"No reply could be used in {ATTEMPTS} attempts. The last: {shorten(error, 300)}"
+        )
+
+    def _reply(self, question: Question[Any], attempt: int, compose: Compose) -> Reply:
+        key = (question.cycle, attempt)
+        if taped := self._tape.taped.get(key):
+            history = min(taped.history, question.history)
+            if fingerprint(compose(history, taped.quoted)) != taped.prompt:
+                self._watcher.notice(
+                    f"The prompt for cycle {question.cycle}, attempt {attempt} has changed since "
+                    "it was taped. Its taped reply is used."
+                )
+        else:
+            self._call(question, attempt, compose)
+        # Always the tape's copy, with keys masked, so that a resumed study reads the same text.
+        return self._tape.taped[key].reply
+
+    def _call(self, question: Question[Any], attempt: int, compose: Compose) -> None:
+        """Send until a reply is on the tape."""
+        pauses, scale, retry = self._llm.pauses(), 1.0, 0
+        while True:
+            prompt = self._prompt(question, compose, scale)
+            try:
+                return self._send(question, attempt, prompt)
+            except TooLong as error:
+                window = self._llm.window()
+                if window is None or not prompt.tokens:
+                    raise BadInput(
+                        f"The prompt is too long for {self._llm.name}: {error}\n"
+                        "Give the model's window as llm.num_ctx, and history is trimmed to fit."
+                    ) from None
+                # The estimate was low. Raise it so far that this prompt cannot fit again.
+                scale *= max(max(error.tokens or 0, window) / prompt.tokens, 1.1)
+                self._watcher.notice("The server finds the prompt too long, so it is trimmed.")
+            except Unanswered as error:
+                problem = shorten(redact(str(error)), 300)
+                if retry == len(pauses) or (error.wait or 0) > _LONGEST_WAIT:
+                    self._check_time()
+                    asked = f" It asks for a pause of {error.wait:,.0f} s." if error.wait else ""
+                    raise Halt(
+                        f"{self._llm.name} gave no reply to {count(retry + 1, 'request')}: "
+                        f"{problem}{asked}\nResume the study when the model answers again."
+                    ) from None
+                pause = pauses[retry] if error.wait is None else error.wait
+                retry += 1
+                self._check_time(pause)
+                self._watcher.notice(f"retry {retry} of {len(pauses)} in {pause:g} s: {problem}")
+                time.sleep(pause)
+
+    def _prompt(self, question: Question[Any], compose: Compose, scale: float) -> Prompt:
+        if call := self._llm.recorded(len(self._tape.taped)):
+            history = min(call.history, question.history)
+            tokens = call.reply.prompt_tokens + call.reply.reply_tokens
+            prompt = Prompt(compose(history, call.quoted), history, call.quoted, tokens, 0)
+        else:
+            prompt = fit_window(self._llm, question, compose, self._budget, scale)
+        return replace(prompt, room=fit_caps(self._llm, prompt, self._budget, self.spent))
+
+    def _send(self, question: Question[Any], attempt: int, prompt: Prompt) -> None:
+        llm, cycle = self._llm, question.cycle
+        seed = question.seed if attempt == 1 else int(digest([question.seed, attempt]), 16) % 2**31
+        request = Request(
+            messages=prompt.messages,
+            schema=question.schema,
+            seed=seed,
+            number=len(self._tape.taped),
+            max_tokens=prompt.room or None,
+            seconds=self._check_time(),
+        )
+        worst = worst_case(llm, prompt.tokens, prompt.room)
+        paid = llm.price(1000, 1000) != 0
+        if paid:
+            self._tape.hold(cycle, attempt, worst)
+        started, clock = time.time(), time.monotonic()
+        try:
+            reply = llm.complete(request)
+        except LlmrlError as error:
+            if paid or isinstance(error, Unanswered):
+                billed = isinstance(error, Unanswered) and error.billed
+                self._tape.failure(cycle, attempt, worst if billed else Spent(), str(error))
+            raise
+        reply = replace(reply, text=_clean(reply.text), reasoning=_clean(reply.reasoning))
+        seconds = round(time.monotonic() - clock, 3)
+        trim = {"history": prompt.history, "quoted": prompt.quoted}
+        self._tape.call(
+            Call(cycle, attempt, llm.name, prompt.messages, reply, started, seconds, **trim)
+        )
+        if reply.prompt_tokens or reply.reply_tokens:
+            self._watcher.notice(_usage(reply, llm.window(), prompt.history, question.history))
+
+    def _check_time(self, needed: float = 0.0) -> float | None:
+        left = self._seconds_left()
+        if left is not None and left <= needed:
+            raise OutOfBudget("budget.minutes leaves no time to wait for the model.")
+        return left
+
+
+def _composer(question: Question[Any], attempt: int, last: Reply | None, error: str) -> Compose:
+    """Only the last bad reply goes back, so the tenth prompt is no longer than the second."""
+
+    def compose(history: int, quoted: int) -> tuple[Message, ...]:
+        messages = question.render(history)
+        if last is not None:
+            limit = quoted if last.finish == "stop" else SHORT_QUOTE
+            feedback = (
+                f"That reply cannot be used. {_clip(error, _ERROR_CHARACTERS)}\n"
+                f"This is attempt {attempt} of {ATTEMPTS}, with {ATTEMPTS - attempt} left after "
+                "it. Send the whole reply again, corrected."
+            )
+            said = _clip(strip_reasoning(last.text), limit) or "(no answer)"
+            messages = (*messages, Message("assistant", said), Message("user", feedback))
+        return tuple(Message(message.role, _clean(message.content)) for message in messages)
+
+    return compose
+
+
+def _understand(question: Question[T], reply: Reply) -> T:
+    if reply.finish == "refused":
+        raise BadReply("It was refused or filtered. Answer the task above in the form it asks for.")
+    if reply.finish == "length":
+        if reply.text.strip() and not ends_unfinished(reply.text):
+            try:
+                return question.parse(reply.text)
+            except BadReply:
+                pass
+        raise BadReply("It was cut off at the token limit. Think less, and keep the answer short.")
+    if not reply.text.strip():
+        raise BadReply("It was empty.")
+    return question.parse(reply.text)
+
+
+def _usage(reply: Reply, window: int | None, shown: int, history: int) -> str:
+    line = f"{reply.prompt_tokens:,} prompt + {reply.reply_tokens:,} reply tokens"
+    if window:
+        share = (reply.prompt_tokens + reply.reply_tokens) / window
+        line += f", {share:.0%} of the {window:,}-token window"
+    if reply.usd:
+        line += f", ${reply.usd:.4f}"
+    if shown < history:
+        line += f"; history trimmed to {shown} of {history}"
+    return line
+
+
+def _clean(text: str) -> str:
+    """Without keys, and without lone surrogates, which cannot be sent or printed."""
+    return redact(text).encode(errors="replace").decode()
+
+
+def _clip(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[...]\n{text[len(text) - limit // 2 :]}"

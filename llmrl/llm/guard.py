@@ -1,0 +1,105 @@
+"""Fitting a request to the model's window and to the study's caps, before it is sent."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.errors import BadInput, OutOfBudget
+from llmrl.llm.interface import LLM, Message, Question
+
+# Characters of a bad reply that go back to the model: normally, and when room is short.
+FULL_QUOTE, SHORT_QUOTE = 12_000, 200
+
+_ITEM_TOKENS = 200  # assumed for a history item until there is one to measure
+_REPAIR_TOKENS = 512
+_LEAST_REPLY = 256
+_ENOUGH_REPLY = 1024
+
+# The messages with so many history items, and so many characters of the last reply.
+Compose = Callable[[int, int], tuple[Message, ...]]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`tokens` is the messages' size, and `room` the most that the reply may add."""
+
+    messages: tuple[Message, ...]
+    history: int
+    quoted: int
+    tokens: int
+    room: int
+
+
+def fit_window(
+    llm: LLM, question: Question[Any], compose: Compose, budget: Budget, scale: float = 1.0
+) -> Prompt:
+    """The fullest prompt that leaves room for a reply. `scale` corrects a low token estimate.
+
+    History goes first, then the quoted reply, then some of the reply's room.
+    """
+    window, room, overhead = llm.window(), llm.reply_room(), llm.overhead(question.schema)
+
+    @cache
+    def size(history: int, quoted: int) -> int:
+        return math.ceil((llm.count_tokens(compose(history, quoted)) + overhead) * scale)
+
+    def prompt(history: int, quoted: int, room: int) -> Prompt:
+        return Prompt(compose(history, quoted), history, quoted, size(history, quoted), room)
+
+    if window is None or size(question.history, FULL_QUOTE) + room <= window:
+        return prompt(question.history, FULL_QUOTE, room)
+    for quoted in (FULL_QUOTE, SHORT_QUOTE):
+        sizes = range(question.history + 1)
+        if fitting := bisect_right(sizes, window - room, key=lambda k: size(k, quoted)):
+            return prompt(fitting - 1, quoted, room)
+    bare = size(0, SHORT_QUOTE)
+    if bare + _least_room(room) <= window:
+        return prompt(0, SHORT_QUOTE, window - bare)
+
+    full = size(question.history, SHORT_QUOTE)
+    growth = (full - bare) / question.history if question.history else _ITEM_TOKENS
+    needed = full + growth * max(budget.cycles - question.cycle, 0) + _REPAIR_TOKENS + room
+    raise BadInput(
+        f"The prompt for cycle {question.cycle} takes about {bare:,} tokens with no history, and "
+        f"its reply up to {room:,}. The window of {llm.name} is {window:,}, so it was not sent.\n"
+        f"Set llm.num_ctx={math.ceil(needed / 1024) * 1024}, which should hold the rest of the "
+        "study, or choose a model with a window that large."
+    )
+
+
+def fit_caps(llm: LLM, prompt: Prompt, budget: Budget, spent: Spent) -> int:
+    """The longest reply that the caps can pay for. Raises `OutOfBudget` if that is too short."""
+    if budget.llm_calls is not None and spent.llm_calls >= budget.llm_calls:
+        raise OutOfBudget(f"budget.llm_calls={budget.llm_calls} is used up.")
+
+    def passed(room: int) -> str:
+        total = spent + worst_case(llm, prompt.tokens, room)
+        if budget.tokens is not None and total.tokens > budget.tokens:
+            return f"budget.tokens={budget.tokens} ({spent.tokens:,} are spent)"
+        if budget.usd is not None and total.usd > budget.usd:
+            return f"budget.usd={budget.usd:g} (${spent.usd:.4f} is spent)"
+        return ""
+
+    if budget.usd is not None and llm.price(prompt.tokens, prompt.room) is None:
+        raise BadInput(
+            f"budget.usd cannot be enforced, because {llm.name} has no known price.\n"
+            "Set llm.usd_per_million_input and llm.usd_per_million_output."
+        )
+    if cap := passed(_least_room(prompt.room)):
+        raise OutOfBudget(f"The next call to the model could pass {cap}.")
+    return bisect_right(range(prompt.room + 1), False, key=lambda room: bool(passed(room))) - 1
+
+
+def worst_case(llm: LLM, prompt_tokens: int, room: int) -> Spent:
+    """What one request costs if its reply fills its room."""
+    usd = llm.price(prompt_tokens, room) or 0.0
+    return Spent(llm_calls=1, tokens=prompt_tokens + room, usd=usd)
+
+
+def _least_room(room: int) -> int:
+    """With less than this, a reply would most likely be paid for and cut off."""
+    return min(room, max(room // 4, _LEAST_REPLY), _ENOUGH_REPLY)

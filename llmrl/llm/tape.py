@@ -1,0 +1,115 @@
+"""The tape: every request of a study, what came back and what it cost.
+
+There are three kinds of record. A `call` is a prompt with its reply, and a `failure` is a request
+that got none. A `hold` is the worst case of a paid request, written before it is sent. The next
+call or failure replaces it, so a hold that is left alone was in flight at a kill, and is charged.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmrl.core.budget import Spent
+from llmrl.core.errors import BadInput
+from llmrl.core.logfile import LogFile
+from llmrl.core.secrets import redact_data
+from llmrl.core.text import digest
+from llmrl.llm.interface import Call, Message, Reply
+
+TAPE = "tape.jsonl"
+FORMAT = 1
+
+
+class Taped(NamedTuple):
+    """What a resumed study needs of a call. `prompt` is a fingerprint."""
+
+    reply: Reply
+    prompt: str
+    history: int
+    quoted: int
+
+
+class Tape:
+    """Opening one reads and checks the whole file, and writes nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.taped: dict[tuple[int, int], Taped] = {}
+        self._log = _log(folder)
+        self._settled = self._held = Spent()
+        for record in _records(self._log):
+            self._fold(record)
+
+    @property
+    def spent(self) -> Spent:
+        return self._settled + self._held
+
+    def hold(self, cycle: int, attempt: int, worst: Spent) -> None:
+        self._append("hold", cycle=cycle, attempt=attempt, tokens=worst.tokens, usd=worst.usd)
+
+    def failure(self, cycle: int, attempt: int, cost: Spent, error: str) -> None:
+        self._append(
+            "failure", cycle=cycle, attempt=attempt, tokens=cost.tokens, usd=cost.usd, error=error
+        )
+
+    def call(self, call: Call) -> None:
+        self._append("call", **asdict(call))
+
+    def _append(self, kind: str, **fields: object) -> None:
+        record = {"kind": kind, **redact_data(fields)}
+        self._log.path.parent.mkdir(parents=True, exist_ok=True)
+        self._log.append(record)
+        self._fold(_decode(record))
+
+    def _fold(self, record: "Call | _Charge") -> None:
+        if isinstance(record, Call):
+            reply = replace(record.reply, reasoning="")
+            self.taped[record.cycle, record.attempt] = Taped(
+                reply, fingerprint(record.messages), record.history, record.quoted
+            )
+            tokens = reply.prompt_tokens + reply.reply_tokens
+            record = _Charge(Spent(llm_calls=1, tokens=tokens, usd=reply.usd), held=False)
+        if record.held:
+            self._settled, self._held = self.spent, record.cost
+        else:
+            self._settled, self._held = self._settled + record.cost, Spent()
+
+
+def read_calls(folder: Path) -> Iterator[Call]:
+    """A study's calls in order, one in memory at a time. There are none if it has no tape."""
+    return (record for record in _records(_log(folder)) if isinstance(record, Call))
+
+
+def fingerprint(messages: tuple[Message, ...]) -> str:
+    """A short name for a prompt."""
+    return digest([[message.role, message.content] for message in messages])
+
+
+class _Charge(NamedTuple):
+    cost: Spent
+    held: bool
+
+
+def _log(folder: Path) -> LogFile:
+    return LogFile(Path(folder) / TAPE, "tape", FORMAT)
+
+
+def _records(log: LogFile) -> Iterator[Call | _Charge]:
+    for line, data in enumerate(log.read(), start=2):
+        try:
+            yield _decode(data)
+        except (KeyError, TypeError):
+            raise BadInput(
+                f"{log.path}, line {line} is not a record of a tape. Nothing was changed.\n"
+                "Restore the file from a copy."
+            ) from None
+
+
+def _decode(data: Any) -> Call | _Charge:
+    if data["kind"] != "call":
+        held = {"hold": True, "failure": False}[data["kind"]]
+        return _Charge(Spent(llm_calls=1, tokens=data["tokens"], usd=data["usd"]), held)
+    fields = {name: value for name, value in data.items() if name != "kind"}
+    fields["messages"] = tuple(Message(**message) for message in data["messages"])
+    fields["reply"] = Reply(**data["reply"])
+    return Call(**fields)
