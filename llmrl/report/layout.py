@@ -1,0 +1,319 @@
+"""What MLflow shows of a study, as plain data that holds no key."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.codec import decode, encode
+from llmrl.core.record import Cycle, Record
+from llmrl.core.secrets import redact_data
+from llmrl.core.text import count, show
+from llmrl.core.trials import Measurement
+from llmrl.llm.interface import Call
+from llmrl.report import wording
+from llmrl.report.wording import safe, safe_line
+
+# In a study planned for more cycles than this, only nominees get runs of their own.
+MANY_CYCLES = 100
+
+Point = tuple[str, int]  # a metric's name and step
+
+
+@dataclass(frozen=True)
+class Run:
+    """`key` names the run within its study. `texts` maps an artifact's path to its content."""
+
+    key: str
+    name: str
+    status: str
+    params: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    points: Mapping[Point, float] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class View:
+    """`calls` maps a place on the tape to its call."""
+
+    study_id: str
+    experiment: str
+    parent: Run
+    children: Sequence[Run]
+    calls: Mapping[int, Call]
+    files: Sequence[Path]
+
+
+def build_view(
+    record: Record,
+    folder: Path,
+    calls: Sequence[Call],
+    *,
+    running: bool = False,
+    skip_cycles: int = 0,
+    skip_calls: int = 0,
+) -> View:
+    """The study as it stands, less the first cycles and calls, which MLflow already has."""
+    asked: dict[int, list[Call]] = {}
+    for call in calls:
+        asked.setdefault(call.cycle, []).append(call)
+    children: list[Run] = []
+    texts = _study_texts(record)
+    for cycle in record.cycles[skip_cycles:]:
+        shared = _exchange(asked.get(cycle.number, [])) | {"verdict.txt": _verdict_text(cycle)}
+        children += _cycle_runs(record, cycle, shared)
+    if record.stopped and (last := asked.get(len(record.cycles) + 1)):
+        ending = _exchange(last) | {"reason.txt": record.stopped.reason}
+        texts |= {f"stop/{name}": text for name, text in ending.items()}
+    status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
+    parent = _run(
+        "study",
+        f"{record.spec.choices.get('env', 'study')} {wording.proposer_of(record.spec)} "
+        f"seed={record.spec.seed}",
+        status,
+        _identity(record) | _study_params(record),
+        _study_tags(record, folder),
+        _study_points(record),
+        texts,
+    )
+    new_calls = {
+        place: decode(Call, redact_data(encode(calls[place])))
+        for place in range(skip_calls, len(calls))
+    }
+    files = [] if running or not record.finished else _final_files(folder)
+    spec = record.spec
+    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, files)
+
+
+def _run(
+    key: str,
+    name: str,
+    status: str,
+    params: Mapping[str, object],
+    tags: Mapping[str, str],
+    points: Mapping[Point, float],
+    texts: Mapping[str, str],
+) -> Run:
+    """A run that is safe to show, and within MLflow's limits on names and lengths."""
+    return Run(
+        key,
+        safe_line(name, 200),
+        status,
+        {_name(name): _param(value) for name, value in params.items()},
+        {name: safe(text)[:4000] for name, text in tags.items()},
+        {(_name(name), step): float(value) for (name, step), value in points.items()},
+        {path: safe(text) for path, text in texts.items()},
+    )
+
+
+def _name(name: str) -> str:
+    return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:240] or "_"
+
+
+def _param(value: object) -> str:
+    if isinstance(value, str):
+        return show(value) if "\n" in value else safe_line(value, 2000)
+    return safe_line(json.dumps(value), 2000)
+
+
+def _identity(record: Record) -> dict[str, object]:
+    """The params that tell arms apart. Variants carry them too, so that one filter finds both."""
+    spec = record.spec
+    groups = ("env", "agent", "rewards", "proposer", "gate", "experiment")
+    chosen = {group: spec.choices[group] for group in groups if group in spec.choices}
+    return {**chosen, "model": spec.model or "none", "seed": spec.seed}
+
+
+def _study_params(record: Record) -> dict[str, object]:
+    spec = record.spec
+    return {
+        **spec.baseline.values,
+        "objective": f"{spec.objective.goal} {spec.objective.metric}",
+        "variants": spec.variants,
+        "training.episodes": spec.setup.training.episodes,
+        "test_seeds": spec.test_seeds,
+    }
+
+
+def _study_tags(record: Record, folder: Path) -> dict[str, str]:
+    return {
+        "kind": "study",
+        "folder": str(folder),
+        "overrides": " ".join(record.spec.overrides),
+        "result": wording.claim(record),
+        "changes": describe_changes(record.spec.baseline, record.incumbent),
+        "stop_reason": record.stopped.reason if record.stopped else "",
+    }
+
+
+def _study_points(record: Record) -> dict[Point, float]:
+    """Steps are cycles, and 0 is the baseline."""
+    points: dict[Point, float] = {}
+
+    def add(prefix: str, values: Mapping[str, float], step: int) -> None:
+        points.update({(f"{prefix}.{name}", step): value for name, value in values.items()})
+
+    def add_key_metrics(measurement: Measurement | None, step: int) -> None:
+        if measurement:
+            names = wording.key_metrics(record.spec, measurement)
+            add("incumbent", {name: measurement.metrics[name] for name in names}, step)
+
+    add_key_metrics(record.baseline_measurement, 0)
+    accepted = 0
+    for cycle in record.cycles:
+        verdict, won = cycle.verdict, cycle.verdict.kind == "accepted"
+        accepted += won
+        add_key_metrics(verdict.confirmed if won else verdict.incumbent, cycle.number)
+        add("search", {"accepted": accepted, **asdict(cycle.spent)}, cycle.number)
+        if verdict.gain:
+            add("search", {"nominee_gain": verdict.gain.mean}, cycle.number)
+    for test in record.tests:
+        add("test", test.best.metrics, test.after_cycle)
+        add("test_baseline", test.baseline.metrics, test.after_cycle)
+        gain = {"gain": test.gain.mean, "gain_low": test.gain.low, "gain_high": test.gain.high}
+        add("test", gain, test.after_cycle)
+    if record.finished:
+        add("spent", asdict(record.spent), len(record.cycles))
+    return points
+
+
+def _study_texts(record: Record) -> dict[str, str]:
+    texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
+    if record.test:
+        lines = [wording.claim(record), record.test.note, record.ablation_note]
+        lines += [f"{part.knob}: {wording.contribution(part)}" for part in record.ablation]
+        texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
+        if diff := unified_diff(record.spec.baseline, record.incumbent):
+            texts["best.diff.txt"] = diff
+    return texts
+
+
+def _cycle_table(record: Record) -> str:
+    metric = record.spec.objective.metric
+    rows: list[list[Any]] = [["cycle", "variant", "verdict", metric, "changes", "reason"]]
+    for cycle in record.cycles:
+        pairs = list(zip(cycle.proposal.patches, cycle.verdict.variants, strict=False))
+        for number, (patch, variant) in enumerate(pairs, start=1):
+            value = round(variant.measurement.metrics[metric], 6) if variant.measurement else ""
+            changes = describe_changes(cycle.parent, patch.candidate)
+            rows.append([cycle.number, number, variant.verdict, value, changes, variant.reason])
+        if not pairs:
+            rows.append([cycle.number, "", cycle.verdict.kind, "", "", cycle.verdict.reason])
+    return csv_text(rows)
+
+
+def csv_text(rows: Sequence[Sequence[object]]) -> str:
+    """CSV in which no text cell can be read as a spreadsheet formula."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = safe_line(value, 1000)
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([map(cell, row) for row in rows])
+    return out.getvalue()
+
+
+def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:
+    verdict, patches = cycle.verdict, cycle.proposal.patches
+    every = record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
+    params = _identity(record) | {"cycle": cycle.number}
+    if every and not (patches and verdict.variants):
+        tags = {"kind": "cycle", "verdict": verdict.kind, "reason": verdict.reason}
+        name = f"cycle {cycle.number} {verdict.kind}"
+        yield _run(str(cycle.number), name, "FINISHED", params, tags, {}, shared)
+    for index, (patch, variant) in enumerate(zip(patches, verdict.variants, strict=False)):
+        nominated = index == verdict.nominee
+        if not (every or nominated):
+            continue
+        tags = {
+            "kind": "variant",
+            "verdict": variant.verdict,
+            "reason": variant.reason,
+            "changes": describe_changes(cycle.parent, patch.candidate),
+            "author": patch.author,
+            "advice": patch.advice,
+            "flags": ", ".join(variant.flags),
+            "candidate": patch.candidate.id,
+        }
+        points = _measured(record, variant.measurement) if variant.measurement else {}
+        if variant.gain is not None:
+            points["screen_gain", 0] = variant.gain
+        if nominated and verdict.gain:
+            points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(verdict.gain).items()}
+        texts = {**shared, "patch.diff.txt": unified_diff(cycle.parent, patch.candidate)}
+        texts |= _sources(record, patch.candidate)
+        if variant.failure:
+            texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
+        yield _run(
+            f"{cycle.number}.{index + 1}",
+            f"cycle {cycle.number}.{index + 1} {variant.verdict}",
+            "FAILED" if variant.failure else "FINISHED",
+            {**params, **patch.candidate.values},
+            {name: text for name, text in tags.items() if text},
+            points,
+            texts,
+        )
+
+
+def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
+    points = {(name, 0): value for name, value in measurement.metrics.items()}
+    points["training_reward", 0] = measurement.training_reward
+    episodes, slices = record.spec.setup.training.episodes, len(measurement.curve)
+    for index, score in enumerate(measurement.curve, start=1):
+        points["curve", index * episodes // slices] = score
+    return points
+
+
+def _sources(record: Record, candidate: Candidate) -> dict[str, str]:
+    code = [knob.name for knob in record.spec.knobs if knob.kind == "code"]
+    return {f"{_name(name)}.py": str(candidate.values[name]) for name in code}
+
+
+def _exchange(calls: Sequence[Call]) -> dict[str, str]:
+    """A cycle's last prompt and reply, with any earlier attempts in a folder."""
+    texts = {}
+    for number, call in enumerate(calls, start=1):
+        prefix = "" if number == len(calls) else f"attempts/{number}-"
+        turns = (f"[{message.role}]\n{message.content}\n" for message in call.messages)
+        texts[f"{prefix}prompt.txt"] = "\n".join(turns)
+        texts[f"{prefix}reply.txt"] = call.reply.text or "(empty)"
+        if call.reply.reasoning:
+            texts[f"{prefix}reasoning.txt"] = call.reply.reasoning
+    return texts
+
+
+def _verdict_text(cycle: Cycle) -> str:
+    verdict, proposal = cycle.verdict, cycle.proposal
+    lines = [f"cycle {cycle.number}: {verdict.kind}", verdict.reason]
+    if proposal.explanation:
+        lines += ["", f"explanation: {proposal.explanation}"]
+    pairs = zip(proposal.patches, verdict.variants, strict=False)
+    for number, (patch, variant) in enumerate(pairs, start=1):
+        own = patch.explanation if patch.explanation != proposal.explanation else ""
+        details = {
+            "changes": describe_changes(cycle.parent, patch.candidate),
+            "explanation": own,
+            "advice": patch.advice,
+            "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
+            "reason": variant.reason,
+            "flags": ", ".join(wording.FLAGS[flag] for flag in variant.flags),
+        }
+        lines += ["", f"variant {number}, by {patch.author}: {variant.verdict}"]
+        lines += [f"  {name}: {text}" for name, text in details.items() if text]
+    return "\n".join(lines) + "\n"
+
+
+def _final_files(folder: Path) -> list[Path]:
+    names = ("summary.json", "best.json", "curves.png", "policy.png")
+    return [path for name in names if (path := folder / name).is_file()] + sorted(
+        folder.glob("*.py")
+    )

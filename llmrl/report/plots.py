@@ -1,0 +1,159 @@
+"""A study's pictures: learning curves, the search and the learned policies."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from llmrl.core.record import Record
+from llmrl.core.text import count
+from llmrl.core.trials import Measurement
+from llmrl.core.verdicts import SealedTest
+from llmrl.report import wording
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+GREY, BLUE, GREEN, RED = "#6b7280", "#0072b2", "#009e73", "#d55e00"
+
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 11,
+    "legend.frameon": False,
+    "legend.fontsize": 9,
+}
+_CELL_COLOURS = {"G": GREEN, "X": RED, "#": "#374151"}
+_ARROWS = str.maketrans("^v<>", "↑↓←→")
+
+
+@contextmanager
+def drawing(path: Path, width: float, height: float) -> Iterator["Figure"]:
+    """A figure that is saved whole on leaving. It needs no display, and reads no text as maths."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(width, height), layout="constrained")
+        yield figure
+        draft = path.with_name(f".{path.name}.draft")
+        figure.savefig(draft, format="png", dpi=110)
+        draft.replace(path)
+
+
+def save_plots(record: Record, folder: Path) -> list[Path]:
+    """Write curves.png, and policy.png where the environment draws policies."""
+    test, saved = record.test, []
+    if test is None:
+        return []
+    if test.baseline.curve or record.cycles:
+        saved.append(folder / "curves.png")
+        _save_curves(record, test, saved[-1])
+    names = [name for name in _sides(record, test) if test.drawings.get(name, "").strip()]
+    if names:
+        saved.append(folder / "policy.png")
+        with drawing(saved[-1], 4.6 * len(names), 4.9) as figure:
+            for axes, name in zip(
+                figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
+            ):
+                _draw_policy(axes, test.drawings[name])
+                axes.set_title(f"{name} policy, from one test seed")
+    return saved
+
+
+def _sides(record: Record, test: SealedTest) -> dict[str, Measurement]:
+    if test.best_id == record.spec.baseline.id:
+        return {"baseline": test.baseline}
+    return {"baseline": test.baseline, "best": test.best}
+
+
+def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
+    panels = bool(test.baseline.curve) + bool(record.cycles)
+    with drawing(path, 2 + 4.8 * panels, 4.8) as figure:
+        row = figure.subplots(1, panels, squeeze=False)[0]
+        figure.suptitle(textwrap.fill(wording.claim(record), 15 + 60 * panels), fontsize=10)
+        if test.baseline.curve:
+            _draw_learning(row[0], record, test)
+        if record.cycles:
+            _draw_search(row[-1], record, test)
+
+
+def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
+    import numpy as np
+
+    for (name, side), colour in zip(_sides(record, test).items(), (GREY, BLUE), strict=False):
+        curve = np.array(side.curve)
+        episodes = (np.arange(len(curve)) + 0.5) * record.spec.setup.training.episodes / len(curve)
+        axes.plot(episodes, curve, color=colour, label=name)
+        if side.curve_spread:
+            spread = np.array(side.curve_spread)
+            axes.fill_between(
+                episodes, curve - spread, curve + spread, color=colour, alpha=0.18, lw=0
+            )
+    _draw_optimum(axes, record)
+    axes.set_title(f"Learning: mean and standard deviation of {count(test.baseline.seeds, 'seed')}")
+    axes.set(xlabel="training episode", ylabel="score while training, exploration included")
+    axes.legend()
+
+
+def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
+    from matplotlib.ticker import MaxNLocator
+
+    metric = record.spec.objective.metric
+    tried, kept, held = [], [], []
+    for cycle in record.cycles:
+        if cycle.verdict.incumbent:
+            held.append((cycle.number, cycle.verdict.incumbent.metrics[metric]))
+        for index, variant in enumerate(cycle.verdict.variants):
+            if variant.measurement:
+                won = cycle.verdict.kind == "accepted" and index == cycle.verdict.nominee
+                (kept if won else tried).append((cycle.number, variant.measurement.metrics[metric]))
+    for points, style in (
+        (
+            tried,
+            {"label": "variant", "color": GREY, "marker": "o", "ms": 4, "ls": "", "alpha": 0.5},
+        ),
+        (held, {"label": "incumbent", "color": BLUE, "marker": "."}),
+        (kept, {"label": "accepted", "color": GREEN, "marker": "^", "ms": 8, "ls": ""}),
+    ):
+        if points:
+            axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
+    end = len(record.cycles) + math.ceil(len(record.cycles) / 20)
+    axes.plot([end], [test.best.metrics[metric]], "*", color=BLUE, ms=12, label="sealed test")
+    axes.axhline(test.baseline.metrics[metric], color=GREY, lw=1, label="baseline")
+    if metric == "score":
+        _draw_optimum(axes, record)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=wording.safe(metric))
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def _draw_optimum(axes: "Axes", record: Record) -> None:
+    if record.spec.problem.optimum is not None:
+        axes.axhline(record.spec.problem.optimum, color="black", ls="--", lw=1, label="optimum")
+
+
+def _draw_policy(axes: "Axes", text: str) -> None:
+    from matplotlib.colors import to_rgb
+
+    rows = [line.translate(_ARROWS)[::2] for line in wording.safe(text).splitlines()]
+    width = max(map(len, rows))
+    rows = [row.ljust(width) for row in rows]
+    colours = [[to_rgb(_CELL_COLOURS.get(cell, "#f3f4f6")) for cell in row] for row in rows]
+    axes.pcolormesh(colours, edgecolors="white", linewidth=0.5)
+    size = min(190 / max(width, len(rows)), 22)
+    for y, row in enumerate(rows):
+        for x, cell in enumerate(row):
+            if cell not in " #":
+                colour = "white" if cell in _CELL_COLOURS else "black"
+                axes.text(x + 0.5, y + 0.5, cell, ha="center", va="center", size=size, color=colour)
+    axes.invert_yaxis()
+    axes.set_aspect("equal")
+    axes.set_axis_off()

@@ -1,0 +1,75 @@
+"""LLM calls as MLflow traces.
+
+They are built by hand: MLflow's tracer is global, picks its own ids and imports litellm.
+"""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+from llmrl.core.text import shorten
+from llmrl.llm.interface import Call
+
+
+def written(client: Any, experiment: str, run_id: str) -> set[str]:
+    """The ids of a run's whole traces."""
+    ids: set[str] = set()
+    token = None
+    while True:
+        page = client.search_traces(
+            locations=[experiment], run_id=run_id, include_spans=False, page_token=token
+        )
+        ids |= {trace.info.trace_id for trace in page}
+        if not (token := page.token):
+            return ids
+
+
+def write(uri: str, experiment: str, run_id: str, trace_id: str, call: Call) -> None:
+    """Store one call. It is linked to its run last, so `written` never counts half a trace."""
+    from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
+    from mlflow.tracing.client import TracingClient
+
+    reply, name = call.reply, f"cycle {call.cycle}, attempt {call.attempt}"
+    usage = {
+        "input_tokens": reply.prompt_tokens,
+        "output_tokens": reply.reply_tokens,
+        "total_tokens": reply.prompt_tokens + reply.reply_tokens,
+    }
+    attributes = {
+        "mlflow.traceRequestId": trace_id,
+        "mlflow.spanType": "LLM",
+        # Not under the names of a chat, which the UI would render as Markdown, images and all.
+        "mlflow.spanInputs": {"turns": [{m.role: m.content} for m in call.messages]},
+        "mlflow.spanOutputs": asdict(reply),
+        "model": call.model,
+    }
+    span = Span.from_dict(
+        {
+            "trace_id": trace_id,
+            "span_id": trace_id[-16:],
+            "parent_span_id": None,
+            "name": name,
+            "start_time_unix_nano": int(call.started * 1e9),
+            "end_time_unix_nano": int((call.started + call.seconds) * 1e9),
+            "status": {"code": "STATUS_CODE_OK"},
+            "attributes": {key: json.dumps(value) for key, value in attributes.items()},
+        }
+    )
+    info = TraceInfo(
+        trace_id=trace_id,
+        trace_location=TraceLocation.from_experiment_id(experiment),
+        request_time=int(call.started * 1000),
+        execution_duration=int(call.seconds * 1000),
+        state=TraceState.OK,
+        request_preview=name,
+        response_preview=shorten(reply.text, 500),
+        trace_metadata={
+            "mlflow.sourceRun": run_id,
+            "mlflow.trace_schema.version": "3",
+            "mlflow.trace.tokenUsage": json.dumps(usage),
+        },
+        tags={"mlflow.traceName": name, "cycle": str(call.cycle), "model": shorten(call.model)},
+    )
+    client = TracingClient(uri)
+    client.log_spans(experiment, [span])
+    client.start_trace(info)

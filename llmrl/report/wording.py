@@ -1,0 +1,149 @@
+"""The sentences and figures that every view of a study shares."""
+
+from llmrl.core.budget import Spent
+from llmrl.core.candidates import describe_changes
+from llmrl.core.record import Cycle, Record
+from llmrl.core.secrets import redact
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, printable, shorten
+from llmrl.core.trials import Measurement
+from llmrl.core.verdicts import Contribution, Interval
+
+FLAGS = {
+    "no_effect": "no effect",
+    "reward_hacking": "reward hacking",
+    "guardrail": "broke a guardrail",
+}
+
+
+def safe(text: str) -> str:
+    """Text with no key and no control character in it."""
+    return printable(redact(text))
+
+
+def safe_line(text: str, limit: int) -> str:
+    """`safe` on one line. Keys are masked first, as a cut one would not be recognised."""
+    return shorten(redact(text), limit)
+
+
+def figure(value: float, sign: str = "") -> str:
+    """A measurement to about three significant digits."""
+    size = abs(value)
+    if 0 < size < 0.001 or size >= 1e9:
+        return f"{value:{sign}.2g}"
+    return f"{value + 0.0:{sign},.{0 if size >= 1000 else 2 if size >= 1 or size == 0 else 3}f}"
+
+
+def interval(gain: Interval) -> str:
+    """`+1.00 (0.810 to 1.19)`"""
+    return f"{figure(gain.mean, '+')} ({figure(gain.low)} to {figure(gain.high)})"
+
+
+def proposer_of(spec: Spec) -> str:
+    return spec.choices.get("proposer", "custom")
+
+
+def author(spec: Spec) -> str:
+    """Who proposes, in words that never pass a sampler off as a model."""
+    proposer = proposer_of(spec)
+    if spec.model is None:
+        return f"proposer={proposer} with no model"
+    return spec.model if proposer == "llm" else f"proposer={proposer} with {spec.model}"
+
+
+def is_demo(record: Record) -> bool:
+    """Whether the study only trained its baseline."""
+    idle = proposer_of(record.spec) == "none" or record.budget.cycles == 0
+    return idle and not record.cycles
+
+
+def key_metrics(spec: Spec, measurement: Measurement) -> list[str]:
+    """The metrics that a glance should take in."""
+    names = [spec.objective.metric, "score", "success_rate", *(g.metric for g in spec.guardrails)]
+    return [name for name in dict.fromkeys(names) if name in measurement.metrics]
+
+
+def glance(spec: Spec, measurement: Measurement) -> str:
+    """`score -2.67, success_rate 0.240 (4 seeds)`"""
+    names = key_metrics(spec, measurement)
+    figures = ", ".join(f"{name} {figure(measurement.metrics[name])}" for name in names)
+    return f"{figures} ({count(measurement.seeds, 'seed')})"
+
+
+def nominee_changes(cycle: Cycle) -> str:
+    """What the cycle's verdict is about. Empty if no one variant stands for it."""
+    patches, nominee = cycle.proposal.patches, cycle.verdict.nominee
+    if nominee is None and len(patches) != 1:
+        return ""
+    return describe_changes(cycle.parent, patches[nominee or 0].candidate)
+
+
+def flag_notes(cycle: Cycle) -> list[str]:
+    """One note for each variant that failed or was flagged."""
+    notes = []
+    for number, variant in enumerate(cycle.verdict.variants, start=1):
+        words = [FLAGS[flag] for flag in variant.flags]
+        if variant.failure:
+            words.append(f"failed ({variant.failure.kind})")
+        if words:
+            notes.append(f"variant {number}: {', '.join(words)}")
+    return notes
+
+
+def contribution(part: Contribution) -> str:
+    """What one change was worth."""
+    if part.loss is None:
+        return part.note or "not measured"
+    if part.loss.low == part.loss.high == 0:
+        return "no effect"
+    words = interval(part.loss)
+    if part.loss.low <= 0 <= part.loss.high:
+        words += ", not clear of zero"
+    elif part.share is not None:
+        words += f", {part.share:.0%} of the gain"
+    return f"{words}; {part.note}" if part.note else words
+
+
+def spending(spent: Spent) -> str:
+    parts = [count(spent.trials, "trial"), count(spent.env_steps, "env step")]
+    if spent.llm_calls:
+        parts += [count(spent.llm_calls, "LLM call"), count(spent.tokens, "token")]
+    if spent.usd:
+        parts.append(f"${spent.usd:,.{2 if spent.usd >= 1 else 4}f}")
+    return ", ".join(parts)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def claim(record: Record) -> str:
+    """The study's result in one sentence. A gain is claimed only if its interval is above zero."""
+    return safe(_claim(record))
+
+
+def _claim(record: Record) -> str:
+    spec, test = record.spec, record.test
+    if test is None:
+        return "The sealed test has not run, so there is no result yet."
+    metric, who = spec.objective.metric, author(spec)
+    before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.best))
+    seeds = count(test.baseline.seeds, "sealed seed")
+    if is_demo(record):
+        return f"Trained as configured, with no search: {metric} {before} on {seeds}."
+    if test.best_id == spec.baseline.id:
+        return (
+            f"No change from {who} was kept, so the baseline stands: {metric} {before} on {seeds}."
+        )
+    gain = test.gain
+    numbers = (
+        f"{metric} went from {before} to {after} on {seeds}, a gain of {figure(gain.mean, '+')} "
+        f"(95% interval {figure(gain.low)} to {figure(gain.high)})"
+    )
+    if gain.low > 0:
+        return f"The changes from {who} helped: {numbers}."
+    if gain.high < 0:
+        return f"The changes from {who} made things worse: {numbers}."
+    return f"No gain is shown for the changes from {who}: {numbers}, which includes zero."
