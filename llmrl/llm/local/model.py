@@ -1,0 +1,114 @@
+"""The settings of `llm=local`, and one call from request to reply."""
+
+import math
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from llmrl.core.errors import BadInput, OutOfBudget
+from llmrl.core.text import shorten
+from llmrl.core.watching import Watcher
+from llmrl.llm.interface import LLM, Message, Reply, Request
+from llmrl.llm.local import hub
+
+
+@dataclass(frozen=True)
+class LocalModel(LLM):
+    model: str
+    temperature: float
+    max_tokens: int
+    context: int
+    device: str
+    precision: Literal["auto", "int8", "bfloat16", "float16", "float32"]
+    threads: int | None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.temperature < math.inf:
+            raise BadInput(
+                f"llm.temperature={self.temperature} is not a temperature.\n"
+                "Choose 0 or more; 0 always takes the likeliest token."
+            )
+        for key in ("max_tokens", "context", "threads"):
+            value = getattr(self, key)
+            if value is not None and value < 1:
+                raise BadInput(f"llm.{key}={value} is too small.\nChoose 1 or more.")
+        if self.max_tokens >= self.context:
+            raise BadInput(
+                f"llm.max_tokens={self.max_tokens} leaves no room for a prompt in "
+                f"llm.context={self.context}.\nLower the first, or raise the second."
+            )
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise BadInput(
+                f"llm.device={shorten(self.device)} is not a device.\n"
+                "Choose auto, cpu, cuda, cuda:N or mps."
+            )
+        if self.precision == "int8" and self.device not in ("auto", "cpu"):
+            raise BadInput(
+                f"llm.precision=int8 runs on the CPU only, not on llm.device={self.device}.\n"
+                "Set one of them to auto."
+            )
+        self.attach(Watcher())
+
+    @property
+    def name(self) -> str:
+        return self.model
+
+    def attach(self, watcher: Watcher) -> None:
+        vars(self)["_watcher"] = watcher  # not a setting, so not a frozen field
+
+    def check(self) -> list[str]:
+        return [f"{self.model} runs in this process; {hub.describe(self.model)}."]
+
+    def window(self) -> int:
+        return min(self.context, hub.positions(self.model) or self.context)
+
+    def reply_room(self) -> int:
+        return self.max_tokens
+
+    def count_tokens(self, messages: tuple[Message, ...]) -> int:
+        from llmrl.llm.local.chat import load_chat
+
+        return len(load_chat(self._folder()).encode(messages))
+
+    def complete(self, request: Request) -> Reply:
+        from llmrl.llm.local.chat import load_chat
+        from llmrl.llm.local.decoding import Grammar, write
+        from llmrl.llm.local.network import borrow
+
+        started = time.monotonic()
+        watcher: Watcher = vars(self)["_watcher"]
+
+        def report(activity: str, done: int = 0, total: int = 0) -> None:
+            if request.seconds is not None and time.monotonic() - started >= request.seconds:
+                raise OutOfBudget(f"The time budget ran out while waiting for {self.model}.")
+            watcher.progress(activity, done, total)
+
+        folder = self._folder()
+        chat = load_chat(folder)
+        prompt, window = chat.encode(request.messages), self.window()
+        if len(prompt) >= window:
+            fix = "Raise llm.context" if window == self.context else "Choose another llm.model"
+            raise BadInput(
+                f"The prompt has {len(prompt):,} tokens, and {self.model} has room for "
+                f"{window:,} with its reply.\n{fix}, or shorten the prompt."
+            )
+        limit = min(self.max_tokens, window - len(prompt))
+        if request.max_tokens is not None:
+            limit = min(limit, request.max_tokens)
+        grammar = Grammar(chat, request.schema)
+        with borrow(folder, self.device, self.precision, window, self.threads, report) as network:
+            network.read(prompt, report)
+            tokens, ended = write(
+                network, grammar, prompt, limit, self.temperature, request.seed, report
+            )
+        return Reply(
+            text=chat.decode(tokens),
+            finish="stop" if ended else "length",
+            prompt_tokens=len(prompt),
+            reply_tokens=len(tokens),
+        )
+
+    def _folder(self) -> Path:
+        return hub.fetch(self.model, vars(self)["_watcher"])
