@@ -1,0 +1,173 @@
+"""An agent whose learning algorithm is a code knob, run in a sandbox."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gymnasium.spaces import Discrete
+
+from llmrl.agents.code_spaces import (
+    ACTION_SPACES,
+    checked_action,
+    describe,
+    every_observation,
+    is_countable,
+)
+from llmrl.core.errors import BadInput
+from llmrl.core.learning import Agent, Policy
+from llmrl.sandbox import wire
+from llmrl.sandbox.affinity import share_a_core
+from llmrl.sandbox.interface import AGENT
+from llmrl.sandbox.option import CodeOption
+from llmrl.sandbox.process import Sandbox
+
+_QUICK_ACTIONS = 256  # replies that are recognised without parsing
+_pack_step = wire.STEP_FRAME.pack
+
+
+@dataclass(frozen=True)
+class CodeAgent(CodeOption):
+    """`agent=code`."""
+
+    interface = AGENT
+
+    def check_spaces(self, observation_space: Any, action_space: Any) -> None:
+        """Refuse spaces that cannot be sent to the code, or that the shipped code cannot learn."""
+        if describe(observation_space) is None or not isinstance(action_space, ACTION_SPACES):
+            raise BadInput(
+                f"agent=code cannot take observations in {observation_space} with actions in "
+                f"{action_space}.\nUse Discrete, Box, MultiDiscrete or MultiBinary spaces."
+            )
+        tabular = is_countable(observation_space) and isinstance(action_space, Discrete)
+        if self._text() == self._starter() and not (tabular and action_space.start == 0):
+            raise BadInput(
+                "agent=code starts from tabular Q-learning, which needs discrete observations "
+                f"and actions from 0, not {observation_space} and {action_space}.\n"
+                "Start from your own code with agent.file=FILE: see docs/code.md."
+            )
+
+    def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:
+        """Start the code in a new process. It gets a hash of the seed, never the seed."""
+        program = self._program()
+
+        def start(use: str) -> Sandbox:
+            hashed = hashlib.sha256(f"code agent {seed} {use}".encode()).digest()
+            return self._sandbox(program, int.from_bytes(hashed[:4]) >> 1)
+
+        return _SandboxedAgent(start, observation_space, action_space)
+
+
+class _SandboxedAgent:
+    """A step costs one round trip: each `observe` waits, and travels with the next `act`."""
+
+    def __init__(self, start: Callable[[str], Sandbox], observations: Any, actions: Any) -> None:
+        self._start, self._observations, self._actions = start, observations, actions
+        self._waiting: Any = None
+        self._policy: _Table | _FreshEachEpisode | None = None
+        self._tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)
+        self._legal = range(0)
+        if self._tabular:
+            self._legal = range(actions.start, actions.start + actions.n)
+        self._frames = {wire.frame(wire.RESULT, a): a for a in self._legal[:_QUICK_ACTIONS]}
+        self._sandbox = start("training")
+        self._sandbox.call("start", wire.pack(describe(observations)), wire.pack(describe(actions)))
+        self._pin = share_a_core(self._sandbox.pid)
+
+    def act(self, observation: Any) -> Any:
+        waiting, self._waiting = self._waiting, None
+        if self._tabular and waiting:
+            action = self._sandbox.step(_pack_step(wire.STEP, *waiting, observation), self._frames)
+            if type(action) is int and action in self._legal:
+                return action
+        else:
+            action = self._sandbox.call("step", waiting, wire.pack(observation))
+        return checked_action(action, self._actions, "Agent.act")
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: float,
+        next_observation: Any,
+        terminated: bool,
+        truncated: bool,
+    ) -> None:
+        if self._waiting:
+            self._flush()
+        step = observation, action, reward, next_observation, terminated, truncated
+        # Packing copies arrays, which an environment may write over before they are sent.
+        self._waiting = step if self._tabular else wire.pack(step)
+
+    def policy(self) -> Policy:
+        """Take what was learned, and kill the process that learned it."""
+        if self._policy is None:
+            self._flush()
+            observations = every_observation(self._observations)
+            self._policy = (
+                self._handed_over() if observations is None else self._table(observations)
+            )
+            self._sandbox.close()
+        return self._policy
+
+    def close(self) -> None:
+        self._pin.close()
+        self._sandbox.close()
+        if isinstance(self._policy, _FreshEachEpisode):
+            self._policy.reset()
+
+    def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, None
+        self._sandbox.call("observe", wire.pack(waiting) if self._tabular else waiting)
+
+    def _table(self, observations: list[Any]) -> "_Table":
+        self._pin.close()
+        rows = self._sandbox.call("table", wire.pack(observations), limit=wire.MAX_LEARNED)
+        if not isinstance(rows, list) or len(rows) != len(observations):
+            self._sandbox.garbled()
+        actions = [checked_action(row, self._actions, "best_action") for row in rows]
+        return _Table(dict(zip(observations, actions, strict=True)))
+
+    def _handed_over(self) -> "_FreshEachEpisode":
+        self._pin.close()
+        learned = self._sandbox.call("learned", limit=wire.MAX_LEARNED)
+        if not isinstance(learned, str):
+            self._sandbox.garbled()
+        return _FreshEachEpisode(self._start, learned, self._actions)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Every answer was taken beforehand, so no model code runs during evaluation."""
+
+    actions: Mapping[Any, Any]
+
+    def reset(self) -> None:
+        """There is nothing to forget."""
+
+    def act(self, observation: Any) -> Any:
+        return self.actions[observation]
+
+
+class _FreshEachEpisode:
+    """Each episode has a process of its own, which is told no reward and leaves nothing behind."""
+
+    def __init__(self, start: Callable[[str], Sandbox], learned: str, actions: Any) -> None:
+        self._start, self._learned, self._actions = start, learned, actions
+        self._sandbox: Sandbox | None = None
+        self._episodes = 0
+
+    def reset(self) -> None:
+        if self._sandbox is not None:
+            self._pin.close()
+            self._sandbox.close()
+            self._sandbox = None
+
+    def act(self, observation: Any) -> Any:
+        if self._sandbox is None:
+            self._episodes += 1
+            self._sandbox = self._start(f"episode {self._episodes}")
+            self._pin = share_a_core(self._sandbox.pid)
+            self._sandbox.call("recall", self._learned)
+        action = self._sandbox.call("best", wire.pack(observation))
+        return checked_action(action, self._actions, "best_action")

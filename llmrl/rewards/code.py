@@ -1,0 +1,67 @@
+"""A reward whose function is a code knob, run in a sandbox."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llmrl.core.learning import Reward, Transition
+from llmrl.core.text import shorten
+from llmrl.sandbox import wire
+from llmrl.sandbox.interface import REWARD
+from llmrl.sandbox.option import CodeOption
+from llmrl.sandbox.process import Sandbox
+
+MAX_TERMS = 20
+_LARGEST_TERM = 1e100  # far enough from overflow that no sum of terms reaches it
+_TERM_NAME = re.compile(r"\w[\w -]{0,39}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class CodeReward(CodeOption):
+    """`rewards=code`."""
+
+    interface = REWARD
+
+    def make(self) -> Reward:
+        """Start the code in a new process. Its random numbers are the same in every trial."""
+        return _SandboxedReward(self._sandbox(self._program(), seed=0))
+
+
+class _SandboxedReward:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._names: set[str] = set()
+
+    def __call__(self, transition: Transition) -> Mapping[str, float]:
+        result = self._sandbox.call("reward", wire.pack(tuple(transition)))
+        terms = result if isinstance(result, dict) else {"reward": result}
+        for name, value in terms.items():
+            if name not in self._names:
+                self._admit(name)
+            if type(value) not in (int, float):
+                self._sandbox.fail(
+                    "exception",
+                    f"reward returned {shorten(str(value), 80)}. It must return a dict of named "
+                    'numbers, such as {"task": env_reward}.',
+                )
+            if not abs(value) < _LARGEST_TERM:
+                self._sandbox.fail(
+                    "not_finite",
+                    f"reward returned {shorten(str(value), 30)} for the term {name!r}. "
+                    f"Every term must be a finite number below {_LARGEST_TERM:g}.",
+                )
+        return {name: float(value) for name, value in terms.items()}
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    def _admit(self, name: str) -> None:
+        if not _TERM_NAME.fullmatch(name):
+            self._sandbox.fail(
+                "output",
+                f"reward named a term {shorten(name, 60)!r}. "
+                "Use up to 40 letters, digits and underscores.",
+            )
+        self._names.add(name)
+        if len(self._names) > MAX_TERMS:
+            self._sandbox.fail("output", f"reward may name at most {MAX_TERMS} terms in a trial.")
