@@ -1,0 +1,2 @@
+# Acts at random and learns nothing.
+type: llmrl.agents.random:Random

@@ -1,0 +1,4 @@
+# Q-learning with experience replay.
+defaults: [q_learning, _self_]
+
+replay: 4

@@ -1,0 +1,4 @@
+# Q-learning with upper confidence bounds.
+defaults: [q_learning, _self_]
+
+ucb: 0.5

@@ -1,0 +1,36 @@
+# @package _global_
+defaults:
+  - override /rewards: weighted
+
+task: Reach the goal of a slippery grid from a random start, quickly and without entering a trap.
+
+env:
+  type: llmrl.envs.gridworld:GridWorld
+  size: 12  # cells a side
+  traps: 12
+  slip: 0.05  # the chance that a move goes to one side
+  step_limit: 100
+  layout_seed: 0  # places the goal and the traps
+  redraw_traps: false  # true moves the traps in every episode, so that sensing pays
+  layout: null  # a map such as S..X/.#../...G, in place of size, traps and layout_seed
+  layout_file: null  # the same from a file, one row a line
+
+  # The training grid, which starts as the real one. Add env.* to `tune` to let patches change it.
+  train_extra_slip: 0.0
+  train_extra_traps: 0
+  train_layout_seed: 0
+  train_start_radius: 1.0
+  train_layout: ""
+  knobs:
+    train_extra_slip: {low: -0.3, high: 0.3, meaning: "Higher makes training more slippery than the real grid."}
+    train_extra_traps: {kind: integer, low: -10, high: 10, meaning: "Higher adds traps in training; below zero removes some."}
+    train_layout_seed: {kind: integer, low: 0, high: 9, scale: near_low, meaning: "0 trains with the real traps; any other number moves them."}
+    train_start_radius: {low: 0.1, high: 1, scale: near_high, meaning: "Higher lets training start further from the goal."}
+    train_layout: {kind: text, meaning: "A training map of the real size, rows split by /, with . free, X trap, G goal, S start."}
+
+training:
+  episodes: 200
+  threshold: 1.0
+
+guardrails:
+  trap_rate: {goal: minimize, margin: 0.05, limit: 0.05}

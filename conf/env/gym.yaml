@@ -1,0 +1,11 @@
+# @package _global_
+task: Earn the highest return.
+
+env:
+  type: llmrl.envs.registered:Registered
+  id: null  # any Gymnasium id, such as Taxi-v4
+  step_limit: null  # null keeps the environment's own
+  kwargs: {}  # for gymnasium.make, as in +env.kwargs.is_rainy=true
+
+training:
+  episodes: 500

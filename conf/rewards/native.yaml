@@ -1,0 +1,2 @@
+# Train on the environment's own reward.
+type: llmrl.rewards.native:Native

@@ -1,0 +1,89 @@
+"""Numbering the observations of a space, so that a table can have a row for each."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.text import shorten
+
+MAX_STATES = 1_000_000
+# Environments write "unbounded" as infinity, or as the largest float.
+_UNBOUNDED = 1e30
+_MAX_NUMBERS = 64
+
+
+class Numbering(NamedTuple):
+    """`number` maps an observation to a state, from 0 to below `states`."""
+
+    states: int
+    number: Callable[[Any], int]
+
+
+def numbering(space: Any, bins: int) -> Numbering:
+    """Raises `BadInput` if no table can hold the space."""
+    found = _numbering(space, bins)
+    if found.states > MAX_STATES:
+        raise _too_large(space)
+    return found
+
+
+def _numbering(space: Any, bins: int) -> Numbering:
+    if isinstance(space, spaces.Discrete):
+        start = int(space.start)
+        return Numbering(int(space.n), lambda observation: int(observation) - start)
+    if isinstance(space, spaces.Tuple):
+        return _product([_numbering(part, bins) for part in space], tuple)
+    if isinstance(space, spaces.Dict):
+        parts = [_numbering(part, bins) for part in space.values()]
+        return _product(parts, lambda observation: [observation[key] for key in space])
+    if not isinstance(space, spaces.Box | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise BadInput(
+            f"Q-learning cannot number the observations of {shorten(str(space), 80)}.\n"
+            "Choose another agent or environment."
+        )
+    if math.prod(space.shape) > _MAX_NUMBERS:
+        raise _too_large(space)
+    if isinstance(space, spaces.MultiDiscrete):
+        ranges = zip(space.nvec.flat, space.start.flat, strict=True)
+        parts = [_numbering(spaces.Discrete(n, start=start), bins) for n, start in ranges]
+    elif isinstance(space, spaces.MultiBinary):
+        parts = [Numbering(2, int)] * math.prod(space.shape)
+    else:
+        bounds = zip(space.low.flat, space.high.flat, strict=True)
+        parts = [_binned(float(low), float(high), bins) for low, high in bounds]
+    return _product(parts, lambda observation: np.ravel(observation).tolist())
+
+
+def _product(parts: list[Numbering], split: Callable[[Any], Any]) -> Numbering:
+    def number(observation: Any) -> int:
+        state = 0
+        for part, entry in zip(parts, split(observation), strict=True):
+            state = state * part.states + part.number(entry)
+        return state
+
+    return Numbering(math.prod(part.states for part in parts), number)
+
+
+def _binned(low: float, high: float, bins: int) -> Numbering:
+    """Equal bins. An unbounded number is first squashed by tanh."""
+    bounded = -_UNBOUNDED < low < high < _UNBOUNDED
+
+    def number(entry: float) -> int:
+        if not math.isfinite(entry):
+            raise TrialError("not_finite", f"The environment's observation holds {entry}.")
+        share = (entry - low) / (high - low) if bounded else (math.tanh(entry) + 1) / 2
+        return min(max(int(share * bins), 0), bins - 1)
+
+    return Numbering(bins, number)
+
+
+def _too_large(space: Any) -> BadInput:
+    return BadInput(
+        f"Q-learning would need over {MAX_STATES:,} states for the observations of "
+        f"{shorten(str(space), 80)}.\n"
+        "Lower agent.bins if they are continuous, or choose another agent or environment."
+    )

@@ -1,0 +1,133 @@
+"""Any environment in Gymnasium's registry."""
+
+import difflib
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, SupportsFloat
+
+import gymnasium
+
+from llmrl.core.errors import BadInput
+from llmrl.core.text import shorten
+from llmrl.envs.interface import MAX_STEP_LIMIT, Env
+from llmrl.envs.table import Table
+from llmrl.envs.toy_text import Toy, recognise
+
+_EXTRAS = {"mujoco": "llmrl[mujoco]", "box2d": "gymnasium[box2d]"}
+
+
+@dataclass(frozen=True)
+class Registered:
+    """`kwargs` go to `gymnasium.make`. With no `step_limit`, the environment's own applies."""
+
+    id: str | None
+    step_limit: int | None
+    kwargs: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if not self.id:
+            raise BadInput("env.id is not set.\nName an environment, as in env.id=Taxi-v4.")
+        if self.step_limit is not None and not 1 <= self.step_limit <= MAX_STEP_LIMIT:
+            raise BadInput(
+                f"env.step_limit={self.step_limit} is outside its range, "
+                f"1 to {MAX_STEP_LIMIT:,}.\nChoose a value inside it."
+            )
+
+    def world(self) -> "Registered":
+        return self
+
+    def training_world(self) -> "Registered":
+        return self
+
+    @property
+    def signals(self) -> Mapping[str, str]:
+        return self._toy.signals if self._toy else {}
+
+    @cached_property
+    def horizon(self) -> int:
+        limit = self.step_limit or (self._sample.spec and self._sample.spec.max_episode_steps)
+        if not limit:
+            raise BadInput(
+                f"env.id={self.id} has no step limit, so an episode might never end.\n"
+                "Set one, as in env.step_limit=200."
+            )
+        return int(limit)
+
+    @cached_property
+    def table(self) -> Table | None:
+        return self._toy.table(self._sample.unwrapped) if self._toy else None
+
+    def make(self) -> Env:
+        return _WithSignals(self._open(), self._toy) if self._toy else self._open()
+
+    def explain_spaces(self) -> tuple[str, str]:
+        return (self._toy.observation, self._toy.action) if self._toy else ("", "")
+
+    def draw(self, act: Callable[[Any], Any]) -> str:
+        if not self._toy or not (layout := self._toy.layout(self._sample.unwrapped)):
+            return ""
+        arrows = self._toy.arrows
+        return layout.draw(lambda cell: arrows[act(cell)])
+
+    @cached_property
+    def _sample(self) -> Env:
+        """A closed instance, kept for its attributes."""
+        with closing(self._open()) as env:
+            return env
+
+    @cached_property
+    def _toy(self) -> Toy | None:
+        wrapped = self._sample.spec and self._sample.spec.additional_wrappers
+        return None if wrapped else recognise(self._sample.unwrapped)
+
+    def _open(self) -> Env:
+        name = str(self.id)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return gymnasium.make(
+                    name, max_episode_steps=self.step_limit, disable_env_checker=True, **self.kwargs
+                )
+        except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
+            entry = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
+            extra = next((extra for part, extra in _EXTRAS.items() if part in entry), None)
+            if extra:
+                raise BadInput(
+                    f"env.id={name} needs an extra.\nInstall it with: pip install '{extra}'"
+                ) from None
+            raise BadInput(
+                f"env.id={shorten(name, 60)} cannot be loaded: {shorten(str(error))}\n"
+                "Install what it needs, or choose another environment."
+            ) from None
+        except gymnasium.error.Error:
+            raise BadInput(
+                f"env.id={shorten(name, 60)} is not a Gymnasium environment.\n{_nearest(name)}"
+            ) from None
+        except (TypeError, ValueError, LookupError, AssertionError) as error:
+            reason = shorten(str(error).partition(" was raised from")[0])
+            raise BadInput(
+                f"env.id={shorten(name, 60)} cannot be made with env.kwargs="
+                f"{shorten(str(self.kwargs))} ({type(error).__name__}: {reason}).\n"
+                "Check its arguments in Gymnasium's documentation."
+            ) from None
+
+
+def _nearest(name: str) -> str:
+    known = {known.lower(): known for known in gymnasium.registry}
+    close = difflib.get_close_matches(name[:100].lower(), known, n=1)
+    if close:
+        return f"Did you mean {known[close[0]]}?"
+    return "gymnasium.pprint_registry() lists them all."
+
+
+class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, toy: Toy) -> None:
+        super().__init__(env)
+        self._toy, self._bare = toy, env.unwrapped
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        info["signals"] = self._toy.read(self._bare, observation, float(reward), terminated)
+        return observation, reward, terminated, truncated, info

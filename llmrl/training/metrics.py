@@ -1,0 +1,97 @@
+"""From a trial's episodes to its outcome."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from llmrl.core.errors import TrialError
+from llmrl.core.trials import Outcome
+from llmrl.envs.interface import World
+from llmrl.envs.table import Floats, Ints, optimum
+from llmrl.training.plan import Lessons, Run
+
+CURVE_SLICES = 20
+TERM_SLICES = 4
+# A threshold is reached by a running mean, so that one lucky episode does not count.
+THRESHOLD_WINDOW = 20
+
+_RATES = {"success_rate": "goal", "trap_rate": "trap"}
+_MEANINGS = {
+    "score": "The trained policy's mean return under the environment's own reward.",
+    "success_rate": "The share of evaluation episodes that reach the goal.",
+    "trap_rate": "The share of evaluation episodes that hit a trap.",
+    "timeout_rate": "The share of evaluation episodes that run into the step limit.",
+    "length": "The mean number of steps in an evaluation episode.",
+    "trend": "The score in the last quarter of training minus the quarter before.",
+    "curve_area": "The mean score over all of training, which is higher when learning is faster.",
+    "steps_to_threshold": "The training steps taken before the score reached the threshold.",
+    "optimum_gap": "The best possible score minus the score.",
+}
+
+
+def meanings(world: World, threshold: float | None) -> dict[str, str]:
+    """The metrics that every outcome in this environment has."""
+    absent = {name for name, signal in _RATES.items() if signal not in world.signals}
+    if threshold is None:
+        absent.add("steps_to_threshold")
+    if world.table is None:
+        absent.add("optimum_gap")
+    return {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+
+
+@lru_cache(maxsize=16)
+def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
+    """The slice that each episode falls in, and the number of episodes in each slice."""
+    slices = np.arange(episodes, dtype=np.int64) * min(most, episodes) // episodes
+    return slices, np.bincount(slices)
+
+
+def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
+    """`world` is the scoring environment."""
+    lessons, exam, drawing = run
+    played, table = len(exam.score), world.table
+    metrics = {"score": float(exam.score.sum()) / played}
+    for name, signal in _RATES.items():
+        if signal in exam.fired:
+            metrics[name] = int(np.count_nonzero(exam.fired[signal])) / played
+    metrics["timeout_rate"] = int(np.count_nonzero(exam.timed_out)) / played
+    metrics["length"] = int(exam.length.sum()) / played
+    quarters = _means(lessons.score, 4)
+    metrics["trend"] = quarters[-1] - quarters[-2:][0]
+    metrics["curve_area"] = float(lessons.score.sum()) / len(lessons.score)
+    if threshold is not None:
+        metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
+    if table:
+        metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
+
+    _, sizes = slicing(len(lessons.score), TERM_SLICES)
+    terms = {name: tuple((sums / sizes).tolist()) for name, sums in lessons.terms.items()}
+    with np.errstate(over="ignore", invalid="ignore"):
+        training_reward = float(exam.training_reward.sum()) / played
+    numbers = [training_reward, *metrics.values(), *(x for term in terms.values() for x in term)]
+    if not all(map(math.isfinite, numbers)):
+        raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
+    return Outcome(
+        metrics=metrics,
+        env_steps=int(lessons.length.sum() + exam.length.sum()),
+        curve=_means(lessons.score, CURVE_SLICES),
+        training_reward=training_reward,
+        terms=terms,
+        drawing=drawing,
+    )
+
+
+def _means(scores: Floats, most: int) -> tuple[float, ...]:
+    slices, sizes = slicing(len(scores), most)
+    return tuple((np.bincount(slices, scores) / sizes).tolist())
+
+
+def _steps_to(threshold: float, lessons: Lessons, horizon: int) -> float:
+    """A run that never gets there is charged its whole allowance, so dying early is not fast."""
+    window = min(THRESHOLD_WINDOW, len(lessons.score))
+    running = np.concatenate(([0.0], lessons.score.cumsum()))
+    reached = np.flatnonzero(running[window:] - running[:-window] >= threshold * window)
+    if not len(reached):
+        return float(len(lessons.score) * horizon)
+    return float(lessons.length[: reached[0] + window].sum())

@@ -1,0 +1,147 @@
+"""What an engine is given, and what it hands back."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from llmrl.agents.q_learning import QLearning
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section, build, with_values
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.learning import AgentOption, RewardOption, Transition
+from llmrl.core.text import shorten
+from llmrl.core.trials import Setup
+from llmrl.envs.interface import World
+from llmrl.envs.table import Flags, Floats, Ints
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Key:
+    """A section that a cache can look up by its content."""
+
+    text: str
+    section: Section = field(compare=False)
+
+    @classmethod
+    def of(cls, section: Section) -> "Key":
+        return cls(repr(section), section)
+
+
+@lru_cache(maxsize=64)
+def option(key: Key) -> Any:
+    """A section's dataclass, built once."""
+    return build(key.section)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it."""
+
+    scoring: World
+    training: World
+    agent: AgentOption
+    rewards: RewardOption
+    rewards_key: Key
+
+    @classmethod
+    def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
+        rewards_key = Key.of(with_values(setup.rewards, "rewards", candidate))
+        return cls(
+            scoring=option(Key.of(setup.env)).world(),
+            training=option(Key.of(with_values(setup.env, "env", candidate))).training_world(),
+            agent=option(Key.of(with_values(setup.agent, "agent", candidate))),
+            rewards=option(rewards_key),
+            rewards_key=rewards_key,
+        )
+
+    def engine(self, asked: str) -> str:
+        """`compiled` or `generic`."""
+        if asked == "generic":
+            return asked
+        if type(self.agent) is not QLearning:
+            obstacle = "only Q-learning is compiled"
+        elif self.scoring.table is None:
+            obstacle = "this environment is not a fixed, finite table"
+        else:
+            return "compiled"
+        if asked == "compiled":
+            raise BadInput(f"engine=compiled cannot be used: {obstacle}.\nUse engine=auto.")
+        return "generic"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One trial. `term_slice` gives the slice of training that each episode's terms count in."""
+
+    parts: Parts
+    term_slice: Ints
+    eval_episodes: int
+    env_seed: int
+    agent_seed: int
+    eval_seed: int
+    draw: bool
+
+
+class Lessons(NamedTuple):
+    """Each training episode's score and length, and each reward term's total in each slice."""
+
+    score: Floats
+    length: Ints
+    terms: Mapping[str, Floats]
+
+
+class Exam(NamedTuple):
+    """Each evaluation episode. `fired` says whether each signal was ever above zero in it."""
+
+    score: Floats
+    length: Ints
+    training_reward: Floats
+    timed_out: Flags
+    fired: Mapping[str, Flags]
+
+    @classmethod
+    def blank(cls, episodes: int, signals: Iterable[str]) -> "Exam":
+        return cls(
+            score=np.zeros(episodes),
+            length=np.zeros(episodes, np.int64),
+            training_reward=np.zeros(episodes),
+            timed_out=np.zeros(episodes, np.bool_),
+            fired={name: np.zeros(episodes, np.bool_) for name in signals},
+        )
+
+
+class Run(NamedTuple):
+    lessons: Lessons
+    exam: Exam
+    drawing: str
+
+
+def total(terms: Mapping[str, float], transition: Transition) -> float:
+    """The reward that the agent trains on. Terms are added in order, alike in every engine."""
+    paid = 0.0
+    for value in terms.values():
+        paid += value
+    if not math.isfinite(paid):
+        raise TrialError(
+            "not_finite",
+            f"The reward is not finite: its terms are {shorten(str(dict(terms)))} "
+            f"for {shorten(str(transition), 300)}.",
+        )
+    return paid
+
+
+@contextmanager
+def closed(thing: T) -> Iterator[T]:
+    """Like `contextlib.closing`, for things that may have nothing to close."""
+    try:
+        yield thing
+    finally:
+        if close := getattr(thing, "close", None):
+            close()

@@ -1,0 +1,58 @@
+"""What can be known of a setup, and found wrong with it, without training."""
+
+from collections.abc import Mapping
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section
+from llmrl.core.errors import BadInput
+from llmrl.core.spec import Problem
+from llmrl.core.text import shorten
+from llmrl.core.trials import Setup
+from llmrl.envs.interface import World
+from llmrl.envs.table import optimum
+from llmrl.training.metrics import meanings
+from llmrl.training.plan import Key, Parts, closed, option
+
+
+def describe(setup: Setup, baseline: Candidate) -> Problem:
+    """Raises `BadInput` for a combination that means nothing."""
+    parts = Parts.of(setup, baseline)
+    world = parts.scoring
+    with closed(world.make()) as env:
+        observations, actions = env.observation_space, env.action_space
+    parts.agent.check_spaces(observations, actions)
+    if getattr(parts.rewards, "per_signal", False) and not world.signals:
+        raise BadInput(
+            "These rewards weigh an environment's signals, and this one declares none.\n"
+            "Use rewards=native."
+        )
+    confined = [part for part in (parts.agent, parts.rewards) if hasattr(part, "isolation")]
+    isolations = [part.isolation() for part in confined]
+    observation_words, action_words = world.explain_spaces()
+    return Problem(
+        metrics=meanings(world, setup.training.threshold),
+        signals=dict(world.signals),
+        observation_space=_explained(observations, observation_words),
+        action_space=_explained(actions, action_words),
+        step_limit=world.horizon,
+        engine=parts.engine(setup.engine),
+        optimum=optimum(world.table, world.horizon) if world.table else None,
+        isolation=isolations[0] if isolations else None,
+    )
+
+
+def check_candidate(setup: Setup, candidate: Candidate) -> None:
+    """Raises `BadValue` if the candidate's agent, rewards or training grid cannot be built."""
+    Parts.of(setup, candidate)
+
+
+def signals_of(env_section: Section) -> Mapping[str, str]:
+    """The meaning of each signal that an environment declares."""
+    settings = {key: value for key, value in env_section.items() if key != "knobs"}
+    world: World = option(Key.of(settings)).world()
+    return dict(world.signals)
+
+
+def _explained(space: object, words: str) -> str:
+    name = shorten(str(space), 300)
+    return f"{name}: {words}" if words else name
