@@ -1,7 +1,5 @@
 """What MLflow shows of a study, as plain data that holds no key."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +15,7 @@ from llmrl.core.text import count, show
 from llmrl.core.trials import Measurement
 from llmrl.llm.interface import Call
 from llmrl.report import wording
-from llmrl.report.wording import safe, safe_line
+from llmrl.report.wording import csv_text, safe, safe_line
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
 MANY_CYCLES = 100
@@ -206,20 +204,6 @@ def _cycle_table(record: Record) -> str:
         if not pairs:
             rows.append([cycle.number, "", cycle.verdict.kind, "", "", cycle.verdict.reason])
     return csv_text(rows)
-
-
-def csv_text(rows: Sequence[Sequence[object]]) -> str:
-    """CSV in which no text cell can be read as a spreadsheet formula."""
-
-    def cell(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        text = safe_line(value, 1000)
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([map(cell, row) for row in rows])
-    return out.getvalue()
 
 
 def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:

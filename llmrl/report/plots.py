@@ -59,7 +59,7 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
     names = [name for name in _sides(record, test) if test.drawings.get(name, "").strip()]
     if names:
         saved.append(folder / "policy.png")
-        with drawing(saved[-1], 4.6 * len(names), 4.9) as figure:
+        with drawing(saved[-1], 4.6 * len(names), 5.1) as figure:
             for axes, name in zip(
                 figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
             ):
@@ -78,11 +78,16 @@ def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
     panels = bool(test.baseline.curve) + bool(record.cycles)
     with drawing(path, 2 + 4.8 * panels, 4.8) as figure:
         row = figure.subplots(1, panels, squeeze=False)[0]
-        figure.suptitle(textwrap.fill(wording.claim(record), 15 + 60 * panels), fontsize=10)
+        figure.suptitle(_heading(record, 15 + 60 * panels), fontsize=10)
         if test.baseline.curve:
             _draw_learning(row[0], record, test)
         if record.cycles:
             _draw_search(row[-1], record, test)
+
+
+def _heading(record: Record, width: int) -> str:
+    parts = wording.claim(record).split(": ", 1)
+    return ":\n".join(textwrap.fill(part, width) for part in parts)
 
 
 def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:

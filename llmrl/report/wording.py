@@ -1,5 +1,9 @@
 """The sentences and figures that every view of a study shares."""
 
+import csv
+import io
+from collections.abc import Sequence
+
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import describe_changes
 from llmrl.core.record import Cycle, Record
@@ -24,6 +28,20 @@ def safe(text: str) -> str:
 def safe_line(text: str, limit: int) -> str:
     """`safe` on one line. Keys are masked first, as a cut one would not be recognised."""
     return shorten(redact(text), limit)
+
+
+def csv_text(rows: Sequence[Sequence[object]]) -> str:
+    """CSV in which no text cell can be read as a spreadsheet formula."""
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = safe_line(value, 1000)
+        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([map(cell, row) for row in rows])
+    return out.getvalue()
 
 
 def figure(value: float, sign: str = "") -> str:

@@ -1,0 +1,104 @@
+"""Sorting studies into problems and arms, by what differs between their settings."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.record import Record
+from llmrl.core.text import digest, show
+from llmrl.report.wording import proposer_of, safe_line
+
+Settings = Mapping[str, Any]
+
+
+def sort_studies(
+    studies: Sequence[tuple[Path, Record]],
+) -> tuple[dict[str, dict[str, list[Record]]], list[str]]:
+    """Records by problem and then by arm, and a sentence for each study that is left out."""
+    usable: dict[str, tuple[Path, Record]] = {}
+    left_out = []
+    for folder, record in studies:
+        key = digest([_problem(record), _method(record), record.spec.seed])
+        if record.test is None or not record.finished:
+            left_out.append(f"{folder} is left out: it is not finished.")
+        elif key in usable:
+            left_out.append(f"{folder} is left out: it repeats the seed of {usable[key][0]}.")
+        else:
+            usable[key] = (folder, record)
+    records = [record for _, record in usable.values()]
+    problems = _named([(_problem(record), record) for record in records], "env")
+    return {
+        problem: _named([(_method(record), record) for record in members], "proposer")
+        for problem, members in problems.items()
+    }, left_out
+
+
+def _problem(record: Record) -> Settings:
+    """What decides the meaning of a score."""
+    spec = record.spec
+    return {
+        "env": spec.choices.get("env", "custom"),
+        **_flat("objective", asdict(spec.objective)),
+        **_flat("env", spec.setup.env),
+        **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
+    }
+
+
+def _method(record: Record) -> Settings:
+    """Every other setting that can change a result, the most telling first."""
+    spec, setup = record.spec, record.spec.setup
+    groups = ("experiment", "agent", "rewards", "gate")
+    settings = {
+        "proposer": proposer_of(spec),
+        "model": spec.model,
+        **{group: spec.choices.get(group) for group in groups},
+        **spec.baseline.values,
+    }
+    sections = {
+        "proposer": spec.proposer,
+        "llm": spec.llm or {},
+        "agent": setup.agent,
+        "rewards": setup.rewards,
+        "gate": spec.gate,
+        "training": asdict(setup.training),
+        "budget": asdict(record.budget),
+        "limits": asdict(setup.limits),
+        "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
+        "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
+    }
+    for name, section in sections.items():
+        settings |= _flat(name, section)
+    plain = ("variants", "tune", "task", "notes", "test_seeds")
+    return settings | {name: getattr(spec, name) for name in plain} | {"engine": setup.engine}
+
+
+def _flat(prefix: str, section: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in section.items():
+        name = f"{prefix}.{key}"
+        flat |= _flat(name, value) if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def _named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, list[Record]]:
+    """Group equal settings. A group's name is its `lead` setting and what else sets it apart."""
+    groups: dict[str, tuple[Settings, list[Record]]] = {}
+    for settings, record in members:
+        groups.setdefault(digest(settings), (settings, []))[1].append(record)
+    # Keys that the user typed make the best names.
+    typed = {o.partition("=")[0].lstrip("+~") for _, r in members for o in r.spec.overrides}
+    keys = sorted({key: None for s, _ in members for key in s}, key=lambda key: key not in typed)
+    named: dict[str, list[Record]] = {}
+    for settings, records in groups.values():
+        words = [str(settings[lead])]
+        rivals = [other for other, _ in groups.values() if other[lead] == settings[lead]]
+        for key in keys:
+            alike = [o for o in rivals if json.dumps(o.get(key)) == json.dumps(settings.get(key))]
+            if len(alike) < len(rivals):
+                words.append(f"{key}={show(settings.get(key))}")
+                rivals = alike
+        name = safe_line(" ".join(words), 200)
+        named[f"{name} #{len(named) + 1}" if name in named else name] = records
+    return named

@@ -1,0 +1,157 @@
+"""The numbers of a comparison, and the sentence that they allow."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+
+from llmrl.core.record import Record
+from llmrl.core.verdicts import Interval, Objective
+from llmrl.report import estimates
+from llmrl.report.arms import sort_studies
+
+# Studies often end on one of two plateaus, and with fewer, luck alone lines them all up too often.
+STUDIES_FOR_A_CLAIM = 5
+STUDIES_FOR_AN_INTERVAL = 3
+ALPHA = 0.05
+
+Curve = tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Studies that differ only in their seed. `scores` maps a seed to its sealed objective.
+
+    `curves` holds each study's incumbent against environment steps. Costs are means per study.
+    """
+
+    name: str
+    model: str | None
+    scores: Mapping[int, float]
+    mean: float
+    interval: Interval | None
+    interquartile_mean: float
+    curves: tuple[Curve, ...]
+    env_steps: float
+    tokens: float
+    usd: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """How far `first` is ahead of `second`, with better positive.
+
+    The intervals of a comparison's differences hold all together 95% of the time. `probability`
+    is the chance that a study of `first` beats one of `second`.
+    """
+
+    first: str
+    second: str
+    mean: float
+    interval: Interval | None
+    probability: float
+    paired: bool
+    clear: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The arms of one environment and objective, the best mean first."""
+
+    problem: str
+    objective: Objective
+    arms: tuple[Arm, ...]
+    differences: tuple[Difference, ...]
+    sentence: str
+
+
+def rank(studies: Sequence[tuple[Path, Record]]) -> tuple[list[Comparison], list[str]]:
+    """One comparison for each problem, and a sentence for each study that is left out."""
+    problems, left_out = sort_studies(studies)
+    return [_compare(problem, arms) for problem, arms in problems.items()], left_out
+
+
+def differences(scores: Mapping[str, Mapping[int, float]]) -> tuple[Difference, ...]:
+    """Every pair of arms, from each arm's scores by seed, where higher is better."""
+    order = sorted(scores, key=lambda name: -fmean(scores[name].values()))
+    pairs = list(combinations(order, 2))
+    return tuple(_difference(a, b, scores[a], scores[b], ALPHA / len(pairs)) for a, b in pairs)
+
+
+def _difference(
+    first: str, second: str, ours: Mapping[int, float], theirs: Mapping[int, float], alpha: float
+) -> Difference:
+    paired, fewest = ours.keys() == theirs.keys(), min(len(ours), len(theirs))
+    a, b = list(ours.values()), list(theirs.values())
+    interval = None
+    if fewest >= STUDIES_FOR_AN_INTERVAL:
+        samples = ([ours[seed] - theirs[seed] for seed in ours], []) if paired else (a, b)
+        interval = estimates.mean_interval(*samples, alpha)
+    mean = fmean(a) - fmean(b)
+    clear = interval is not None and interval.low > 0 and fewest >= STUDIES_FOR_A_CLAIM
+    probability = estimates.probability_of_improvement(a, b)
+    return Difference(first, second, mean, interval, probability, paired, clear)
+
+
+def _compare(problem: str, groups: Mapping[str, Sequence[Record]]) -> Comparison:
+    objective = next(iter(groups.values()))[0].spec.objective
+    arms = [_arm(name, records) for name, records in groups.items()]
+    arms.sort(key=lambda arm: -objective.sign * arm.mean)
+    pairs = differences(
+        {arm.name: {seed: objective.sign * v for seed, v in arm.scores.items()} for arm in arms}
+    )
+    return Comparison(problem, objective, tuple(arms), pairs, _sentence(problem, arms, pairs))
+
+
+def _arm(name: str, records: Sequence[Record]) -> Arm:
+    curves = tuple(map(_curve, records))
+    values = [curve[-1][1] for curve in curves]
+    return Arm(
+        name=name,
+        model=records[0].spec.model,
+        scores={record.spec.seed: value for record, value in zip(records, values, strict=True)},
+        mean=fmean(values),
+        interval=estimates.mean_interval(values)
+        if len(values) >= STUDIES_FOR_AN_INTERVAL
+        else None,
+        interquartile_mean=estimates.interquartile_mean(values),
+        curves=curves,
+        env_steps=fmean(record.spent.env_steps for record in records),
+        tokens=fmean(record.spent.tokens for record in records),
+        usd=fmean(record.spent.usd for record in records),
+    )
+
+
+def _curve(record: Record) -> Curve:
+    """Each incumbent is scored on the next cycle's screen, which had no part in choosing it."""
+    assert record.test
+    metric = record.spec.objective.metric
+    points = [(0, record.test.baseline.metrics[metric])]
+    for done, following in zip(record.cycles, record.cycles[1:], strict=False):
+        if following.verdict.incumbent:
+            points.append((done.spent.env_steps, following.verdict.incumbent.metrics[metric]))
+    steps = record.cycles[-1].spent.env_steps if record.cycles else 0
+    return (*points, (steps, record.test.best.metrics[metric]))
+
+
+def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) -> str:
+    if len(arms) == 1:
+        return f"On {problem} there is only one arm, {arms[0].name}, so nothing to compare."
+    beaten: dict[str, list[str]] = {}
+    for pair in pairs:
+        if pair.clear:
+            beaten.setdefault(pair.first, []).append(pair.second)
+    for name, losers in beaten.items():
+        if len(losers) == len(arms) - 1:
+            return f"On {problem}, {name} is clearly ahead of {_listed(losers)}."
+    if beaten:
+        leads = "; ".join(f"{name} is clearly ahead of {_listed(b)}" for name, b in beaten.items())
+        return f"On {problem}, {leads}; there are too few studies to tell the rest apart."
+    if min(len(arm.scores) for arm in arms) < STUDIES_FOR_A_CLAIM:
+        return f"Too few studies to tell on {problem}: give each arm {STUDIES_FOR_A_CLAIM} seeds."
+    return f"Too few studies to tell on {problem}: no arm is clearly ahead of another."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
