@@ -8,7 +8,7 @@ env:
   kwargs: {map_name: 4x4, is_slippery: true}  # for gymnasium.make
 
 training:
-  episodes: 2000
+  episodes: 1000
   threshold: 0.5
 
 guardrails:

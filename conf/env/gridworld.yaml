@@ -7,10 +7,10 @@ task: Reach the goal of a slippery grid from a random start, quickly and without
 env:
   type: llmrl.envs.gridworld:GridWorld
   size: 12  # cells a side
-  traps: 12
-  slip: 0.05  # the chance that a move goes to one side
+  traps: 20
+  slip: 0.02  # the chance that a move goes to one side
   step_limit: 100
-  layout_seed: 0  # places the goal and the traps
+  layout_seed: 3  # places the goal and the traps
   redraw_traps: false  # true moves the traps in every episode, so that sensing pays
   layout: null  # a map such as S..X/.#../...G, in place of size, traps and layout_seed
   layout_file: null  # the same from a file, one row a line
@@ -29,7 +29,7 @@ env:
     train_layout: {kind: text, meaning: "A training map of the real size, rows split by /, with . free, X trap, G goal, S start."}
 
 training:
-  episodes: 200
+  episodes: 500
   threshold: 1.0
 
 guardrails:
