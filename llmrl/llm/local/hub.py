@@ -81,7 +81,7 @@ def _hub() -> Any:
 
 
 def _silent_bar() -> Any:
-    from tqdm import tqdm
+    from tqdm import tqdm  # type: ignore[import-untyped]
 
     class Silent(tqdm):  # type: ignore[misc,type-arg]
         def __init__(self, *_: Any, initial: int = 0, total: int | None = None, **__: Any) -> None:

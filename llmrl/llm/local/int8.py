@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ class Threads:
         arrays = (weights, scales, inputs, input_scales, out)
         shares = max(1, min(self.count, weights.size * len(out) // _WORTH_A_THREAD))
         edges = [len(weights) * share // shares for share in range(shares + 1)]
-        spans = list(zip(edges[1:-1], edges[2:], strict=True))
+        spans = list(pairwise(edges[1:]))
         futures = [self._pool.submit(multiply, *arrays, *span) for span in spans]
         multiply(*arrays, 0, edges[1])
         for future, span in zip(futures, spans, strict=True):
