@@ -65,6 +65,7 @@ def checked_action(data: Any, space: Any, function: str) -> Any:
     if array.dtype.kind in "if" and not isinstance(space, spaces.Discrete):
         with np.errstate(all="ignore"):
             action = array.astype(space.dtype)
-        if (action.dtype.kind == "f" or np.array_equal(action, array)) and space.contains(action):
+        kept = np.isfinite(action).all() if action.dtype.kind == "f" else (action == array).all()
+        if kept and space.contains(action):
             return action
     raise TrialError("illegal_action", f"{returned}. An action must be {wanted}.")

@@ -131,7 +131,7 @@ def _seccomp_program(may_read: bool) -> bytes:
     for name, flags in (("open", 1), ("openat", 2)):
         only_reading = seccomp.Arg(flags, seccomp.MASKED_EQ, not_reading, 0)
         add(seccomp.ALLOW if may_read else decline, name, only_reading)
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with os.fdopen(os.memfd_create("filter"), "w+b") as file:
         rules.export_bpf(file)
         file.seek(0)
         return file.read()

@@ -17,6 +17,7 @@ from llmrl.core.errors import FailureKind
 from llmrl.sandbox import failures, wire
 
 _RESERVE = 2**22  # bytes given back to word a MemoryError with
+_KINDS: dict[type, FailureKind] = {SystemExit: "exit", PermissionError: "forbidden"}
 
 
 def serve(requests: int, replies: int, readable: Sequence[Path]) -> NoReturn:
@@ -36,7 +37,7 @@ def serve(requests: int, replies: int, readable: Sequence[Path]) -> NoReturn:
         del reserve
         guest.fail("memory", "MemoryError", traceback.walk_tb(error.__traceback__))
     except BaseException as error:
-        kind: FailureKind = "exit" if isinstance(error, SystemExit) else "exception"
+        kind = _KINDS.get(type(error), "exception")
         summary = failures.tidy(f"{type(error).__name__}: {error}")
         if isinstance(error, ImportError):
             summary += "\nUse only the standard library and numpy."

@@ -110,7 +110,7 @@ def _holds(walls: confine.Walls) -> bool:
         finally:
             os._exit(0)
     os.close(writer)
-    with open(reader, "rb") as report:
+    with os.fdopen(reader, "rb") as report:
         refused = report.read() == b"refused"
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGSYS and refused
 

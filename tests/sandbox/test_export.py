@@ -1,0 +1,45 @@
+import re
+import subprocess
+import sys
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from llmrl.core.code import declared_knobs
+from llmrl.sandbox.export import standalone
+from tests.support.code import CONF, option
+
+AWKWARD = """\
+# "value": 1 \f
+KNOBS: dict = {"a": {"meaning": "é 'value': 1", "value": 1, "low": -9, "high": 9}, "b": {
+    'value': (-
+        2.5),  # stays
+    "low": -9, "high": 9}}
+OTHER = {"a": {"value": 1}}
+"""
+WITHOUT_LLMRL = "import sys; sys.modules['llmrl'] = None\n"
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.floats(-9, 9), st.floats(-9, 9))
+def test_values_are_written_exactly_and_nothing_else_moves(a, b):
+    text = standalone(AWKWARD, {"a": a, "b": b, "undeclared": "x"})
+    assert [value for _, value in declared_knobs(text, "agent.source")] == [a, b]
+    old, new = AWKWARD.split("\n"), text.split("\n")
+    assert (len(new), new[0], new[4:]) == (len(old), old[0], old[4:])
+    assert "é 'value': 1" in text and "# stays" in text
+
+
+def test_the_loop_in_the_docs_runs_an_exported_agent_without_llmrl(tmp_path):
+    docs = (CONF.parent / "docs" / "code.md").read_text()
+    (loop,) = [
+        code for code in re.findall(r"```python\n(.*?)```", docs, re.S) if "gym.make" in code
+    ]
+    source = option("agent").embedded()["source"]
+
+    def printed(**values):
+        (tmp_path / "best_agent.py").write_text(standalone(source, values))
+        command = [sys.executable, "-B", "-c", WITHOUT_LLMRL + loop]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+
+    assert printed(learning_rate=0.5, discount=0.99) == "0"  # up, away from the cliff
