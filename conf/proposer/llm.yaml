@@ -1,3 +1,4 @@
 # The model writes every variant: it tunes, rewrites code or stops.
 type: llmrl.proposers.llm:LLMProposer
-history: 4  # the most recent cycles that the prompt shows
+changes: 3  # the most knobs that it is asked to change in one variant
+history: 2  # the latest cycles that the prompt shows

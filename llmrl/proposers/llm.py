@@ -1,6 +1,7 @@
 """The proposer in which a model writes every variant."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from llmrl.core.candidates import Candidate, Proposal
@@ -8,7 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.interface import Message, Question
-from llmrl.prompts import render
+from llmrl.proposers.briefing import may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply, reply_schema
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 class LLMProposer:
     """Each cycle the model tunes, rewrites or stops."""
 
+    changes: int
     history: int
     llm: "Conversation | None" = None
 
@@ -45,16 +47,13 @@ class LLMProposer:
     def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
         knobs = evidence.space.tunable(evidence.incumbent)
 
-        def prompt(cycles: int) -> tuple[Message, ...]:
-            history = evidence.history[len(evidence.history) - cycles :]
-            text = render("tune", evidence=evidence, knobs=knobs, n=n, history=history)
-            return (Message("user", text),)
-
         return Question(
             cycle=evidence.cycle,
-            render=prompt,
+            render=partial(tuning_prompt, evidence, n, self.changes),
             history=min(self.history, len(evidence.history)),
-            parse=lambda text: parse_reply(text, evidence, n),
-            schema=reply_schema(knobs, n, may_stop=evidence.cycle > 3, words=200),
+            parse=partial(parse_reply, evidence=evidence, n=n),
+            schema=reply_schema(
+                knobs, n, self.changes, may_stop=may_stop(evidence), characters=200
+            ),
             seed=seed,
         )

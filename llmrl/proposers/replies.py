@@ -47,13 +47,16 @@ def value_schema(knob: Knob) -> Schema:
     return {"anyOf": [edits, {"type": "string"}]}
 
 
-def reply_schema(knobs: Mapping[str, Knob], n: int, *, may_stop: bool, words: int) -> Schema:
+def reply_schema(
+    knobs: Mapping[str, Knob], n: int, changes: int, *, may_stop: bool, characters: int
+) -> Schema:
     """The schema of a tuning reply. The explanation comes first, so that it can guide the rest."""
     rewrite = any(knob.kind == "code" for knob in knobs.values())
-    variant = object_schema({name: value_schema(k) for name, k in knobs.items()}, required=False)
+    options = [object_schema({name: value_schema(knob)}) for name, knob in knobs.items()]
+    variant = {"type": "array", "items": {"anyOf": options}, "minItems": 1, "maxItems": changes}
     return object_schema(
         {
-            "explanation": {"type": "string", "maxLength": words},
+            "explanation": {"type": "string", "maxLength": characters},
             "action": {"enum": ["tune", *["rewrite"] * rewrite, *["stop"] * may_stop]},
             "variants": {
                 "type": "array",
@@ -68,7 +71,7 @@ def reply_schema(knobs: Mapping[str, Knob], n: int, *, may_stop: bool, words: in
 def parse_reply(text: str, evidence: Evidence, n: int) -> Proposal:
     """Raises `BadReply`. Repeats are dropped if another variant is new, as are those past `n`."""
     reply = extract_json(text)
-    action, explanation = read_header(reply, ("tune", "rewrite", "stop"))
+    action, explanation = read_header(reply, ("tune", "rewrite", "stop"), _SHAPE)
     if action == "stop":
         return Proposal(stop=True, explanation=explanation)
     batch = Batch(evidence, n)
@@ -91,21 +94,27 @@ def parse_reply(text: str, evidence: Evidence, n: int) -> Proposal:
     return batch.proposal(explanation)
 
 
-def read_header(reply: Mapping[str, Any], actions: Sequence[str]) -> tuple[str, str]:
+def read_header(reply: Mapping[str, Any], actions: Sequence[str], shape: str) -> tuple[str, str]:
     """The reply's action and explanation."""
     action, explanation = reply.get("action"), reply.get("explanation")
     if not isinstance(action, str) or action.strip().lower() not in actions:
-        raise BadReply(f'"action" must be one of {", ".join(actions)}, as in {_SHAPE}.')
+        raise BadReply(f'"action" must be one of {", ".join(actions)}, as in {shape}.')
     if not isinstance(explanation, str):
-        raise BadReply(f'"explanation" must be a string that says why, as in {_SHAPE}.')
+        raise BadReply(f'"explanation" must be a string that says why, as in {shape}.')
     return action.strip().lower(), explanation.strip()[:MAX_EXPLANATION] or "No reason was given."
 
 
 def read_variants(reply: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The reply's variants, as they were written."""
-    variants = reply.get("variants")
-    if not (isinstance(variants, list) and variants and all(type(v) is dict for v in variants)):
-        raise BadReply(f'"variants" must be a list of one or more objects, as in {_SHAPE}.')
+    """Each is an object, or a list of objects in which a knob's first value stands."""
+    written = reply.get("variants")
+    variants = []
+    for variant in written if isinstance(written, list) and written else [None]:
+        merged: dict[str, Any] = {}
+        for part in variant if isinstance(variant, list) else [variant]:
+            if not isinstance(part, dict):
+                raise BadReply(f'"variants" must be a list of one or more objects, as in {_SHAPE}.')
+            merged |= {key: value for key, value in part.items() if key not in merged}
+        variants.append(merged)
     return variants
 
 

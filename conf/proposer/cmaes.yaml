@@ -1,0 +1,4 @@
+# CMA-ES over every number and choice, starting at the baseline.
+type: llmrl.proposers.cmaes:CMAES
+population: 6  # variants in a generation, rounded up to whole cycles
+sigma: 0.3  # the first step size, as a share of each knob's scale

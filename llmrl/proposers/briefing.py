@@ -1,0 +1,120 @@
+"""The evidence as a prompt. What stays the same comes first, so that a model can cache it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from llmrl.core.candidates import Candidate, unified_diff
+from llmrl.core.code import REGION_START
+from llmrl.core.evidence import Evidence
+from llmrl.core.knobs import Knob, Value
+from llmrl.core.record import Cycle
+from llmrl.core.text import printable, shorten, show
+from llmrl.llm.interface import Message
+from llmrl.prompts import render
+from llmrl.proposers.diagnosis import symptoms
+from llmrl.proposers.scalars import scalar_knobs
+
+# A small model stops whenever it may, so it is asked only after this many cycles with no gain.
+IDLE_CYCLES = 3
+_TRACEBACK, _DIFF = 1200, 1500  # characters
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A past variant in words. `diff` and `traceback` are for the latest cycle only."""
+
+    changes: str
+    verdict: str
+    reason: str
+    diff: str = ""
+    traceback: str = ""
+
+
+def may_stop(evidence: Evidence) -> bool:
+    """Whether the prompt offers to stop. The parser takes a stop at any time."""
+    recent = evidence.history[-IDLE_CYCLES:]
+    idle = len(recent) == IDLE_CYCLES and all(c.verdict.kind != "accepted" for c in recent)
+    solved = evidence.objective.metric == "score" and "solved" in symptoms(evidence)
+    return solved or (idle and evidence.incumbent != evidence.baseline)
+
+
+def tuning_prompt(evidence: Evidence, n: int, changes: int, cycles: int) -> tuple[Message, ...]:
+    """Asks for `n` variants of up to `changes` knobs, and shows the last `cycles` cycles."""
+    knobs = evidence.space.tunable(evidence.incumbent)
+    return _prompt("tune", evidence, knobs, cycles, n=n, changes=changes)
+
+
+def advice_prompt(
+    evidence: Evidence, moves: int, guess: Mapping[str, Value], cycles: int
+) -> tuple[Message, ...]:
+    """Asks for advice. `guess` is what the sampler would try next, if it has a view yet."""
+    knobs = scalar_knobs(evidence.space, evidence.incumbent)
+    guessed = _changes(evidence.incumbent, Candidate(guess), knobs) if guess else ""
+    return _prompt("advise", evidence, knobs, cycles, moves=min(moves, len(knobs)), guess=guessed)
+
+
+def _prompt(
+    template: str, evidence: Evidence, knobs: Mapping[str, Knob], cycles: int, **extra: object
+) -> tuple[Message, ...]:
+    values = evidence.incumbent.values
+    shown = evidence.history[len(evidence.history) - cycles :]
+    code = [knob for knob in knobs.values() if knob.kind == "code"]
+    text = render(
+        template,
+        evidence=evidence,
+        knobs=[knob for knob in knobs.values() if knob.kind != "code"],
+        code=code,
+        values=values,
+        regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
+        trains_elsewhere=any(name.startswith("env.") for name in knobs),
+        symptoms=symptoms(evidence),
+        attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],
+        may_stop=may_stop(evidence),
+        **extra,
+    )
+    return Message("system", render("system")), Message("user", text)
+
+
+def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
+    knobs = evidence.space.knobs_of(cycle.parent)
+    attempts = []
+    for patch, result in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False):
+        changes = _changes(cycle.parent, patch.candidate, knobs)
+        code = [name for name in patch.changes if name in knobs and knobs[name].kind == "code"]
+        diff = traceback = ""
+        if code:
+            changes += f" ({shorten(patch.explanation, 160)})"
+        if code and latest and result.verdict != "accepted":
+            old, new = (
+                Candidate({name: side.values[name] for name in code})
+                for side in (cycle.parent, patch.candidate)
+            )
+            diff = _clip(unified_diff(old, new), _DIFF)
+        if result.failure and latest:
+            traceback = _clip(result.failure.message, _TRACEBACK)
+        attempts.append(Attempt(changes, result.verdict, result.reason, diff, traceback))
+    return attempts or [Attempt("no variant", cycle.verdict.kind, shorten(cycle.verdict.reason))]
+
+
+def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob]) -> str:
+    """The changes in words. Of a sampler's many, only the largest are worth the tokens."""
+
+    def size(name: str) -> float:
+        knob = knobs.get(name)
+        try:
+            return abs(knob.to_unit(new.values[name]) - knob.to_unit(old.values[name]))
+        except Exception:
+            return 1.0
+
+    changed = new.changes_from(old)
+    kept = sorted(changed, key=size, reverse=True)[:4]
+    words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
+    more = len(changed) - len(kept)
+    return ", ".join(words) + (f" and {more} more" if more else "")
+
+
+def _clip(text: str, limit: int) -> str:
+    text = printable(text.strip())
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]}\n[...]\n{text[-2 * limit // 3 :]}"

@@ -1,0 +1,79 @@
+"""CMA-ES, with each finished generation replayed from the evidence."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from llmrl.core.candidates import Proposal
+from llmrl.core.errors import BadValue
+from llmrl.core.evidence import Evidence
+from llmrl.core.knobs import Knob, Value
+from llmrl.proposers.batch import Batch
+from llmrl.proposers.observations import observations
+from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+@dataclass(frozen=True)
+class CMAES(Sampler):
+    """The search starts at the baseline, in a unit cube whose sides are the knobs' scales.
+
+    A generation spans whole cycles. The memo keeps each variant's place before rounding.
+    """
+
+    population: int
+    sigma: float
+
+    def __post_init__(self) -> None:
+        if not 4 <= self.population <= 1000:
+            raise BadValue(
+                f"proposer.population={self.population} is not allowed.", "Use 4 to 1000."
+            )
+        if not 0 < self.sigma <= 1:
+            raise BadValue(f"proposer.sigma={self.sigma} is not allowed.", "Use above 0, up to 1.")
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        knobs = scalar_knobs(evidence.space, evidence.incumbent)
+        strategy = self._replay(evidence, knobs, n, rng)
+        explanation = f"Generation {strategy.generation + 1} of CMA-ES."
+        batch = Batch(evidence, n)
+        points: dict[str, list[float]] = {}
+        point: list[float] = []
+
+        def sample() -> dict[str, Value]:
+            point[:] = strategy.ask().tolist()
+            return {k.name: k.from_unit(u) for k, u in zip(knobs.values(), point, strict=True)}
+
+        while not batch.full and batch.draw(sample, explanation=explanation, author="cmaes"):
+            points[batch.patches[-1].candidate.id] = list(point)
+        fill_at_random(batch, evidence, rng, author="cmaes")
+        return batch.proposal(explanation, {"format": 1, "points": points})
+
+    def _replay(self, evidence: Evidence, knobs: dict[str, Knob], n: int, rng: "Generator") -> Any:
+        import numpy as np
+        from cmaes import CMA
+
+        size = n * math.ceil(self.population / n)
+        start = {**evidence.incumbent.values, **evidence.baseline.values}
+        strategy = CMA(
+            mean=np.clip([knob.to_unit(start[name]) for name, knob in knobs.items()], 0.0, 1.0),
+            sigma=self.sigma,
+            bounds=np.array([[0.0, 1.0]] * len(knobs)),
+            n_max_resampling=0,  # clip instead, since a range's end is often the best value
+            population_size=size,
+            seed=int(rng.integers(2**31)),
+        )
+        seen = observations(evidence)
+        told = [
+            (np.array(point), seen[key].merit)
+            for cycle in evidence.history
+            for key, point in sorted(cycle.proposal.memo.get("points", {}).items())
+            if key in seen and len(point) == len(knobs)
+        ]
+        for first in range(0, len(told) - size + 1, size):
+            # Only the order counts, so an infeasible variant needs no score: it comes last.
+            ranked = sorted(told[first : first + size], key=lambda t: (t[1] is None, -(t[1] or 0)))
+            strategy.tell([(point, rank) for rank, (point, _) in enumerate(ranked)])
+        return strategy
