@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from time import sleep
 from typing import Any, TypeVar
 
 from llmrl.core.budget import Budget, Spent
@@ -12,7 +13,17 @@ from llmrl.core.secrets import redact
 from llmrl.core.text import count, digest, shorten
 from llmrl.core.watching import Watcher
 from llmrl.llm.guard import SHORT_QUOTE, Compose, Prompt, fit_caps, fit_window, worst_case
-from llmrl.llm.interface import LLM, Call, Message, Question, Reply, Request, TooLong, Unanswered
+from llmrl.llm.interface import (
+    LLM,
+    Adjusted,
+    Call,
+    Message,
+    Question,
+    Reply,
+    Request,
+    TooLong,
+    Unanswered,
+)
 from llmrl.llm.parsing import ends_unfinished, strip_reasoning
 from llmrl.llm.tape import Tape, fingerprint
 
@@ -97,6 +108,8 @@ class Conversation:
                 # The estimate was low. Raise it so far that this prompt cannot fit again.
                 scale *= max(max(error.tokens or 0, window) / prompt.tokens, 1.1)
                 self._watcher.notice("The server finds the prompt too long, so it is trimmed.")
+            except Adjusted as error:
+                self._watcher.notice(shorten(redact(str(error)), 300))
             except Unanswered as error:
                 problem = shorten(redact(str(error)), 300)
                 if retry == len(pauses) or (error.wait or 0) > _LONGEST_WAIT:
@@ -110,7 +123,7 @@ class Conversation:
                 retry += 1
                 self._check_time(pause)
                 self._watcher.notice(f"retry {retry} of {len(pauses)} in {pause:g} s: {problem}")
-                time.sleep(pause)
+                sleep(pause)
 
     def _prompt(self, question: Question[Any], compose: Compose, scale: float) -> Prompt:
         if call := self._llm.recorded(len(self._tape.taped)):

@@ -62,7 +62,8 @@ def fit_window(
 
     full = size(question.history, SHORT_QUOTE)
     growth = (full - bare) / question.history if question.history else _ITEM_TOKENS
-    needed = full + growth * max(budget.cycles - question.cycle, 0) + _REPAIR_TOKENS + room
+    longest = full + growth * max(budget.cycles - question.cycle, 0) + _REPAIR_TOKENS
+    needed = longest + max(room, longest / 3)  # by default a reply gets a quarter of the window
     raise BadInput(
         f"The prompt for cycle {question.cycle} takes about {bare:,} tokens with no history, and "
         f"its reply up to {room:,}. The window of {llm.name} is {window:,}, so it was not sent.\n"

@@ -99,6 +99,10 @@ class TooLong(Unanswered):
         self.tokens = tokens
 
 
+class Adjusted(Unanswered):
+    """The server refused an optional part of the request, which is left out from now on."""
+
+
 class LLM(ABC):
     """The base of the dataclasses behind conf/llm. Building one loads and contacts nothing."""
 

@@ -1,0 +1,19 @@
+# A model that Ollama serves. llm=ollama:NAME is short for llm=ollama llm.model=NAME.
+type: llmrl.llm.provider:Provider
+provider: ollama
+model: null  # a name that `ollama list` shows
+api_base: null  # null is OLLAMA_API_BASE, or else http://localhost:11434
+api_key_file: null  # a file that holds the key
+
+num_ctx: 4096  # the window in tokens that Ollama loads the model with
+max_tokens: null  # for a reply and its reasoning; null is a quarter of the window, up to 8192
+temperature: null  # null leaves it to the model
+reasoning_effort: null  # such as low or high, for a model that reasons
+structured_output: true  # send the reply's JSON schema, where the model takes one
+
+timeout: 900  # seconds for one request
+retries: 8  # after a timeout, a rate limit, a server error or a dropped connection
+backoff: 0.5  # seconds before the first retry; it doubles each time, up to 15
+
+usd_per_million_input: null  # null is free
+usd_per_million_output: null

@@ -1,0 +1,85 @@
+"""An earlier study's replies, given again to the same prompts."""
+
+import difflib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from llmrl.core.errors import BadInput, OutOfBudget
+from llmrl.core.text import count, printable
+from llmrl.llm.interface import LLM, Call, Message, Reply, Request
+from llmrl.llm.tape import TAPE, read_calls
+
+_DIFF_LINES, _DIFF_WIDTH = 40, 240
+
+
+@dataclass
+class _Cursor:
+    calls: Iterator[Call]
+    number: int = -1
+    call: Call | None = None
+
+
+@dataclass(frozen=True)
+class Replay(LLM):
+    """Calls and tokens count as they did in the original study. Dollars do not."""
+
+    tape: Path | None = None
+
+    @cached_property
+    def name(self) -> str:
+        first = next(read_calls(self._folder), None)
+        if first is None:
+            raise BadInput(
+                f"llm.tape: {self._folder} has no {TAPE} with a reply on it.\n"
+                "Give the folder of a study that asked a model."
+            )
+        return f"replay of {first.model.removeprefix('replay of ')}"
+
+    def check(self) -> list[str]:
+        calls = sum(1 for _ in read_calls(self._folder))
+        return [f"The {self.name} has {count(calls, 'call')}, from {self._folder}."]
+
+    def recorded(self, number: int) -> Call:
+        cursor = self._cursor
+        if number < cursor.number:
+            cursor.calls, cursor.number = read_calls(self._folder), -1
+        while cursor.number < number:
+            cursor.call, cursor.number = next(cursor.calls, None), cursor.number + 1
+        if cursor.call is None:
+            raise OutOfBudget(f"The replayed tape ends after {count(number, 'call')}.")
+        return cursor.call
+
+    def complete(self, request: Request) -> Reply:
+        call = self.recorded(request.number)
+        if call.messages != request.messages:
+            raise BadInput(
+                f"The prompt for cycle {call.cycle}, attempt {call.attempt} differs from the one "
+                f"taped in {self._folder}:\n{_difference(call.messages, request.messages)}\n"
+                "Replay with the original study's settings, or choose a live model."
+            )
+        return replace(call.reply, usd=0.0)
+
+    @cached_property
+    def _folder(self) -> Path:
+        if self.tape is None:
+            raise BadInput("llm=replay has no tape.\nAdd llm.tape=DIR, an earlier study's folder.")
+        path = Path(self.tape).expanduser()
+        return path.parent if path.name == TAPE else path
+
+    @cached_property
+    def _cursor(self) -> _Cursor:
+        return _Cursor(read_calls(self._folder))
+
+
+def _difference(taped: tuple[Message, ...], now: tuple[Message, ...]) -> str:
+    before, after = (
+        [line for message in prompt for line in f"[{message.role}]\n{message.content}".split("\n")]
+        for prompt in (taped, now)
+    )
+    lines = list(difflib.unified_diff(before, after, "taped", "now", n=1, lineterm=""))
+    shown = [line[:_DIFF_WIDTH] if line[0] == " " else line for line in lines[:_DIFF_LINES]]
+    if len(lines) > _DIFF_LINES:
+        shown.append(f"... and {count(len(lines) - _DIFF_LINES, 'more line')}")
+    return printable("\n".join(shown))

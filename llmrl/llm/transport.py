@@ -1,0 +1,131 @@
+"""One request through LiteLLM, and what its failure means."""
+
+import json
+import logging
+import os
+import re
+import threading
+import time
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any
+
+from llmrl.core.offline import keep_libraries_offline
+from llmrl.core.secrets import redact
+from llmrl.core.text import shorten
+
+
+@dataclass
+class Fault(Exception):
+    """`status` is None where no error came back over HTTP.
+
+    `billed` is False only where the model cannot have run.
+    """
+
+    message: str
+    status: int | None = None
+    wait: float | None = None
+    billed: bool = True
+
+
+@cache
+def load_litellm() -> Any:
+    """LiteLLM, set to contact nothing but the model and to print nothing."""
+    keep_libraries_offline()
+    import litellm
+
+    if "LITELLM_LOG" not in os.environ:  # its log does not pass through `redact`
+        logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", r".*`ReadOnly` qualifier|Pydantic serializer", UserWarning)
+    litellm.suppress_debug_info = True
+    litellm.disable_hf_tokenizer_download = True
+    return litellm
+
+
+def send(arguments: Mapping[str, Any], seconds: float) -> Any:
+    """LiteLLM's response to exactly one request. Raises `Fault`."""
+    litellm = load_litellm()
+    model = arguments["model"]
+    if model.startswith("ollama_chat/"):
+        # LiteLLM asks localhost:11434 about a model that it does not know, whatever api_base is.
+        entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
+        free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
+        litellm.model_cost.setdefault(model, entry | free)
+    response: Future[Any] = Future()
+
+    def run() -> None:
+        try:
+            response.set_result(
+                litellm.completion(**arguments, timeout=seconds, max_retries=0, drop_params=True)
+            )
+        except Exception as error:  # LiteLLM's errors have no common base
+            response.set_exception(error)
+
+    # LiteLLM's timeout is for each read, so a server that trickles bytes would never meet it.
+    threading.Thread(target=run, daemon=True).start()
+    if not wait([response], seconds).done:
+        raise Fault(f"no reply within {seconds:.3g} s")
+    if error := response.exception():
+        raise _explain(error, seconds)
+    return response.result()
+
+
+def _explain(error: BaseException, seconds: float) -> Fault:
+    """LiteLLM reports a dropped connection as status 500, so the truth is in the causes."""
+    import httpx
+
+    causes = [error]
+    while (cause := causes[-1].__cause__ or causes[-1].__context__) and cause not in causes:
+        causes.append(cause)
+    for cause in causes:
+        if isinstance(cause, httpx.HTTPStatusError):
+            return _from_response(cause.response)
+        if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
+            return Fault(f"cannot connect ({_quote(cause)})", billed=False)
+        if isinstance(cause, httpx.TimeoutException):
+            return Fault(f"no reply within {seconds:.3g} s")
+        if isinstance(cause, httpx.TransportError):
+            return Fault(f"the connection dropped ({_quote(cause)})")
+        if isinstance(cause, json.JSONDecodeError):
+            return Fault("the server's response is not JSON")
+    # With no exchange behind them, these are LiteLLM's own objections to the request.
+    status = getattr(error, "status_code", None)
+    if status in (400, 401, 403, 404) or any(isinstance(c, ImportError) for c in causes):
+        return Fault(_quote(error), status if status in (401, 403, 404) else 400, billed=False)
+    return Fault(f"the server's response cannot be read ({_quote(error)})")
+
+
+def _from_response(response: Any) -> Fault:
+    status, body = response.status_code, response.text
+    message = body
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        message = json.loads(body)["error"]
+        if isinstance(message, dict):
+            code = message.get("code")
+            message = message["message"] + (f" ({code})" if isinstance(code, str) else "")
+    # A gateway can give up on a model that goes on to finish, and to charge.
+    billed = status in (408, 502, 504, 524)
+    wait = _retry_after(response.headers, body)
+    return Fault(f"HTTP {status}: {_quote(message)}", status, wait, billed)
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    """Seconds or a date in the header. Gemini puts it in the body instead."""
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
+    asked = headers.get("retry-after", in_body[1] if in_body else "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", asked):
+        return float(asked)
+    try:
+        return max(round(parsedate_to_datetime(asked).timestamp() - time.time(), 1), 0.0)
+    except (ValueError, OverflowError):
+        return None
+
+
+def _quote(problem: object) -> str:
+    """Masked before it is shortened, as half of a key would no longer be found."""
+    return shorten(redact(str(problem)).partition("\nTraceback")[0], 500)
