@@ -30,7 +30,7 @@ training:
 
 objective:
   metric: score
-  goal: maximize  # or minimize
+  goal: null  # maximize or minimize; null will do for a score or a success rate
 
 # Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: 0.05}.
 # The margin is against the incumbent and the limit against the baseline. NAME: null removes one.

@@ -1,0 +1,3 @@
+from llmrl.app.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,88 @@
+"""From a spec to the objects of a study."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.components import Section, build
+from llmrl.core.errors import BadInput
+from llmrl.core.knobs import Knob
+from llmrl.core.space import Space
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Setup
+from llmrl.core.watching import Watcher
+from llmrl.llm.conversation import Conversation
+from llmrl.llm.interface import LLM
+from llmrl.search.allowance import Allowance, check_budget
+from llmrl.search.journal import Journal
+from llmrl.search.runner import Runner
+from llmrl.search.study import Study
+from llmrl.training.executor import Executor
+from llmrl.training.problem import check_candidate
+
+_NO_FOLDER = Path("no-study-yet")
+
+
+def make_space(setup: Setup, knobs: Sequence[Knob], tune: Sequence[str]) -> Space:
+    return Space(tuple(knobs), tuple(tune), partial(check_candidate, setup))
+
+
+def make_llm(section: Section, folder: Path = _NO_FOLDER) -> LLM:
+    llm: LLM = build(section, folder=folder)
+    return llm
+
+
+def idle_proposer(spec: Spec) -> Any:
+    """The proposer with no model behind it, to be asked about itself."""
+    return build(spec.proposer, llm=None)
+
+
+def check_spec(spec: Spec) -> None:
+    """Refuse combinations that could not work, before anything is spent."""
+    gate, proposer = build(spec.gate), idle_proposer(spec)
+    gate.check(spec.problem)
+    check_budget(spec, gate)
+    if hasattr(proposer, "check"):
+        proposer.check(make_space(spec.setup, spec.knobs, spec.tune), spec.baseline)
+    check_model(spec, spec.budget)
+
+
+def check_model(spec: Spec, budget: Budget) -> list[str]:
+    """Refuse a model with no key, or no price under a dollar cap. Returns lines for the plan."""
+    if spec.llm is None:
+        return []
+    llm = make_llm(spec.llm)
+    lines = llm.check()
+    if budget.usd is not None and llm.price(1, 1) is None:
+        raise BadInput(
+            f"budget.usd cannot be enforced: the price of {llm.name} is not known.\n"
+            "Give it with llm.usd_per_million_input=... and llm.usd_per_million_output=..., "
+            "or cap budget.tokens instead."
+        )
+    return lines
+
+
+def make_study(
+    folder: Path, journal: Journal, budget: Budget, execute: Executor, watcher: Watcher
+) -> Study:
+    """The study in a folder, ready to run. This reads the tape and writes nothing."""
+    spec = journal.record.spec
+    gate = build(spec.gate)
+    allowance = Allowance(journal, gate)
+    conversation = None
+    if spec.llm is not None:
+        llm = make_llm(spec.llm, folder)
+        conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+    return Study(
+        folder=folder,
+        journal=journal,
+        space=make_space(spec.setup, spec.knobs, spec.tune),
+        proposer=build(spec.proposer, llm=conversation),
+        gate=gate,
+        runner=Runner(folder, journal, execute, allowance, watcher),
+        allowance=allowance,
+        llm_spent=lambda: conversation.spent if conversation else Spent(),
+        watcher=watcher,
+    )

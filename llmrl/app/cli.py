@@ -1,0 +1,132 @@
+"""The `llmrl` command. It imports little until it knows what is asked."""
+
+import argparse
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from llmrl import __version__
+from llmrl.core.errors import BadInput, LlmrlError, suggest
+from llmrl.core.secrets import redact
+from llmrl.core.text import printable
+
+HELP = """\
+llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps those that help.
+
+  llmrl [KEY=VALUE ...]        run one study
+  llmrl -m [KEY=VALUE ...]     the same in parallel; commas make several studies
+  llmrl check [KEY=VALUE ...]  validate, and show the plan and its cost
+  llmrl resume DIR             finish a study or a sweep; budget.NAME=... raises a cap
+  llmrl compare DIR ...        compare finished studies [--out DIR]
+  llmrl sync DIR ...           rebuild MLflow's view of studies
+  llmrl ui                     open MLflow [--port N] [tracking.uri=...]
+
+Examples:
+  llmrl                                       the local model tunes Q-learning on the grid
+  llmrl proposer=none env=frozenlake          only train, with no search
+  llmrl llm=openai budget.usd=0.50            a hosted model, under a cap
+  llmrl -m proposer=llm,tpe seed=0,1,2,3,4    was the LLM worth it?
+
+Options:
+{options}
+
+`llmrl --cfg job` prints every setting. --config-dir DIR adds your own options.
+Hydra's --info, --shell-completion and --hydra-help work too.
+"""
+
+_COMMANDS = ("check", "resume", "compare", "sync", "ui")
+_HYDRA_FLAGS = ("--cfg", "-c", "--info", "-i", "--shell-completion", "-sc", "--hydra-help")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Exit status: 0 finished, 2 bad input, 1 anything else."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, _interrupt)
+    try:
+        return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except LlmrlError as error:
+        _complain(str(error))
+        return 2 if isinstance(error, BadInput) else 1
+    except KeyboardInterrupt as interrupt:
+        _complain(" ".join(["Interrupted.", *getattr(interrupt, "__notes__", [])]))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _complain(str(error))
+    except Exception:
+        _complain(traceback.format_exc().rstrip())
+    return 1
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if "--help" in arguments or "-h" in arguments:
+        print(_help(), end="")
+        return 0
+    if "--version" in arguments:
+        print(f"llmrl {__version__}")
+        return 0
+
+    from llmrl.app import subcommands
+
+    if any(argument.partition("=")[0] in _HYDRA_FLAGS for argument in arguments):
+        return subcommands.ask_hydra(arguments)
+    options = _parser().parse_intermixed_args(arguments)
+    words: list[str] = options.words
+    name = words.pop(0) if words and "=" not in words[0] and words[0][:1] != "~" else None
+    match name:
+        case None:
+            subcommands.run(words, options.config_dir, options.multirun)
+        case "check":
+            subcommands.check(words, options.config_dir)
+        case "resume":
+            subcommands.resume(words)
+        case "compare":
+            subcommands.compare(words, options.out)
+        case "sync":
+            subcommands.sync(words)
+        case "ui":
+            return subcommands.ui(words, options.port)
+        case _:
+            raise BadInput(
+                f"`{name[:60]}` is neither a command nor key=value. {suggest(name, _COMMANDS)}"
+            )
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        names = " ".join(word.partition("=")[0] for word in message.split())  # a value may be a key
+        raise BadInput(f"{names}.\nSettings are written key=value. See llmrl --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="llmrl", add_help=False, allow_abbrev=False)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("--out")
+    parser.add_argument("--port", type=int, default=5000)
+    return parser
+
+
+def _help() -> str:
+    from llmrl.app.config_files import CONFIG_DIR, GROUPS
+
+    lines = []
+    for group in GROUPS:
+        names = sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
+        lines.append(f"  {group + '=':<12}{', '.join(names)}")
+    return HELP.format(options="\n".join(lines))
+
+
+def _interrupt(_signal: int, _frame: FrameType | None) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def _complain(message: str) -> None:
+    print(printable(redact(message)), file=sys.stderr)

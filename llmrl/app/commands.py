@@ -1,0 +1,57 @@
+"""The command lines that llmrl prints for the user to copy."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from llmrl.app.overrides import quote, split
+from llmrl.core.spec import Spec
+
+_DEFAULT_STORE = Path("mlruns/mlflow.db")
+# What has no bearing on training one candidate again.
+_SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
+
+
+def short(path: Path) -> str:
+    """The path from the working directory, if it lies below it."""
+    path = path.absolute()
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def command(*arguments: str) -> str:
+    """`llmrl ARGUMENTS`, spelt so that it runs even if this environment is not activated."""
+    program, on_path = Path(sys.executable).with_name("llmrl"), shutil.which("llmrl")
+    hidden = program.exists() and not (on_path and program.samefile(on_path))
+    return shlex.join([short(program) if hidden else "llmrl", *arguments])
+
+
+def resume_command(folder: Path) -> str:
+    return command("resume", short(folder))
+
+
+def ui_command(uri: str) -> str:
+    default = uri == f"sqlite:///{_DEFAULT_STORE.absolute()}"
+    return command("ui") if default else command("ui", _override("tracking.uri", uri))
+
+
+def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
+    """The command that starts a new study from a candidate, or only trains it again."""
+
+    def kept(key: str) -> bool:
+        if key == "start" or key in spec.baseline.values:
+            return False
+        if key.startswith("hydra"):
+            return key == "hydra.searchpath"
+        return search or key.partition(".")[0] not in _SEARCH_KEYS
+
+    overrides = [override for override in spec.overrides if kept(split(override)[0])]
+    overrides.append(_override("start", short(candidate_file)))
+    return command(*overrides, *([] if search else ["proposer=none"]))
+
+
+def _override(key: str, text: str) -> str:
+    bare = all(
+        (character.isascii() and character.isalnum()) or character in "/:._-" for character in text
+    )
+    return f"{key}={text if bare else quote(text)}"

@@ -1,0 +1,94 @@
+"""What is done to the command line before Hydra sees it."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from llmrl.core.errors import BadInput
+from llmrl.core.secrets import KEY_VARIABLE, MASK, is_secret_name, redact
+
+# A tracking URI with a password moves here. Hydra and the study's files get it masked.
+TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
+MAX_OVERRIDE = 200_000
+_MAX_DEPTH = 20
+
+
+def split(override: str) -> tuple[str, str]:
+    """An override's key, without its prefix, and its value."""
+    key, _, value = override.partition("=")
+    return key.strip().lstrip("+~"), value
+
+
+def quote(text: str) -> str:
+    """Text as an override's value, which Hydra's grammar gives back unchanged."""
+    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)
+    return f"'{escaped}'"
+
+
+def unquote(value: str) -> str:
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value
+
+
+def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str]:
+    """Take keys out, and spell short forms as Hydra needs them."""
+    prepared = []
+    for override in overrides:
+        _check_size(override)
+        prepared += _without_secret(override)
+    if config_dir:
+        if not Path(config_dir).is_dir():
+            raise BadInput(f"--config-dir {config_dir} is not a folder.\nCheck the path.")
+        prepared.append(f"hydra.searchpath=[{quote(f'file://{Path(config_dir).resolve()}')}]")
+    return spell_out(prepared)
+
+
+def spell_out(overrides: Iterable[str]) -> list[str]:
+    """`llm=ollama:NAME` and `llm=provider/model` choose an option and its model at once."""
+    spelt = []
+    for override in overrides:
+        key, value = split(override)
+        model = unquote(value)
+        if key == "llm" and re.fullmatch(r"[^,(){}\[\]]+[:/][^,(){}\[\]]+", model):
+            option = "ollama" if model.startswith("ollama:") else "litellm"
+            spelt += [f"llm={option}", f"llm.model={quote(model.removeprefix('ollama:'))}"]
+        else:
+            spelt.append(override)
+    return spelt
+
+
+def _check_size(override: str) -> None:
+    key, value = split(override)
+    depth = deepest = 0
+    for character in value if value == unquote(value) else "":
+        depth += (character in "[{(") - (character in "]})")
+        deepest = max(deepest, depth)
+    if len(override) > MAX_OVERRIDE or max(deepest, key.count(".")) > _MAX_DEPTH:
+        raise BadInput(
+            f"The override of {key[:60]} is over {MAX_OVERRIDE:,} characters or "
+            f"{_MAX_DEPTH} levels deep.\nPut long values in a file."
+        )
+
+
+def _without_secret(override: str) -> list[str]:
+    key, value = split(override)
+    if key == "llm.api_key":
+        variable = re.fullmatch(r"\$\{oc\.env:(\w+)\}", unquote(value))
+        os.environ[KEY_VARIABLE] = os.environ.get(variable[1], "") if variable else unquote(value)
+        return []
+    if is_secret_name(key.rpartition(".")[2]) and not key.endswith(".key"):
+        raise BadInput(
+            f"{key} looks like a secret, and settings are saved with the study.\n"
+            "Give a model's key as llm.api_key, and anything else in an environment variable."
+        )
+    masked = redact(value)
+    if masked == value or MASK in value:
+        return [override]
+    if key == "tracking.uri":
+        os.environ[TRACKING_VARIABLE] = unquote(value)
+        return [f"{key}={quote(unquote(masked))}"]
+    raise BadInput(
+        f"The value of {key} holds a key or password, and settings are saved with the study.\n"
+        "Take it out. A model's key goes in llm.api_key or llm.api_key_file."
+    )

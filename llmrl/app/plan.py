@@ -1,0 +1,106 @@
+"""What a study will cost at most, and what `llmrl check` expects it to cost."""
+
+from contextlib import closing
+from dataclasses import replace
+from statistics import fmean
+
+from llmrl.app.building import check_model, idle_proposer, make_llm, make_space
+from llmrl.core.budget import Budget
+from llmrl.core.components import build
+from llmrl.core.errors import Halt
+from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
+from llmrl.core.text import count
+from llmrl.core.trials import Failure, Outcome, Trial, summarize
+from llmrl.search.allowance import cycle_steps, least_steps
+from llmrl.search.study import gather_evidence
+from llmrl.training.supervisor import MachineFault, Worker
+
+Row = tuple[str, str]
+
+_TIMED_TRIALS = 2
+_CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
+_HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
+
+
+def planned_cycles(spec: Spec, budget: Budget) -> int:
+    return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
+
+
+def most_steps(spec: Spec, budget: Budget) -> int:
+    """The environment steps of a study in which every episode and every look runs to its end."""
+    gate, cycles = build(spec.gate), planned_cycles(spec, budget)
+    steps = least_steps(spec, gate) + cycles * cycle_steps(spec, gate)
+    if cycles:
+        knobs = len(make_space(spec.setup, spec.knobs, spec.tune).tunable(spec.baseline))
+        steps += (spec.test_seeds + (knobs + 2) * spec.ablation_seeds) * spec.steps_per_trial
+    return steps if budget.env_steps is None else min(steps, budget.env_steps)
+
+
+def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
+    """The bounds that are known without running anything."""
+    cycles = planned_cycles(spec, budget)
+    search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
+    rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
+    rows += [
+        ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}"),
+        ("steps", f"at most {most_steps(spec, budget):,} environment steps"),
+    ]
+    caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
+    rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
+    return rows
+
+
+def estimate_rows(spec: Spec) -> list[Row]:
+    """Estimates from two trials of the baseline. The model is not asked."""
+    outcomes, seconds = _time_baseline(spec)
+    budget, proposer = spec.budget, idle_proposer(spec)
+    trials = most_steps(spec, budget) / spec.steps_per_trial
+    steps = trials * fmean(outcome.env_steps for outcome in outcomes)
+    calls = 0
+    if spec.llm is not None and hasattr(proposer, "calls"):
+        calls = proposer.calls(planned_cycles(spec, budget))
+        calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
+    minutes = (trials * seconds + calls * _CALL_SECONDS) / 60
+    minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
+    pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
+    return [
+        ("trials", f"up to {trials:,.0f}: about {steps:,.0f} steps at the baseline's pace"),
+        ("minutes", f"about {minutes:.1f} on one core ({pace})"),
+        *_model_rows(spec, calls, outcomes),
+    ]
+
+
+def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
+    seeds = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _TIMED_TRIALS)
+    outcomes, seconds = [], 0.0
+    try:
+        with closing(Worker()) as worker:
+            for result, taken in worker.run(spec.setup, [Trial(spec.baseline, s) for s in seeds]):
+                if isinstance(result, Failure):
+                    raise Halt(f"The baseline cannot run ({result.kind}).\n{result.message}")
+                outcomes.append(result)
+                seconds = taken  # the first trial also pays for setting up
+    except MachineFault as error:
+        raise Halt(f"The baseline could not be tried: {error}") from None
+    return outcomes, seconds
+
+
+def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
+    proposer = idle_proposer(spec)
+    if spec.llm is None or not hasattr(proposer, "sample_prompt"):
+        return [("model cost", "0 calls, 0 tokens, $0")]
+    llm = make_llm(spec.llm)
+    record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
+    evidence = gather_evidence(record, make_space(spec.setup, spec.knobs, spec.tune))
+    first = llm.count_tokens(proposer.sample_prompt(evidence, spec.variants))
+    prompt, reply = round(first * _HISTORY_GROWTH), llm.reply_room()
+    price, window = llm.price(prompt, reply), llm.window()
+    rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
+    if first:
+        room = f" of a window of {window:,}" if window else ""
+        total = f"up to about {calls * (prompt + reply):,} in all"
+        rows.append(("tokens", f"{first:,} in the first prompt{room}; {total}"))
+    dollars = "not known for this model" if price is None else f"up to about ${calls * price:.4f}"
+    return [*rows, ("dollars", "$0" if price == 0 else dollars)]

@@ -1,0 +1,203 @@
+"""From a composed config to a study's spec. Every check of the user's input happens here."""
+
+import os
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from llmrl.app.building import check_spec, make_llm, make_space
+from llmrl.app.composing import plain
+from llmrl.app.config_files import GROUPS
+from llmrl.app.overrides import TRACKING_VARIABLE, split
+from llmrl.app.schema import GuardrailSettings, Settings, checked
+from llmrl.app.sections import Group, read_group
+from llmrl.core.budget import Budget
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import component_class
+from llmrl.core.errors import BadInput, suggest
+from llmrl.core.secrets import redact, redact_data
+from llmrl.core.space import Space
+from llmrl.core.spec import Problem, Spec, Tracking
+from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
+from llmrl.core.verdicts import Guardrail, Objective
+from llmrl.search.exports import read_start
+from llmrl.training.problem import describe, signals_of
+
+_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
+
+
+def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
+    """The checked spec. Raises `BadInput`, having spent and written nothing."""
+    data = plain(config)
+    uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
+    if isinstance(uri, str) and redact(uri) != uri:
+        os.environ[TRACKING_VARIABLE] = uri
+    settings = checked(Settings, redact_data(data))
+    given = {split(override)[0] for override in overrides}
+    choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
+
+    env = read_group("env", settings["env"])
+    groups = [env, _rewards(settings, env, given), read_group("agent", settings["agent"])]
+    setup = Setup(
+        env=env.section,
+        rewards=groups[1].section,
+        agent=groups[2].section,
+        training=Training(**settings["training"]),
+        limits=Limits(**settings["limits"]),
+        engine=settings["engine"],
+    )
+    knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
+    space = make_space(setup, knobs, _as_tuple(settings["tune"]))
+    values = {name: value for group in groups for name, value in group.values.items()}
+    baseline, lineage = _baseline(space, values, settings["start"], given)
+    if "tune" in given:
+        _check_tune(space, baseline)
+    problem = describe(setup, baseline)
+
+    proposer = read_group("proposer", settings["proposer"]).section
+    asks_a_model = any(field.name == "llm" for field in fields(component_class(proposer)))
+    llm = read_group("llm", settings["llm"]).section if asks_a_model else None
+    if llm is None:
+        _check_unused_llm(settings["llm"])
+    if settings["ablation_seeds"] == 1:
+        raise BadInput("ablation_seeds=1 gives no interval.\nUse 2 or more, or 0 for no ablation.")
+    spec = Spec(
+        study_id=uuid.uuid4().hex,
+        overrides=tuple(overrides),
+        choices=choices,
+        seed=settings["seed"],
+        lineage=lineage,
+        task=settings["task"],
+        notes=_as_tuple(settings["notes"]),
+        setup=setup,
+        problem=problem,
+        knobs=knobs,
+        tune=space.tune,
+        baseline=baseline,
+        variants=settings["variants"],
+        proposer=proposer,
+        llm=llm,
+        model=make_llm(llm).name if llm else None,
+        gate=read_group("gate", settings["gate"]).section,
+        objective=_objective(settings["objective"], problem),
+        guardrails=_guardrails(settings["guardrails"], problem),
+        test_seeds=settings["test_seeds"],
+        ablation_seeds=settings["ablation_seeds"],
+        budget=Budget(**settings["budget"]),
+        tracking=Tracking(
+            absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
+        ),
+    )
+    check_spec(spec)
+    return spec
+
+
+def absolute_uri(uri: str | None) -> str | None:
+    """A tracking URI that means the same store from any working directory."""
+    if not uri:
+        return None
+    if uri.startswith("sqlite:///"):
+        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).expanduser().absolute()}"
+    if uri.startswith("file:") or not ("://" in uri or uri == "databricks"):
+        raise BadInput(
+            f"tracking.uri={uri} is a plain folder, which MLflow no longer takes as a store.\n"
+            "Use sqlite:///FOLDER/mlflow.db, a server's address, or null."
+        )
+    return uri
+
+
+def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
+    """The rewards, less the weights of signals that the environment does not declare."""
+    data = settings["rewards"]
+    if not data.get("per_signal"):
+        return read_group("rewards", data)
+    own = {name.partition(".")[2]: value for name, value in env.values.items()}
+    signals = signals_of({**env.section, **own})
+    unused = [key for key in data.get("knobs", {}) if key not in signals]
+    if len(unused) == len(data.get("knobs", {})):
+        raise BadInput(
+            "These rewards weigh signals, and this environment declares none of them.\n"
+            "Use rewards=native."
+        )
+    for key in unused:
+        if f"rewards.{key}" in given:
+            raise BadInput(
+                f"rewards.{key} would do nothing: this environment has no {key} signal.\n"
+                f"Its signals are {', '.join(signals)}."
+            )
+    return read_group("rewards", data, without=unused)
+
+
+def _baseline(
+    space: Space, values: dict[str, Any], start: str | None, given: set[str]
+) -> tuple[Candidate, str]:
+    """The baseline and its lineage. A value on the command line wins over one from `start`."""
+    lineage, inherited = "", {}
+    if start:
+        origin = read_start(Path(start))
+        lineage, inherited = origin.lineage, dict(origin.values)
+        values = {**values, **{k: v for k, v in inherited.items() if k not in given}}
+    baseline = space.candidate(values)
+    for name in values:
+        if name in inherited and name not in baseline.values:
+            made_with = " ".join(f"{group}={option}" for group, option in origin.choices.items())
+            raise BadInput(
+                f"start has a value for {name}, which is not a knob here.\n"
+                f"It was made with {made_with}: add those."
+            )
+        if name not in baseline.values:
+            raise BadInput(f"{name} is not a setting. {suggest(name, baseline.values)}")
+    return baseline, lineage
+
+
+def _check_tune(space: Space, baseline: Candidate) -> None:
+    for pattern in space.tune:
+        matches = any(fnmatchcase(name, pattern) for name in baseline.values)
+        # A whole group may have no knobs, as rewards=native has none.
+        if not matches and pattern not in ("agent.*", "rewards.*", "env.*"):
+            raise BadInput(f"tune: {pattern} is not a knob. {suggest(pattern, baseline.values)}")
+
+
+def _check_unused_llm(data: Mapping[str, Any]) -> None:
+    """A model that no proposer asks needs no key or file, but a misspelt key is still a mistake."""
+    names = [f"llm.{field.name}" for field in fields(component_class(data))]
+    for key in data:
+        if key != "type" and f"llm.{key}" not in names:
+            raise BadInput(f"llm.{key} is not a setting. {suggest(f'llm.{key}', names)}")
+
+
+def _known_metric(name: str, setting: str, problem: Problem) -> str:
+    metrics = [*problem.metrics, WORST_QUARTILE]
+    if name not in metrics:
+        raise BadInput(f"{setting}: {name} is not a metric here. {suggest(name, metrics)}")
+    return name
+
+
+def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
+    metric = _known_metric(data["metric"], "objective.metric", problem)
+    if data["goal"] is None and metric not in _HIGHER_IS_BETTER:
+        raise BadInput(
+            f"objective.metric={metric} needs a direction.\n"
+            "Add objective.goal=minimize or objective.goal=maximize."
+        )
+    return Objective(metric, data["goal"] or "maximize")
+
+
+def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:
+    return tuple(
+        Guardrail(
+            _known_metric(name, "guardrails", problem),
+            **checked(GuardrailSettings, entry, f"guardrails.{name}."),
+        )
+        for name, entry in data.items()
+        if entry is not None
+    )

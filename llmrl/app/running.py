@@ -1,0 +1,136 @@
+"""Running the study in a folder, with its terminal, its MLflow view and its final files."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from llmrl.app.building import make_study
+from llmrl.app.commands import command, resume_command, short, start_command, ui_command
+from llmrl.app.overrides import TRACKING_VARIABLE
+from llmrl.app.plan import Row, plan_rows
+from llmrl.core import events
+from llmrl.core.budget import Budget
+from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.record import Record
+from llmrl.core.secrets import MASK, redact
+from llmrl.core.spec import Spec
+from llmrl.report.console import Terminal
+from llmrl.report.plots import save_plots
+from llmrl.report.tracking import Tracker
+from llmrl.search.exports import export
+from llmrl.search.folder import read_spec
+from llmrl.search.journal import Journal
+from llmrl.search.study import Study
+from llmrl.training.executor import Executor, close_worker, run_here
+
+
+@dataclass(frozen=True)
+class Changes:
+    """All that may differ when a study is resumed: higher caps, and where MLflow is."""
+
+    budget: Mapping[str, Any]
+    tracking: Mapping[str, str | None]
+
+    def raised(self, budget: Budget) -> Budget:
+        for name, cap in self.budget.items():
+            old = getattr(budget, name)
+            if cap is not None and (old is None or cap < old):
+                was = "has no cap" if old is None else f"is {old}"
+                raise BadInput(
+                    f"budget.{name} {was}, and a budget can only be raised on resume.\n"
+                    "Give a larger value, or null for no cap."
+                )
+        return replace(budget, **self.budget)
+
+
+NO_CHANGES = Changes({}, {})
+
+
+def run_folder(
+    folder: Path, execute: Executor = run_here, label: str = "", changes: Changes = NO_CHANGES
+) -> Record:
+    """Take the study to its end. The caller holds the folder's lock.
+
+    `label` marks one of several studies that share a terminal.
+    """
+    spec = read_spec(folder)
+    journal = Journal(folder, spec)
+    record = journal.record
+    budget = changes.raised(record.budget)
+    uri = changes.tracking.get("uri", spec.tracking.uri)
+    with Terminal(label) as terminal, contextlib.ExitStack() as stack:
+        study = make_study(folder, journal, budget, execute, terminal)
+        searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
+        rows = plan_rows(spec, budget, asks_model=searching)
+        if not label:
+            terminal.plan(
+                spec, [*rows, ("folder", short(folder)), ("resume", resume_command(folder))]
+            )
+        journal.watchers.append(terminal)
+        if uri and (store := unmasked(uri)):
+            journal.watchers.append(stack.enter_context(Tracker(folder, store, terminal)))
+        elif uri:
+            again = command("sync", short(folder), "tracking.uri=...")
+            terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
+        if record.seconds:
+            terminal.notice(f"resuming after cycle {len(record.cycles)}")
+        if budget != record.budget:
+            journal.add(events.BudgetRaised(budget))
+        _run(study)
+        files = [*export(folder, record), *save_plots(record, folder)]
+        terminal.result(record, _next_steps(folder, spec, files, uri))
+    return record
+
+
+def unmasked(uri: str) -> str | None:
+    """The tracking URI with its password, if it has one and the user has given it."""
+    if MASK not in uri:
+        return uri
+    given = os.environ.get(TRACKING_VARIABLE, "")
+    return given if redact(given) == uri else None
+
+
+def _run(study: Study) -> None:
+    try:
+        study.run()
+    except BaseException as error:
+        with contextlib.suppress(OSError):  # the disk may be what failed
+            study.journal.add(events.Paused(type(error).__name__))
+        if isinstance(error, OSError):
+            raise Halt(f"The study's files cannot be written: {error}") from None
+        raise
+    finally:
+        close_worker()
+
+
+def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:
+    best = folder / "best.json"
+    names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
+    rows = [
+        ("files", f"{short(folder)}: {names}"),
+        ("train it again", start_command(spec, best, search=False)),
+        ("search from it", start_command(spec, best, search=True)),
+        ("or any version", f"start={short(folder)}/candidates/ID.json; summary.json has the ids"),
+    ]
+    return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
+
+
+@contextlib.contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """Add the command that resumes `folder` to whatever interrupts the work on it."""
+    advice = f"Nothing is lost. Continue with: {resume_command(folder)}"
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(advice)
+        raise
+    except (Halt, OSError) as error:
+        raise Halt(f"{error}\n{advice}") from None
+    except LlmrlError:
+        raise
+    except Exception as error:
+        error.add_note(advice)
+        raise

@@ -1,0 +1,61 @@
+"""A config group's YAML, split into its settings, its knobs and their values."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from llmrl.app.schema import checked
+from llmrl.core.components import Section, build, component_class
+from llmrl.core.errors import BadInput, suggest
+from llmrl.core.knobs import Knob
+
+# Fields that the app fills in when it builds an option.
+SUPPLIED = ("llm", "folder", "settings")
+
+
+@dataclass
+class Group:
+    """`values` has each knob's value, and any further keys that code may declare as knobs."""
+
+    section: Section
+    knobs: list[Knob] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
+    """Check a group against its option's dataclass. The knobs in `without` are left out."""
+    kind = component_class(data)
+    declarations = data.get("knobs") or {}
+    if not isinstance(declarations, Mapping):
+        raise BadInput(f"{name}.knobs must map each knob to its range and meaning.")
+    knobs = [_knob(name, key, entry) for key, entry in declarations.items() if key not in without]
+    given = {k: v for k, v in data.items() if k not in ("type", "knobs") and k not in without}
+    own = {knob.name.partition(".")[2]: knob for knob in knobs}
+    for key, knob in own.items():
+        if key not in given:
+            raise BadInput(f"{knob.name} is declared as a knob but has no value.\nGive it one.")
+        if knob.kind not in ("code", "text"):  # those may yet come from a file
+            given[key] = knob.check(given[key])
+
+    fields = {f.name for f in dataclasses.fields(kind)} - set(SUPPLIED)
+    takes_more = any(f.name == "settings" for f in dataclasses.fields(kind))
+    has_code = any(knob.kind == "code" for knob in knobs)
+    extra = {k: v for k, v in given.items() if takes_more and k not in fields}
+    for key in extra:
+        if key not in own and not has_code:
+            names = [f"{name}.{known}" for known in (*fields, *own)]
+            raise BadInput(f"{name}.{key} is not a setting. {suggest(f'{name}.{key}', names)}")
+    typed = checked(kind, {k: v for k, v in given.items() if k not in extra}, f"{name}.", SUPPLIED)
+    section = {"type": data["type"], **typed, **extra}
+    if hasattr(kind, "embedded"):  # files are read now, so that the study never needs them again
+        section |= build(
+            {k: v for k, v in section.items() if k in own or k not in extra}
+        ).embedded()
+    values = {f"{name}.{key}": section.pop(key) for key in {*own, *extra}}
+    return Group(section, knobs, values)
+
+
+def _knob(group: str, key: str, entry: object) -> Knob:
+    fields = checked(Knob, entry, f"{group}.knobs.{key}.", supplied=["name"])
+    return Knob(f"{group}.{key}", **fields | {"choices": tuple(fields.get("choices", ()))})

@@ -1,0 +1,158 @@
+"""What each command does. Each imports only what it needs, so that bad input is refused quickly."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from llmrl.app.overrides import prepare, split, unquote
+from llmrl.core.errors import BadInput
+
+if TYPE_CHECKING:
+    from llmrl.core.record import Record
+
+_DEFAULT_URI = "sqlite:///mlruns/mlflow.db"
+
+
+def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
+    from llmrl.app.api import run_study
+
+    if not multirun and "hydra.mode=MULTIRUN" not in overrides:
+        run_study(overrides, config_dir)
+        return
+
+    from hydra.types import RunMode
+
+    from llmrl.app.composing import compose, hydra_app
+
+    with hydra_app() as hydra:
+        prepared = prepare(overrides, config_dir)
+        config, overrides = compose(hydra.config_loader, prepared, RunMode.MULTIRUN)
+        if not config.hydra.sweeper._target_.startswith("hydra_plugins.llmrl_sweeper"):
+            raise BadInput("Studies need llmrl's own sweeper.\nLeave out hydra/sweeper.")
+        hydra.multirun("config", lambda _: None, overrides, with_log_configuration=False)
+
+
+def check(overrides: list[str], config_dir: str | None) -> None:
+    from hydra.types import RunMode
+
+    from llmrl.app.composing import compose, hydra_app
+
+    with hydra_app() as hydra:
+        loader = hydra.config_loader
+        config, _ = compose(loader, prepare(overrides, config_dir), RunMode.MULTIRUN)
+
+        from llmrl.app.sweeper import expand
+
+        arguments = list(config.hydra.overrides.task)
+        studies = expand(loader, config, arguments, config.hydra.sweeper.get("params"))
+
+    from llmrl.app.plan import estimate_rows, plan_rows
+    from llmrl.report.console import Terminal
+
+    # Seeds do not change a study's cost, so each arm is shown once.
+    arms: dict[tuple[str, ...], list[int]] = {}
+    for number, study in enumerate(studies):
+        arm = tuple(o for o in study.spec.overrides if split(o)[0] != "seed")
+        arms.setdefault(arm, []).append(number)
+    with Terminal() as terminal:
+        for numbers in arms.values():
+            spec = studies[numbers[0]].spec
+            rows = [*plan_rows(spec, spec.budget), *estimate_rows(spec)]
+            if len(numbers) > 1:
+                rows.append(("studies", f"{len(numbers)} like this one, each costing as much"))
+            terminal.plan(spec, rows)
+    print("The settings are valid. Nothing was spent.")
+
+
+def resume(words: list[str]) -> None:
+    folders, overrides = _folders_and_overrides(words, "resume")
+    if len(folders) > 1:
+        raise BadInput("resume takes one folder.\nGive a sweep's folder to resume all its studies.")
+
+    from llmrl.app import resuming
+
+    resuming.resume(folders[0], overrides)
+
+
+def compare(words: list[str], out: str | None) -> None:
+    folders, overrides = _folders_and_overrides(words, "compare")
+    if overrides:
+        raise BadInput(f"{split(overrides[0])[0]}: compare takes folders only.\nLeave it out.")
+
+    from llmrl.report import comparison
+
+    studies = _studies(folders)
+    comparison.compare(studies, Path(out) if out else folders[0] if len(folders) == 1 else Path())
+
+
+def sync(words: list[str]) -> None:
+    folders, overrides = _folders_and_overrides(words, "sync")
+
+    from llmrl.app.commands import short, ui_command
+    from llmrl.app.running import unmasked
+    from llmrl.report import tracking
+
+    given = _tracking_uri(overrides, "sync")
+    for folder, record in _studies(folders):
+        uri = given or record.spec.tracking.uri
+        store = unmasked(uri) if uri else None
+        if not (uri and store):
+            why = "its password is not stored" if uri else "it ran with MLflow off"
+            raise BadInput(f"{folder} needs a store: {why}.\nAdd tracking.uri={_DEFAULT_URI}.")
+        tracking.sync(record, folder, store)
+        print(f"{short(folder)} is up to date. See it with: {ui_command(uri)}")
+
+
+def ui(overrides: list[str], port: int) -> int:
+    from llmrl.app.running import unmasked
+    from llmrl.report.ui import open_ui
+
+    uri = _tracking_uri(overrides or [f"tracking.uri={_DEFAULT_URI}"], "ui")
+    if not uri or not 0 < port < 2**16:
+        raise BadInput("ui needs a store and a port from 1 to 65535.\nSee llmrl --help.")
+    return open_ui(unmasked(uri) or uri, port)
+
+
+def ask_hydra(arguments: list[str]) -> int:
+    """Let Hydra answer its own flags, none of which runs a study."""
+    import hydra
+
+    from llmrl.app.config_files import CONFIG_DIR
+
+    completing = "-sc" in arguments or "--shell-completion" in arguments
+    sys.argv[1:] = arguments if completing else prepare(arguments)
+    hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(lambda _: None)()
+    return 0
+
+
+def _folders_and_overrides(words: Sequence[str], name: str) -> tuple[list[Path], list[str]]:
+    """A word is a folder if it exists or has no `=`: Hydra's folder names may hold one."""
+    folders = [word for word in words if "=" not in word or Path(word[:4096]).is_dir()]
+    if not folders:
+        raise BadInput(f"{name} needs a folder.\nWrite llmrl {name} DIR.")
+    return [Path(word).expanduser() for word in folders], [w for w in words if w not in folders]
+
+
+def _studies(folders: Sequence[Path]) -> "list[tuple[Path, Record]]":
+    """The studies in or below the folders, each once."""
+    from llmrl.search.folder import SPEC_FILE, read_study
+
+    found: dict[Path, None] = {}
+    for folder in folders:
+        below = sorted(path.parent.resolve() for path in folder.rglob(SPEC_FILE))
+        if not below:
+            raise BadInput(f"There is no study in {folder}.\nGive a study's or a sweep's folder.")
+        found |= dict.fromkeys(below)
+    return [(study, read_study(study)) for study in found]
+
+
+def _tracking_uri(overrides: Sequence[str], name: str) -> str | None:
+    from llmrl.app.resolving import absolute_uri
+
+    uri = None
+    for key, value in map(split, prepare(overrides)):
+        if key != "tracking.uri":
+            raise BadInput(f"{key}: {name} takes no setting but tracking.uri.\nLeave it out.")
+        uri = absolute_uri(None if value == "null" else unquote(value))
+    return uri

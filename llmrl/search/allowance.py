@@ -1,0 +1,89 @@
+"""What the budget still allows. The model's calls, tokens and dollars are the tape's to count."""
+
+from llmrl.core.errors import BadInput
+from llmrl.core.spec import Spec
+from llmrl.search.contest import Gate
+from llmrl.search.journal import Journal
+
+SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
+
+_TIME_MARGIN = 2.0  # on the measured time of a trial
+_BATCH_SECONDS = 1.5  # to start a batch, and perhaps its worker
+
+
+def cycle_steps(spec: Spec, gate: Gate) -> int:
+    """The most environment steps that a cycle can take."""
+    training = spec.setup.training
+    episodes = gate.most_episodes(spec.variants, training.episodes, training.eval_episodes)
+    if any(knob.kind == "code" for knob in spec.knobs):
+        episodes += spec.variants * (SMOKE_EPISODES + SMOKE_EVAL_EPISODES)
+    return episodes * spec.problem.step_limit
+
+
+def least_steps(spec: Spec, gate: Gate) -> int:
+    """What `budget.env_steps` must be for the baseline and its sealed test."""
+    return (gate.screen_seeds + spec.test_seeds) * spec.steps_per_trial
+
+
+def check_budget(spec: Spec, gate: Gate) -> None:
+    """Refuse a cap under which no study could finish."""
+    least = least_steps(spec, gate)
+    if spec.budget.env_steps is not None and spec.budget.env_steps < least:
+        with_cycle = least + spec.test_seeds * spec.steps_per_trial + cycle_steps(spec, gate)
+        raise BadInput(
+            f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
+            f"test, which can take {least:,} steps.\nRaise it (one cycle needs {with_cycle}), or "
+            "lower test_seeds or training.episodes."
+        )
+
+
+class Allowance:
+    """Steps are reserved at their worst case. Time is reserved from what trials have taken."""
+
+    def __init__(self, journal: Journal, gate: Gate) -> None:
+        self._journal, self._record, self._gate = journal, journal.record, gate
+        self._trial_seconds: dict[str, float] = {}
+
+    def note_speed(self, candidate_id: str, seconds: float) -> None:
+        """Learn how long a candidate's trial takes."""
+        self._trial_seconds[candidate_id] = seconds
+
+    def why_no_cycle(self) -> str | None:
+        """The cap that cannot pay for a whole cycle and the sealed test, if any."""
+        record, spec, budget = self._record, self._record.spec, self._record.budget
+        if len(record.cycles) >= budget.cycles:
+            return f"budget.cycles={budget.cycles} is reached"
+        needed = cycle_steps(spec, self._gate) + 2 * spec.test_seeds * spec.steps_per_trial
+        if budget.env_steps is not None and record.spent.env_steps + needed > budget.env_steps:
+            return f"budget.env_steps={budget.env_steps} cannot pay for another cycle"
+        left = self.search_seconds()
+        screen = (spec.variants + 1) * self._gate.screen_seeds
+        if left is not None and left < screen * self._seconds_per_trial():
+            return f"budget.minutes={budget.minutes:g} cannot pay for another cycle"
+        return None
+
+    def affords(self, trials: int) -> bool:
+        """Whether the steps of that many more trials fit."""
+        record, cap = self._record, self._record.budget.env_steps
+        return cap is None or record.spent.env_steps + trials * record.spec.steps_per_trial <= cap
+
+    def seconds(self) -> float | None:
+        """The time left in all."""
+        minutes = self._record.budget.minutes
+        return None if minutes is None else minutes * 60 - self._journal.seconds
+
+    def search_seconds(self) -> float | None:
+        """The time left once the sealed test is provided for."""
+        left = self.seconds()
+        if left is None:
+            return None
+        test = 2 * self._record.spec.test_seeds * self._seconds_per_trial()
+        return left - _TIME_MARGIN * test - _BATCH_SECONDS
+
+    def _seconds_per_trial(self) -> float:
+        """For the slowest candidate that the sealed test might have to run."""
+        record = self._record
+        patches = record.proposal.patches if record.proposal else ()
+        rivals = [record.spec.baseline, record.incumbent, *(patch.candidate for patch in patches)]
+        known = [self._trial_seconds[c.id] for c in rivals if c.id in self._trial_seconds]
+        return max(known, default=record.trial_seconds / max(record.spent.trials, 1))

@@ -1,0 +1,139 @@
+"""The files that a study hands on: its summary, its candidates and its winning code."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.candidates import SALT, Candidate
+from llmrl.core.codec import encode
+from llmrl.core.errors import BadInput
+from llmrl.core.files import check_format, read_json, write_json, write_text
+from llmrl.core.record import Cycle, Record
+from llmrl.core.spec import Spec
+from llmrl.core.text import digest
+from llmrl.sandbox.export import standalone
+
+SUMMARY_FORMAT = 1
+CANDIDATE_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Start:
+    """A candidate read back from its file. `lineage` gives a study that starts here new seeds."""
+
+    values: Mapping[str, Any]
+    lineage: str
+    choices: Mapping[str, str]
+
+
+def save_candidates(folder: Path, spec: Spec, candidates: Iterable[Candidate]) -> None:
+    """Keep each version under its id, so that a later study can start from any of them."""
+    for candidate in candidates:
+        write_json(folder / "candidates" / f"{candidate.id}.json", _candidate(spec, candidate))
+
+
+def read_start(path: Path) -> Start:
+    """A candidate file, or a study folder's best."""
+    if path.is_dir():
+        path = path / "best.json"
+        if not path.exists():
+            raise BadInput(
+                f"start: {path.parent} has no best.json, so it is not a finished study.\n"
+                "Give a finished study's folder, or a file from its candidates folder."
+            )
+    data = read_json(path, "start")
+    check_format(data, CANDIDATE_FORMAT, path)
+    if not isinstance(data.get("values"), dict) or not isinstance(data.get("choices", {}), dict):
+        raise BadInput(
+            f"start: {path} is not a candidate.\nGive best.json or a file from candidates/."
+        )
+    values = {name: value for name, value in data["values"].items() if name != SALT}
+    return Start(values, digest([data.get("lineage"), values]), data.get("choices", {}))
+
+
+def export(folder: Path, record: Record) -> list[Path]:
+    """Write what a finished study hands on. Returns the Python files among them."""
+    spec, best = record.spec, record.incumbent
+    save_candidates(folder, spec, [spec.baseline])
+    write_json(folder / "best.json", _candidate(spec, best))
+    programs = []
+    for knob in spec.knobs:
+        if knob.kind == "code":
+            group = knob.name.partition(".")[0]
+            values = {
+                name.removeprefix(f"{group}."): value
+                for name, value in best.values.items()
+                if name.startswith(f"{group}.") and name != knob.name
+            }
+            programs.append(folder / f"best_{group}.py")
+            write_text(programs[-1], standalone(str(best.values[knob.name]), values))
+    write_json(folder / "summary.json", summary(record))
+    return programs
+
+
+def summary(record: Record) -> dict[str, Any]:
+    """A finished study as JSON data. It holds no time or path, so equal studies give equal data."""
+    spec, test = record.spec, record.test
+    assert test is not None and record.stopped is not None
+    return {
+        "format": SUMMARY_FORMAT,
+        "stop_reason": record.stopped.reason,
+        "model": spec.model,
+        "proposer": spec.choices.get("proposer"),
+        "seed": spec.seed,
+        "objective": asdict(spec.objective),
+        "isolation": spec.problem.isolation,
+        "baseline": {
+            **encode(spec.baseline),
+            "id": spec.baseline.id,
+            "test": test.baseline.metrics,
+        },
+        "best": {**encode(record.incumbent), "id": test.best_id, "test": test.best.metrics},
+        "gain": asdict(test.gain),
+        "test_seeds": test.best.seeds,
+        "note": test.note,
+        "earlier_tests": [
+            {"after_cycle": earlier.after_cycle, "gain": asdict(earlier.gain)}
+            for earlier in record.tests[:-1]
+        ],
+        "cycles": [_cycle(cycle) for cycle in record.cycles],
+        "ablation": [asdict(contribution) for contribution in record.ablation],
+        "spent": asdict(record.spent),
+    }
+
+
+def _cycle(cycle: Cycle) -> dict[str, Any]:
+    verdict = cycle.verdict
+    return {
+        "verdict": verdict.kind,
+        "reason": verdict.reason,
+        "explanation": cycle.proposal.explanation,
+        "nominee": verdict.nominee,
+        "gain": asdict(verdict.gain) if verdict.gain else None,
+        "variants": [
+            {
+                **encode(patch.candidate),
+                "id": patch.candidate.id,
+                "changed": list(patch.changes),
+                "author": patch.author,
+                "advice": patch.advice,
+                "verdict": entry.verdict,
+                "reason": entry.reason,
+                "flags": list(entry.flags),
+                "screen": entry.measurement.metrics if entry.measurement else None,
+                "failure": asdict(entry.failure) if entry.failure else None,
+            }
+            for patch, entry in zip(cycle.proposal.patches, verdict.variants, strict=True)
+        ],
+    }
+
+
+def _candidate(spec: Spec, candidate: Candidate) -> dict[str, Any]:
+    return {
+        "format": CANDIDATE_FORMAT,
+        "id": candidate.id,
+        "lineage": digest([spec.seed, spec.lineage]),
+        "choices": {group: spec.choices.get(group) for group in ("env", "rewards", "agent")},
+        **encode(candidate),
+    }

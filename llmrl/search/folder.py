@@ -1,0 +1,122 @@
+"""A study's folder: making it, locking it and reading it."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from llmrl.core.codec import decode, encode
+from llmrl.core.errors import BadInput
+from llmrl.core.files import check_format, read_json, write_json
+from llmrl.core.record import Record
+from llmrl.core.spec import Spec
+from llmrl.search.journal import Journal
+
+SPEC_FORMAT = 1
+SWEEP_FORMAT = 1
+SPEC_FILE = "spec.json"
+SWEEP_FILE = "sweep.json"
+_LOCK_FILE = ".lock"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's one writer. The system frees the lock when its process ends."""
+    descriptor = os.open(folder / _LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(
+                f"{folder} is in use by another llmrl process.\nWait for it to end, or stop it."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def claimed(folder: Path, setting: str) -> Iterator[None]:
+    """Make and lock a folder for something new. `setting` is the key that names the folder."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(
+            f"{folder} cannot be made ({error.strerror}).\nChoose another {setting}."
+        ) from None
+    refuse_taken(folder, setting)
+    with locked(folder):
+        refuse_taken(folder, setting)
+        yield
+
+
+def refuse_taken(folder: Path, setting: str) -> None:
+    if (folder / SPEC_FILE).exists() or (folder / SWEEP_FILE).exists():
+        raise BadInput(
+            f"{folder} already holds a study.\n"
+            f"Continue it with `llmrl resume {folder}`, or choose another {setting}."
+        )
+    ours = ("journal.jsonl", "tape.jsonl", "summary.json", "best.json", ".hydra")
+    taken = [name for name in ours if (folder / name).exists()]
+    if taken:
+        raise BadInput(
+            f"{folder} already holds {taken[0]}, which a study would overwrite.\n"
+            f"Choose another {setting}."
+        )
+
+
+def write_spec(folder: Path, spec: Spec) -> None:
+    write_json(folder / SPEC_FILE, {"format": SPEC_FORMAT, **encode(spec)})
+
+
+def read_spec(folder: Path) -> Spec:
+    path = folder / SPEC_FILE
+    if not path.is_file():
+        raise BadInput(
+            f"{folder} is not a study folder: it has no {SPEC_FILE}.\n"
+            "Give the folder that the study's plan named."
+        )
+    data = read_json(path, "The study")
+    check_format(data, SPEC_FORMAT, path)
+    with _intact(path):
+        return decode(Spec, data)
+
+
+def read_study(folder: Path) -> Record:
+    """A study as it stands, running or not. Changes nothing."""
+    return Journal(folder, read_spec(folder)).record
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`hydra` holds the overrides that chose the launcher. `specs` is by study folder."""
+
+    hydra: Sequence[str]
+    specs: Mapping[Path, Spec]
+
+
+def write_sweep(folder: Path, hydra: Sequence[str], specs: Mapping[str, Spec]) -> None:
+    """One file for all the studies, by subfolder, so that a sweep exists whole or not at all."""
+    studies = {subfolder: encode(spec) for subfolder, spec in specs.items()}
+    write_json(folder / SWEEP_FILE, {"format": SWEEP_FORMAT, "hydra": hydra, "studies": studies})
+
+
+def read_sweep(folder: Path) -> Sweep:
+    path = folder / SWEEP_FILE
+    data = read_json(path, "The sweep", limit=2**31)
+    check_format(data, SWEEP_FORMAT, path)
+    with _intact(path):
+        specs = {folder / name: decode(Spec, spec) for name, spec in data["studies"].items()}
+        return Sweep(data["hydra"], specs)
+
+
+@contextmanager
+def _intact(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, AttributeError):
+        raise BadInput(
+            f"{path} is damaged. Nothing was changed.\nRestore the file from a copy."
+        ) from None

@@ -1,0 +1,49 @@
+"""The journal: a study's events on disk, and the record that they fold into."""
+
+import time
+from pathlib import Path
+from typing import get_args
+
+from llmrl.core.codec import decode, encode
+from llmrl.core.errors import BadInput
+from llmrl.core.events import Event
+from llmrl.core.logfile import LogFile
+from llmrl.core.record import Record
+from llmrl.core.spec import Spec
+from llmrl.core.watching import Watcher
+
+JOURNAL_FORMAT = 1
+_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
+
+
+class Journal:
+    """Opening one reads it and writes nothing. Only the holder of the folder's lock may `add`."""
+
+    def __init__(self, folder: Path, spec: Spec) -> None:
+        self._file = LogFile(folder / "journal.jsonl", "journal", JOURNAL_FORMAT)
+        self.record = Record.start(spec)
+        self.watchers: list[Watcher] = []
+        for line, entry in enumerate(self._file.read(), start=2):
+            try:
+                event = decode(_EVENTS[entry["event"]], entry["fields"])
+            except (KeyError, TypeError, ValueError):
+                raise BadInput(
+                    f"{self._file.path}, line {line}, holds an event that this llmrl does not "
+                    "know. Nothing was changed.\nUpgrade llmrl to open it."
+                ) from None
+            self.record.apply(event, entry["seconds"])
+        self._began = time.monotonic() - self.record.seconds
+
+    @property
+    def seconds(self) -> float:
+        """The time that the study has run, over all its resumptions."""
+        return time.monotonic() - self._began
+
+    def add(self, event: Event) -> None:
+        """Write the event, then fold it, then tell the watchers."""
+        seconds = round(self.seconds, 3)
+        fields = encode(event)
+        self._file.append({"event": type(event).__name__, "seconds": seconds, "fields": fields})
+        self.record.apply(event, seconds)
+        for watcher in self.watchers:
+            watcher.event(event, self.record)

@@ -1,0 +1,174 @@
+"""Getting trials' results: from the journal, from what workers saved, or by running them."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import Halt
+from llmrl.core.events import TrialsRun
+from llmrl.core.seeds import Seeds, Stage
+from llmrl.core.trials import Failure, Outcome, Trial
+from llmrl.core.watching import Watcher
+from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance
+from llmrl.search.contest import Sample
+from llmrl.search.journal import Journal
+from llmrl.training.executor import Executor, Job, read_spool
+from llmrl.training.supervisor import MachineFault
+
+_TRIES = 3
+_ACTIVITIES = {
+    "smoke": "trying the new code",
+    "screen": "screening",
+    "confirm": "confirming on fresh seeds",
+    "test": "running the sealed test",
+    "ablation": "reverting each change in turn",
+}
+
+
+class Runner:
+    """Runs each trial once, whatever happens to the process in between."""
+
+    def __init__(
+        self,
+        folder: Path,
+        journal: Journal,
+        execute: Executor,
+        allowance: Allowance,
+        watcher: Watcher,
+    ) -> None:
+        self._pending = folder / "pending"
+        self._journal, self._record, self._spec = journal, journal.record, journal.record.spec
+        self._execute, self._allowance, self._watcher = execute, allowance, watcher
+        self.seeds = Seeds(self._spec.seed, self._spec.lineage)
+
+    def measure(
+        self,
+        cycle: int,
+        seconds_left: Callable[[], float | None],
+        stage: Stage,
+        candidates: Sequence[Candidate],
+        seeds: int,
+        eval_episodes: int | None = None,
+    ) -> list[Sample]:
+        """A `Measure` once the first two arguments are bound. Raises `OutOfBudget` or `Halt`."""
+        episodes = None
+        if stage == "smoke":
+            episodes, eval_episodes = SMOKE_EPISODES, SMOKE_EVAL_EPISODES
+        rows = {
+            candidate.id: [
+                Trial(candidate, seed, episodes, eval_episodes, stage == "test" and index == 0)
+                for index, seed in enumerate(self.seeds.draw(stage, cycle, seeds))
+            ]
+            for candidate in candidates
+        }
+        self._run(list(rows.values()), seconds_left, _ACTIVITIES[stage])
+        return [self._sample(rows[candidate.id]) for candidate in candidates]
+
+    def _run(
+        self, rows: list[list[Trial]], seconds_left: Callable[[], float | None], activity: str
+    ) -> None:
+        trials = {trial.key: trial for row in rows for trial in row}
+        self._collect(trials)
+        faults = 0
+        while missing := [rest for row in rows if (rest := self._missing(row))]:
+            left = seconds_left()
+            deadline = None if left is None else time.time() + left
+            self._pending.mkdir(exist_ok=True)
+            jobs = [
+                Job(self._spec.setup, row, self._pending / f"{uuid.uuid4().hex}.jsonl", deadline)
+                for row in missing
+            ]
+            before, fault = len(self._record.results), "the launcher lost its jobs"
+            try:
+                with self._progress(activity, jobs):
+                    self._execute(jobs)
+            except (MachineFault, OSError) as error:
+                fault = str(error)
+            finally:
+                self._collect(trials)
+            if any(map(self._missing, rows)):
+                faults = 1 if len(self._record.results) > before else faults + 1
+                if faults == _TRIES:
+                    raise Halt(f"Trials could not be run in {_TRIES} tries: {fault}")
+                self._watcher.notice(f"{fault}; trying again")
+                time.sleep(0.5 * faults)
+
+    def _missing(self, row: list[Trial]) -> tuple[Trial, ...]:
+        results = self._record.results
+        if any(isinstance(results.get(trial.key), Failure) for trial in row):
+            return ()
+        return tuple(trial for trial in row if trial.key not in results)
+
+    def _sample(self, row: list[Trial]) -> Sample:
+        outcomes = []
+        for trial in row:
+            result = self._record.results[trial.key]
+            if isinstance(result, Failure):
+                return result
+            outcomes.append(result)
+        return outcomes
+
+    def _collect(self, trials: dict[str, Trial]) -> None:
+        """Move these trials' saved results into the journal."""
+        outcomes: dict[str, Outcome] = {}
+        failures: dict[str, Failure] = {}
+        steps, seconds, spent_spools, broken_baseline = 0, 0.0, [], None
+        for path in sorted(self._pending.glob("*.jsonl")):
+            saved = list(read_spool(path))
+            if not all(key in trials or key in self._record.results for key, _, _ in saved):
+                continue  # it belongs to a batch that the resumed study has yet to reach
+            spent_spools.append(path)
+            for key, result, taken in saved:
+                if key in self._record.results or key in outcomes or key in failures:
+                    continue
+                if isinstance(result, Outcome):
+                    outcomes[key], steps = result, steps + result.env_steps
+                elif trials[key].candidate == self._spec.baseline:
+                    broken_baseline = result  # kept out, so that resuming after a fix tries again
+                else:
+                    failures[key], steps = result, steps + self._most_steps(trials[key])
+                seconds += taken
+            if times := [taken for key, _, taken in saved if key in outcomes]:
+                self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
+        if outcomes or failures:
+            self._journal.add(TrialsRun(outcomes, failures, steps, round(seconds, 4)))
+        for path in spent_spools:
+            path.unlink()
+        if broken_baseline:
+            raise Halt(
+                f"The baseline cannot run ({broken_baseline.kind}), so there is nothing to "
+                f"improve on.\n{broken_baseline.message}"
+            )
+
+    def _most_steps(self, trial: Trial) -> int:
+        """What a failed trial is charged, as it cannot say how far it got."""
+        training = self._spec.setup.training
+        episodes = trial.episodes or training.episodes
+        return (episodes + (trial.eval_episodes or training.eval_episodes)) * (
+            self._spec.problem.step_limit
+        )
+
+    @contextmanager
+    def _progress(self, activity: str, jobs: list[Job]) -> Iterator[None]:
+        """Count finished trials from the spools, which works wherever the jobs run."""
+        total, over = sum(len(job.trials) for job in jobs), threading.Event()
+
+        def report() -> None:
+            while not over.wait(0.2):
+                spools = [job.spool for job in jobs if job.spool.exists()]
+                done = sum(max(spool.read_bytes().count(b"\n") - 1, 0) for spool in spools)
+                self._watcher.progress(activity, done, total)
+
+        self._watcher.progress(activity, 0, total)
+        reporter = threading.Thread(target=report, daemon=True)
+        reporter.start()
+        try:
+            yield
+        finally:
+            over.set()
+            reporter.join()
