@@ -58,6 +58,7 @@ def build_view(
     skip_calls: int = 0,
 ) -> View:
     """The study as it stands, less the first cycles and calls, which MLflow already has."""
+    spec = record.spec
     asked: dict[int, list[Call]] = {}
     for call in calls:
         asked.setdefault(call.cycle, []).append(call)
@@ -72,8 +73,7 @@ def build_view(
     status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
     parent = _run(
         "study",
-        f"{record.spec.choices.get('env', 'study')} {wording.proposer_of(record.spec)} "
-        f"seed={record.spec.seed}",
+        f"{wording.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
         status,
         _identity(record) | _study_params(record),
         _study_tags(record, folder),
@@ -85,7 +85,6 @@ def build_view(
         for place in range(skip_calls, len(calls))
     }
     files = [] if running or not record.finished else _final_files(folder)
-    spec = record.spec
     return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, files)
 
 

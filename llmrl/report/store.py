@@ -10,9 +10,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from llmrl.core.text import digest
+from llmrl.report import traces
 from llmrl.report.layout import Point, Run, View
+from llmrl.report.pages import experiment_tags
 
 LAYOUT_FORMAT = 1
 STUDY_TAG, KEY_TAG = "llmrl.study", "llmrl.key"
@@ -24,8 +27,6 @@ _METRIC_BATCH = 800
 
 def database_of(uri: str) -> Path | None:
     """The file behind a SQLite URI."""
-    from urllib.parse import unquote
-
     return Path(unquote(uri[len(_SQLITE) :].partition("?")[0])) if uri.startswith(_SQLITE) else None
 
 
@@ -88,8 +89,6 @@ class Writer:
 
     def write(self, view: View) -> str:
         """Add what is missing, and return the id of the study's run."""
-        from llmrl.report import traces
-
         if self._parent is None:
             self._experiment = self._find_experiment(view.experiment)
             self._found = self._find_runs(view.study_id)
@@ -135,10 +134,8 @@ class Writer:
                 client.delete_experiment(found.experiment_id)
             folder = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:80]
             location = f"{_artifact_root(database)}/{folder}" if database else None
-            # Without this tag the UI opens on its pages for traces, and hides the runs.
-            tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
-                return str(client.create_experiment(name, location, tags))
+                return str(client.create_experiment(name, location, experiment_tags()))
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise

@@ -38,9 +38,10 @@ def write(uri: str, experiment: str, run_id: str, trace_id: str, call: Call) -> 
     attributes = {
         "mlflow.traceRequestId": trace_id,
         "mlflow.spanType": "LLM",
-        # Not under the names of a chat, which the UI would render as Markdown, images and all.
+        # Nested, and not shaped like a chat: the UI renders bare strings and chats as Markdown,
+        # and would fetch any image that a reply names.
         "mlflow.spanInputs": {"turns": [{m.role: m.content} for m in call.messages]},
-        "mlflow.spanOutputs": asdict(reply),
+        "mlflow.spanOutputs": {"reply": {k: v for k, v in asdict(reply).items() if v != ""}},
         "model": call.model,
     }
     span = Span.from_dict(

@@ -14,14 +14,16 @@ from pathlib import Path
 
 from llmrl.core.errors import BadInput, LlmrlError
 from llmrl.core.offline import keep_libraries_offline
+from llmrl.report.pages import LANDING_TAG, runs_page
 from llmrl.report.store import database_of
 from llmrl.report.wording import safe
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 180
-_LATEST_EXPERIMENT = (
-    "SELECT experiment_id FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC"
-)
+_LATEST_EXPERIMENT = """
+    SELECT experiment_id, experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)
+    FROM runs WHERE lifecycle_stage = 'active' ORDER BY start_time DESC LIMIT 1
+"""
 
 
 def open_ui(uri: str, port: int) -> int:
@@ -64,13 +66,13 @@ def _landing_page(database: Path) -> str:
         )
     try:
         with closing(sqlite3.connect(database)) as connection:
-            latest = connection.execute(_LATEST_EXPERIMENT).fetchone()
+            latest = connection.execute(_LATEST_EXPERIMENT, [LANDING_TAG]).fetchone()
     except sqlite3.Error as error:
         raise BadInput(
             f"{database} cannot be read as an MLflow store ({error}).\n"
             "If it is damaged, delete it and rebuild it with `llmrl sync DIR`."
         ) from None
-    return f"experiments/{int(latest[0])}/runs" if latest else "experiments"
+    return runs_page(int(latest[0]), saved_view=bool(latest[1])) if latest else "experiments"
 
 
 def _check_port(port: int) -> None:
