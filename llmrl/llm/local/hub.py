@@ -45,16 +45,16 @@ def fetch(model: str, watcher: Watcher) -> Path:
         return folder
     files = _listing(model)
     watcher.notice(f"Downloading {model} ({_size(files)}) to {_hub().constants.HF_HUB_CACHE}.")
-    done, total = 0, sum(files.values())
+    done, shown, total = 0, 0, sum(files.values())
 
     class Progress(_silent_bar()):  # type: ignore[misc]
         def update(self, n: float = 1) -> None:
+            nonlocal shown
             self.n += n or 0
-            megabytes = int(min(done + self.n, total) / 1e6)
-            watcher.progress("downloading the model, in MB", megabytes, int(total / 1e6))
+            shown = max(shown, min(done + self.n, total))  # one file may have two bars
+            watcher.progress("downloading the model, in MB", int(shown / 1e6), int(total / 1e6))
 
-    # Weights come last, so that a copy with all its weights is whole.
-    for name in sorted(files, key=lambda name: name not in _SMALL_FILES):
+    for name in files:  # weights come last, so a copy with all its weights is whole
         folder = _download(model, name, Progress).parent
         done += files[name]
     assert folder is not None
@@ -138,19 +138,25 @@ def _listing(model: str) -> dict[str, int]:
     """The sizes of the files needed. Repositories also hold copies in other formats."""
     with _explained(model, BadInput):
         info = _hub().model_info(model, files_metadata=True, timeout=30)
-    sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
-    small = {name: sizes[name] for name in _SMALL_FILES if name in sizes}
+    sizes = {file.rfilename: file.size for file in info.siblings or ()}
+    small = [name for name in _SMALL_FILES if name in sizes]
     if _CONFIG in small and any(name in small for name in _VOCABULARIES):
         for whole in _WEIGHTS:
             stem, _, suffix = whole.partition(".")
             shards = [name for name in sizes if fnmatchcase(name, f"{stem}-*-of-*.{suffix}")]
             for names in ([whole], [f"{whole}.index.json", *shards]):
                 if names[0] in sizes:
-                    return small | {name: sizes[name] for name in names}
+                    return {name: sizes[name] or _ask_size(model, name) for name in small + names}
     raise BadInput(
         f"llm.model={model} lacks a config, a tokenizer or weights that transformers reads.\n"
         f"{_HOW_TO_NAME} For a GGUF model, use llm=ollama."
     )
+
+
+def _ask_size(model: str, name: str) -> int:
+    """A mirror of the hub may list files without their sizes."""
+    with _explained(model, BadInput):
+        return int(_hub().get_hf_file_metadata(_hub().hf_hub_url(model, name)).size or 0)
 
 
 def _download(model: str, name: str, bar: Any) -> Path:

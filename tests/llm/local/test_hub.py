@@ -37,7 +37,9 @@ class Handler(BaseHTTPRequestHandler):
         elif name in self.server.broken:
             status = 400
         elif self.path.startswith("/api/"):
-            siblings = [{"rfilename": name, "size": len(data)} for name, data in files.items()]
+            siblings = [{"rfilename": name} for name in files]
+            for sibling in siblings if self.server.lists_sizes else ():
+                sibling["size"] = len(files[sibling["rfilename"]])
             body = json.dumps({"id": "a/model", "siblings": siblings}).encode()
         self.send_response(status)
         headers |= {"Content-Length": len(body), "ETag": hashlib.sha256(body).hexdigest()}
@@ -67,7 +69,7 @@ class Listener(Watcher):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.log, server.broken = [], set()
+        server.log, server.broken, server.lists_sizes = [], set(), True
         address = f"http://127.0.0.1:{server.server_port}"
         template = address + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(hf_api.api, "endpoint", address)
@@ -90,6 +92,11 @@ def test_the_size_is_said_first_and_only_needed_files_come(server, capfd):
     assert set(server.log[:said]) == {"GET "}
     assert listener.last == (3, 3)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_mirror_that_lists_no_sizes_is_asked_for_them(server):
+    server.lists_sizes = False
+    assert "downloaded (3 MB)" in hub.describe("a/model")
 
 
 def test_a_cached_model_causes_no_request(server):
