@@ -39,8 +39,8 @@ class CodeAgent(CodeOption):
                 f"agent=code cannot take observations in {observation_space} with actions in "
                 f"{action_space}.\nUse Discrete, Box, MultiDiscrete or MultiBinary spaces."
             )
-        tabular = is_countable(observation_space) and isinstance(action_space, Discrete)
-        if self._text() == self._starter() and not (tabular and action_space.start == 0):
+        numbered = isinstance(action_space, Discrete) and action_space.start == 0
+        if self._text() == self._starter() and not (numbered and is_countable(observation_space)):
             raise BadInput(
                 "agent=code starts from tabular Q-learning, which needs discrete observations "
                 f"and actions from 0, not {observation_space} and {action_space}.\n"

@@ -12,6 +12,7 @@ from llmrl.sandbox.option import CodeOption
 from llmrl.sandbox.process import Sandbox
 
 MAX_TERMS = 20
+_MAX_KNOWN = 50_000
 _LARGEST_TERM = 1e100  # far enough from overflow that no sum of terms reaches it
 _TERM_NAME = re.compile(r"\w[\w -]{0,39}", re.ASCII)
 
@@ -31,8 +32,25 @@ class _SandboxedReward:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._names: set[str] = set()
+        self._known: dict[tuple[object, ...], Mapping[str, float]] = {}
 
     def __call__(self, transition: Transition) -> Mapping[str, float]:
+        """A reward is a pure function, so a discrete step that repeats needs no round trip."""
+        observation, action, reached, reward, signals, terminated = transition
+        if not type(observation) is type(action) is type(reached) is int:
+            return self._ask(transition)
+        key = (observation, action, reached, reward, terminated, *signals.items())
+        terms = self._known.get(key)
+        if terms is None:
+            terms = self._ask(transition)
+            if len(self._known) < _MAX_KNOWN:
+                self._known[key] = terms
+        return terms
+
+    def close(self) -> None:
+        self._sandbox.close()
+
+    def _ask(self, transition: Transition) -> Mapping[str, float]:
         result = self._sandbox.call("reward", wire.pack(tuple(transition)))
         terms = result if isinstance(result, dict) else {"reward": result}
         for name, value in terms.items():
@@ -51,9 +69,6 @@ class _SandboxedReward:
                     f"Every term must be a finite number below {_LARGEST_TERM:g}.",
                 )
         return {name: float(value) for name, value in terms.items()}
-
-    def close(self) -> None:
-        self._sandbox.close()
 
     def _admit(self, name: str) -> None:
         if not _TERM_NAME.fullmatch(name):

@@ -3,6 +3,7 @@
 Otherwise each turn wakes an idle core, which can cost more than the step itself.
 """
 
+import ctypes
 import os
 import sys
 from contextlib import ExitStack, suppress
@@ -13,7 +14,6 @@ def share_a_core(child: int) -> ExitStack:
 
     A lock on the core's folder keeps parallel trials apart. With no core free, nothing is pinned.
     """
-    undo = ExitStack()
     if sys.platform == "linux":
         import fcntl
 
@@ -27,11 +27,9 @@ def share_a_core(child: int) -> ExitStack:
                 os.sched_setaffinity(0, {core})
                 attempt.callback(os.sched_setaffinity, 0, allowed)
                 return attempt.pop_all()
-    return undo
+    return ExitStack()
 
 
 def _current_first(cores: set[int]) -> list[int]:
-    import ctypes
-
     current = ctypes.CDLL(None).sched_getcpu()
     return sorted(cores, key=lambda core: core != current)

@@ -23,7 +23,7 @@ STEP_FRAME = struct.Struct("<cqqdq??q")
 EXIT_MEMORY, EXIT_UNCONFINED = 113, 114
 
 MAX_REPLY = 1_000_000
-MAX_LEARNED = 64_000_000
+MAX_LEARNED = 16_000_000
 SMALL_READ = 400  # small enough for Python's own allocator, which is quicker than malloc
 
 

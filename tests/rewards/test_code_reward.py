@@ -38,3 +38,10 @@ def test_the_code_gets_every_part_of_the_step():
 def test_a_bad_result_is_explained(lines, kind, words):
     failure = failure_of("rewards", lines)
     assert failure.kind == kind and words in str(failure)
+
+
+def test_an_answer_is_reused_only_for_the_same_step():
+    source = reward_source("calls.append(1); return len(calls)", top="calls = []")
+    steps = [STEP, STEP._replace(signals={"goal": 0.0}), STEP._replace(terminated=True), STEP]
+    with closing(option("rewards", source).make()) as reward:
+        assert [reward(step)["reward"] for step in steps] == [1, 2, 3, 1]

@@ -2,6 +2,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -36,10 +37,9 @@ def test_the_loop_in_the_docs_runs_an_exported_agent_without_llmrl(tmp_path):
         code for code in re.findall(r"```python\n(.*?)```", docs, re.S) if "gym.make" in code
     ]
     source = option("agent").embedded()["source"]
-
-    def printed(**values):
-        (tmp_path / "best_agent.py").write_text(standalone(source, values))
-        command = [sys.executable, "-B", "-c", WITHOUT_LLMRL + loop]
-        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
-
-    assert printed(learning_rate=0.5, discount=0.99) == "0"  # up, away from the cliff
+    (tmp_path / "best_agent.py").write_text(standalone(source, {"learning_rate": 0.5}))
+    script = f"{WITHOUT_LLMRL}{loop}print(agent.learning_rate, max(agent.q[36]))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    action, rate, value = map(float, printed.split())
+    assert (action, rate) == (0, 0.5)
+    assert value == pytest.approx(-sum(0.9**step for step in range(13)))  # the shortest way

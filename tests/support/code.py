@@ -73,7 +73,7 @@ def run_lines(group, lines, top="", **changes):
     """Run lines as an agent's `act` or as a reward, twice, and return the second result."""
     if group == "rewards":
         with closing(option(group, reward_source(lines, top), **changes).make()) as reward:
-            reward(STEP)
+            reward(STEP._replace(observation=3))
             return reward(STEP)
     with made_agent(agent_source(lines, top=top), **changes) as agent:
         agent.observe(0, 1, 0.5, 2, False, False)
