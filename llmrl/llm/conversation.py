@@ -103,7 +103,7 @@ class Conversation:
                 if window is None or not prompt.tokens:
                     raise BadInput(
                         f"The prompt is too long for {self._llm.name}: {error}\n"
-                        "Give the model's window as llm.num_ctx, and history is trimmed to fit."
+                        f"Give the model's window as {self._llm.window_setting()}."
                     ) from None
                 # The estimate was low. Raise it so far that this prompt cannot fit again.
                 scale *= max(max(error.tokens or 0, window) / prompt.tokens, 1.1)

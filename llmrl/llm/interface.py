@@ -126,6 +126,10 @@ class LLM(ABC):
         """The tokens that prompt and reply must fit in, if that is known."""
         return None
 
+    def window_setting(self) -> str:
+        """The setting that enlarges the window, for messages."""
+        return "llm.context"
+
     def reply_room(self) -> int:
         """The most tokens that a reply may take."""
         return 0

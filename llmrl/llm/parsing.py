@@ -16,6 +16,7 @@ from llmrl.core.text import shorten
 
 MAX_CHARACTERS = 500_000
 MAX_DEPTH = 32
+MAX_OBJECTS = 500
 
 _TAG = r"(?i:think|thinking|reasoning)>"
 _THINK_END = re.compile(f"</{_TAG}")
@@ -50,13 +51,17 @@ class _Object:
 
 @dataclass
 class _Parts:
-    """What lies outside think blocks. `thought` is the text of one that never closes."""
+    """What lies outside think blocks. `thought` is the text of one that never closes.
+
+    `tangled` means that there were too many objects to read them all.
+    """
 
     kept: list[str] = field(default_factory=list)
     objects: list[_Object] = field(default_factory=list)
     blocks: list[tuple[str, str]] = field(default_factory=list)
     thought: str | None = None
     open_fence: bool = False
+    tangled: bool = False
 
 
 def extract_json(text: str) -> dict[str, Any]:
@@ -64,6 +69,8 @@ def extract_json(text: str) -> dict[str, Any]:
     if len(text) > MAX_CHARACTERS:
         raise BadReply(f"It is over {MAX_CHARACTERS:,} characters long. Keep it short.")
     parts = _split(text)
+    if parts.tangled:
+        raise BadReply("It holds too many JSON objects. Give exactly one.")
     objects = parts.objects
     if not objects and parts.thought is not None:
         # The closing tag may just be missing. But if the thinking goes on, it was a draft.
@@ -114,6 +121,7 @@ def _choose(objects: list[_Object]) -> dict[str, Any]:
 def _split(text: str) -> _Parts:
     parts, position, kept_from, marked = _Parts(), 0, 0, False
     fence_end = 0  # while reading a fence that holds JSON: where it ends
+    objects = characters = 0
     while found := _LANDMARK.search(text, position):
         position, kind = found.end(), found.lastgroup
         if kind == "think":
@@ -128,7 +136,10 @@ def _split(text: str) -> _Parts:
         elif kind == "object":
             read = _read_object(text, found.start())
             parts.objects.append(replace(read, marked=marked or position <= fence_end))
-            position = read.end
+            position, objects, characters = read.end, objects + 1, characters + len(read.text)
+            if objects > MAX_OBJECTS or characters > 2 * MAX_CHARACTERS:
+                parts.tangled = True
+                break
         elif kind in ("begin", "end"):
             marked = kind == "begin"
         elif found.start() >= fence_end:
@@ -178,8 +189,8 @@ def _read_object(text: str, start: int) -> _Object:
     except ValueError as error:
         cause = shorten(str(error))
     # A broken draft must not swallow the end of the reasoning that it is part of.
-    if tags := list(_THINK_END.finditer(text, start, end)):
-        end = tags[-1].start()
+    if tag := _THINK_END.search(text, start, end):
+        end = tag.start()
     return _Object(source, end, problem=f"Its JSON is not valid: {cause}.")
 
 

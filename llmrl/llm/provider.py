@@ -109,6 +109,9 @@ class Provider(LLM):
             return self.num_ctx or OLLAMA_WINDOW
         return self.num_ctx or self._entry.get("max_input_tokens")
 
+    def window_setting(self) -> str:
+        return "llm.num_ctx"
+
     def reply_room(self) -> int:
         quarter = math.ceil((self.window() or 4 * _USUAL_REPLY_ROOM) / 4)
         room = self.max_tokens or min(quarter, _USUAL_REPLY_ROOM)

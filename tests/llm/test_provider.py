@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -262,6 +263,16 @@ def test_history_is_trimmed_when_the_server_counts_more_than_the_estimate(old, t
     with ChatServer(picky) as server:
         assert talk(served(server, "ollama"), tmp_path).ask(question(history=30)) == STOP
     assert 0 < next(read_calls(tmp_path)).history <= 20
+
+
+def test_a_small_window_stops_before_sending_and_the_advised_size_works(tmp_path):
+    long = question(task="Tune the agent well. " * 400)
+    with ChatServer(answer) as server:
+        with pytest.raises(BadInput, match="not sent") as caught:
+            talk(served(server, "ollama", num_ctx=1024), tmp_path).ask(long)
+        assert not server.requests
+        advised = int(re.search(r"llm\.num_ctx=(\d+)", str(caught.value))[1])
+        assert talk(served(server, "ollama", num_ctx=advised), tmp_path).ask(long) == STOP
 
 
 def test_too_long_for_an_unknown_window_says_how_to_give_one(tmp_path):

@@ -1,4 +1,4 @@
-"""Against a real Ollama. Set LLMRL_TEST_OLLAMA to its URL and LLMRL_TEST_OLLAMA_MODEL to a model."""
+"""Against a real Ollama: LLMRL_TEST_OLLAMA is its URL, and LLMRL_TEST_OLLAMA_MODEL a model."""
 
 import os
 
@@ -43,7 +43,7 @@ def test_a_reply_that_reaches_the_end_of_the_window_stops_there():
     endless = {"type": "array", "items": {"type": "integer"}, "minItems": 200}
     reply = ollama().complete(Request(prompt, endless, max_tokens=300))
     assert reply.finish == "length"
-    assert reply.prompt_tokens + reply.reply_tokens <= 512
+    assert reply.prompt_tokens + reply.reply_tokens <= 512 + 1  # the last token is not fed back
 
 
 def test_a_wrong_model_fails_at_once(tmp_path):
