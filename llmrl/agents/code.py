@@ -17,12 +17,13 @@ from llmrl.agents.code_spaces import (
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Agent, Policy
 from llmrl.sandbox import wire
-from llmrl.sandbox.affinity import share_a_core
+from llmrl.sandbox.affinity import Placement
 from llmrl.sandbox.interface import AGENT
 from llmrl.sandbox.option import CodeOption
 from llmrl.sandbox.process import Sandbox
 
 _QUICK_ACTIONS = 256  # replies that are recognised without parsing
+_PLACE_EVERY = 4000  # steps
 _pack_step = wire.STEP_FRAME.pack
 
 
@@ -70,14 +71,19 @@ class _SandboxedAgent:
         if self._tabular:
             self._legal = range(actions.start, actions.start + actions.n)
         self._frames = {wire.frame(wire.RESULT, a): a for a in self._legal[:_QUICK_ACTIONS]}
+        self._steps, self._apart = 0, False
         self._sandbox = start("training")
         self._sandbox.call("start", wire.pack(describe(observations)), wire.pack(describe(actions)))
-        self._pin = share_a_core(self._sandbox.pid)
+        self._placement = Placement(self._sandbox.pid)
 
     def act(self, observation: Any) -> Any:
         waiting, self._waiting = self._waiting, None
         if self._tabular and waiting:
-            action = self._sandbox.step(_pack_step(wire.STEP, *waiting, observation), self._frames)
+            if not self._steps % _PLACE_EVERY:
+                self._apart = self._placement.spread_if_idle()
+            self._steps += 1
+            request = _pack_step(wire.STEP, *waiting, observation, self._apart)
+            action = self._sandbox.step(request, self._frames, self._apart)
             if type(action) is int and action in self._legal:
                 return action
         else:
@@ -111,7 +117,7 @@ class _SandboxedAgent:
         return self._policy
 
     def close(self) -> None:
-        self._pin.close()
+        self._placement.close()
         self._sandbox.close()
         if isinstance(self._policy, _FreshEachEpisode):
             self._policy.reset()
@@ -121,7 +127,7 @@ class _SandboxedAgent:
         self._sandbox.call("observe", wire.pack(waiting) if self._tabular else waiting)
 
     def _table(self, observations: list[Any]) -> "_Table":
-        self._pin.close()
+        self._placement.close()
         rows = self._sandbox.call("table", wire.pack(observations), limit=wire.MAX_LEARNED)
         if not isinstance(rows, list) or len(rows) != len(observations):
             self._sandbox.garbled()
@@ -129,7 +135,7 @@ class _SandboxedAgent:
         return _Table(dict(zip(observations, actions, strict=True)))
 
     def _handed_over(self) -> "_FreshEachEpisode":
-        self._pin.close()
+        self._placement.close()
         learned = self._sandbox.call("learned", limit=wire.MAX_LEARNED)
         if not isinstance(learned, str):
             self._sandbox.garbled()
@@ -159,7 +165,7 @@ class _FreshEachEpisode:
 
     def reset(self) -> None:
         if self._sandbox is not None:
-            self._pin.close()
+            self._placement.close()
             self._sandbox.close()
             self._sandbox = None
 
@@ -167,7 +173,7 @@ class _FreshEachEpisode:
         if self._sandbox is None:
             self._episodes += 1
             self._sandbox = self._start(f"episode {self._episodes}")
-            self._pin = share_a_core(self._sandbox.pid)
+            self._placement = Placement(self._sandbox.pid)
             self._sandbox.call("recall", self._learned)
         action = self._sandbox.call("best", wire.pack(observation))
         return checked_action(action, self._actions, "best_action")

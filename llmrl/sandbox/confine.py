@@ -31,7 +31,7 @@ _ALLOWED = """
     mmap munmap mremap mprotect brk futex getrandom exit exit_group restart_syscall
     rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack sched_yield sched_getaffinity getcpu
     clock_gettime clock_getres gettimeofday time times clock_nanosleep nanosleep getrusage
-    getpid gettid getuid geteuid getgid getegid getcwd sysinfo
+    getpid gettid getuid geteuid getgid getegid getcwd sysinfo poll ppoll
 """
 # Libraries try these in passing, and carry on without them.
 _DECLINED = """

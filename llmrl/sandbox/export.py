@@ -11,6 +11,8 @@ def standalone(source: str, values: Mapping[str, object]) -> str:
 
     The keys have no group prefix. Those that the source does not declare are ignored.
     """
+    if not values:
+        return source
     lines = source.encode().splitlines(keepends=True)  # the tree's columns count bytes
     for name, node in reversed(list(_starting_values(parse(source, "source")))):
         if name not in values:

@@ -4,6 +4,7 @@ import json
 import numbers
 import os
 import random
+import select
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
@@ -61,10 +62,12 @@ class Guest:
         read, write, unpack_step = os.read, os.write, wire.STEP_FRAME.unpack
         step_tag, small, replies = wire.STEP[0], wire.SMALL_READ, self._replies
         frames: dict[int, bytes] = {}
+        incoming = select.poll()
+        incoming.register(requests, select.POLLIN)
         while data := read(requests, small):
             if data[0] == step_tag:
-                _, state, action, reward, reached, terminated, truncated, now = unpack_step(data)
-                self._agent.observe(state, action, reward, reached, terminated, truncated)
+                _, state, action, reward, reached, ended, cut, now, busily = unpack_step(data)
+                self._agent.observe(state, action, reward, reached, ended, cut)
                 action = self._agent.act(now)
                 if type(action) is not int:
                     action = _plain(action)
@@ -74,6 +77,10 @@ class Guest:
                 if action not in frames:
                     frames[action] = wire.frame(wire.RESULT, action)
                 write(replies, frames[action])
+                if busily:
+                    for _ in wire.BUSY_WAIT:
+                        if incoming.poll(0):
+                            break
             else:
                 body = bytearray(data[wire.HEADER.size :])
                 size = wire.HEADER.unpack_from(data)[1]

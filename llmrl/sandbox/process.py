@@ -56,14 +56,19 @@ class Sandbox:
         self._send(wire.frame(wire.CALL, [command, *arguments]), command, deadline)
         return self._result(b"", command, deadline, limit)
 
-    def step(self, request: bytes, expected: Mapping[bytes, Any]) -> Any:
+    def step(self, request: bytes, expected: Mapping[bytes, Any], busily: bool) -> Any:
         """The quick form of a `step` call. A reply that is in `expected` needs no parsing."""
         try:
             os.write(self._requests, request)
         except OSError:
             self._send(request, "step", time.monotonic() + self._seconds)
-        if not self._readable.poll(self._milliseconds):
-            self._time_out("step")
+        poll = self._readable.poll
+        for _ in wire.BUSY_WAIT if busily else ():
+            if poll(0):
+                break
+        else:
+            if not poll(self._milliseconds):
+                self._time_out("step")
         reply = os.read(self._replies, wire.SMALL_READ)
         if reply in expected:
             return expected[reply]

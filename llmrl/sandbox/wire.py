@@ -16,8 +16,10 @@ HEADER = struct.Struct("<cI")
 CALL, RESULT, FAILURE = b"c", b"r", b"f"
 
 # Nearly every request of a tabular trial is "observe this step, then act on this observation".
+# The last field says whether to wait busily for the next request.
 STEP = b"s"
-STEP_FRAME = struct.Struct("<cqqdq??q")
+STEP_FRAME = struct.Struct("<cqqdq??q?")
+BUSY_WAIT = range(200)  # looks at a pipe before sleeping on it, about 0.1 ms in all
 
 # Exit statuses for a process that is in no state to send a frame.
 EXIT_MEMORY, EXIT_UNCONFINED = 113, 114

@@ -1,15 +1,16 @@
 """A sandboxed tabular agent against the same code in a plain Gymnasium loop.
 
 The sandboxed side is the whole of `run_trial`, from starting the child to the metrics. Both sides
-train and then play the evaluation episodes. They take turns, and each keeps its best round. The
-target is judged by the clock, which needs an idle machine. The ratio in CPU time, children
-included, is steadier on a busy one, but leaves out any waiting.
+train and then play the evaluation episodes. They take turns, and each keeps its best round. They
+are timed by the clock, so run this on an idle machine. The target is for one trial at a time, which
+has a second core for its child. The last column is for one core, as when every core runs a trial.
 
 Two agents are timed. The quicker the code, the more the sandbox's fixed cost for a step shows.
 
 Usage: python scripts/benchmarks/sandbox_speed.py
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -19,7 +20,6 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-import psutil
 import yaml
 
 from llmrl.core.candidates import Candidate
@@ -28,7 +28,7 @@ from llmrl.core.trials import Limits, Setup, Training, Trial
 from llmrl.training.trial import run_trial
 
 TARGET = 1 / 3
-SEEDS = range(100, 104)
+SEEDS = range(100, 103)
 EVAL_EPISODES = 100
 CONF = Path(__file__).parents[2] / "conf"
 
@@ -107,17 +107,18 @@ def plain(env: Any, episodes: int, source: str, seed: int) -> int:
     return steps
 
 
-def cpu_seconds() -> float:
-    """This process's, and that of the sandboxes that its zygote has reaped."""
-    zygotes = psutil.Process().children()
-    return time.process_time() + sum(sum(zygote.cpu_times()[:4]) for zygote in zygotes)
+def on_one_core(run: Callable[[int], int], seed: int) -> int:
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        return run(seed)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
-def speeds(run: Callable[[int], int], seed: int) -> tuple[float, float]:
-    """Steps a second, by the clock and in CPU time."""
-    cpu, clock = cpu_seconds(), time.perf_counter()
-    steps = run(seed)
-    return steps / (time.perf_counter() - clock), steps / (cpu_seconds() - cpu)
+def speed(run: Callable[[int], int], seed: int) -> float:
+    start = time.perf_counter()
+    return run(seed) / (time.perf_counter() - start)
 
 
 def main() -> int:
@@ -135,15 +136,16 @@ def main() -> int:
             sides = (
                 partial(plain, env, setup.training.episodes, source),
                 partial(sandboxed, setup, source),
+                partial(on_one_core, partial(sandboxed, setup, source)),
             )
-            rounds = [[speeds(side, seed) for side in sides] for seed in SEEDS]
-            (outside, outside_cpu), (inside, inside_cpu) = np.max(rounds, axis=0)
+            rounds = [[speed(side, seed) for side in sides] for seed in SEEDS]
+            outside, inside, crowded = np.max(rounds, axis=0)
             ratio = inside / outside
             missed |= ratio < TARGET
             print(
                 f"{name:<11}{style:<16} plain {outside:>8,.0f}  sandboxed {inside:>7,.0f}  "
-                f"ratio {ratio:.2f} ({inside_cpu / outside_cpu:.2f} in CPU time)"
-                f"{'' if ratio >= TARGET else '  MISSED'}"
+                f"ratio {ratio:.2f} {'met   ' if ratio >= TARGET else 'MISSED'}  "
+                f"on one core {crowded / outside:.2f}"
             )
     return int(missed)
 

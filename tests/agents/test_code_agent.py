@@ -127,3 +127,14 @@ def test_spaces_are_checked_before_anything_runs():
         option("agent").check_spaces(PLANE, Discrete(2))
     with pytest.raises(BadInput, match="cannot take observations"):
         option("agent", agent_source()).check_spaces(Dict(a=PLANE), Discrete(2))
+
+
+def test_where_the_child_runs_changes_no_result(monkeypatch):
+    env = gym.make("FrozenLake-v1")
+
+    def actions(running_threads):
+        monkeypatch.setattr("llmrl.sandbox.affinity._running_threads", lambda: running_threads)
+        with made_agent(None, env.observation_space, env.action_space) as agent:
+            return train(agent, env, 20)
+
+    assert actions(1) == actions(10_000)
