@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from llmrl.core.candidates import Candidate, unified_diff
 from llmrl.core.code import REGION_START
@@ -13,9 +14,12 @@ from llmrl.llm.interface import Message
 from llmrl.prompts import render
 from llmrl.proposers.diagnosis import symptoms
 from llmrl.proposers.scalars import scalar_knobs
+from llmrl.proposers.schemas import directions
 
 # A small model stops whenever it may, so it is asked only after this many cycles with no gain.
 IDLE_CYCLES = 3
+_CHANGES = 4  # shown of one variant
+_EXCHANGE: tuple[Literal["user", "assistant"], ...] = ("user", "assistant")
 _TRACEBACK, _DIFF = 1200, 1500  # characters
 
 
@@ -59,12 +63,15 @@ def _prompt(
     values = evidence.incumbent.values
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
+    example = not code  # a model that can write code needs none
     text = render(
         template,
         evidence=evidence,
         knobs=[knob for knob in knobs.values() if knob.kind != "code"],
         code=code,
         values=values,
+        example=example,
+        room={name: directions(knob, values[name]) for name, knob in knobs.items()},
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
         trains_elsewhere=any(name.startswith("env.") for name in knobs),
         symptoms=symptoms(evidence),
@@ -72,7 +79,12 @@ def _prompt(
         may_stop=may_stop(evidence),
         **extra,
     )
-    return Message("system", render("system")), Message("user", text)
+    worked = [
+        Message(role, render("example", role=role, advising=template == "advise"))
+        for role in _EXCHANGE
+        if example
+    ]
+    return Message("system", render("system")), *worked, Message("user", text)
 
 
 def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
@@ -101,13 +113,13 @@ def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob]) -> str:
 
     def size(name: str) -> float:
         knob = knobs.get(name)
-        try:
-            return abs(knob.to_unit(new.values[name]) - knob.to_unit(old.values[name]))
-        except Exception:
+        if knob is None or knob.kind not in ("real", "integer") or rewritten:
             return 1.0
+        return abs(knob.to_unit(new.values[name]) - knob.to_unit(old.values[name]))
 
     changed = new.changes_from(old)
-    kept = sorted(changed, key=size, reverse=True)[:4]
+    rewritten = any(knobs[name].kind == "code" for name in changed if name in knobs)
+    kept = sorted(changed, key=size, reverse=True)[:_CHANGES]
     words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
     more = len(changed) - len(kept)
     return ", ".join(words) + (f" and {more} more" if more else "")

@@ -12,11 +12,12 @@ from llmrl.core.errors import BadValue, NoValidReply
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.llm.interface import Message, Question
-from llmrl.proposers.advice import Advice, Move, advice_schema, parse_advice, random_advice
+from llmrl.proposers.advice import Advice, Move, parse_advice, random_advice
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.briefing import advice_prompt, may_stop
 from llmrl.proposers.observations import observations
 from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
+from llmrl.proposers.schemas import advice_schema
 from llmrl.proposers.tpe import TRIES, Estimator
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class Hybrid(_Advised):
             render=partial(advice_prompt, evidence, self.moves, guess),
             history=min(self.history, len(evidence.history)),
             parse=partial(parse_advice, evidence=evidence),
-            schema=advice_schema(evidence, self.moves, may_stop=may_stop(evidence), characters=200),
+            schema=advice_schema(knobs, evidence.incumbent.values, self.moves, may_stop(evidence)),
             seed=int(rng.integers(2**31)),
         )
 

@@ -10,7 +10,8 @@ from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.interface import Message, Question
 from llmrl.proposers.briefing import may_stop, tuning_prompt
-from llmrl.proposers.replies import parse_reply, reply_schema
+from llmrl.proposers.replies import parse_reply
+from llmrl.proposers.schemas import tuning_schema
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -52,8 +53,8 @@ class LLMProposer:
             render=partial(tuning_prompt, evidence, n, self.changes),
             history=min(self.history, len(evidence.history)),
             parse=partial(parse_reply, evidence=evidence, n=n),
-            schema=reply_schema(
-                knobs, n, self.changes, may_stop=may_stop(evidence), characters=200
+            schema=tuning_schema(
+                knobs, evidence.incumbent.values, n, self.changes, may_stop(evidence)
             ),
             seed=seed,
         )

@@ -1,7 +1,7 @@
-"""A model's reply: the schema that shapes it, and the parser that turns it into a proposal."""
+"""From a model's reply to a proposal."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from typing import Any
 
 from llmrl.core.candidates import Proposal
@@ -9,88 +9,49 @@ from llmrl.core.errors import BadReply, BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.text import shorten
-from llmrl.llm.parsing import code_blocks, extract_json, strip_reasoning
+from llmrl.llm.parsing import code_blocks, extract_json
 from llmrl.proposers.batch import Batch, Repeat
 from llmrl.proposers.edits import new_text
 
-Schema = dict[str, Any]
-
 MAX_EXPLANATION = 2000
+MAX_VARIANTS = 1000
 _SHAPE = '{"action": "tune", "explanation": "...", "variants": [{"KNOB": VALUE}]}'
+_VERBS = ("raise", "lower", "set")
 
 
-def object_schema(properties: Mapping[str, Schema], *, required: bool = True) -> Schema:
-    """An object with these keys and no others. A constrained model writes them in this order."""
-    return {
-        "type": "object",
-        "properties": dict(properties),
-        "required": list(properties) if required else [],
-        "additionalProperties": False,
-    }
+class Direction(Enum):
+    """Stands for the value in a change that gives none."""
 
-
-def value_schema(knob: Knob) -> Schema:
-    """Every value that the knob allows."""
-    number = {"type": "number", "minimum": knob.low, "maximum": knob.high}
-    match knob.kind:
-        case "real":
-            return number
-        case "integer":
-            low, high = math.ceil(knob.low), math.floor(knob.high)
-            return {"type": "integer", "minimum": low, "maximum": high}
-        case "choice":
-            return {"enum": list(knob.choices)}
-        case "vector":
-            return {"type": "array", "items": number, "minItems": knob.size, "maxItems": knob.size}
-    edit = object_schema({"find": {"type": "string"}, "replace": {"type": "string"}})
-    edits = object_schema({"edits": {"type": "array", "items": edit, "minItems": 1}})
-    return {"anyOf": [edits, {"type": "string"}]}
-
-
-def reply_schema(
-    knobs: Mapping[str, Knob], n: int, changes: int, *, may_stop: bool, characters: int
-) -> Schema:
-    """The schema of a tuning reply. The explanation comes first, so that it can guide the rest."""
-    rewrite = any(knob.kind == "code" for knob in knobs.values())
-    options = [object_schema({name: value_schema(knob)}) for name, knob in knobs.items()]
-    variant = {"type": "array", "items": {"anyOf": options}, "minItems": 1, "maxItems": changes}
-    return object_schema(
-        {
-            "explanation": {"type": "string", "maxLength": characters},
-            "action": {"enum": ["tune", *["rewrite"] * rewrite, *["stop"] * may_stop]},
-            "variants": {
-                "type": "array",
-                "items": variant,
-                "minItems": 0 if may_stop else n,
-                "maxItems": n,
-            },
-        }
-    )
+    HIGHER = "raise"
+    LOWER = "lower"
 
 
 def parse_reply(text: str, evidence: Evidence, n: int) -> Proposal:
-    """Raises `BadReply`. Repeats are dropped if another variant is new, as are those past `n`."""
+    """The first `n` new variants. Raises `BadReply` if one is not allowed, or none is new."""
     reply = extract_json(text)
     action, explanation = read_header(reply, ("tune", "rewrite", "stop"), _SHAPE)
     if action == "stop":
         return Proposal(stop=True, explanation=explanation)
     batch = Batch(evidence, n)
-    blocks = [body for info, body in code_blocks(strip_reasoning(text)) if _is_code(info, body)]
+    blocks = [body for info, body in code_blocks(text) if _is_code(info, body)]
     problems, repeats = [], []
     for number, variant in enumerate(read_variants(reply), start=1):
         try:
             changes = read_changes(variant, evidence, blocks)
+            for name, value in changes.items():
+                if isinstance(value, Direction):
+                    raise BadValue(f'{shorten(name, 60)} needs its new value, under "to".')
             batch.add(changes, explanation=explanation, author="llm")
         except Repeat as repeat:
             repeats.append(f"Variant {number}: {repeat.problem}")
         except BadValue as error:
             problems.append(f"Variant {number}: {error.problem}")
-        if batch.full or len(problems) + len(repeats) > 2 * n:
+        if batch.full or len(problems) >= n:
             break
     if problems:
         raise BadReply("\n".join(problems))
     if not batch.patches:
-        raise BadReply("\n".join([*repeats, "Choose other knobs, or other values."]))
+        raise BadReply("\n".join([*repeats[:n], "Choose other knobs, or other values."]))
     return batch.proposal(explanation)
 
 
@@ -104,38 +65,54 @@ def read_header(reply: Mapping[str, Any], actions: Sequence[str], shape: str) ->
     return action.strip().lower(), explanation.strip()[:MAX_EXPLANATION] or "No reason was given."
 
 
-def read_variants(reply: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """Each is an object, or a list of objects in which a knob's first value stands."""
-    written = reply.get("variants")
-    variants = []
-    for variant in written if isinstance(written, list) and written else [None]:
-        merged: dict[str, Any] = {}
-        for part in variant if isinstance(variant, list) else [variant]:
-            if not isinstance(part, dict):
-                raise BadReply(f'"variants" must be a list of one or more objects, as in {_SHAPE}.')
-            merged |= {key: value for key, value in part.items() if key not in merged}
-        variants.append(merged)
+def read_variants(reply: Mapping[str, Any]) -> list[object]:
+    variants = reply.get("variants")
+    if not isinstance(variants, list) or not 1 <= len(variants) <= MAX_VARIANTS:
+        raise BadReply(f'"variants" must be a list of 1 to {MAX_VARIANTS} entries, as in {_SHAPE}.')
     return variants
 
 
 def read_changes(
-    variant: Mapping[str, Any], evidence: Evidence, blocks: Sequence[str] = ()
+    variant: object, evidence: Evidence, blocks: Sequence[str] = ()
 ) -> dict[str, object]:
-    """A variant's values under their full names, with edits applied. Raises `BadValue`."""
+    """A variant's values under their full names, with edits applied. Raises `BadValue`.
+
+    A variant is `{"KNOB": VALUE, ...}`, or a list of changes like `{"raise": "KNOB", "to": VALUE}`.
+    No schema can keep a list from naming a knob twice, so there its first value stands.
+    """
     tunable = evidence.space.tunable(evidence.incumbent)
     known = evidence.space.knobs_of(evidence.incumbent)
+    groups = {name.partition(".")[0] for name in known}
     changes: dict[str, object] = {}
-    for written, value in _flatten(variant, {name.partition(".")[0] for name in known}):
-        name = full_name(written, known)
-        if name in changes:
-            raise BadValue(f"{shorten(name, 60)} is given twice.")
-        if name in tunable and tunable[name].kind in ("code", "text"):
-            value = new_text(name, value, str(evidence.incumbent.values[name]), blocks)
-        changes[name] = value
+    for part in variant if isinstance(variant, list) else [variant]:
+        named: dict[str, object] = {}
+        for written, value in _entries(part, groups):
+            name = _full_name(written, known)
+            if name in named:
+                raise BadValue(f"{shorten(name, 60)} is given twice.")
+            if name in tunable and tunable[name].kind in ("code", "text"):
+                value = new_text(name, value, str(evidence.incumbent.values[name]), blocks)
+            named[name] = value
+        changes |= {name: value for name, value in named.items() if name not in changes}
     return changes
 
 
-def full_name(written: str, knobs: Mapping[str, Knob]) -> str:
+def _entries(part: object, groups: set[str]) -> Iterator[tuple[str, object]]:
+    if not isinstance(part, dict):
+        raise BadValue('It must be an object such as {"KNOB": VALUE}, or a list of objects.')
+    if verb := next((verb for verb in _VERBS if isinstance(part.get(verb), str)), None):
+        if set(part) - {verb, "from", "to"} or (verb == "set" and "to" not in part):
+            raise BadValue(f'Write each change by itself, as {{"{verb}": "KNOB", "to": VALUE}}.')
+        yield part[verb], part["to"] if "to" in part else Direction(verb)
+        return
+    for key, value in part.items():
+        if key in groups and isinstance(value, dict):
+            yield from ((f"{key}.{inner}", entry) for inner, entry in value.items())
+        else:
+            yield key, value
+
+
+def _full_name(written: str, knobs: Mapping[str, Knob]) -> str:
     """`discount` as `agent.discount`, where no other knob ends that way."""
     matches = [name for name in knobs if name.partition(".")[2] == written]
     if len(matches) > 1:
@@ -143,13 +120,5 @@ def full_name(written: str, knobs: Mapping[str, Knob]) -> str:
     return matches[0] if matches else written
 
 
-def _flatten(variant: Mapping[str, Any], groups: set[str]) -> Iterator[tuple[str, object]]:
-    for key, value in variant.items():
-        if key in groups and isinstance(value, dict):
-            yield from ((f"{key}.{inner}", entry) for inner, entry in value.items())
-        else:
-            yield key, value
-
-
 def _is_code(info: str, body: str) -> bool:
-    return info.strip().lower() != "json" and not body.lstrip().startswith("{")
+    return not info.lower().startswith("json") and not body.lstrip().startswith("{")
