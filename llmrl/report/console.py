@@ -82,6 +82,8 @@ class Terminal(Watcher):
             self._print(Text(self._clean(text), "dim"))
 
     def event(self, event: events.Event, record: Record) -> None:
+        if not isinstance(event, events.TrialsRun):
+            self._progress.hide()  # the step that it told of is over
         if isinstance(event, events.Judged):
             self._verdict(record.cycles[-1])
         elif self._label:
@@ -110,6 +112,8 @@ class Terminal(Watcher):
             self._row("note", test.note)
         self._changes(record)
         self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
+        if rows:
+            self._print()
         self._copyable(rows)
 
     def _proposal(self, cycle: int, proposal: Proposal, record: Record) -> None:
@@ -187,10 +191,7 @@ class Terminal(Watcher):
                 for mark, style in _CELL_STYLES.items():
                     line.highlight_words([mark], style)
                 self._print(line)
-        drawn = "".join(drawings[name] for name in names)
-        meanings = {"G": "goal", "X": "trap", "#": "wall", "?": "sense"}
-        key = [f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in drawn]
-        self._print(Text(", ".join([*key, "from one of the test's seeds"]), "dim"))
+        self._print(Text(wording.grid_key(drawings[name] for name in names), "dim"))
         self._print()
 
     def _changes(self, record: Record) -> None:
@@ -217,9 +218,10 @@ class Terminal(Watcher):
             head = ""
 
     def _copyable(self, rows: Rows) -> None:
+        margin = max([_MARGIN, *(len(head) + 2 for head, _ in rows)])
         for head, body in rows:
-            indented = self._clean(body).replace("\n", "\n" + " " * _MARGIN)
-            self._print(Text.assemble((f"{self._clean(head):<{_MARGIN - 1}} ", "bold"), indented))
+            indented = self._clean(body).replace("\n", "\n" + " " * margin)
+            self._print(Text.assemble((self._clean(head).ljust(margin), "bold"), indented))
 
     def _single(self, text: str) -> None:
         line = self._clean(" ".join(text.split()))

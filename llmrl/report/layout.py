@@ -104,13 +104,18 @@ def _run(
         status,
         {_name(name): _param(value) for name, value in params.items()},
         {name: safe(text)[:4000] for name, text in tags.items()},
-        {(_name(name), step): float(value) for (name, step), value in points.items()},
+        {(_name(name), step): _metric(value) for (name, step), value in points.items()},
         {path: safe(text) for path, text in texts.items()},
     )
 
 
 def _name(name: str) -> str:
     return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:240] or "_"
+
+
+def _metric(value: float) -> float:
+    """Rounded, as the UI's table prints every digit."""
+    return float(value if isinstance(value, int) else f"{value:.6g}")
 
 
 def _param(value: object) -> str:
@@ -298,5 +303,5 @@ def _verdict_text(cycle: Cycle) -> str:
 def _final_files(folder: Path) -> list[Path]:
     names = ("summary.json", "best.json", "curves.png", "policy.png")
     return [path for name in names if (path := folder / name).is_file()] + sorted(
-        folder.glob("*.py")
+        folder.glob("best_*.py")
     )

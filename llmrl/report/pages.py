@@ -6,15 +6,15 @@ _VIEW_TAG = "mlflow.sharedViewState."
 _LANDING = "variants"
 LANDING_TAG = _VIEW_TAG + _LANDING
 
+_FIXED = {"attributes.`Run Name`": 240, "runDateAndNestInfo": 140, "duration": 80}
 # A view's filter, and the width in pixels of each of its columns.
 _VIEWS = {
     _LANDING: (
         "",
         {
-            "metrics.`test.score`": 110,
-            "metrics.`score`": 110,
-            "metrics.`confirm.gain_mean`": 160,
-            "tags.`changes`": 480,
+            "metrics.`test.score`": 100,
+            "metrics.`score`": 100,
+            "tags.`changes`": 440,
             "tags.`reason`": 480,
         },
     ),
@@ -40,7 +40,12 @@ def experiment_tags() -> dict[str, str]:
     """The tags that hold the views, and that make the UI open on runs rather than traces."""
     tags = {"mlflow.experimentKind": "custom_model_development"}
     for name, (query, widths) in _VIEWS.items():
-        state = {"searchFilter": query, "selectedColumns": list(widths), "columnWidths": widths}
+        state = {
+            "searchFilter": query,
+            "selectedColumns": list(widths),
+            "columnOrder": [*_FIXED, *widths],
+            "columnWidths": _FIXED | widths,
+        }
         view = {"name": name.title(), "createdAt": 0, "state": json.dumps(state)}
         tags[_VIEW_TAG + name] = json.dumps(view)
     return tags

@@ -64,7 +64,8 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
                 figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
             ):
                 _draw_policy(axes, test.drawings[name])
-                axes.set_title(f"{name} policy, from one test seed")
+                axes.set_title(f"{name} policy")
+            figure.supxlabel(wording.grid_key(test.drawings[name] for name in names), fontsize=10)
     return saved
 
 
@@ -112,7 +113,9 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     from matplotlib.ticker import MaxNLocator
 
     metric = record.spec.objective.metric
-    tried, kept, held = [], [], []
+    tried: list[tuple[int, float]] = []
+    kept: list[tuple[int, float]] = []
+    held: list[tuple[int, float]] = []
     for cycle in record.cycles:
         if cycle.verdict.incumbent:
             held.append((cycle.number, cycle.verdict.incumbent.metrics[metric]))
@@ -130,12 +133,14 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     ):
         if points:
             axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
-    end = len(record.cycles) + math.ceil(len(record.cycles) / 20)
+    end = len(record.cycles) + math.ceil(len(record.cycles) / 10)
     axes.plot([end], [test.best.metrics[metric]], "*", color=BLUE, ms=12, label="sealed test")
     axes.axhline(test.baseline.metrics[metric], color=GREY, lw=1, label="baseline")
     if metric == "score":
         _draw_optimum(axes, record)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    last = len(record.cycles)
+    ticks = [int(t) for t in MaxNLocator(6, integer=True).tick_values(0, last) if 1 <= t <= last]
+    axes.set_xticks([*ticks, end], [*map(str, ticks), "test"])
     axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=wording.safe(metric))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
@@ -159,6 +164,6 @@ def _draw_policy(axes: "Axes", text: str) -> None:
             if cell not in " #":
                 colour = "white" if cell in _CELL_COLOURS else "black"
                 axes.text(x + 0.5, y + 0.5, cell, ha="center", va="center", size=size, color=colour)
-    axes.invert_yaxis()
+    axes.set(xlim=(-width / 40, width * 41 / 40), ylim=(len(rows), 0))
     axes.set_aspect("equal")
     axes.set_axis_off()

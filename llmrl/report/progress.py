@@ -46,6 +46,7 @@ class ProgressLine:
             self._live.start(refresh=True)
 
     def hide(self) -> None:
+        self._state = ("", 0, 0)
         if self._live:
             self._live.stop()
             self._live = None

@@ -144,7 +144,8 @@ class Writer:
     def _find_runs(self, study_id: str) -> dict[str, Any]:
         from mlflow.entities import ViewType
 
-        runs, token = {}, None
+        runs: dict[str, Any] = {}
+        token = None
         query = f"tags.`{STUDY_TAG}` = '{_tag_of(study_id)}'"
         while True:
             page = self._client.search_runs(

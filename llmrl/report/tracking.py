@@ -2,6 +2,7 @@
 
 import shlex
 import threading
+import time
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +19,7 @@ from llmrl.report.wording import safe
 _PATIENCE, _PATIENCE_AT_EXIT = 30.0, 10.0
 _WAIT_AT_EXIT, _WAIT_ON_ERROR = 120.0, 4.0
 _PAUSE, _PAUSE_AFTER_FAILURE = 2.0, 60.0
+_CPU_SHARE = 0.02
 
 
 def sync(record: Record, folder: Path, uri: str) -> str:
@@ -78,6 +80,7 @@ class Tracker(Watcher):
             last = self._leaving.is_set()
             if self._latest is None or self._abandoned:
                 return
+            began = time.thread_time()
             try:
                 self._send(self._latest, running=not last)
                 self._problem = ""
@@ -88,7 +91,9 @@ class Tracker(Watcher):
                 last = last or (self._leaving.is_set() and isinstance(error, StoreSilent))
             if last:
                 return
-            if self._leaving.wait(_PAUSE_AFTER_FAILURE if self._problem else _PAUSE):
+            # A long study takes longer to lay out, and that time comes out of its training.
+            pause = max(_PAUSE, (time.thread_time() - began) / _CPU_SHARE)
+            if self._leaving.wait(_PAUSE_AFTER_FAILURE if self._problem else pause):
                 self._news.set()
 
     def _send(self, record: Record, running: bool) -> None:

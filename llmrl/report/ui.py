@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import signal
 import socket
 import sqlite3
 import subprocess
@@ -38,8 +37,9 @@ def open_ui(uri: str, port: int) -> int:
     command += ["--host", _HOST, "--port", str(port)]
     # In the environment, a database's password stays out of the list of processes.
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    if database:
+        settings["MLFLOW_ARTIFACTS_DESTINATION"] = str(database.parent / "artifacts")
     print(safe(f"Starting MLflow on {database or uri} ..."), flush=True)
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | settings)
         try:
@@ -49,7 +49,6 @@ def open_ui(uri: str, port: int) -> int:
         except KeyboardInterrupt:
             return 0
         finally:
-            signal.signal(signal.SIGTERM, usual)
             server.terminate()  # MLflow passes it on to its worker
             server.wait()
         log.seek(0)

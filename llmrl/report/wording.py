@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import describe_changes
@@ -120,6 +120,14 @@ def contribution(part: Contribution) -> str:
     elif part.share is not None:
         words += f", {part.share:.0%} of the gain"
     return f"{words}; {part.note}" if part.note else words
+
+
+def grid_key(drawings: Iterable[str]) -> str:
+    """The caption of drawn policies."""
+    drawn = "".join(drawings)
+    meanings = {"G": "goal", "X": "trap", "#": "wall", "?": "sense"}
+    key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in drawn)
+    return f"Learned on one of the test's seeds. {key}".rstrip()
 
 
 def spending(spent: Spent) -> str:
