@@ -68,6 +68,7 @@ class QLearning:
         largest_bonus = float(self.curiosity + self.count_bonus)
         slots = REPLAY_CAPACITY if self.replay else 0
         return Memory(
+            actions=tuple(range(actions)),
             values=np.full((2 if self.double_q else 1, states, actions), float(self.initial_value)),
             epsilon=np.array([max(self.epsilon_start, self.epsilon_end)], np.float64),
             appeal=np.zeros(actions),

@@ -34,6 +34,7 @@ class Rule(NamedTuple):
 class Memory(NamedTuple):
     """All that the agent has learned. A technique that is off has empty arrays."""
 
+    actions: tuple[int, ...]  # a tuple's length is a constant to numba, which unrolls the loops
     values: NDArray[np.float64]  # [table, state, action]; Double Q has two tables
     epsilon: NDArray[np.float64]  # one number
     appeal: NDArray[np.float64]  # [action]; scratch space for one choice
@@ -49,7 +50,7 @@ class Memory(NamedTuple):
 def choose(rule: Rule, memory: Memory, state: int, rng: Generator) -> int:
     """An epsilon-greedy action. Ties are broken at random."""
     appeal = memory.appeal
-    actions = len(appeal)
+    actions = len(memory.actions)
     if rng.random() < memory.epsilon[0]:
         return int(rng.random() * actions)
     for action in range(actions):
@@ -102,7 +103,7 @@ def end_episode(rule: Rule, memory: Memory) -> None:
 def greedy(rule: Rule, memory: Memory, state: int) -> int:
     """The trained policy: the first action of the highest value."""
     best, top = 0, value(rule, memory, state, 0)
-    for action in range(1, len(memory.appeal)):
+    for action in range(1, len(memory.actions)):
         worth = value(rule, memory, state, action)
         if worth > top:
             best, top = action, worth
@@ -136,7 +137,7 @@ def update(
     target = reward
     if not terminated:
         best, ahead = 0, values[own, next_state, 0]
-        for other in range(1, len(memory.appeal)):
+        for other in range(1, len(memory.actions)):
             if values[own, next_state, other] > ahead:
                 best, ahead = other, values[own, next_state, other]
         if rule.double_q:
@@ -183,7 +184,7 @@ def learn_bonus(
     target = bonus
     if not terminated:
         ahead = 0.0
-        for other in range(len(memory.appeal)):
+        for other in range(len(memory.actions)):
             ahead = max(ahead, memory.bonus_values[next_state, other])
         target += BONUS_DISCOUNT * (ahead - bonus)
     memory.bonus_values[state, action] += BONUS_RATE * (target - memory.bonus_values[state, action])
@@ -202,9 +203,9 @@ def surprise(memory: Memory, state: int, action: int, next_state: int) -> float:
 def add_confidence_bounds(rule: Rule, memory: Memory, state: int) -> None:
     """UCB1 (Auer et al., 2002): untried actions come first, and rarely tried ones get a lift."""
     total = 0
-    for action in range(len(memory.appeal)):
+    for action in range(len(memory.actions)):
         total += memory.visits[state, action]
     doubt = math.log(max(total, 1))
-    for action in range(len(memory.appeal)):
+    for action in range(len(memory.actions)):
         tried = memory.visits[state, action]
         memory.appeal[action] += rule.ucb * math.sqrt(doubt / tried) if tried else math.inf

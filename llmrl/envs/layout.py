@@ -88,12 +88,16 @@ def with_traps(layout: Layout, count: int, order: Sequence[int]) -> Layout:
     at_once = replace(layout, traps=layout.traps.union(free[: count - len(layout.traps)]))
     if len(at_once.traps) == count and at_once.starts and not at_once.stranded:
         return at_once
-    for cell in free:
-        more = replace(layout, traps=layout.traps | {cell})
-        if more.starts and not more.stranded:
-            layout = more
-        if len(layout.traps) == count:
-            return layout
+    # A cell that is the only way out of a corner may be free to take once the corner is filled.
+    before = None
+    while layout != before:
+        before = layout
+        for cell in free:
+            more = replace(layout, traps=layout.traps | {cell})
+            if more.starts and not more.stranded:
+                layout = more
+            if len(layout.traps) == count:
+                return layout
     raise BadValue(
         f"{count} traps do not fit on this {layout.rows}x{layout.columns} grid "
         "with a way to the goal from every start.",

@@ -81,7 +81,15 @@ class Registered:
     @cached_property
     def _toy(self) -> Toy | None:
         wrapped = self._sample.spec and self._sample.spec.additional_wrappers
-        return None if wrapped else recognise(self._sample.unwrapped)
+        toy = None if wrapped else recognise(self._sample.unwrapped)
+        if toy:
+            with closing(self._open()) as other:
+                if toy.layout(other.unwrapped) != toy.layout(self._sample.unwrapped):
+                    raise BadInput(
+                        f"env.id={self.id} draws a new map each time, so scores cannot be compared."
+                        "\nGive env.kwargs a map_name or a desc."
+                    )
+        return toy
 
     def _open(self) -> Env:
         name = str(self.id)

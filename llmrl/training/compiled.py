@@ -3,12 +3,11 @@
 It makes the same random draws and the same sums, in the same order, as the generic engine.
 """
 
-import inspect
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.random import Generator, default_rng
+from numpy.random import Generator
 
 from llmrl.agents import tabular
 from llmrl.agents.q_learning import QLearning, check_values
@@ -16,7 +15,8 @@ from llmrl.agents.tabular import Memory, Rule, choose, end_episode, greedy, lear
 from llmrl.core.learning import Transition
 from llmrl.envs import table as tables
 from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
-from llmrl.training.jit import compile_cached, share
+from llmrl.training import pcg
+from llmrl.training.jit import compile_cached, functions_of, share
 from llmrl.training.plan import Exam, Key, Lessons, Plan, Run, closed, option, total
 
 
@@ -34,22 +34,23 @@ def run(plan: Plan) -> Run:
     agent, practice, real = parts.agent, parts.training.table, parts.scoring.table
     assert isinstance(agent, QLearning) and practice and real
     rule, memory = agent.rule(), agent.memory(*real.dynamics.first.shape)
+    train, evaluate = _loops(len(memory.actions))
 
     names, terms, paid = _payments(parts.rewards_key, practice)
     episodes = len(plan.term_slice)
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals = np.zeros((plan.term_slice[-1] + 1, len(names)))
-    _train(
+    train(
         rule, memory, practice.dynamics, parts.training.horizon, paid, terms, plan.term_slice,
-        default_rng(plan.env_seed), default_rng(plan.agent_seed), scores, lengths, totals,
+        pcg.stream(plan.env_seed), pcg.stream(plan.agent_seed), scores, lengths, totals,
     )  # fmt: skip
     check_values(memory)
 
     exam = Exam.blank(plan.eval_episodes, ())
     fired = np.zeros((plan.eval_episodes, len(real.signals)), np.bool_)
-    _evaluate(
+    evaluate(
         rule, memory, real.dynamics, parts.scoring.horizon,
-        _payments(parts.rewards_key, real).paid, _firing(real), default_rng(plan.eval_seed),
+        _payments(parts.rewards_key, real).paid, _firing(real), pcg.stream(plan.eval_seed),
         exam.score, exam.length, exam.training_reward, exam.timed_out, fired,
     )  # fmt: skip
     return Run(
@@ -166,14 +167,14 @@ def _evaluation_loop(
         timed_out[episode] = not terminated
 
 
-share(
-    _start,
-    _step,
-    *(
-        function
-        for _, function in inspect.getmembers(tabular, inspect.isfunction)
-        if function.__module__ == tabular.__name__
-    ),
-)
-_train = compile_cached(_training_loop, [tabular, tables])
-_evaluate = compile_cached(_evaluation_loop, [tabular, tables])
+share(_start, _step, *functions_of(tabular))
+
+
+@cache
+def _loops(actions: int) -> tuple[Any, Any]:
+    """The training and evaluation loops, which are compiled for each number of actions."""
+    sources, variant = [tabular, tables, pcg], f"{actions}-actions"
+    return (
+        compile_cached(_training_loop, sources, variant),
+        compile_cached(_evaluation_loop, sources, variant),
+    )

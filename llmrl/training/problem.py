@@ -1,9 +1,10 @@
 """What can be known of a setup, and found wrong with it, without training."""
 
 from collections.abc import Mapping
+from dataclasses import MISSING, fields
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
+from llmrl.core.components import Section, component_class
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
@@ -16,6 +17,7 @@ from llmrl.training.plan import Key, Parts, closed, option
 
 def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
+    _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
     world = parts.scoring
     with closed(world.make()) as env:
@@ -51,6 +53,15 @@ def signals_of(env_section: Section) -> Mapping[str, str]:
     settings = {key: value for key, value in env_section.items() if key != "knobs"}
     world: World = option(Key.of(settings)).world()
     return dict(world.signals)
+
+
+def _check_env_knobs(setup: Setup, baseline: Candidate) -> None:
+    for field in fields(component_class(setup.env)):
+        if f"env.{field.name}" in baseline.values and field.default is MISSING:
+            raise BadInput(
+                f"env.{field.name} cannot be a knob: it shapes the environment that keeps the "
+                "score.\nRemove it from env.knobs."
+            )
 
 
 def _explained(space: object, words: str) -> str:

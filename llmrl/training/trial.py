@@ -1,7 +1,8 @@
 """Running one trial: train a candidate on one seed, then score it."""
 
+import hashlib
+
 from llmrl.core.candidates import SALT
-from llmrl.core.text import digest
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.training import generic
 from llmrl.training.metrics import TERM_SLICES, outcome, slicing
@@ -19,9 +20,9 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
         parts=parts,
         term_slice=slicing(trial.episodes or setup.training.episodes, TERM_SLICES)[0],
         eval_episodes=trial.eval_episodes or setup.training.eval_episodes,
-        env_seed=_stream("env", trial.seed, salt),
-        agent_seed=_stream("agent", trial.seed, salt),
-        eval_seed=_stream("evaluation", trial.seed),
+        env_seed=_stream("env", int(trial.seed), salt),
+        agent_seed=_stream("agent", int(trial.seed), salt),
+        eval_seed=_stream("evaluation", int(trial.seed)),
         draw=trial.draw,
     )
     if parts.engine(setup.engine) == "compiled":
@@ -35,4 +36,4 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
 
 def _stream(*name: object) -> int:
     """A seed below 2**31, which every library takes."""
-    return int(digest(name), 16) % 2**31
+    return int.from_bytes(hashlib.blake2s(repr(name).encode(), digest_size=4).digest()) // 2
