@@ -65,7 +65,12 @@ class GridWorld:
         elif self.layout is not None:
             layout = parse_layout(self.layout, "env.layout")
         else:
-            _within("traps", self.traps, 0, self.size**2 * 2 // 5)
+            most = self.size**2 * 3 // 5
+            if not 0 <= self.traps <= most:
+                raise BadInput(
+                    f"env.traps={self.traps} is outside its range, 0 to {most} with "
+                    f"env.size={self.size}.\nChange one of them."
+                )
             layout = _random_layout(self.size, self.traps, self.layout_seed)
         return Grid(layout, float(self.slip), self.step_limit, self.redraw_traps)
 

@@ -36,9 +36,8 @@ def compile_cached(
     `variant` names the one set of argument types that it will be called with. Two sets must not
     share a folder: processes compiling them at once would give their files the same name.
     """
-    folder = cache_folder(
-        [Path(inspect.getfile(source)) for source in (function, *sources)], variant
-    )
+    files = [inspect.getfile(function), *map(inspect.getfile, sources)]
+    folder = cache_folder(map(Path, files), variant)
     usual = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(folder)
     try:

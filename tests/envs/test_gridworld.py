@@ -44,7 +44,7 @@ def test_gymnasiums_checker_passes(redraw):
 
 
 @quick
-@given(size=st.integers(2, 10), share=st.floats(0, 0.4), seed=st.integers(0, 999))
+@given(size=st.integers(2, 10), share=st.floats(0, 0.59), seed=st.integers(0, 999))
 def test_every_start_reaches_the_goal(size, share, seed):
     traps = int(share * size**2)
     layout = grid(size=size, traps=traps, layout_seed=seed).world().layout
@@ -141,7 +141,7 @@ def test_a_map_file_is_read_as_people_save_it_and_can_be_embedded(tmp_path, save
         ({"layout": "SG", "layout_file": "map.txt"}, "both give a map"),
         ({"layout_file": "no-such-map.txt"}, "env.layout_file: cannot read"),
         ({"size": 1}, "env.size=1 is outside"),
-        ({"size": 3}, "env.traps=20 is outside its range, 0 to 3"),
+        ({"size": 3}, "env.traps=20 is outside its range, 0 to 5 with env.size=3"),
         ({"slip": float("nan")}, "env.slip=nan"),
         ({"step_limit": 0}, "env.step_limit=0"),
         ({"layout_seed": -1}, "env.layout_seed=-1"),
