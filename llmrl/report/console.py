@@ -56,15 +56,16 @@ class Terminal(Watcher):
         self._row("task", spec.task)
         self._row("setup", f"{setup}; {episodes} a trial, {spec.problem.engine} engine")
         self._row("objective", objective)
-        for guardrail in spec.guardrails:
+        searches = wording.proposer_of(spec) != "none"
+        for guardrail in spec.guardrails if searches else ():
             self._row(
                 "guardrail",
                 f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
                 f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all",
             )
-        if wording.proposer_of(spec) != "none":
+        if searches:
             self._row("knobs", _tunable(spec))
-        self._row("proposer", wording.author(spec))
+        self._row("proposer", wording.author(spec).removeprefix("proposer="))
         if spec.problem.isolation:
             self._row("sandbox", spec.problem.isolation)
         self._copyable(rows)
@@ -142,8 +143,8 @@ class Terminal(Watcher):
         changes, notes = wording.nominee_changes(cycle), wording.flag_notes(cycle)
         reason = safe_line(verdict.reason, 800)
         if self._label:
-            parts = "; ".join(filter(None, [changes, reason.rstrip("."), *notes]))
-            self._single(f"cycle {cycle.number}  {verdict.kind}  {parts}")
+            parts = "; ".join(filter(None, [changes, reason]))
+            self._single(f"cycle {cycle.number} {verdict.kind}: {parts}")
             return
         headline = Text.assemble((verdict.kind, f"bold {_COLOURS[verdict.kind]}"), "  ")
         self._row(f"cycle {cycle.number}", headline + self._clean(changes or reason))

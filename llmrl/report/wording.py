@@ -18,6 +18,7 @@ FLAGS = {
     "reward_hacking": "reward hacking",
     "guardrail": "broke a guardrail",
 }
+_CHANGES_IN_A_VERDICT = 4
 
 
 def safe(text: str) -> str:
@@ -93,19 +94,25 @@ def nominee_changes(cycle: Cycle) -> str:
     patches, nominee = cycle.proposal.patches, cycle.verdict.nominee
     if nominee is None and len(patches) != 1:
         return ""
-    return describe_changes(cycle.parent, patches[nominee or 0].candidate)
+    patch = patches[nominee or 0]
+    if len(patch.changes) > _CHANGES_IN_A_VERDICT:
+        return f"variant {(nominee or 0) + 1}, which moves {len(patch.changes)} knobs"
+    return describe_changes(cycle.parent, patch.candidate)
 
 
 def flag_notes(cycle: Cycle) -> list[str]:
-    """One note for each variant that failed or was flagged."""
-    notes = []
+    """One note for each kind of flag or failure, with the variants that it is about."""
+    numbers: dict[str, list[str]] = {}
     for number, variant in enumerate(cycle.verdict.variants, start=1):
         words = [FLAGS[flag] for flag in variant.flags]
         if variant.failure:
             words.append(f"failed ({variant.failure.kind})")
-        if words:
-            notes.append(f"variant {number}: {', '.join(words)}")
-    return notes
+        for word in words:
+            numbers.setdefault(word, []).append(str(number))
+    return [
+        f"variant{'s' if len(which) > 1 else ''} {', '.join(which)}: {word}"
+        for word, which in numbers.items()
+    ]
 
 
 def contribution(part: Contribution) -> str:
