@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.interface import Message, Question
@@ -26,6 +26,11 @@ class LLMProposer:
     changes: int
     history: int
     llm: "Conversation | None" = None
+
+    def __post_init__(self) -> None:
+        for name, least in (("changes", 1), ("history", 0)):
+            if (value := getattr(self, name)) < least:
+                raise BadValue(f"proposer.{name}={value} is too low.", f"Use {least} or more.")
 
     def check(self, space: Space, baseline: Candidate) -> None:
         if not space.tunable(baseline):
