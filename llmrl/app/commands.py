@@ -45,7 +45,7 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
             return key == "hydra.searchpath"
         return search or key.partition(".")[0] not in _SEARCH_KEYS
 
-    overrides = [override for override in spec.overrides if kept(split(override)[0])]
+    overrides = [o for o in spec.overrides if kept(split(o)[0]) and o != "proposer=none"]
     overrides.append(_override("start", short(candidate_file)))
     return command(*overrides, *([] if search else ["proposer=none"]))
 

@@ -54,6 +54,12 @@ def compose(
             overrides = added
 
 
+def given(config: DictConfig, kind: str) -> list[str]:
+    """The `task` or `hydra` overrides as they were typed, with no interpolation resolved."""
+    overrides: Any = OmegaConf.to_container(config.hydra.overrides[kind], resolve=False)
+    return list(overrides)
+
+
 def plain(config: DictConfig) -> dict[str, Any]:
     """The config outside `hydra`, resolved once into plain data."""
     HydraConfig.instance().set_config(config)

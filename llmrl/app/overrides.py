@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
@@ -44,12 +44,15 @@ def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str
     return spell_out(prepared)
 
 
-def spell_out(overrides: Iterable[str]) -> list[str]:
+def spell_out(overrides: Sequence[str]) -> list[str]:
     """`llm=ollama:NAME` and `llm=provider/model` choose an option and its model at once."""
     spelt = []
+    chosen = any(split(override)[0] == "llm" for override in overrides)
     for override in overrides:
         key, value = split(override)
         model = unquote(value)
+        if key == "llm.model" and model.startswith("ollama:") and not chosen:
+            key = "llm"
         if key == "llm" and re.fullmatch(r"[^,(){}\[\]]+[:/][^,(){}\[\]]+", model):
             option = "ollama" if model.startswith("ollama:") else "litellm"
             spelt += [f"llm={option}", f"llm.model={quote(model.removeprefix('ollama:'))}"]

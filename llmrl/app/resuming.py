@@ -15,12 +15,16 @@ from llmrl.app.overrides import prepare, split
 from llmrl.app.resolving import absolute_uri
 from llmrl.app.running import Changes, resumable, run_folder
 from llmrl.app.schema import BudgetSettings, checked, dotted_keys
+from llmrl.app.sections import read_group
 from llmrl.core.budget import Budget
+from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.spec import Spec
 from llmrl.search.folder import SWEEP_FILE, locked, read_spec, read_sweep
 
-_CHANGEABLE = [*(f"budget.{field.name}" for field in fields(Budget)), "tracking.uri"]
+_CAPS = [f"budget.{field.name}" for field in fields(Budget)]
+# What a model's own errors may ask the user to change.
+_CONNECTION = ("api_key_file", "timeout", "retries", "backoff", "num_ctx", "context")
 
 
 def resume(folder: Path, overrides: Sequence[str]) -> None:
@@ -52,20 +56,31 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     """Refuse, by name, any override that would make a study a different one."""
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
+    llm: dict[str, Any] = {}
     for override in overrides:
         key, value = split(override)[0], _value(override)
         if key == "tracking.uri":
             tracking["uri"] = absolute_uri(value and str(value))
-        elif key in _CHANGEABLE:
+        elif key in _CAPS:
             budget[key.removeprefix("budget.")] = value
+        elif models := _models_with(key, specs):
+            name = key.removeprefix("llm.")
+            llm[name] = read_group("llm", {**models[0], name: value}).section[name]
         elif not all(_unchanged(override, key, value, spec) for spec in specs):
-            hint = f" {suggest(key, _CHANGEABLE)}" if key.startswith("budget") else ""
+            hint = f" {suggest(key, _CAPS)}" if key.startswith("budget") else ""
             raise BadInput(
                 f"{key} cannot be changed on resume: only a budget can be raised.{hint}\n"
                 "For other settings start a new study, from this one's best with start=FOLDER."
             )
     valid = checked(BudgetSettings, {**asdict(specs[0].budget), **budget}, "budget.")
-    return Changes({name: valid[name] for name in budget}, tracking)
+    return Changes({name: valid[name] for name in budget}, tracking, llm)
+
+
+def _models_with(key: str, specs: Sequence[Spec]) -> list[Section]:
+    """The studies' models that have this key as a setting of their connection."""
+    group, _, name = key.partition(".")
+    wanted = group == "llm" and name in _CONNECTION
+    return [spec.llm for spec in specs if wanted and spec.llm and name in spec.llm]
 
 
 def _value(override: str) -> Any:

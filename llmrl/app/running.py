@@ -29,10 +29,16 @@ from llmrl.training.executor import Executor, close_worker, run_here
 
 @dataclass(frozen=True)
 class Changes:
-    """All that may differ when a study is resumed: higher caps, and where MLflow is."""
+    """All that may differ on resume: higher caps, and how the model and MLflow are reached."""
 
     budget: Mapping[str, Any]
     tracking: Mapping[str, str | None]
+    llm: Mapping[str, Any]
+
+    def applied(self, spec: Spec) -> Spec:
+        """The spec for this run. Of the changes, only the budget is stored."""
+        llm = spec.llm and {key: self.llm.get(key, value) for key, value in spec.llm.items()}
+        return replace(spec, llm=llm, tracking=replace(spec.tracking, **self.tracking))  # type: ignore[arg-type]
 
     def raised(self, budget: Budget) -> Budget:
         for name, cap in self.budget.items():
@@ -46,7 +52,7 @@ class Changes:
         return replace(budget, **self.budget)
 
 
-NO_CHANGES = Changes({}, {})
+NO_CHANGES = Changes({}, {}, {})
 
 
 def run_folder(
@@ -56,11 +62,11 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    spec = read_spec(folder)
+    spec = changes.applied(read_spec(folder))
     journal = Journal(folder, spec)
     record = journal.record
     budget = changes.raised(record.budget)
-    uri = changes.tracking.get("uri", spec.tracking.uri)
+    uri = spec.tracking.uri
     with Terminal(label) as terminal, contextlib.ExitStack() as stack:
         study = make_study(folder, journal, budget, execute, terminal)
         searching = record.stopped is None or (budget != record.budget and not record.stopped.final)

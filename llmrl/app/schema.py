@@ -20,6 +20,7 @@ Count = Annotated[int, Field(ge=0)]
 PositiveCount = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 PositiveAmount = Annotated[float, Field(gt=0)]
+Unchecked = Annotated[dict[str, Any], "its entries are checked by whoever reads them"]
 
 
 @dataclass(frozen=True)
@@ -77,18 +78,18 @@ class Settings:
     engine: Literal["auto", "compiled", "generic"]
     training: TrainingSettings
     objective: ObjectiveSettings
-    guardrails: dict[str, Any]
+    guardrails: Unchecked
     test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)]
     ablation_seeds: Annotated[int, Field(ge=0, le=MAX_REPLICATES)]
     budget: BudgetSettings
     limits: LimitSettings
     tracking: TrackingSettings
-    env: dict[str, Any]
-    rewards: dict[str, Any]
-    agent: dict[str, Any]
-    llm: dict[str, Any]
-    proposer: dict[str, Any]
-    gate: dict[str, Any]
+    env: Unchecked
+    rewards: Unchecked
+    agent: Unchecked
+    llm: Unchecked
+    proposer: Unchecked
+    gate: Unchecked
 
 
 def checked(
@@ -122,7 +123,7 @@ def checked(
 
 def dotted_keys(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings by their full keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in data.items():
         if isinstance(value, Mapping) and value:
             flat |= dotted_keys(value, f"{prefix}{key}.")
@@ -152,6 +153,8 @@ def _value(hint: Any, value: object, name: str) -> Any:
         raise BadInput(f"{name}={show(value)} is not allowed.\n{problem}.") from None
     if isinstance(value, bool) and not isinstance(valid, bool):
         raise BadInput(f"{name}={show(value)} is not allowed.\nIt should be a number.")
+    if hint is Unchecked:
+        return valid
     if isinstance(valid, Path):
         return str(valid.expanduser().absolute())
     try:

@@ -58,4 +58,5 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
 
 def _knob(group: str, key: str, entry: object) -> Knob:
     fields = checked(Knob, entry, f"{group}.knobs.{key}.", supplied=["name"])
-    return Knob(f"{group}.{key}", **fields | {"choices": tuple(fields.get("choices", ()))})
+    fields["choices"] = tuple(fields.get("choices", ()))
+    return Knob(f"{group}.{key}", **fields)

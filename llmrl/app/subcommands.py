@@ -36,7 +36,7 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
 def check(overrides: list[str], config_dir: str | None) -> None:
     from hydra.types import RunMode
 
-    from llmrl.app.composing import compose, hydra_app
+    from llmrl.app.composing import compose, given, hydra_app
 
     with hydra_app() as hydra:
         loader = hydra.config_loader
@@ -44,7 +44,7 @@ def check(overrides: list[str], config_dir: str | None) -> None:
 
         from llmrl.app.sweeper import expand
 
-        arguments = list(config.hydra.overrides.task)
+        arguments = given(config, "task")
         studies = expand(loader, config, arguments, config.hydra.sweeper.get("params"))
 
     from llmrl.app.plan import estimate_rows, plan_rows

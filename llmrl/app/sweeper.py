@@ -12,7 +12,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from llmrl.app.api import save_hydra_config
-from llmrl.app.composing import compose, readable_errors
+from llmrl.app.composing import compose, given, readable_errors
 from llmrl.app.overrides import spell_out, split
 from llmrl.app.resolving import resolve
 from llmrl.core.errors import BadInput
@@ -48,7 +48,7 @@ def sweep(
         refuse_taken(folder / study.subdir, "hydra.sweep.dir")
     with claimed(folder, "hydra.sweep.dir"):
         specs = {study.subdir: study.spec for study in studies}
-        write_sweep(folder, list(config.hydra.overrides.hydra), specs)
+        write_sweep(folder, given(config, "hydra"), specs)
         with resumable(folder):
             for study in studies:
                 save_hydra_config(folder / study.subdir, study.config)
@@ -63,7 +63,7 @@ def expand(
 ) -> list[Planned]:
     """One checked study for each combination of the swept values."""
     written = [f"{key}={value}" for key, value in (params or {}).items()]
-    shared = [o for o in config.hydra.overrides.hydra if split(o)[0] != "hydra.mode"]
+    shared = [o for o in given(config, "hydra") if split(o)[0] != "hydra.mode"]
     studies = []
     for number, combination in enumerate(_combinations(loader, [*written, *arguments])):
         study, overrides = compose(loader, [*spell_out(combination), *shared], RunMode.RUN)

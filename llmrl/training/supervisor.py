@@ -102,8 +102,11 @@ class Worker:
             self._read_output()
             if self._connection in ready or not self.alive:
                 kind, content = self._receive()
+                if kind == "dead":
+                    return self._explain_death(), used
                 if kind == "result":
-                    return content, used
+                    result, seconds = content
+                    return result, seconds
                 self._preparing = kind == "compiling"
             if deadline is not None and time.time() > deadline:
                 raise OutOfBudget("budget.minutes ran out")
@@ -124,7 +127,7 @@ class Worker:
                 raise EOFError
             kind, content = self._connection.recv()
         except (EOFError, OSError):
-            return "result", self._explain_death()
+            return "dead", None
         if kind == "fault":
             raise MachineFault(content)
         return kind, content

@@ -6,11 +6,13 @@ import faulthandler
 import math
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+
+from numba.core import event
 
 from llmrl.core.errors import TrialError
 from llmrl.core.lifetime import exit_with_parent
@@ -29,7 +31,8 @@ def serve(connection: Connection, parent: int) -> None:
     exit_with_parent(parent)
     if sys.platform == "linux":  # the watching thread cannot run while native code holds the GIL
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    _report_compiling(connection)
+    compiling = _Compiling(connection)
+    event.register("numba:compiler_lock", compiling)
     connection.send(("ready", None))
     while True:
         try:
@@ -37,12 +40,13 @@ def serve(connection: Connection, parent: int) -> None:
         except EOFError:
             return
         for trial in trials:
+            began = time.monotonic() - compiling.seconds
             try:
                 result = _attempt(setup, trial)
             except OSError as error:
                 connection.send(("fault", str(error)))
                 return
-            connection.send(("result", result))
+            connection.send(("result", (result, time.monotonic() - compiling.seconds - began)))
             if isinstance(result, Failure):
                 return  # a failure may have left anything behind, so the next job starts afresh
 
@@ -92,24 +96,24 @@ def _describe(error: BaseException) -> str:
     return redact("".join(report.format(chain=False)).rstrip())[-_MAX_MESSAGE:]
 
 
-def _report_compiling(connection: Connection) -> None:
-    """Tell the supervisor when numba is at work, which is not the trial's own time."""
-    from numba.core import event
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Tells the supervisor when numba is at work, which is not the trial's own time."""
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        depth = 0
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._depth = connection, 0
+        self.seconds = 0.0
 
-        def on_start(self, _: Any) -> None:
-            self.depth += 1
-            if self.depth == 1:
-                connection.send(("compiling", None))
+    def on_start(self, _: object) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self.seconds -= time.monotonic()
+            self._connection.send(("compiling", None))
 
-        def on_end(self, _: Any) -> None:
-            self.depth -= 1
-            if self.depth == 0:
-                connection.send(("ready", None))
-
-    event.register("numba:compiler_lock", Listener())
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.monotonic()
+            self._connection.send(("ready", None))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,87 @@
+import subprocess
+import sys
+
+import pytest
+
+from llmrl.app.cli import main
+from llmrl.app.composing import compose, hydra_app
+from llmrl.app.config_files import CONFIG_DIR, GROUPS
+from llmrl.app.overrides import prepare
+from llmrl.app.resolving import resolve
+from llmrl.core.codec import decode, encode
+from llmrl.core.spec import Spec
+from tests.support.chat_server import ChatServer
+from tests.support.studies import scripted, stop
+
+OPTIONS = [f"{g}={path.stem}" for g in GROUPS for path in sorted((CONFIG_DIR / g).glob("*.yaml"))]
+NEEDS = {
+    "env=gym": ["env.id=Taxi-v4"],
+    "llm=litellm": ["llm.model=openai/gpt-4o-mini"],
+    "llm=replay": [f"llm.tape='{CONFIG_DIR.parent}/tests/fixtures/format_1/study'"],
+}
+
+
+def spec_of(*overrides):
+    with hydra_app() as hydra:
+        return resolve(*compose(hydra.config_loader, prepare(overrides)))
+
+
+@pytest.mark.parametrize("option", [o for o in OPTIONS if o not in ("llm=local", "llm=ollama")])
+def test_every_option_makes_a_spec_that_can_be_stored(option, tmp_path):
+    model = scripted(tmp_path, stop())
+    if option.startswith("llm=") and option != "llm=scripted":
+        model = ["llm.api_key=sk-made-up-key"]
+    spec = spec_of(*model, option, *NEEDS.get(option, []))
+    assert option.partition("=")[::2] in spec.choices.items()
+    assert decode(Spec, encode(spec)) == spec
+
+
+def test_an_ollama_model_can_be_named_with_the_option():
+    with ChatServer(lambda _: stop()) as server:
+        spec = spec_of("llm=ollama:tiny:1b", f"llm.api_base={server.url('ollama')}")
+    assert spec.choices["llm"] == "ollama" and spec.model.endswith("tiny:1b")
+
+
+def test_a_key_in_the_environment_does_not_choose_a_paid_model(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-key")
+    with hydra_app() as hydra:
+        assert compose(hydra.config_loader, [])[0].hydra.runtime.choices.llm == "local"
+
+
+def test_settings_as_people_type_them():
+    spec = spec_of(
+        "proposer=tpe",
+        "task=Reach the goal, and don't fall",
+        "budget.env_steps=1e8",
+        "tune=agent.discount",
+        "guardrails.trap_rate=null",
+        "guardrails.length={goal:minimize,margin:1,limit:2}",
+        "agent.knobs.learning_rate.high=2",
+        "agent.learning_rate=1.5",
+    )
+    assert spec.task == "Reach the goal, and don't fall"
+    assert spec.budget.env_steps == 10**8 and spec.tune == ("agent.discount",)
+    assert [rail.metric for rail in spec.guardrails] == ["length"]
+    assert spec.baseline.values["agent.learning_rate"] == 1.5
+    assert spec.model is None
+
+
+def test_check_estimates_every_cost_and_spends_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with ChatServer(lambda _: stop()) as server:
+        assert main(["check", *server.overrides(), "llm.api_key=sk-made-up-key"]) == 0
+    labels = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line}
+    assert {"steps", "minutes", "calls", "tokens", "dollars"} <= labels
+    assert server.requests == [] and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("argument", ["--help", "agent.learning_rate=7"])
+def test_help_and_refusals_import_nothing_heavy(argument, tmp_path):
+    program = (
+        f"import sys; from llmrl.app.cli import main; main([{argument!r}]); "
+        "print({'torch', 'litellm', 'mlflow', 'numba', 'matplotlib'} & set(sys.modules))"
+    )
+    ran = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert ran.stdout.splitlines()[-1] == "set()"

@@ -1,0 +1,39 @@
+import pytest
+
+from llmrl.core.errors import BadInput
+from llmrl.core.files import read_json, read_text
+from llmrl.core.secrets import redact
+from llmrl.core.text import printable
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_reads_alike_however_it_was_saved(tmp_path, encoding):
+    (tmp_path / "file").write_bytes("café\r\nau lait\r".encode(encoding))
+    assert read_text(tmp_path / "file", "setting") == "café\nau lait\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": 1, "a": 2}', "twice"),
+        ("[" * 99_999, "deeply"),
+        ("{", "line 1"),
+        ("0" * 10**6, "limit"),
+    ],
+    ids=["duplicate", "nested", "broken", "large"],
+)
+def test_bad_json_names_its_cause(tmp_path, text, cause):
+    (tmp_path / "file").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        read_json(tmp_path / "file", "setting", limit=100_000)
+
+
+def test_keys_and_passwords_are_masked_and_words_are_not(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-key")
+    monkeypatch.setenv("SORT_KEY", "score")
+    text = "score sk-made-up-key postgresql://me:p@ss@db:5432/x http://host:80/a"
+    assert redact(text) == "score [redacted] postgresql://me:[redacted]@db:5432/x http://host:80/a"
+
+
+def test_terminal_escapes_are_spelt_out():
+    assert printable("\x1b[2Ja\u202e\n") == "\\x1b[2Ja\\u202e\n"

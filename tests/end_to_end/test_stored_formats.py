@@ -1,0 +1,45 @@
+"""Every release must open what earlier ones stored. Add a fixture for a new format; change none."""
+
+import shutil
+
+import pytest
+
+from llmrl.app.cli import main
+from llmrl.llm.tape import read_calls
+from tests.support.studies import ROOT, run, summary_of
+
+FIXTURES = sorted((ROOT / "tests/fixtures").glob("format_*/study"))
+
+
+@pytest.fixture(params=FIXTURES, ids=lambda path: path.parent.name)
+def study(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "study")
+
+
+def test_a_stored_study_opens_whole(study):
+    stored = summary_of(study)
+    (study / "summary.json").unlink()
+    assert main(["resume", str(study)]) == 0
+    rebuilt = summary_of(study)
+    assert {key: rebuilt[key] for key in stored} == stored
+    assert len(list(read_calls(study))) == stored["spent"]["llm_calls"]
+
+
+def test_its_winner_can_start_a_new_study(study, tmp_path):
+    values = run(tmp_path / "next", "proposer=none", f"start='{study}'")["baseline"]["values"]
+    assert summary_of(study)["best"]["values"].items() <= values.items()
+
+
+def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(study, tmp_path):
+    from mlflow import MlflowClient
+
+    variants = sum(len(cycle["variants"]) for cycle in summary_of(study)["cycles"])
+    for store in ("first", "second"):
+        uri = f"sqlite:///{tmp_path}/{store}/mlflow.db"
+        for _ in range(2):
+            assert main(["sync", str(study), f"tracking.uri='{uri}'"]) == 0
+        client = MlflowClient(uri)
+        runs = client.search_runs([client.get_experiment_by_name("llmrl").experiment_id])
+        assert sum("mlflow.parentRunId" not in r.data.tags for r in runs) == 1
+        assert variants < len(runs) <= variants + 2
+        shutil.rmtree(tmp_path / store)
