@@ -1,0 +1,79 @@
+"""Was the LLM worth it? Every proposer on three environments and master seeds 0 to 4.
+
+    python scripts/benchmarks/proposers.py [--envs ...] [--arms ...] [--table]
+
+The studies are ordinary ones with the default settings, kept under outputs/benchmarks, so running
+the command again continues it. They share this process, which loads the model once.
+"""
+
+import argparse
+import contextlib
+from pathlib import Path
+from statistics import fmean
+
+import llmrl
+from llmrl.app.resuming import resume
+from llmrl.core.record import Record
+from llmrl.report.comparison import compare
+from llmrl.search.folder import SPEC_FILE, read_study
+
+OUT = Path("outputs/benchmarks/proposers")
+ENVS = ("gridworld", "frozenlake", "cliffwalking")
+ARMS = ("llm", "hybrid", "hybrid_random", "tpe", "cmaes", "random")
+SEEDS = range(5)
+LONG_TPE = "tpe-40-cycles"
+
+
+def finish(folder: Path, overrides: list[str]) -> None:
+    if (folder / "summary.json").exists():
+        return
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".log").open("a") as log, contextlib.redirect_stdout(log):
+        if (folder / SPEC_FILE).exists():
+            resume(folder, [])
+        else:
+            llmrl.run([*overrides, "tracking.uri=null", f"hydra.run.dir={folder}"])
+    print(f"{folder} is done", flush=True)
+
+
+def finished(pattern: str) -> list[tuple[Path, Record]]:
+    folders = sorted(path.parent for path in OUT.glob(f"{pattern}/summary.json"))
+    return [(folder, read_study(folder)) for folder in folders]
+
+
+def print_by_seed(group: str, arms: list[str]) -> None:
+    print(f"\n{group}: sealed gain (95% interval) on each seed, and the mean sealed score")
+    for arm in arms:
+        tests = [record.tests[-1] for _, record in finished(f"{group}/{arm}-?")]
+        gains = [f"{t.gain.mean:+.2f} ({t.gain.low:.2f} to {t.gain.high:.2f})" for t in tests]
+        scores = [test.best.metrics["score"] for test in tests]
+        if tests:
+            spread = f"{fmean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
+            print(f"| {arm} | {' | '.join(gains)} | {spread} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--envs", nargs="+", choices=ENVS, default=ENVS)
+    parser.add_argument("--arms", nargs="+", choices=[*ARMS, LONG_TPE], default=[*ARMS, LONG_TPE])
+    parser.add_argument("--table", action="store_true", help="only show what is finished")
+    parser.add_argument("overrides", nargs="*", help="for every study, such as llm.threads=1")
+    options = parser.parse_args()
+    for env in [] if options.table else options.envs:
+        for arm in options.arms:
+            for seed in SEEDS:
+                shared = [f"env={env}", f"seed={seed}", *options.overrides]
+                if arm != LONG_TPE:
+                    finish(OUT / env / f"{arm}-{seed}", [*shared, f"proposer={arm}"])
+                elif env == "frozenlake":
+                    longer = ["proposer=tpe", "budget.cycles=40"]
+                    finish(OUT / LONG_TPE / f"tpe-{seed}", [*shared, *longer])
+    for env in options.envs:
+        if studies := finished(f"{env}/*"):
+            print_by_seed(env, list(ARMS))
+            compare(studies, OUT / env)
+    print_by_seed(LONG_TPE, ["tpe"])
+
+
+if __name__ == "__main__":
+    main()
