@@ -10,7 +10,7 @@ from llmrl.core.knobs import Knob, Value
 REGION_START, REGION_END = "# llmrl: begin", "# llmrl: end"
 MAX_DECLARED_KNOBS = 20
 
-_RESERVED = {"source", "file", "type", "knobs", "settings"}
+_RESERVED = {"source", "file", "type", "knobs", "settings", "llm", "folder"}
 _KNOB_SHAPE = '{"name": {"value": 0.1, "low": 0, "high": 1, "meaning": "..."}}'
 
 

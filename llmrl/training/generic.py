@@ -16,6 +16,10 @@ from llmrl.training.plan import Exam, Lessons, Plan, Run, closed, total
 
 Act = Callable[[Any], Any]
 
+_WHOLE = (int, np.integer)
+# Makes a named tuple in half the time of its constructor, which tells in a step of 5 microseconds.
+_new: Any = tuple.__new__
+
 
 def run(plan: Plan) -> Run:
     """Train in the training environment, then evaluate in the user's own."""
@@ -40,23 +44,20 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
     episodes, slices = len(plan.term_slice), int(plan.term_slice[-1]) + 1
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0] * slices)
-    act = _legal(agent.act, env.action_space)
+    act, observe = _legal(agent.act, env.action_space), agent.observe
     for episode, part in enumerate(plan.term_slice.tolist()):
         score, length = 0.0, 0
         for step, truncated in _play(env, act, None if episode else plan.env_seed):
+            observation, action, result, earned, _, terminated = step
             terms = reward(step)
-            paid = total(terms, step)
-            agent.observe(
-                step.observation,
-                step.action,
-                paid,
-                step.next_observation,
-                step.terminated,
-                truncated,
-            )
+            paid = 0.0
             for name, value in terms.items():
                 totals[name][part] += value
-            score += step.reward
+                paid += value
+            if not math.isfinite(paid):
+                total(terms, step)  # says which term is at fault
+            observe(observation, action, paid, result, terminated, truncated)
+            score += earned
             length += 1
         scores[episode], lengths[episode] = score, length
     return Lessons(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
@@ -90,8 +91,8 @@ def _play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bo
         if not math.isfinite(reward):
             raise TrialError("not_finite", f"The environment's reward is {reward}.")
         signals = info.get("signals", {})
-        step = Transition(observation, action, result, float(reward), signals, bool(terminated))
-        yield step, bool(truncated)
+        fields = observation, action, result, float(reward), signals, bool(terminated)
+        yield _new(Transition, fields), bool(truncated)
         observation = result
 
 
@@ -102,8 +103,10 @@ def _legal(act: Act, space: Any) -> Act:
 
     def checked(observation: Any) -> Any:
         action = act(observation)
+        if type(action) is int and action in whole:
+            return action
         if discrete:
-            if isinstance(action, int | np.integer) and int(action) in whole:
+            if isinstance(action, _WHOLE) and int(action) in whole:
                 return int(action)
         elif space.contains(action):
             return action

@@ -163,10 +163,8 @@ def report_servers() -> bool:
     for wire in MODELS:
         server, summary = flaky_study(wire, wire, "budget.cycles=10")
         judged = sum(bool(cycle["variants"]) for cycle in summary["cycles"])
-        failed = server.met.total()
-        print(
-            f"{wire}: {judged} of 10 cycles judged; {failed} of {len(server.requests)} requests failed"
-        )
+        failed, sent = server.met.total(), len(server.requests)
+        print(f"{wire}: {judged} of 10 cycles judged; {failed} of {sent} requests failed")
         met += server.met
         passed &= judged == 10
     print("  faults met:", dict(met))
