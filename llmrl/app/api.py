@@ -6,12 +6,13 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from llmrl.app.composing import compose, hydra_app, readable_errors
-from llmrl.app.overrides import prepare
+from llmrl.app.overrides import keys_for_one_study, prepare
 from llmrl.core.errors import BadInput
 from llmrl.core.files import read_json, write_text
 from llmrl.core.secrets import redact
 
 
+@keys_for_one_study()
 def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, Any]:
     """Run a new study and return its summary."""
     if isinstance(overrides, str):

@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from llmrl.core.errors import BadInput
-from llmrl.core.secrets import KEY_VARIABLE, MASK, is_secret_name, redact
+from llmrl.core.errors import BadInput, LlmrlError
+from llmrl.core.secrets import KEY_VARIABLE, MASK, is_secret_name, redact, remember_secret
 
 # A tracking URI with a password moves here. Hydra and the study's files get it masked.
 TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
@@ -42,6 +43,23 @@ def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str
             raise BadInput(f"--config-dir {config_dir} is not a folder.\nCheck the path.")
         prepared.append(f"hydra.searchpath=[{quote(f'file://{Path(config_dir).resolve()}')}]")
     return spell_out(prepared)
+
+
+@contextmanager
+def keys_for_one_study() -> Iterator[None]:
+    """Undo what `prepare` sets, or a later study in this process might send a key elsewhere."""
+    before = {name: os.environ.get(name) for name in (KEY_VARIABLE, TRACKING_VARIABLE)}
+    try:
+        yield
+    except LlmrlError as error:
+        error.args = (redact(str(error)),)
+        raise
+    finally:
+        remember_secret(os.environ.get(KEY_VARIABLE, ""))
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
 
 
 def spell_out(overrides: Sequence[str]) -> list[str]:

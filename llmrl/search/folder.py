@@ -12,6 +12,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.files import check_format, read_json, write_json
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
+from llmrl.core.text import digest
 from llmrl.search.journal import Journal
 
 SPEC_FORMAT = 1
@@ -68,7 +69,8 @@ def refuse_taken(folder: Path, setting: str) -> None:
 
 
 def write_spec(folder: Path, spec: Spec) -> None:
-    write_json(folder / SPEC_FILE, {"format": SPEC_FORMAT, **encode(spec)})
+    data = encode(spec)
+    write_json(folder / SPEC_FILE, {"format": SPEC_FORMAT, "checksum": digest(data), **data})
 
 
 def read_spec(folder: Path) -> Spec:
@@ -81,6 +83,9 @@ def read_spec(folder: Path) -> Spec:
     data = read_json(path, "The study")
     check_format(data, SPEC_FORMAT, path)
     with _intact(path):
+        del data["format"]
+        if data.pop("checksum") != digest(data):  # an edit would mix two studies' trials
+            raise ValueError
         return decode(Spec, data)
 
 
@@ -118,5 +123,5 @@ def _intact(path: Path) -> Iterator[None]:
         yield
     except (ValueError, KeyError, AttributeError):
         raise BadInput(
-            f"{path} is damaged. Nothing was changed.\nRestore the file from a copy."
+            f"{path} is damaged or was edited. Nothing was changed.\nRestore the file from a copy."
         ) from None

@@ -35,7 +35,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._connection, theirs = Pipe()
-        command = [sys.executable, "-m", "llmrl.training.worker"]
+        command = [sys.executable, "-P", "-m", "llmrl.training.worker"]
         with theirs:
             self._process = subprocess.Popen(
                 [*command, str(theirs.fileno()), str(os.getpid())],
@@ -91,6 +91,8 @@ class Worker:
         used = preparing = 0.0
         last = measured = time.monotonic()
         while True:
+            if deadline is not None and time.time() > deadline:
+                raise OutOfBudget("budget.minutes ran out")
             ready = wait([self._connection, self._stdout.fileno()], _POLL_SECONDS)
             now = time.monotonic()
             # A long gap means that the machine slept or the job was suspended.
@@ -108,8 +110,6 @@ class Worker:
                     result, seconds = content
                     return result, seconds
                 self._preparing = kind == "compiling"
-            if deadline is not None and time.time() > deadline:
-                raise OutOfBudget("budget.minutes ran out")
             if preparing > _START_SECONDS:
                 raise MachineFault(f"a worker took over {_START_SECONDS:g} seconds to start")
             if used > limits.seconds:

@@ -1,4 +1,5 @@
 import itertools
+import os
 import time
 
 import pytest
@@ -62,7 +63,8 @@ def test_an_outage_stops_the_study_resumably(tmp_path):
         with pytest.raises(Halt, match="llmrl resume"):
             run(tmp_path, *server.overrides(), *IMPATIENT, "budget.cycles=1")
         server.answer = lambda _: tune(GOOD)
-        assert main(["resume", str(tmp_path), "llm.timeout=60"]) == 0
+        assert KEY not in os.environ.values()
+        assert main(["resume", str(tmp_path), "llm.timeout=60", f"llm.api_key={KEY}"]) == 0
     summary = summary_of(tmp_path)
     assert summary["cycles"][0]["verdict"] == "accepted"
     assert summary["spent"]["llm_calls"] == len(server.requests)

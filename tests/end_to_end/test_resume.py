@@ -122,7 +122,7 @@ def test_a_torn_journal_is_mended_and_no_taped_call_repeats(copy, unbroken, shar
         ("journal.jsonl", '"format": 1', '"format": 99', "Upgrade llmrl"),
         ("tape.jsonl", '"cycle": 1', '"cycle": 7', "damaged at line 2"),
         ("spec.json", '"format": 1', '"format": 99', "Upgrade llmrl"),
-        ("spec.json", '"knobs"', '"knbs"', "damaged"),
+        ("spec.json", '"seed": 0', '"seed": 1', "edited"),
     ],
 )
 def test_damage_is_reported_and_the_folder_left_untouched(copy, name, old, new, message, capsys):

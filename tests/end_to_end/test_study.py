@@ -28,7 +28,7 @@ REPLIES = (
     tune({"agent.learning_rate": 7}),
     tune({"env.train_extra_slip": 0.1}),
     tune(WORSE, GOOD, TRAP_JUMPER),
-    tune({"agent.discount": 0.1}),
+    tune({"rewards.sense": 0.1}),
     tune(BETTER),
     stop("It reaches the goal now."),
 )
@@ -71,8 +71,9 @@ def test_bad_replies_and_verdicts_go_back_to_the_model(summary, home):
     asked = prompts(home / "plain")
     assert "outside its range" in asked[2] and "env.train_extra_slip may not be" in asked[3]
     jumper = summary["cycles"][0]["variants"][2]
-    assert jumper["flags"] == ["guardrail", "reward_hacking"]
-    assert "reward hacking" in asked[4] and "trap rate rose" in asked[4]
+    assert jumper["flags"] == ["guardrail"] and "trap rate rose" in asked[4]
+    assert summary["cycles"][1]["variants"][0]["flags"] == ["reward_hacking"]
+    assert "reward hacking" in asked[5] and "reward hacking" not in asked[4]
 
 
 def test_the_ablation_finds_the_change_that_mattered(summary):
