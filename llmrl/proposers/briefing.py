@@ -1,5 +1,6 @@
 """The evidence as a prompt. What stays the same comes first, so that a model can cache it."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -18,7 +19,9 @@ from llmrl.proposers.schemas import directions
 
 # A small model stops whenever it may, so it is asked only after this many cycles with no gain.
 IDLE_CYCLES = 3
-_CHANGES = 4  # shown of one variant
+_CHANGES = 3  # shown of a sampled variant
+# How many seeds would settle a verdict is for the user, who can buy them. A model cannot.
+_SEED_COUNTS = re.compile(r"; these seeds could detect[^;]*")
 _EXCHANGE: tuple[Literal["user", "assistant"], ...] = ("user", "assistant")
 _TRACEBACK, _DIFF = 1200, 1500  # characters
 
@@ -53,7 +56,7 @@ def advice_prompt(
 ) -> tuple[Message, ...]:
     """Asks for advice. `guess` is what the sampler would try next, if it has a view yet."""
     knobs = scalar_knobs(evidence.space, evidence.incumbent)
-    guessed = _changes(evidence.incumbent, Candidate(guess), knobs) if guess else ""
+    guessed = _changes(evidence.incumbent, Candidate(guess), knobs, sampled=True) if guess else ""
     return _prompt("advise", evidence, knobs, cycles, moves=min(moves, len(knobs)), guess=guessed)
 
 
@@ -91,7 +94,7 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
     knobs = evidence.space.knobs_of(cycle.parent)
     attempts = []
     for patch, result in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False):
-        changes = _changes(cycle.parent, patch.candidate, knobs)
+        changes = _changes(cycle.parent, patch.candidate, knobs, sampled=patch.author != "llm")
         code = [name for name in patch.changes if name in knobs and knobs[name].kind == "code"]
         diff = traceback = ""
         if code:
@@ -104,11 +107,12 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
             diff = _clip(unified_diff(old, new), _DIFF)
         if result.failure and latest:
             traceback = _clip(result.failure.message, _TRACEBACK)
-        attempts.append(Attempt(changes, result.verdict, result.reason, diff, traceback))
+        reason = _SEED_COUNTS.sub("", result.reason)
+        attempts.append(Attempt(changes, result.verdict, reason, diff, traceback))
     return attempts or [Attempt("no variant", cycle.verdict.kind, shorten(cycle.verdict.reason))]
 
 
-def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob]) -> str:
+def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob], sampled: bool) -> str:
     """The changes in words. Of a sampler's many, only the largest are worth the tokens."""
 
     def size(name: str) -> float:
@@ -119,7 +123,7 @@ def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob]) -> str:
 
     changed = new.changes_from(old)
     rewritten = any(knobs[name].kind == "code" for name in changed if name in knobs)
-    kept = sorted(changed, key=size, reverse=True)[:_CHANGES]
+    kept = sorted(changed, key=size, reverse=True)[: _CHANGES if sampled else None]
     words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
     more = len(changed) - len(kept)
     return ", ".join(words) + (f" and {more} more" if more else "")

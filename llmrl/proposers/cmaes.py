@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from llmrl.core.candidates import Proposal
 from llmrl.core.errors import BadValue
@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class CMAES(Sampler):
-    """The search starts at the baseline, in a unit cube whose sides are the knobs' scales.
+    """The search runs in a unit cube whose sides are the knobs' scales.
 
     A generation spans whole cycles. The memo keeps each variant's place before rounding.
     """
 
     population: int
     sigma: float
+    start: Literal["centre", "baseline"]
 
     def __post_init__(self) -> None:
         if not 4 <= self.population <= 1000:
@@ -56,9 +57,12 @@ class CMAES(Sampler):
         from cmaes import CMA
 
         size = n * math.ceil(self.population / n)
-        start = {**evidence.incumbent.values, **evidence.baseline.values}
+        mean = [
+            knob.to_unit(evidence.baseline.values[name]) if self.start == "baseline" else 0.5
+            for name, knob in knobs.items()
+        ]
         strategy = CMA(
-            mean=np.clip([knob.to_unit(start[name]) for name, knob in knobs.items()], 0.0, 1.0),
+            mean=np.clip(mean, 0.0, 1.0),
             sigma=self.sigma,
             bounds=np.array([[0.0, 1.0]] * len(knobs)),
             n_max_resampling=0,  # clip instead, since a range's end is often the best value

@@ -1,5 +1,6 @@
 """The ways that a reply may give a new value for code or text."""
 
+import difflib
 from collections.abc import Mapping, Sequence
 
 from llmrl.core.errors import BadValue
@@ -57,8 +58,6 @@ def _edited(name: str, text: str, edits: object) -> str:
 
 
 def _near_miss(find: str, text: str) -> str:
-    import difflib
-
     wanted = [line for line in find.splitlines() if line.strip()]
     missing = next((line for line in wanted if line not in text), None)
     if missing is None:

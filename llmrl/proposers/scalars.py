@@ -21,7 +21,8 @@ class Sampler:
         if not scalar_knobs(space, baseline):
             raise BadInput(
                 f"tune=[{','.join(space.tune)}] opens no number or choice, and this proposer "
-                "moves nothing else.\nAdd such a knob to tune, or use proposer=llm for code and text."
+                "moves nothing else.\n"
+                "Add such a knob to tune, or use proposer=llm for code and text."
             )
 
 

@@ -3,8 +3,8 @@ import os.path
 from dataclasses import replace
 
 import pytest
-from llguidance import LLMatcher
 from jsonschema import Draft202012Validator
+from llguidance import LLMatcher
 
 from llmrl.core.trials import Failure
 from llmrl.proposers.briefing import may_stop

@@ -64,6 +64,13 @@ def test_a_generation_spans_whole_cycles():
     assert [cycle.proposal.explanation.split()[1] for cycle in evidence.history] == list("11223")
 
 
+@pytest.mark.parametrize(("where", "expected"), [("centre", 0.5), ("baseline", 0.0)])
+def test_cmaes_starts_where_it_is_told(where, expected):
+    proposer = option("proposer", "cmaes", start=where, sigma=0.01)
+    for patch in proposer.propose(cube(), 3, np.random.default_rng(0)).patches:
+        assert list(patch.candidate.values.values()) == pytest.approx([expected] * 5, abs=0.05)
+
+
 def test_tpe_is_quiet(capfd, recwarn):
     search(option("proposer", "tpe"), cube(), distance, 3)
     assert capfd.readouterr() == ("", "") and not recwarn.list
