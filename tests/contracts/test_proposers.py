@@ -132,5 +132,6 @@ def test_those_that_ask_a_model_can_say_what_it_will_cost(name):
 
 def test_importing_a_proposer_loads_no_heavy_library():
     modules = {type(option("proposer", name)).__module__ for name in NAMES}
-    code = f"import sys, {', '.join(modules)}; print({{'optuna', 'cmaes', 'torch'}} & set(sys.modules))"
+    heavy = {"optuna", "cmaes", "torch"}
+    code = f"import sys, {', '.join(modules)}; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

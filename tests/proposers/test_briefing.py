@@ -1,5 +1,4 @@
 import json
-import os.path
 from dataclasses import replace
 
 import pytest
@@ -54,7 +53,7 @@ def test_history_is_bounded_and_follows_the_fixed_part():
     text = prompt(evidence)
     assert text.count("rejected") == option("proposer", "llm").history
     assert "agent.replay 7: rejected" in text
-    assert KNOBS[-2].meaning in os.path.commonprefix([text, prompt(start())])
+    assert text.startswith(prompt(start()).partition("Current values")[0])
 
 
 def test_with_code_open_it_shows_what_a_rewrite_needs():

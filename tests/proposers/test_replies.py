@@ -151,10 +151,9 @@ def test_text_is_set_or_edited():
     assert changes(reply, evidence) == [{layout.name: "SX/.G"}, {layout.name: "S./XG"}]
 
 
-WORDS = st.sampled_from(
-    [*VALUES, "rewards.source", "rewards.bonus", "agent", "discount", "raise", "lower", "set"]
-    + ["to", "from", "edits", "find", "replace", "block", "bonus"]
-)
+NAMES = [*VALUES, "rewards.source", "rewards.bonus", "agent", "discount", "bonus"]
+KEYS = ["raise", "lower", "set", "to", "from", "edits", "find", "replace", "block"]
+WORDS = st.sampled_from(NAMES + KEYS)
 DATA = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 9) | st.floats(0, 1) | WORDS | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=3),
