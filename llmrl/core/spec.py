@@ -18,7 +18,7 @@ class Problem:
     `metrics` maps every metric of an outcome to its meaning. `signals` does so for the signals
     that the environment declares. `step_limit` bounds an episode, and so a trial's steps.
     `optimum` is the best possible score, where it is known. `isolation` names what confines
-    code knobs, where there are any.
+    code knobs, where there are any. `layout` is a grid's map, with rows split by `/`.
     """
 
     metrics: Mapping[str, str]
@@ -29,6 +29,7 @@ class Problem:
     engine: str
     optimum: float | None = None
     isolation: str | None = None
+    layout: str = ""
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,11 @@ class Grid:
     def table(self) -> Table | None:
         return None if self.redraw_traps else _tabulate(self)
 
+    @property
+    def text_map(self) -> str:
+        """The layout in the form that `env.train_layout` takes."""
+        return self.layout.draw(lambda _: ".").replace(" ", "").replace("\n", "/")
+
     def make(self) -> "GridEnv":
         return GridEnv(self)
 

@@ -40,6 +40,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         engine=parts.engine(setup.engine),
         optimum=optimum(world.table, world.horizon) if world.table else None,
         isolation=isolations[0] if isolations else None,
+        layout=getattr(world, "text_map", ""),
     )
 
 

@@ -177,3 +177,15 @@ def test_a_small_real_model_proposes_valid_variants(tmp_path):
     summary = run(tmp_path, "proposer=llm", f"llm.model={model}", "budget.cycles=1")
     assert summary["model"] == model and summary["spent"]["tokens"] > 100
     assert summary["cycles"][0]["variants"]
+
+
+def test_the_model_can_change_the_training_grid_but_not_the_scored_one(tmp_path):
+    grid = ["env=gridworld_small", "env.layout='...X/..../X..G'", "tune=[env.*]"]
+    walled_in, goal_moved = "S.XG/..XX/....", "G..X/..../X..."
+    replies = [tune({"env.train_layout": layout}) for layout in (walled_in, goal_moved)]
+    summary = run(tmp_path / "study", *grid, *scripted(tmp_path, *replies))
+    first, second = prompts(tmp_path / "study")
+    assert "...X/..../X..G" in first and "cannot be used" in second
+    (variant,) = summary["cycles"][0]["variants"]
+    assert variant["values"]["env.train_layout"] == goal_moved
+    assert variant["verdict"] == "rejected" and variant["screen"]["success_rate"] < 0.5
