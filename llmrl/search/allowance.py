@@ -1,6 +1,6 @@
 """What the budget still allows. The model's calls, tokens and dollars are the tape's to count."""
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.spec import Spec
 from llmrl.search.contest import Gate
 from llmrl.search.journal import Journal
@@ -32,13 +32,13 @@ def check_budget(spec: Spec, gate: Gate) -> None:
         with_cycle = least + spec.test_seeds * spec.steps_per_trial + cycle_steps(spec, gate)
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
-            f"test, which can take {least:,} steps.\nRaise it (one cycle needs {with_cycle}), or "
+            f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a cycle), or "
             "lower test_seeds or training.episodes."
         )
 
 
 class Allowance:
-    """Steps are reserved at their worst case. Time is reserved from what trials have taken."""
+    """Whether to begin a cycle is judged from the pace so far. The caps are enforced by batch."""
 
     def __init__(self, journal: Journal, gate: Gate) -> None:
         self._journal, self._record, self._gate = journal, journal.record, gate
@@ -53,19 +53,25 @@ class Allowance:
         record, spec, budget = self._record, self._record.spec, self._record.budget
         if len(record.cycles) >= budget.cycles:
             return f"budget.cycles={budget.cycles} is reached"
-        needed = cycle_steps(spec, self._gate) + 2 * spec.test_seeds * spec.steps_per_trial
-        if budget.env_steps is not None and record.spent.env_steps + needed > budget.env_steps:
+        pace = record.spent.env_steps / (record.spent.trials * spec.steps_per_trial)
+        screen = (spec.variants + 1) * self._gate.screen_seeds
+        needed = max(cycle_steps(spec, self._gate) * pace, screen * spec.steps_per_trial)
+        if not self._fits(needed, searching=True):
             return f"budget.env_steps={budget.env_steps} cannot pay for another cycle"
         left = self.search_seconds()
-        screen = (spec.variants + 1) * self._gate.screen_seeds
         if left is not None and left < screen * self._seconds_per_trial():
             return f"budget.minutes={budget.minutes:g} cannot pay for another cycle"
         return None
 
-    def affords(self, trials: int) -> bool:
-        """Whether the steps of that many more trials fit."""
-        record, cap = self._record, self._record.budget.env_steps
-        return cap is None or record.spent.env_steps + trials * record.spec.steps_per_trial <= cap
+    def admit(self, steps: int, searching: bool) -> float | None:
+        """The seconds that a batch may take. Raises `OutOfBudget` if its steps might not fit.
+
+        Finished trials only lower the worst case, so a batch is admitted again on resume.
+        """
+        if not self._fits(steps, searching):
+            cap = self._record.budget.env_steps
+            raise OutOfBudget(f"budget.env_steps={cap} cannot pay for the next trials")
+        return self.search_seconds() if searching else self.seconds()
 
     def seconds(self) -> float | None:
         """The time left in all."""
@@ -79,6 +85,11 @@ class Allowance:
             return None
         test = 2 * self._record.spec.test_seeds * self._seconds_per_trial()
         return left - _TIME_MARGIN * test - _BATCH_SECONDS
+
+    def _fits(self, steps: float, searching: bool) -> bool:
+        record, spec, cap = self._record, self._record.spec, self._record.budget.env_steps
+        test = 2 * spec.test_seeds * spec.steps_per_trial if searching else 0
+        return cap is None or record.spent.env_steps + steps + test <= cap
 
     def _seconds_per_trial(self) -> float:
         """For the slowest candidate that the sealed test might have to run."""

@@ -3,7 +3,7 @@
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
@@ -49,13 +49,12 @@ class Runner:
     def measure(
         self,
         cycle: int,
-        seconds_left: Callable[[], float | None],
         stage: Stage,
         candidates: Sequence[Candidate],
         seeds: int,
         eval_episodes: int | None = None,
     ) -> list[Sample]:
-        """A `Measure` once the first two arguments are bound. Raises `OutOfBudget` or `Halt`."""
+        """A `Measure` once `cycle` is bound. Raises `OutOfBudget` or `Halt`."""
         episodes = None
         if stage == "smoke":
             episodes, eval_episodes = SMOKE_EPISODES, SMOKE_EVAL_EPISODES
@@ -66,17 +65,17 @@ class Runner:
             ]
             for candidate in candidates
         }
-        self._run(list(rows.values()), seconds_left, _ACTIVITIES[stage])
+        searching = cycle > 0 and stage not in ("test", "ablation")
+        self._run(list(rows.values()), searching, _ACTIVITIES[stage])
         return [self._sample(rows[candidate.id]) for candidate in candidates]
 
-    def _run(
-        self, rows: list[list[Trial]], seconds_left: Callable[[], float | None], activity: str
-    ) -> None:
+    def _run(self, rows: list[list[Trial]], searching: bool, activity: str) -> None:
         trials = {trial.key: trial for row in rows for trial in row}
         self._collect(trials)
         faults = 0
         while missing := [rest for row in rows if (rest := self._missing(row))]:
-            left = seconds_left()
+            most = sum(self._most_steps(trial) for row in missing for trial in row)
+            left = self._allowance.admit(most, searching)
             deadline = None if left is None else time.time() + left
             self._pending.mkdir(exist_ok=True)
             jobs = [
@@ -146,7 +145,7 @@ class Runner:
             )
 
     def _most_steps(self, trial: Trial) -> int:
-        """What a failed trial is charged, as it cannot say how far it got."""
+        """A trial's worst case. A failed one is charged this, as it cannot say how far it got."""
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
         return (episodes + (trial.eval_episodes or training.eval_episodes)) * (

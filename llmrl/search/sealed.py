@@ -1,7 +1,5 @@
 """What follows the search: the sealed test, and the ablation that explains its result."""
 
-from collections.abc import Callable
-
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.errors import BadValue
 from llmrl.core.record import Record
@@ -28,10 +26,8 @@ def sealed_test(record: Record, measure: Measure) -> SealedTest:
     )
 
 
-def ablate(
-    record: Record, space: Space, measure: Measure, affords: Callable[[int], bool]
-) -> tuple[Contribution, ...] | None:
-    """Put each changed knob back in turn. None if the budget cannot pay for it."""
+def ablate(record: Record, space: Space, measure: Measure) -> tuple[Contribution, ...]:
+    """Put each changed knob back in turn."""
     spec, best = record.spec, record.incumbent
     reverted: dict[str, Candidate | str] = {}
     for name in best.changes_from(spec.baseline):
@@ -42,8 +38,6 @@ def ablate(
         return ()
     runnable = [candidate for candidate in reverted.values() if isinstance(candidate, Candidate)]
     candidates = {candidate.id: candidate for candidate in (spec.baseline, best, *runnable)}
-    if not affords(len(candidates) * spec.ablation_seeds):
-        return None
     measured = measure("ablation", list(candidates.values()), spec.ablation_seeds)
     samples = dict(zip(candidates, measured, strict=True))
 

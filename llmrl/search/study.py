@@ -65,7 +65,7 @@ class Study:
 
     def _measure_baseline(self) -> None:
         baseline, seeds = self.record.spec.baseline, self.gate.screen_seeds
-        (sample,) = self.runner.measure(0, self.allowance.seconds, "screen", [baseline], seeds)
+        (sample,) = self.runner.measure(0, "screen", [baseline], seeds)
         assert not isinstance(sample, Failure)  # a failing baseline halts the study
         self.journal.add(events.BaselineMeasured(summarize(sample)))
 
@@ -110,7 +110,7 @@ class Study:
             variants=tuple(patch.candidate for patch in proposal.patches),
             objective=spec.objective,
             guardrails=spec.guardrails,
-            measure=partial(self.runner.measure, cycle, self.allowance.search_seconds),
+            measure=partial(self.runner.measure, cycle),
             rewritten=frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes)),
         )
         return self.gate.judge(contest)
@@ -120,25 +120,16 @@ class Study:
 
     def _test(self) -> None:
         # Each test of an extended study has seeds of its own: the user has seen the last ones.
-        measure = partial(self.runner.measure, len(self.record.tests), self.allowance.seconds)
+        measure = partial(self.runner.measure, len(self.record.tests))
         self.journal.add(events.Tested(sealed_test(self.record, measure)))
 
     def _explain(self) -> None:
-        record = self.record
-        measure = partial(self.runner.measure, len(record.tests), self.allowance.seconds)
+        measure = partial(self.runner.measure, len(self.record.tests))
         try:
-            ablation = ablate(record, self.space, measure, self._affords_ablation)
-            note = "budget.env_steps left no room for it" if ablation is None else ""
-        except OutOfBudget:
-            ablation, note = None, "budget.minutes left no room for it"
-        self.journal.add(events.Finished(ablation or (), note))
-
-    def _affords_ablation(self, trials: int) -> bool:
-        """Judged as it was when the ablation began, so that resuming cannot change the answer."""
-        record = self.record
-        seeds = self.runner.seeds.draw("ablation", len(record.tests), record.spec.ablation_seeds)
-        begun = any(int(key.partition("-")[2]) in seeds for key in record.results)
-        return begun or self.allowance.affords(trials)
+            finished = events.Finished(ablate(self.record, self.space, measure))
+        except OutOfBudget as error:
+            finished = events.Finished((), str(error))
+        self.journal.add(finished)
 
 
 def gather_evidence(record: Record, space: Space) -> Evidence:

@@ -33,7 +33,7 @@ from llmrl.training.trial import run_trial
 
 OUT = Path("outputs/benchmarks/gate")
 ENVS = ("gridworld", "frozenlake")
-MASTER, TRUTH_MASTER = 0, 10**6
+MASTER, TRUTH_MASTER = 1, 10**6
 # The coverage studies choose among a few variants, so that each one's true score can be measured.
 MENU = {"agent.learning_rate": [0.1, 0.15, 0.25], "agent.discount": [0.9, 0.97]}
 

@@ -8,7 +8,7 @@ from llmrl.app.cli import main
 from llmrl.core.errors import Halt
 from llmrl.search.folder import read_study
 from tests.support.chat_server import KEY, ChatServer, Error
-from tests.support.studies import GOOD, QUICK, command, contents, run, summary_of, tune
+from tests.support.studies import GOOD, QUICK, command, contents, run, scripted, summary_of, tune
 
 IMPATIENT = ["proposer=llm", "llm.timeout=1", "llm.backoff=0", f"llm.api_key={KEY}"]
 
@@ -19,7 +19,7 @@ def new_rates():
 
 
 def test_a_step_cap_holds_leaves_room_for_the_test_and_can_be_raised(tmp_path):
-    cap = 12_000_000
+    cap = 14_000_000
     first = run(tmp_path, "proposer=random", "budget.cycles=99", f"budget.env_steps={cap}")
     assert "budget.env_steps" in first["stop_reason"]
     assert first["cycles"] and first["spent"]["env_steps"] <= cap
@@ -27,6 +27,19 @@ def test_a_step_cap_holds_leaves_room_for_the_test_and_can_be_raised(tmp_path):
     second = summary_of(tmp_path)
     assert len(second["cycles"]) > len(first["cycles"])
     assert second["spent"]["env_steps"] <= cap + 3_000_000
+
+
+def test_a_cycle_slower_than_expected_is_cut_off_at_the_step_cap_and_can_be_finished(tmp_path):
+    # The baseline's episodes are short, and both variants' run to the step limit.
+    dawdling = [{"rewards.sense": weight, "agent.epsilon_start": 0} for weight in (0.1, 0.09)]
+    settings = [*scripted(tmp_path, tune(*dawdling)), "variants=2", "agent.replay=8"]
+    settings += ["agent.learning_rate=0.5", "gate.looks=[8]", "objective.metric=length"]
+    settings += ["objective.goal=maximize", "budget.cycles=1", "budget.env_steps=2400000"]
+    summary = run(tmp_path / "study", *settings)
+    assert "next trials" in summary["stop_reason"] and summary["cycles"] == []
+    assert summary["spent"]["env_steps"] <= 2_400_000
+    assert main(["resume", str(tmp_path / "study"), "budget.env_steps=null"]) == 0
+    assert summary_of(tmp_path / "study")["cycles"][0]["verdict"] == "accepted"
 
 
 def test_a_time_cap_cuts_a_slow_call_short_and_still_tests(tmp_path):

@@ -90,7 +90,7 @@ def test_the_sweeper_changes_where_work_runs_and_not_the_result(summary, home, s
 def test_each_stage_ran_on_seeds_of_its_own(summary, home):
     seeds = Seeds(0)
     stages = [
-        {seed for cycle in range(4) for seed in seeds.draw(stage, cycle, 32)}
+        {seed for cycle in range(4) for seed in seeds.draw(stage, cycle, 64)}
         for stage in ("screen", "confirm", "test", "ablation")
     ]
     used = seeds_used(home / "plain")

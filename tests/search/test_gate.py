@@ -13,7 +13,7 @@ from llmrl.search.gate import SequentialGate
 from llmrl.search.statistics import Difference, look_levels, per_seed
 from llmrl.search.threshold import ThresholdGate
 
-GATE = SequentialGate(screen_seeds=8, looks=[8, 16, 32], alpha=0.025, min_gain=0, futility=0.05)
+GATE = SequentialGate(screen_seeds=8, looks=[8, 16, 32, 64], alpha=0.025, min_gain=0, futility=0.05)
 SCORE = Objective("score", "maximize")
 TRAPS = (Guardrail("trap_rate", "minimize", margin=0.05, limit=0.05),)
 
@@ -84,7 +84,7 @@ def test_clear_wins_and_hopeless_variants_stop_at_the_first_look():
 
 
 def test_inconclusive_says_what_could_be_detected_and_how_many_seeds_would_do():
-    verdicts = [World(seed).judge({"screen": 5.0, "confirm": 0.3}) for seed in range(20)]
+    verdicts = [World(seed).judge({"screen": 5.0, "confirm": 0.2}) for seed in range(20)]
     unsure = next(verdict for verdict in verdicts if verdict.kind == "inconclusive")
     assert unsure.gain.low < 0 < unsure.gain.mean
     assert "could detect a gain of" in unsure.reason and "seeds would show" in unsure.reason
