@@ -32,8 +32,8 @@ def check_budget(spec: Spec, gate: Gate) -> None:
         with_cycle = least + spec.test_seeds * spec.steps_per_trial + cycle_steps(spec, gate)
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
-            f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a cycle), or "
-            "lower test_seeds or training.episodes."
+            f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a "
+            "cycle), or lower test_seeds or training.episodes."
         )
 
 
