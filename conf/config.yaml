@@ -32,8 +32,9 @@ objective:
   metric: score
   goal: null  # maximize or minimize; null will do for a score or a success rate
 
-# Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: 0.05}.
-# The margin is against the incumbent and the limit against the baseline. NAME: null removes one.
+# Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: null}.
+# The margin is against the incumbent. The limit is against the baseline, and null means the margin.
+# NAME: null removes one.
 guardrails: {}
 
 test_seeds: 50  # for the sealed test

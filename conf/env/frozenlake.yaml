@@ -12,4 +12,4 @@ training:
   threshold: 0.5
 
 guardrails:
-  trap_rate: {goal: minimize, margin: 0.05, limit: 0.05}
+  trap_rate: {goal: minimize, margin: 0.05, limit: null}

@@ -33,4 +33,4 @@ training:
   threshold: 1.0
 
 guardrails:
-  trap_rate: {goal: minimize, margin: 0.05, limit: 0.05}
+  trap_rate: {goal: minimize, margin: 0.05, limit: null}

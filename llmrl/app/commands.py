@@ -1,5 +1,6 @@
 """The command lines that llmrl prints for the user to copy."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -39,7 +40,7 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
     """The command that starts a new study from a candidate, or only trains it again."""
 
     def kept(key: str) -> bool:
-        if key == "start" or key in spec.baseline.values:
+        if key in ("start", "agent.file", "rewards.file") or key in spec.baseline.values:
             return False
         if key.startswith("hydra"):
             return key == "hydra.searchpath"
@@ -50,8 +51,14 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
     return command(*overrides, *([] if search else ["proposer=none"]))
 
 
+def start_override(candidate_file: Path) -> str:
+    return shlex.quote(_override("start", short(candidate_file)))
+
+
 def _override(key: str, text: str) -> str:
     bare = all(
         (character.isascii() and character.isalnum()) or character in "/:._-" for character in text
     )
+    if not bare and not re.search(r'["\\]', text):
+        return f'{key}="{text}"'  # these quotes sit tidily inside the shell's
     return f"{key}={text if bare else quote(text)}"

@@ -84,29 +84,33 @@ def readable_errors() -> Iterator[None]:
 
 
 def _parsed(override: str, mode: RunMode) -> str:
-    """The override, once it is known to parse. A task sentence needs no quotes."""
+    """The override, once it is known to parse. A sentence needs no quotes."""
     key, value = split(override)
     if "=" not in override and not override.startswith("~"):
         raise BadInput(
             f"`{shorten(override, 60)}` is not an override.\nWrite it as key=value, with no spaces "
             "around the sign."
         )
+    sentence = key in ("task", "notes") and value[:1] not in "'\"["
+    if sentence and ", " in value:
+        return f"{key}={quote(value)}"
     try:
         parsed = OverridesParser.create().parse_overrides([override])[0]
     except (OverrideParseException, HydraException) as error:
-        if key == "task" and value == unquote(value):
-            return f"task={quote(value)}"
+        if sentence:
+            return f"{key}={quote(value)}"
         cause = str(error).splitlines()[0]
         raise BadInput(
             f"The value of {shorten(key, 60)} cannot be read: {shorten(cause, 120)}\n"
             f"Quote it for Hydra as well as the shell: \"{shorten(key, 60)}='...'\""
         ) from None
     if parsed.is_sweep_override() and mode is RunMode.RUN:
-        if key == "task":
-            return f"task={quote(value)}"
+        if sentence:
+            return f"{key}={quote(value)}"
+        or_list = f", or write a list as {key}=[a,b]" if key in ("tune", "gate.looks") else ""
         raise BadInput(
             f"{key} has several values, which makes a sweep.\n"
-            f"Add -m to run a study for each, or write a list as {key}=[a,b]."
+            f"Add -m to run a study for each{or_list}."
         )
     return override
 

@@ -7,3 +7,15 @@ GROUPS = ("env", "rewards", "agent", "llm", "proposer", "gate", "experiment")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package. A checkout has it beside the package.
 CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+def options_with(group: str, key: str) -> list[str]:
+    """The shipped options whose file has this key. One that leaves it to the user comes alone."""
+    import yaml
+
+    values = {}
+    for path in sorted((CONFIG_DIR / group).glob("*.yaml")):
+        data = yaml.safe_load(path.read_text(encoding="utf-8"))
+        if key in (settings := data.get(group, data)):
+            values[path.stem] = settings[key]
+    return [option for option, value in values.items() if value in (None, "???")] or list(values)

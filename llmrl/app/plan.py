@@ -5,14 +5,15 @@ from dataclasses import replace
 from statistics import fmean
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, make_space
-from llmrl.core.budget import Budget
+from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import build
-from llmrl.core.errors import Halt
+from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Failure, Outcome, Trial, summarize
+from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
 from llmrl.search.allowance import cycle_steps, least_steps
 from llmrl.search.study import gather_evidence
 from llmrl.training.supervisor import MachineFault, Worker
@@ -89,13 +90,15 @@ def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
     proposer = idle_proposer(spec)
-    if spec.llm is None or not hasattr(proposer, "sample_prompt"):
+    if spec.llm is None or not hasattr(proposer, "sample_question"):
         return [("model cost", "0 calls, 0 tokens, $0")]
     llm = make_llm(spec.llm)
     record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
     evidence = gather_evidence(record, make_space(spec.setup, spec.knobs, spec.tune))
-    first = llm.count_tokens(proposer.sample_prompt(evidence, spec.variants))
-    prompt, reply = round(first * _HISTORY_GROWTH), llm.reply_room()
+    question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
+    fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
+    first = fitted.tokens
+    prompt, reply = round(first * _HISTORY_GROWTH), fitted.room
     price, window = llm.price(prompt, reply), llm.window()
     rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
     if first:
@@ -103,4 +106,9 @@ def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
         total = f"up to about {calls * (prompt + reply):,} in all"
         rows.append(("tokens", f"{first:,} in the first prompt{room}; {total}"))
     dollars = "not known for this model" if price is None else f"up to about ${calls * price:.4f}"
-    return [*rows, ("dollars", "$0" if price == 0 else dollars)]
+    rows.append(("dollars", "$0" if price == 0 else dollars))
+    try:
+        fit_caps(llm, fitted, spec.budget, Spent())
+    except OutOfBudget as error:
+        rows.append(("warning", f"The model would never be asked. {error}"))
+    return rows

@@ -23,9 +23,10 @@ from llmrl.core.errors import BadInput, suggest
 from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Spec, Tracking
+from llmrl.core.text import digest
 from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
-from llmrl.search.exports import read_start
+from llmrl.search.exports import Start, read_start
 from llmrl.training.problem import describe, signals_of
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
@@ -54,7 +55,10 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
-    baseline, lineage = _baseline(space, values, settings["start"], given)
+    origin = read_start(Path(settings["start"])) if settings["start"] else None
+    if origin:
+        _check_origin(origin, setup, given)
+    baseline = _baseline(space, values, origin, given)
     if "tune" in given:
         _check_tune(space, baseline)
     problem = describe(setup, baseline)
@@ -71,7 +75,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         overrides=tuple(overrides),
         choices=choices,
         seed=settings["seed"],
-        lineage=lineage,
+        lineage=origin.lineage if origin else "",
         task=settings["task"],
         notes=_as_tuple(settings["notes"]),
         setup=setup,
@@ -138,25 +142,39 @@ def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
 
 
 def _baseline(
-    space: Space, values: dict[str, Any], start: str | None, given: set[str]
-) -> tuple[Candidate, str]:
-    """The baseline and its lineage. A value on the command line wins over one from `start`."""
-    lineage, inherited = "", {}
-    if start:
-        origin = read_start(Path(start))
-        lineage, inherited = origin.lineage, dict(origin.values)
-        values = {**values, **{k: v for k, v in inherited.items() if k not in given}}
+    space: Space, values: dict[str, Any], origin: Start | None, given: set[str]
+) -> Candidate:
+    """A knob's value on the command line wins over one from `start`."""
+    # A file of code brings its own knobs, so nothing of that group is inherited.
+    inherited = {
+        name: value
+        for name, value in (origin.values if origin else {}).items()
+        if f"{name.partition('.')[0]}.file" not in given
+    }
+    values = {**values, **{name: v for name, v in inherited.items() if name not in given}}
     baseline = space.candidate(values)
     for name in values:
-        if name in inherited and name not in baseline.values:
-            made_with = " ".join(f"{group}={option}" for group, option in origin.choices.items())
+        if origin and name in inherited and name not in baseline.values:
             raise BadInput(
                 f"start has a value for {name}, which is not a knob here.\n"
-                f"It was made with {made_with}: add those."
+                f"It was made with {_made_with(origin)}: add those."
             )
         if name not in baseline.values:
             raise BadInput(f"{name} is not a setting. {suggest(name, baseline.values)}")
-    return baseline, lineage
+    return baseline
+
+
+def _check_origin(origin: Start, setup: Setup, given: set[str]) -> None:
+    """A winner may be moved to another environment, but not by forgetting to name its own."""
+    if origin.env not in ("", digest(setup.env)) and "env" not in {k.split(".")[0] for k in given}:
+        raise BadInput(
+            f"start was made in another environment, with {_made_with(origin)}.\n"
+            "Give that study's env settings again, or name the env that you mean to move it to."
+        )
+
+
+def _made_with(origin: Start) -> str:
+    return " ".join(f"{group}={option}" for group, option in origin.choices.items())
 
 
 def _check_tune(space: Space, baseline: Candidate) -> None:
@@ -178,7 +196,9 @@ def _check_unused_llm(data: Mapping[str, Any]) -> None:
 def _known_metric(name: str, setting: str, problem: Problem) -> str:
     metrics = [*problem.metrics, WORST_QUARTILE]
     if name not in metrics:
-        raise BadInput(f"{setting}: {name} is not a metric here. {suggest(name, metrics)}")
+        needs_more = name == "steps_to_threshold"
+        fix = "Set training.threshold." if needs_more else suggest(name, metrics)
+        raise BadInput(f"{setting}: {name} is not a metric here. {fix}")
     return name
 
 
@@ -193,11 +213,12 @@ def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
 
 
 def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:
-    return tuple(
-        Guardrail(
-            _known_metric(name, "guardrails", problem),
-            **checked(GuardrailSettings, entry, f"guardrails.{name}."),
-        )
-        for name, entry in data.items()
-        if entry is not None
-    )
+    guardrails = []
+    for name, entry in data.items():
+        if entry is not None:
+            metric = _known_metric(name, "guardrails", problem)
+            bounds = checked(GuardrailSettings, entry, f"guardrails.{name}.")
+            if bounds.get("limit") is None:
+                bounds["limit"] = bounds["margin"]
+            guardrails.append(Guardrail(metric, **bounds))
+    return tuple(guardrails)

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.app.building import make_study
-from llmrl.app.commands import command, resume_command, short, start_command, ui_command
+from llmrl.app.commands import (
+    command,
+    resume_command,
+    short,
+    start_command,
+    start_override,
+    ui_command,
+)
 from llmrl.app.overrides import TRACKING_VARIABLE
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
@@ -35,10 +42,10 @@ class Changes:
     tracking: Mapping[str, str | None]
     llm: Mapping[str, Any]
 
-    def applied(self, spec: Spec) -> Spec:
-        """The spec for this run. Of the changes, only the budget is stored."""
-        llm = spec.llm and {key: self.llm.get(key, value) for key, value in spec.llm.items()}
-        return replace(spec, llm=llm, tracking=replace(spec.tracking, **self.tracking))  # type: ignore[arg-type]
+    def reconnection(self, spec: Spec) -> dict[str, Any]:
+        """The settings that differ from those of this study's model."""
+        own = spec.llm or {}
+        return {key: value for key, value in self.llm.items() if own.get(key, value) != value}
 
     def raised(self, budget: Budget) -> Budget:
         for name, cap in self.budget.items():
@@ -62,11 +69,13 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    spec = changes.applied(read_spec(folder))
-    journal = Journal(folder, spec)
+    journal = Journal(folder, read_spec(folder))
     record = journal.record
     budget = changes.raised(record.budget)
-    uri = spec.tracking.uri
+    if reconnection := changes.reconnection(record.spec):
+        journal.add(events.Reconnected(reconnection))
+    spec = record.spec
+    uri = changes.tracking.get("uri", spec.tracking.uri)
     with Terminal(label) as terminal, contextlib.ExitStack() as stack:
         study = make_study(folder, journal, budget, execute, terminal)
         searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
@@ -105,6 +114,9 @@ def _run(study: Study) -> None:
     except BaseException as error:
         with contextlib.suppress(OSError):  # the disk may be what failed
             study.journal.add(events.Paused(type(error).__name__))
+        if isinstance(error, BadInput):
+            again = resume_command(study.folder)
+            raise BadInput(f"{error}\nThe study is saved. To go on with it: {again}") from None
         if isinstance(error, OSError):
             raise Halt(f"The study's files cannot be written: {error}") from None
         raise
@@ -114,12 +126,13 @@ def _run(study: Study) -> None:
 
 def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:
     best = folder / "best.json"
+    any_version = start_override(folder / "candidates" / "ID.json")
     names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
     rows = [
         ("files", f"{short(folder)}: {names}"),
         ("train it again", start_command(spec, best, search=False)),
         ("search from it", start_command(spec, best, search=True)),
-        ("or any version", f"start={short(folder)}/candidates/ID.json; summary.json has the ids"),
+        ("or any version", f"{any_version}, with an id from summary.json"),
     ]
     return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
 

@@ -40,7 +40,7 @@ class ObjectiveSettings:
 class GuardrailSettings:
     goal: Goal
     margin: Amount
-    limit: Amount
+    limit: Amount | None = None
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from llmrl.app.config_files import options_with
 from llmrl.app.schema import checked
 from llmrl.core.components import Section, build, component_class
 from llmrl.core.errors import BadInput, suggest
@@ -26,9 +27,16 @@ class Group:
 def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
     """Check a group against its option's dataclass. The knobs in `without` are left out."""
     kind = component_class(data)
+    _refuse_keys_of_other_options(name, kind, data)
     declarations = data.get("knobs") or {}
     if not isinstance(declarations, Mapping):
         raise BadInput(f"{name}.knobs must map each knob to its range and meaning.")
+    for key in declarations if "source" in declarations else ():
+        if key != "source":
+            raise BadInput(
+                f"{name}.knobs.{key}: with {name}=code, ranges are declared in the code.\n"
+                f"Edit KNOBS in a copy of best_{name}.py, and give that as {name}.file."
+            )
     knobs = [_knob(name, key, entry) for key, entry in declarations.items() if key not in without]
     given = {k: v for k, v in data.items() if k not in ("type", "knobs") and k not in without}
     own = {knob.name.partition(".")[2]: knob for knob in knobs}
@@ -54,6 +62,16 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
         ).embedded()
     values = {f"{name}.{key}": section.pop(key) for key in {*own, *extra}}
     return Group(section, knobs, values)
+
+
+def _refuse_keys_of_other_options(group: str, kind: Any, data: Mapping[str, Any]) -> None:
+    """`env.id=...` without `env=gym` is no typo, and the nearest name would mislead."""
+    knobs = data.get("knobs") if isinstance(data.get("knobs"), Mapping) else {}
+    known = {"type", "knobs", *(f.name for f in dataclasses.fields(kind)), *(knobs or ())}
+    for key in () if "source" in known else data.keys() - known:  # code declares keys of its own
+        if options := options_with(group, str(key)):
+            choices = " or ".join(f"{group}={option}" for option in options[:8])
+            raise BadInput(f"{group}.{key} is not a setting of this {group}.\nIt needs {choices}.")
 
 
 def _knob(group: str, key: str, entry: object) -> Knob:

@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs, so that bad input is refused quickly."""
 
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,6 +28,9 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
 
     with hydra_app() as hydra:
         prepared = prepare(overrides, config_dir)
+        if not any(split(override)[0] == "hydra.sweep.dir" for override in prepared):
+            # Hydra would ignore the one folder that the user named.
+            prepared = [re.sub(r"^hydra\.run\.dir=", "hydra.sweep.dir=", o) for o in prepared]
         config, overrides = compose(hydra.config_loader, prepared, RunMode.MULTIRUN)
         if not config.hydra.sweeper._target_.startswith("hydra_plugins.llmrl_sweeper"):
             raise BadInput("Studies need llmrl's own sweeper.\nLeave out hydra/sweeper.")

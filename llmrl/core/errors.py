@@ -57,9 +57,17 @@ def suggest(name: str, options: Iterable[str]) -> str:
     """One sentence that leads from a wrong name to the nearest right one."""
     known = sorted(options)
     same_ending = [option for option in known if option.rpartition(".")[2] == name]
-    close = same_ending or difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.6)
-    if close:
-        return f"Did you mean {close[0]}?"
+    # Within a group only the keys are compared, as the shared prefix makes any two look alike.
+    prefix = name[: name.rfind(".") + 1]
+    if not any(option.startswith(prefix) for option in known):
+        prefix = ""
+    keys = [option.removeprefix(prefix) for option in known if option.startswith(prefix)]
+    wrong = name.removeprefix(prefix).lower()
+    initials = [key for key in keys if wrong == "".join(word[:1] for word in key.split("_"))]
+    if same_ending:
+        return f"Did you mean {same_ending[0]}?"
+    if close := initials or difflib.get_close_matches(wrong, keys, n=1, cutoff=0.6):
+        return f"Did you mean {prefix}{close[0]}?"
     if not known:
         return "There are none to choose from."
     return f"Choose from {', '.join(known[:20])}{', ...' if len(known) > 20 else '.'}"

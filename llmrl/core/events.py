@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Proposal
@@ -67,6 +68,13 @@ class BudgetRaised:
 
 
 @dataclass(frozen=True)
+class Reconnected:
+    """Settings of `llm` that were changed on resume, such as its window or its timeout."""
+
+    llm: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
 class Paused:
     """An interruption. It is recorded so that its time counts against `budget.minutes`."""
 
@@ -82,5 +90,6 @@ Event = (
     | Tested
     | Finished
     | BudgetRaised
+    | Reconnected
     | Paused
 )

@@ -58,7 +58,9 @@ class Knob:
             for choice in self.choices:
                 if value == choice and isinstance(value, bool) == isinstance(choice, bool):
                     return choice
-            raise BadValue(f"{self.name}={show(value)} is not allowed: it must be {self.range}.")
+            raise BadValue(
+                f"{self.name}={_as_given(value)} is not allowed: it must be {self.range}."
+            )
         if self.kind in ("code", "text"):
             if not isinstance(value, str) or len(value) > MAX_TEXT:
                 raise BadValue(f"{self.name} must be text of at most {MAX_TEXT:,} characters.")
@@ -76,7 +78,7 @@ class Knob:
 
     def _number(self, value: object) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float):
-            raise BadValue(f"{self.name}={show(value)} must be a number, {self.range}.")
+            raise BadValue(f"{self.name}={_as_given(value)} must be a number, {self.range}.")
         if not self.low <= value <= self.high:
             group, _, key = self.name.partition(".")
             raise BadValue(
@@ -115,6 +117,11 @@ class Knob:
         if self.scale == "near_low":
             return _uncrowd(share)
         return 1 - _uncrowd(1 - share) if self.scale == "near_high" else share
+
+
+def _as_given(value: object) -> str:
+    """Text keeps its quotes, since `"true"` in place of `true` may be the whole mistake."""
+    return f'"{show(value)}"' if isinstance(value, str) else show(value)
 
 
 def _crowd(unit: float) -> float:

@@ -88,6 +88,8 @@ class Record:
                     del self.accepted[1:]
             case events.Finished(ablation, note):
                 self.ablation, self.ablation_note, self.finished = ablation, note, True
+            case events.Reconnected(llm):
+                self.spec = replace(self.spec, llm={**(self.spec.llm or {}), **llm})
             case events.BudgetRaised(budget):
                 self.budget = budget
                 if self.stopped and not self.stopped.final:

@@ -12,7 +12,15 @@ from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply
 from llmrl.core.secrets import redact
 from llmrl.core.text import count, digest, shorten
 from llmrl.core.watching import Watcher
-from llmrl.llm.guard import SHORT_QUOTE, Compose, Prompt, fit_caps, fit_window, worst_case
+from llmrl.llm.guard import (
+    SHORT_QUOTE,
+    Compose,
+    Prompt,
+    fit_caps,
+    fit_window,
+    with_fitting_schema,
+    worst_case,
+)
 from llmrl.llm.interface import (
     LLM,
     Adjusted,
@@ -63,6 +71,7 @@ class Conversation:
         Raises `NoValidReply` after the last attempt, `OutOfBudget` at a cap, `Halt` in an outage,
         and `BadInput` for a wrong key, a wrong model or a prompt that cannot fit.
         """
+        question = with_fitting_schema(self._llm, question)
         reply, error = None, ""
         for attempt in range(1, ATTEMPTS + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))

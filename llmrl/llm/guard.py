@@ -3,13 +3,15 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.llm.interface import LLM, Message, Question
+
+T = TypeVar("T")
 
 # Characters of a bad reply that go back to the model: normally, and when room is short.
 FULL_QUOTE, SHORT_QUOTE = 12_000, 200
@@ -32,6 +34,13 @@ class Prompt:
     quoted: int
     tokens: int
     room: int
+
+
+def with_fitting_schema(llm: LLM, question: Question[T]) -> Question[T]:
+    """The question with its short schema, where the model would be charged for the long one."""
+    if question.short_schema is None or not llm.overhead(question.schema):
+        return question
+    return replace(question, schema=question.short_schema)
 
 
 def fit_window(

@@ -68,7 +68,8 @@ class Question(Generic[T]):
     """Something to ask a model until its answer can be used.
 
     `render(k)` gives the prompt with `k` of its `history` items, so it can be trimmed to fit.
-    `parse` raises `BadReply` with words that tell the model what to mend.
+    `parse` raises `BadReply` with words that tell the model what to mend. `short_schema` is a
+    looser one, for providers that count the schema as part of the prompt.
     """
 
     cycle: int
@@ -77,6 +78,7 @@ class Question(Generic[T]):
     parse: Callable[[str], T]
     schema: Mapping[str, Any] | None = None
     seed: int = 0
+    short_schema: Mapping[str, Any] | None = None
 
 
 class Unanswered(LlmrlError):

@@ -21,8 +21,7 @@ from llmrl.llm.parsing import ends_unfinished
 _POLL = 0.1
 # How long a file must stay unchanged to count as saved: if it looks whole, and if it does not.
 _SETTLE, _SETTLE_UNFINISHED = 0.5, 5.0
-_PASTE_END = re.compile(rb"^END[ \t]*\r?\n|\x04", re.MULTILINE)  # \x04 is Ctrl-D
-_LEAD_IN = {"assistant": "Your last reply was:\n\n"}
+_PASTE_END = re.compile(rb"^END[ \t]*\r?\n|\x04", re.MULTILINE | re.IGNORECASE)  # \x04 is Ctrl-D
 
 
 @dataclass
@@ -157,4 +156,7 @@ def _keyboard() -> Iterator[int | None]:
 
 def _as_one_text(messages: tuple[Message, ...]) -> str:
     """Complete in itself, so it works in a new chat as well as in the last one."""
-    return "\n\n".join(_LEAD_IN.get(m.role, "") + m.content.strip() for m in messages) + "\n"
+    if all(message.role != "assistant" for message in messages):
+        return "\n\n".join(message.content.strip() for message in messages) + "\n"
+    turns = "".join(f"\n[{message.role}]\n{message.content.strip()}\n" for message in messages)
+    return f"Below is a conversation. Write only the assistant's next reply.\n{turns}"

@@ -11,13 +11,13 @@ from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadValue, NoValidReply
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
-from llmrl.llm.interface import Message, Question
+from llmrl.llm.interface import Question
 from llmrl.proposers.advice import Advice, Move, parse_advice, random_advice
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.briefing import advice_prompt, may_stop
 from llmrl.proposers.observations import observations
 from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
-from llmrl.proposers.schemas import advice_schema
+from llmrl.proposers.schemas import advice_schema, short_schema
 from llmrl.proposers.tpe import TRIES, Estimator
 
 if TYPE_CHECKING:
@@ -108,11 +108,10 @@ class Hybrid(_Advised):
     def calls(self, cycles: int) -> int:
         return math.ceil(cycles / self.every)
 
-    def sample_prompt(self, evidence: Evidence, n: int) -> tuple[Message, ...]:
+    def sample_question(self, evidence: Evidence, n: int) -> Question[Advice | Proposal]:
         from numpy.random import default_rng
 
-        question = self._question(evidence, default_rng(0))
-        return question.render(question.history)
+        return self._question(evidence, default_rng(0))
 
     def advise(self, evidence: Evidence, rng: "Generator") -> Advice | Proposal:
         assert self.llm is not None
@@ -124,12 +123,14 @@ class Hybrid(_Advised):
     def _question(self, evidence: Evidence, rng: "Generator") -> Question[Advice | Proposal]:
         knobs = scalar_knobs(evidence.space, evidence.incumbent)
         guess = Estimator(evidence, knobs, self.startup, rng).best_guess()
+        schema = advice_schema(knobs, evidence.incumbent.values, self.moves, may_stop(evidence))
         return Question(
             cycle=evidence.cycle,
             render=partial(advice_prompt, evidence, self.moves, guess),
             history=min(self.history, len(evidence.history)),
             parse=partial(parse_advice, evidence=evidence),
-            schema=advice_schema(knobs, evidence.incumbent.values, self.moves, may_stop(evidence)),
+            schema=schema,
+            short_schema=short_schema(schema, knobs),
             seed=int(rng.integers(2**31)),
         )
 

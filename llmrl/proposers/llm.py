@@ -8,10 +8,10 @@ from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
-from llmrl.llm.interface import Message, Question
+from llmrl.llm.interface import Question
 from llmrl.proposers.briefing import may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply
-from llmrl.proposers.schemas import tuning_schema
+from llmrl.proposers.schemas import short_schema, tuning_schema
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -42,9 +42,8 @@ class LLMProposer:
     def calls(self, cycles: int) -> int:
         return cycles
 
-    def sample_prompt(self, evidence: Evidence, n: int) -> tuple[Message, ...]:
-        question = self._question(evidence, n, seed=0)
-        return question.render(question.history)
+    def sample_question(self, evidence: Evidence, n: int) -> Question[Proposal]:
+        return self._question(evidence, n, seed=0)
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
         assert self.llm is not None
@@ -52,14 +51,15 @@ class LLMProposer:
 
     def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
         knobs = evidence.space.tunable(evidence.incumbent)
-
+        schema = tuning_schema(
+            knobs, evidence.incumbent.values, n, self.changes, may_stop(evidence)
+        )
         return Question(
             cycle=evidence.cycle,
             render=partial(tuning_prompt, evidence, n, self.changes),
             history=min(self.history, len(evidence.history)),
             parse=partial(parse_reply, evidence=evidence, n=n),
-            schema=tuning_schema(
-                knobs, evidence.incumbent.values, n, self.changes, may_stop(evidence)
-            ),
+            schema=schema,
             seed=seed,
+            short_schema=short_schema(schema, knobs),
         )

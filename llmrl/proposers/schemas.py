@@ -47,6 +47,29 @@ def advice_schema(
     )
 
 
+def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
+    """Either schema with one entry for all the knobs, which leaves their ranges to the parser."""
+    kinds = {knob.kind: knob for knob in knobs.values()}
+    values: list[Schema] = [{"type": name} for name in ("number", "boolean", "string")]
+    values += [_value(kinds[kind]) for kind in ("vector", "code", "text") if kind in kinds]
+    change = {
+        "type": "object",
+        "properties": {
+            **{verb: _string() for verb in ("raise", "lower", "set")},
+            "from": {"type": "number"},
+            "to": {"anyOf": values},
+        },
+        "additionalProperties": False,
+    }
+    parts = dict(schema["properties"])
+    if "moves" in parts:
+        parts["moves"] = {**parts["moves"], "items": change}
+    else:
+        variant = {**parts["variants"]["items"], "items": change}
+        parts["variants"] = {**parts["variants"], "items": variant}
+    return _object(**parts)
+
+
 def directions(knob: Knob, current: Value) -> list[str]:
     """Those of `raise` and `lower` for which a number has room."""
     if knob.kind not in ("real", "integer"):

@@ -38,8 +38,9 @@ def sort_studies(
 def _problem(record: Record) -> Settings:
     """What decides the meaning of a score."""
     spec = record.spec
+    option = spec.choices.get("env", "custom")
     return {
-        "env": spec.choices.get("env", "custom"),
+        "env": spec.setup.env["id"] if option == "gym" else option,
         **_flat("objective", asdict(spec.objective)),
         **_flat("env", spec.setup.env),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},

@@ -82,7 +82,7 @@ def _print(comparison: Comparison) -> None:
                     f"{pair.first} over {pair.second}",
                     figure(pair.mean, "+"),
                     _ends(pair.interval),
-                    f"{pair.probability:.0%}",
+                    f"{pair.probability:.0%}" if pair.interval else "-",
                     "clear" if pair.clear else "",
                 ]
                 for pair in comparison.differences
@@ -184,7 +184,7 @@ def _draw_budget(axes: "Axes", comparison: Comparison) -> None:
     from matplotlib.ticker import EngFormatter
 
     end = max(curve[-1][0] for arm in comparison.arms for curve in arm.curves)
-    grid = np.linspace(0, 1.05 * end or 1, 200)
+    grid = np.linspace(0, max(1.05 * end, 10), 200)
     for place, arm in enumerate(comparison.arms):
         held = []
         for curve in arm.curves:
@@ -195,4 +195,4 @@ def _draw_budget(axes: "Axes", comparison: Comparison) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(title="Against budget, mean over studies", xlabel="environment steps of the search")
     axes.set_ylabel(safe(f"incumbent's {comparison.objective.metric}"))
-    axes.legend()
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)

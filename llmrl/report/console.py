@@ -51,13 +51,14 @@ class Terminal(Watcher):
         )
         episodes = count(spec.setup.training.episodes, "episode")
         objective = f"{spec.objective.goal} {spec.objective.metric}"
-        if spec.problem.optimum is not None:
+        if spec.problem.optimum is not None and spec.objective.metric == "score":
             objective += f"; the best possible score is {figure(spec.problem.optimum)}"
         self._row("task", spec.task)
         self._row("setup", f"{setup}; {episodes} a trial, {spec.problem.engine} engine")
         self._row("objective", objective)
         searches = wording.proposer_of(spec) != "none"
-        for guardrail in spec.guardrails if searches else ():
+        guarded = searches and spec.choices.get("gate") != "threshold"
+        for guardrail in spec.guardrails if guarded else ():
             self._row(
                 "guardrail",
                 f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
@@ -111,6 +112,13 @@ class Terminal(Watcher):
         self._row("result", Text(self._clean(wording.claim(record)), "bold"))
         if test and test.note:
             self._row("note", test.note)
+        if wording.proposer_of(record.spec) == "placebo" and record.cycles:
+            fooled = sum(cycle.verdict.kind == "accepted" for cycle in record.cycles)
+            cycles = count(len(record.cycles), "cycle")
+            self._row(
+                "fooled",
+                f"{fooled} of {cycles} accepted a placebo ({fooled / len(record.cycles):.1%})",
+            )
         self._changes(record)
         self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
         if rows:
@@ -152,6 +160,9 @@ class Terminal(Watcher):
             self._row("", reason)
         if notes:
             self._row("", "; ".join(notes), "yellow")
+        for number, variant in enumerate(verdict.variants, start=1):
+            if variant.failure and variant.reason not in verdict.reason:
+                self._row("", f"variant {number} {safe_line(variant.reason, 300)}", "dim")
         self._print()
 
     def _table(self, record: Record, test: SealedTest) -> None:
@@ -201,7 +212,10 @@ class Terminal(Watcher):
             change = describe_changes(baseline, Candidate({name: value}))
             self._row("" if number else "changes", change)
         if record.ablation:
-            self._row("mattered", "the gain that is lost when one change is undone", "dim")
+            seeds = count(record.spec.ablation_seeds, "other seed")
+            self._row(
+                "mattered", f"the gain that is lost when one change is undone, on {seeds}", "dim"
+            )
             width = max(len(part.knob) for part in record.ablation)
             for part in record.ablation:
                 self._row("", f"{part.knob:<{width}}  {wording.contribution(part)}")

@@ -132,7 +132,12 @@ def contribution(part: Contribution) -> str:
 def grid_key(drawings: Iterable[str]) -> str:
     """The caption of drawn policies."""
     drawn = "".join(drawings)
-    meanings = {"G": "goal", "X": "trap", "#": "wall", "?": "sense"}
+    meanings = {
+        "G": "goal",
+        "X": "trap",
+        "#": "wall",
+        "?": "sense (the move that follows is not drawn)",
+    }
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in drawn)
     return f"Learned on one of the test's seeds. {key}".rstrip()
 
@@ -166,13 +171,18 @@ def _claim(record: Record) -> str:
     seeds = count(test.baseline.seeds, "sealed seed")
     if is_demo(record):
         return f"Trained as configured, with no search: {metric} {before} on {seeds}."
+    if not record.cycles:
+        return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id:
         return (
             f"No change from {who} was kept, so the baseline stands: {metric} {before} on {seeds}."
         )
     gain = test.gain
+    change = f"a gain of {figure(gain.mean, '+')}"
+    if spec.objective.goal == "minimize":
+        change = f"a reduction of {figure(gain.mean)}"
     numbers = (
-        f"{metric} went from {before} to {after} on {seeds}, a gain of {figure(gain.mean, '+')} "
+        f"{metric} went from {before} to {after} on {seeds}, {change} "
         f"(95% interval {figure(gain.low)} to {figure(gain.high)})"
     )
     if gain.low > 0:

@@ -7,8 +7,8 @@ from llmrl.search.journal import Journal
 
 SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
 
-_TIME_MARGIN = 2.0  # on the measured time of a trial
-_BATCH_SECONDS = 1.5  # to start a batch, and perhaps its worker
+_TIME_MARGIN = 2.0  # on every time that is measured
+_START_SECONDS = 2.0  # assumed for starting a worker, until one has been timed
 
 
 def cycle_steps(spec: Spec, gate: Gate) -> int:
@@ -43,6 +43,12 @@ class Allowance:
     def __init__(self, journal: Journal, gate: Gate) -> None:
         self._journal, self._record, self._gate = journal, journal.record, gate
         self._trial_seconds: dict[str, float] = {}
+        self._start_seconds = 0.0
+        self._cycle_began: float | None = None
+
+    def note_overhead(self, seconds: float) -> None:
+        """Learn what a batch takes besides its trials. The longest had a worker to start."""
+        self._start_seconds = max(self._start_seconds, seconds)
 
     def note_speed(self, candidate_id: str, seconds: float) -> None:
         """Learn how long a candidate's trial takes."""
@@ -59,7 +65,9 @@ class Allowance:
         if not self._fits(needed, searching=True):
             return f"budget.env_steps={budget.env_steps} cannot pay for another cycle"
         left = self.search_seconds()
-        if left is not None and left < screen * self._seconds_per_trial():
+        now, began = self._journal.seconds, self._cycle_began
+        last_cycle, self._cycle_began = 0.0 if began is None else now - began, now
+        if left is not None and left < max(last_cycle, screen * self._seconds_per_trial()):
             return f"budget.minutes={budget.minutes:g} cannot pay for another cycle"
         return None
 
@@ -84,7 +92,8 @@ class Allowance:
         if left is None:
             return None
         test = 2 * self._record.spec.test_seeds * self._seconds_per_trial()
-        return left - _TIME_MARGIN * test - _BATCH_SECONDS
+        # A cycle that is cut off takes its worker with it, so the test must start another.
+        return left - _TIME_MARGIN * (test + (self._start_seconds or _START_SECONDS))
 
     def _fits(self, steps: float, searching: bool) -> bool:
         record, spec, cap = self._record, self._record.spec, self._record.budget.env_steps

@@ -20,11 +20,15 @@ CANDIDATE_FORMAT = 1
 
 @dataclass(frozen=True)
 class Start:
-    """A candidate read back from its file. `lineage` gives a study that starts here new seeds."""
+    """A candidate read back from its file. `lineage` gives a study that starts here new seeds.
+
+    `env` is a hash of the environment's settings.
+    """
 
     values: Mapping[str, Any]
     lineage: str
     choices: Mapping[str, str]
+    env: str
 
 
 def save_candidates(folder: Path, spec: Spec, candidates: Iterable[Candidate]) -> None:
@@ -49,7 +53,8 @@ def read_start(path: Path) -> Start:
             f"start: {path} is not a candidate.\nGive best.json or a file from candidates/."
         )
     values = {name: value for name, value in data["values"].items() if name != SALT}
-    return Start(values, digest([data.get("lineage"), values]), data.get("choices", {}))
+    lineage = digest([data.get("lineage"), values])
+    return Start(values, lineage, data.get("choices", {}), data.get("env", ""))
 
 
 def export(folder: Path, record: Record) -> list[Path]:
@@ -135,5 +140,6 @@ def _candidate(spec: Spec, candidate: Candidate) -> dict[str, Any]:
         "id": candidate.id,
         "lineage": digest([spec.seed, spec.lineage]),
         "choices": {group: spec.choices.get(group) for group in ("env", "rewards", "agent")},
+        "env": digest(spec.setup.env),
         **encode(candidate),
     }

@@ -11,6 +11,8 @@ from llmrl.search.statistics import per_seed
 
 def number(value: float, sign: str = "") -> str:
     """Two decimals, or two figures where those would show nothing."""
+    if abs(value) >= 1000:
+        return f"{value:{sign},.0f}"
     return f"{value + 0.0:{sign}.2f}" if value == 0 or abs(value) >= 0.02 else f"{value:{sign}.2g}"
 
 

@@ -83,6 +83,7 @@ class Runner:
                 for row in missing
             ]
             before, fault = len(self._record.results), "the launcher lost its jobs"
+            began = time.monotonic() - self._record.trial_seconds
             try:
                 with self._progress(activity, jobs):
                     self._execute(jobs)
@@ -90,6 +91,7 @@ class Runner:
                 fault = str(error)
             finally:
                 self._collect(trials)
+            self._allowance.note_overhead(time.monotonic() - self._record.trial_seconds - began)
             if any(map(self._missing, rows)):
                 faults = 1 if len(self._record.results) > before else faults + 1
                 if faults == _TRIES:
@@ -141,7 +143,8 @@ class Runner:
         if broken_baseline:
             raise Halt(
                 f"The baseline cannot run ({broken_baseline.kind}), so there is nothing to "
-                f"improve on.\n{broken_baseline.message}"
+                f"improve on.\n{broken_baseline.message}\nIf a setting or your own code is at "
+                "fault, mend it and start a new study: this one keeps its own copy of both."
             )
 
     def _most_steps(self, trial: Trial) -> int:

@@ -52,16 +52,18 @@ def test_settings_as_people_type_them():
     spec = spec_of(
         "proposer=tpe",
         "task=Reach the goal, and don't fall",
+        "notes=Leave the rewards alone, please",
         "budget.env_steps=1e8",
         "tune=agent.discount",
         "guardrails.trap_rate=null",
-        "guardrails.length={goal:minimize,margin:1,limit:2}",
+        "guardrails.length={goal:minimize,margin:1}",
         "agent.knobs.learning_rate.high=2",
         "agent.learning_rate=1.5",
     )
     assert spec.task == "Reach the goal, and don't fall"
     assert spec.budget.env_steps == 10**8 and spec.tune == ("agent.discount",)
-    assert [rail.metric for rail in spec.guardrails] == ["length"]
+    assert spec.notes == ("Leave the rewards alone, please",)
+    assert [(rail.metric, rail.limit) for rail in spec.guardrails] == [("length", 1)]
     assert spec.baseline.values["agent.learning_rate"] == 1.5
     assert spec.model is None
 
@@ -85,3 +87,13 @@ def test_help_and_refusals_import_nothing_heavy(argument, tmp_path):
         [sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path
     )
     assert ran.stdout.splitlines()[-1] == "set()"
+
+
+def test_a_file_of_code_wins_over_start(tmp_path):
+    recorded = CONFIG_DIR.parent / "examples/reward_rewrite/study"
+    edited = (recorded / "best_rewards.py").read_text().replace('"value": 38.0', '"value": 7.0')
+    (tmp_path / "edited.py").write_text(edited)
+    settings = ["proposer=tpe", "rewards=code", f"start='{recorded}'"]
+    assert spec_of(*settings).baseline.values["rewards.goal_bonus"] == 38
+    mine = spec_of(*settings, f"rewards.file='{tmp_path / 'edited.py'}'")
+    assert mine.baseline.values["rewards.goal_bonus"] == 7

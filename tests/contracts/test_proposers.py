@@ -127,7 +127,7 @@ def test_those_that_ask_a_model_can_say_what_it_will_cost(name):
     assert asks == (name in ("llm", "hybrid"))
     if asks:
         assert proposer.calls(0) == 0 < proposer.calls(7) <= 7
-        assert "Cross the lake." in proposer.sample_prompt(start(), 3)[-1].content
+        assert "Cross the lake." in proposer.sample_question(start(), 3).render(0)[-1].content
 
 
 def test_importing_a_proposer_loads_no_heavy_library():

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from llmrl.app.cli import main
-from llmrl.core.errors import Halt
+from llmrl.core.errors import BadInput, Halt
 from llmrl.search.folder import read_study
 from tests.support.chat_server import KEY, ChatServer, Error
 from tests.support.studies import GOOD, QUICK, command, contents, run, scripted, summary_of, tune
@@ -69,6 +69,24 @@ def test_model_caps_hold_against_a_server_that_fails_half_its_requests(tmp_path,
     }
     assert f"budget.{cap}" in summary["stop_reason"] and summary["cycles"] and server.met
     assert billed[cap] <= summary["spent"][cap] + 1e-12 <= amount + 1e-12
+
+
+def test_a_time_cap_on_many_quick_cycles_leaves_room_for_the_test(tmp_path):
+    run(tmp_path / "warm", "proposer=none")
+    summary = run(tmp_path / "study", "proposer=random", "budget.cycles=9999", "budget.minutes=0.3")
+    assert "budget.minutes" in summary["stop_reason"]
+
+
+def test_a_window_that_is_too_small_is_raised_once_on_resume(tmp_path):
+    with ChatServer(new_rates()) as server:
+        settings = [*server.overrides(), *IMPATIENT, "llm.timeout=60", "llm.num_ctx=600"]
+        assert main(["check", *settings]) == 2
+        with pytest.raises(BadInput, match=r"(?s)llm\.num_ctx=.*llmrl resume"):
+            run(tmp_path, *settings, "budget.cycles=1")
+        assert server.requests == []
+        assert main(["resume", str(tmp_path), "llm.num_ctx=4096", f"llm.api_key={KEY}"]) == 0
+        assert main(["resume", str(tmp_path), "budget.cycles=2"]) == 0
+    assert len(summary_of(tmp_path)["cycles"]) == 2
 
 
 def test_an_outage_stops_the_study_resumably(tmp_path):

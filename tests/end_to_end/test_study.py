@@ -83,7 +83,7 @@ def test_the_ablation_finds_the_change_that_mattered(summary):
 
 
 def test_the_sweeper_changes_where_work_runs_and_not_the_result(summary, home, settings):
-    command("-m", *QUICK, *settings, "hydra.sweep.dir=swept", cwd=home)
+    command("-m", *QUICK, *settings, "hydra.run.dir=swept", cwd=home)
     assert summary_of(home / "swept" / "0") == summary
 
 
@@ -133,6 +133,16 @@ def test_a_study_can_start_from_any_earlier_version(summary, home):
     assert read_spec(home / "earlier").baseline.values == {**loser["values"], "agent.discount": 0.5}
 
 
+def test_a_winner_moves_to_another_environment_only_on_request(tmp_path):
+    run(tmp_path / "small", "proposer=none", "env=gridworld_small", "agent.discount=0.5")
+    with pytest.raises(BadInput, match="env=gridworld_small"):
+        run(tmp_path / "forgot", "proposer=none", f"start='{tmp_path / 'small'}'")
+    moved = run(
+        tmp_path / "moved", "proposer=none", f"start='{tmp_path / 'small'}'", "env=gridworld"
+    )
+    assert moved["baseline"]["values"]["agent.discount"] == 0.5
+
+
 def test_an_extended_study_has_new_test_seeds_and_its_prompts_hold_no_test_result(tmp_path):
     model = scripted(tmp_path, tune(GOOD), tune(BETTER))
     first = run(tmp_path / "extended", *model, "budget.cycles=1")
@@ -165,9 +175,10 @@ def test_a_reply_that_never_parses_costs_one_cycle(tmp_path):
     assert [cycle["verdict"] for cycle in summary["cycles"]] == ["invalid", "accepted"]
 
 
-def test_the_placebo_runs_under_the_threshold_gate(tmp_path):
+def test_the_placebo_runs_under_the_threshold_gate(tmp_path, capsys):
     summary = run(tmp_path, "proposer=placebo", "gate=threshold", "budget.cycles=12")
     assert {cycle["verdict"] for cycle in summary["cycles"]} == {"accepted", "rejected"}
+    assert "of 12 cycles accepted a placebo" in capsys.readouterr().out
     assert summary["gain"]["low"] < 0 < summary["gain"]["high"]
 
 

@@ -15,7 +15,8 @@ from tests.support.toy_study import KNOBS, SOURCE, all_judged, option, start, st
 
 
 def prompt(evidence, name="llm"):
-    return option("proposer", name).sample_prompt(evidence, 3)[-1].content
+    question = option("proposer", name).sample_question(evidence, 3)
+    return question.render(question.history)[-1].content
 
 
 def tried(evidence, variant, kind="rejected", **fields):

@@ -62,7 +62,8 @@ def test_tpe_goes_on_alone_without_a_usable_reply(tmp_path):
 def test_the_model_sees_the_samplers_guess():
     evidence = search(option("proposer", "hybrid_random"), start(), lambda v: 0.0, cycles=3)
     assert (
-        "best guess: agent." in option("proposer", "hybrid").sample_prompt(evidence, 3)[-1].content
+        "best guess: agent."
+        in option("proposer", "hybrid").sample_question(evidence, 3).render(0)[-1].content
     )
 
 
