@@ -8,6 +8,7 @@ defaults:
   - proposer: llm
   - gate: sequential
   - experiment: grid_loop
+  - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
   - hydra: [llmrl]
   - override hydra/sweeper: llmrl
   - override hydra/launcher: joblib
@@ -28,6 +29,13 @@ training:
   eval_episodes: 100  # played by the trained policy, on the true environment
   threshold: null  # the training score that steps_to_threshold waits for
 
+published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
+  optimum: null
+  step_size: null
+  warmup: null
+  description: null
+  rules: false  # true takes the paper's version of a task where ours differs: a slippery cliff
+
 objective:
   metric: score
   goal: null  # maximize or minimize; null will do for a score or a success rate
@@ -46,6 +54,7 @@ budget:  # hard caps; null is no cap
   llm_calls: null
   tokens: null
   usd: null
+  episodes: null  # all that come before the sealed test
 
 limits:  # a trial that passes one fails alone
   seconds: 600

@@ -18,15 +18,15 @@ from llmrl.app.schema import GuardrailSettings, Settings, checked
 from llmrl.app.sections import Group, read_group
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import component_class
+from llmrl.core.components import build, component_class
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
-from llmrl.core.spec import Problem, Spec, Tracking
+from llmrl.core.spec import Problem, Published, Spec, Tracking
 from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.search.exports import read_start
-from llmrl.training.problem import describe, signals_of
+from llmrl.training.problem import describe, signals_of, spaces_of
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
@@ -42,7 +42,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
     env = read_group("env", settings["env"])
-    groups = [env, _rewards(settings, env, given), read_group("agent", settings["agent"])]
+    groups = [env, _rewards(settings, env, given), _agent(settings, env)]
     setup = Setup(
         env=env.section,
         rewards=groups[1].section,
@@ -92,6 +92,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         tracking=Tracking(
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
+        published=Published(**settings["published"]),
     )
     check_spec(spec)
     return spec
@@ -120,8 +121,7 @@ def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
     data = settings["rewards"]
     if not data.get("per_signal"):
         return read_group("rewards", data)
-    own = {name.partition(".")[2]: value for name, value in env.values.items()}
-    signals = signals_of({**env.section, **own})
+    signals = signals_of(env.whole)
     unused = [key for key in data.get("knobs", {}) if key not in signals]
     if len(unused) == len(data.get("knobs", {})):
         raise BadInput(
@@ -135,6 +135,19 @@ def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
                 f"Its signals are {', '.join(signals)}."
             )
     return read_group("rewards", data, without=unused)
+
+
+def _agent(settings: Mapping[str, Any], env: Group) -> Group:
+    """The agent, with any knobs whose shape depends on the environment."""
+    agent = read_group("agent", settings["agent"])
+    if hasattr(component_class(agent.section), "fitted_knobs"):
+        searched = getattr(component_class(settings["proposer"]), "searches", True)
+        fitted = build(agent.whole).fitted_knobs(*spaces_of(env.whole), searched=searched)
+        agent.knobs += fitted
+        agent.values |= {knob.name: value for knob, value in fitted.items()}
+        names = {knob.name for knob in fitted}
+        agent.section = {k: v for k, v in agent.section.items() if f"agent.{k}" not in names}
+    return agent
 
 
 def _baseline(

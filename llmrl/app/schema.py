@@ -25,9 +25,18 @@ Unchecked = Annotated[dict[str, Any], "its entries are checked by whoever reads 
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    episodes: Annotated[int, Field(ge=1, le=10**8)]
+    episodes: Annotated[int, Field(ge=0, le=10**8)]
     eval_episodes: Annotated[int, Field(ge=1, le=10**7)]
     threshold: float | None
+
+
+@dataclass(frozen=True)
+class PublishedSettings:
+    optimum: float | None
+    step_size: PositiveAmount | None
+    warmup: Count | None
+    description: Annotated[str, Field(max_length=10_000)] | None
+    rules: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class BudgetSettings:
     llm_calls: Count | None
     tokens: Count | None
     usd: Amount | None
+    episodes: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,7 @@ class Settings:
     tune: str | list[str]
     engine: Literal["auto", "compiled", "generic"]
     training: TrainingSettings
+    published: PublishedSettings
     objective: ObjectiveSettings
     guardrails: Unchecked
     test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)]

@@ -22,6 +22,12 @@ class Group:
     knobs: list[Knob] = field(default_factory=list)
     values: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def whole(self) -> Section:
+        """The section with its knobs' values put back."""
+        own = {name.partition(".")[2]: value for name, value in self.values.items()}
+        return {**self.section, **own}
+
 
 def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
     """Check a group against its option's dataclass. The knobs in `without` are left out."""

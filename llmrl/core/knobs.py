@@ -1,6 +1,7 @@
 """A knob: one thing that may change, with its range and its meaning."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,7 +19,11 @@ _CROWDING = 80.0
 
 @dataclass(frozen=True)
 class Knob:
-    """`name` is the config key, such as `agent.discount`. `scale` only guides samplers."""
+    """`name` is the config key, such as `agent.discount`. `scale` only guides samplers.
+
+    `decimals` is the precision at which a vector is searched, and None is full precision. With 0
+    the vector is a table of actions, and only whole numbers are allowed.
+    """
 
     name: str
     meaning: str
@@ -28,6 +33,7 @@ class Knob:
     scale: Scale = "linear"
     choices: tuple[bool | int | float | str, ...] = ()
     size: int = 0
+    decimals: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind in ("real", "integer", "vector"):
@@ -66,25 +72,35 @@ class Knob:
         if self.kind == "vector":
             if not isinstance(value, list | tuple) or len(value) != self.size:
                 raise BadValue(f"{self.name} must be a list of {self.size} numbers.")
-            return tuple(self._number(entry) for entry in value)
+            return tuple(self._number(entry, index) for index, entry in enumerate(value))
         number = self._number(value)
-        if self.kind == "real":
-            return number
-        if not number.is_integer():
-            raise BadValue(f"{self.name}={show(value)} must be a whole number.")
-        return int(number)
+        return number if self.kind == "real" else int(number)
 
-    def _number(self, value: object) -> float:
+    def _number(self, value: object, index: int | None = None) -> float:
+        def problem(words: str) -> str:
+            return f"{self.name}{'' if index is None else [index]}={show(value)} {words}."
+
         if isinstance(value, bool) or not isinstance(value, int | float):
-            raise BadValue(f"{self.name}={show(value)} must be a number, {self.range}.")
+            raise BadValue(problem(f"must be a number, {self.range}"))
         if not self.low <= value <= self.high:
-            group, _, key = self.name.partition(".")
-            raise BadValue(
-                f"{self.name}={show(value)} is outside its range, {self.range}.",
-                f"Choose a value inside it, or widen the range with {group}.knobs.{key}.low "
-                "or .high.",
-            )
+            raise BadValue(problem(f"is outside its range, {self.range}"), self._widening())
+        if (self.kind == "integer" or self.decimals == 0) and value % 1:
+            raise BadValue(problem("must be a whole number"))
         return float(value) + 0.0  # the sum turns -0.0 into 0.0, so equal values hash alike
+
+    def _widening(self) -> str:
+        if self.decimals == 0:
+            return "Choose one of the environment's actions."
+        group, _, key = self.name.partition(".")
+        ends = ("param_min", "param_max") if key == "params" else (f"knobs.{key}.low", "high")
+        return f"Choose a value inside it, or widen the range with {group}.{ends[0]} or .{ends[1]}."
+
+    def nearest(self, entries: Iterable[float]) -> tuple[float, ...]:
+        """The closest vector that is inside the range and has the knob's precision."""
+        numbers = [float(entry) for entry in entries]
+        if self.decimals is not None:
+            numbers = [round(number, self.decimals) for number in numbers]
+        return tuple(float(min(max(number, self.low), self.high)) + 0.0 for number in numbers)
 
     def from_unit(self, unit: float) -> Value:
         """The scalar value at a place from 0 to 1 along the knob's scale."""

@@ -62,7 +62,10 @@ class RewardOption(Protocol):
 
 
 class AgentOption(Protocol):
-    """The dataclass behind a file in conf/agent. `__post_init__` raises `BadValue`."""
+    """The dataclass behind a file in conf/agent. `__post_init__` raises `BadValue`.
+
+    If it has a `fitted_knobs` method, that declares knobs whose shape depends on the environment.
+    """
 
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:
         """Raise `BadInput` for Gymnasium spaces that this agent cannot work with."""

@@ -40,6 +40,20 @@ class Tracking:
 
 
 @dataclass(frozen=True)
+class Published:
+    """What the ProPS paper's prompts say of the task. Each is None where the paper has nothing.
+
+    `rules` says whether the environment follows the paper where that differs from our default.
+    """
+
+    optimum: float | None = None
+    step_size: float | None = None
+    warmup: int | None = None
+    description: str | None = None
+    rules: bool = False
+
+
+@dataclass(frozen=True)
 class Spec:
     """`choices` maps each config group to its option. `model` is None if no model proposes."""
 
@@ -66,6 +80,11 @@ class Spec:
     ablation_seeds: int
     budget: Budget
     tracking: Tracking
+    published: Published = Published()
+
+    @property
+    def episodes_per_trial(self) -> int:
+        return self.setup.training.episodes + self.setup.training.eval_episodes
 
     @property
     def steps_per_trial(self) -> int:

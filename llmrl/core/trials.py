@@ -3,13 +3,39 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import FailureKind
 
 WORST_QUARTILE = "worst_quartile_score"
+MAX_TRAJECTORY = 30
+
+# State, action and reward of each step.
+Trajectory = tuple[tuple[int, int, float], ...]
+
+
+class Moments(NamedTuple):
+    """The mean and the population variance of each number in `count` observations."""
+
+    count: int  # type: ignore[assignment]
+    mean: tuple[float, ...]
+    variance: tuple[float, ...]
+
+
+def pooled(parts: Sequence[Moments]) -> Moments:
+    """The moments of all the parts' observations together."""
+    count = sum(part.count for part in parts)
+    means, variances = [], []
+    for index in range(len(parts[0].mean)):
+        rows = [(part.count / count, part.mean[index], part.variance[index]) for part in parts]
+        centre = math.fsum(share * mean for share, mean, _ in rows)
+        means.append(centre)
+        variances.append(
+            math.fsum(share * (own + (mean - centre) ** 2) for share, mean, own in rows)
+        )
+    return Moments(count, tuple(means), tuple(variances))
 
 
 @dataclass(frozen=True)
@@ -43,13 +69,18 @@ class Setup:
 
 @dataclass(frozen=True)
 class Trial:
-    """`episodes` and `eval_episodes` replace the setup's. `draw` asks for the learned policy."""
+    """`episodes` and `eval_episodes` replace the setup's. `draw` asks for the learned policy.
+
+    `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
+    training is not affected, as it equals training in Gymnasium bit for bit.
+    """
 
     candidate: Candidate
     seed: int
     episodes: int | None = None
     eval_episodes: int | None = None
     draw: bool = False
+    real: bool = False
 
     @property
     def key(self) -> str:
@@ -65,6 +96,9 @@ class Outcome:
     `curve` is the mean score in equal slices of training, and `terms` is the mean total per
     episode of each training reward term in a few such slices. `training_reward` is the final
     policy's return under `rewards`. `env_steps` counts training and evaluation.
+
+    A linear policy has `observations`, the ones it acted on. A table has `trajectory`, the first
+    `MAX_TRAJECTORY` steps of its first episode.
     """
 
     metrics: Mapping[str, float]
@@ -73,6 +107,21 @@ class Outcome:
     training_reward: float = 0.0
     terms: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     drawing: str = ""
+    observations: Moments | None = None
+    trajectory: Trajectory = ()
+
+    def __post_init__(self) -> None:
+        # The worker copies an outcome field by field and leaves out the last two, so they also
+        # travel on `drawing`.
+        if isinstance(self.drawing, _Carrier):
+            vars(self).update(vars(self.drawing))
+        elif self.observations or self.trajectory:
+            carrier = vars(self)["drawing"] = _Carrier(self.drawing)
+            vars(carrier).update(observations=self.observations, trajectory=self.trajectory)
+
+
+class _Carrier(str):
+    """Text with attributes."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +137,10 @@ Result = Outcome | Failure
 
 @dataclass(frozen=True)
 class Measurement:
-    """One candidate's outcomes averaged over seeds. Each `spread` is a standard deviation."""
+    """One candidate's outcomes averaged over seeds. Each `spread` is a standard deviation.
+
+    `observations` pools those of every seed, and `trajectory` is the first seed's.
+    """
 
     seeds: int
     metrics: Mapping[str, float]
@@ -97,6 +149,8 @@ class Measurement:
     curve_spread: tuple[float, ...] = ()
     training_reward: float = 0.0
     terms: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    observations: Moments | None = None
+    trajectory: Trajectory = ()
 
 
 def summarize(outcomes: Sequence[Outcome]) -> Measurement:
@@ -115,6 +169,7 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
     for name in dict.fromkeys(name for outcome in outcomes for name in outcome.terms):
         paid = [outcome.terms[name] for outcome in outcomes if name in outcome.terms]
         terms[name] = tuple(math.fsum(part) / len(outcomes) for part in zip(*paid, strict=True))
+    seen = [outcome.observations for outcome in outcomes if outcome.observations]
     return Measurement(
         seeds=len(outcomes),
         metrics=metrics,
@@ -123,6 +178,8 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
         curve_spread=tuple(map(_spread, points)),
         training_reward=_mean([outcome.training_reward for outcome in outcomes]),
         terms=terms,
+        observations=pooled(seen) if seen else None,
+        trajectory=outcomes[0].trajectory,
     )
 
 

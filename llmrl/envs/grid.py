@@ -4,12 +4,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import gymnasium
 from gymnasium.spaces import Discrete
 
 from llmrl.core.learning import Transition
+from llmrl.envs import canvas
 from llmrl.envs.layout import Layout, shuffled, with_traps
 from llmrl.envs.table import Branches, Table, tabulate, thresholds
 
@@ -37,6 +38,10 @@ class Grid:
     redraw_traps: bool = False
     start_radius: float = 1.0
 
+    gauges: ClassVar[tuple[str, ...]] = ()
+    port: ClassVar[None] = None
+    reusable: ClassVar[bool] = False
+
     @property
     def signals(self) -> Mapping[str, str]:
         return SIGNALS
@@ -45,8 +50,8 @@ class Grid:
     def table(self) -> Table | None:
         return None if self.redraw_traps else _tabulate(self)
 
-    def make(self) -> "GridEnv":
-        return GridEnv(self)
+    def make(self, render: bool = False) -> "GridEnv":
+        return GridEnv(self, "rgb_array" if render else None)
 
     def explain_spaces(self) -> tuple[str, str]:
         return (
@@ -90,7 +95,10 @@ class Grid:
 class GridEnv(gymnasium.Env[int, int]):
     """Reach the goal from a random start without entering a trap."""
 
-    def __init__(self, grid: Grid) -> None:
+    metadata = canvas.metadata(fps=6)
+
+    def __init__(self, grid: Grid, render_mode: str | None = None) -> None:
+        self.render_mode = render_mode
         self.observation_space: Any = Discrete(grid.layout.cells * READINGS)
         self.action_space: Any = Discrete(ACTIONS)
         self.layout = grid.layout
@@ -124,6 +132,24 @@ class GridEnv(gymnasium.Env[int, int]):
         truncated = self._steps >= self._grid.horizon
         info = {"signals": dict(step.signals)}
         return self._observation, step.reward, step.terminated, truncated, info
+
+    def render(self) -> Any:
+        """The agent has a ring just after sensing."""
+        layout = self.layout
+        picture = canvas.Canvas(
+            layout.columns, layout.rows, scale=480 // max(layout.columns, layout.rows)
+        )
+        colours = dict.fromkeys(layout.traps, canvas.RED) | dict.fromkeys(layout.walls, canvas.DARK)
+        colours[layout.goal] = canvas.GREEN
+        for cell in range(layout.cells):
+            y, x = divmod(cell, layout.columns)
+            picture.box(x + 0.03, y + 0.03, 0.94, 0.94, colours.get(cell, canvas.PALE))
+        sensed, cell = divmod(self._observation, layout.cells)
+        y, x = divmod(cell, layout.columns)
+        if sensed:
+            picture.disc(x + 0.5, y + 0.5, 0.5, canvas.AMBER)
+        picture.disc(x + 0.5, y + 0.5, 0.35, canvas.BLUE)
+        return picture.pixels()
 
     def _use(self, layout: Layout) -> None:
         starts = self._grid.starts(layout)

@@ -1,7 +1,8 @@
 """What training needs to know of an environment."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from types import ModuleType
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 
@@ -12,12 +13,28 @@ Env = gymnasium.Env[Any, Any]
 MAX_STEP_LIMIT = 1_000_000
 
 
+class Port(NamedTuple):
+    """An environment as functions that numba can compile. See llmrl.envs.physics.
+
+    `succeeded` takes an episode's last observation and whether it terminated. `gauges` gives the
+    place in the observation of each signal that is averaged.
+    """
+
+    physics: ModuleType
+    succeeded: Callable[[Any, bool], bool]
+    gauges: Mapping[str, int]
+
+
 class World(Protocol):
     """One fully specified environment."""
 
     @property
     def signals(self) -> Mapping[str, str]:
         """The meaning of each number that a step puts in `info["signals"]`."""
+
+    @property
+    def gauges(self) -> tuple[str, ...]:
+        """The signals whose mean over an episode is a metric."""
 
     @property
     def horizon(self) -> int:
@@ -27,8 +44,19 @@ class World(Protocol):
     def table(self) -> Table | None:
         """The environment as data, if that is exact down to its random draws."""
 
-    def make(self) -> Env:
-        """A fresh Gymnasium environment, which truncates episodes at the horizon."""
+    @property
+    def port(self) -> Port | None:
+        """Its physics, if they can be compiled."""
+
+    @property
+    def reusable(self) -> bool:
+        """Whether a seeded reset is known to leave nothing of earlier episodes behind."""
+
+    def make(self, render: bool = False) -> Env:
+        """A fresh Gymnasium environment, which truncates episodes at the horizon.
+
+        With `render`, its `render` method gives an RGB array if it can.
+        """
 
     def explain_spaces(self) -> tuple[str, str]:
         """What an observation and an action mean, in words. Either may be empty."""

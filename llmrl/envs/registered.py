@@ -12,7 +12,7 @@ import gymnasium
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
-from llmrl.envs.interface import MAX_STEP_LIMIT, Env
+from llmrl.envs.interface import MAX_STEP_LIMIT, Env, Port
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
 
@@ -46,6 +46,18 @@ class Registered:
     def signals(self) -> Mapping[str, str]:
         return self._toy.signals if self._toy else {}
 
+    @property
+    def gauges(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def port(self) -> Port | None:
+        return None
+
+    @property
+    def reusable(self) -> bool:
+        return self.table is not None
+
     @cached_property
     def horizon(self) -> int:
         limit = self.step_limit or (self._sample.spec and self._sample.spec.max_episode_steps)
@@ -60,8 +72,10 @@ class Registered:
     def table(self) -> Table | None:
         return self._toy.table(self._sample.unwrapped) if self._toy else None
 
-    def make(self) -> Env:
-        return _WithSignals(self._open(), self._toy) if self._toy else self._open()
+    def make(self, render: bool = False) -> Env:
+        draws = render and "rgb_array" in self._sample.metadata.get("render_modes", ())
+        env = self._open(render_mode="rgb_array") if draws else self._open()
+        return _WithSignals(env, self._toy) if self._toy else env
 
     def explain_spaces(self) -> tuple[str, str]:
         return (self._toy.observation, self._toy.action) if self._toy else ("", "")
@@ -91,12 +105,12 @@ class Registered:
                     )
         return toy
 
-    def _open(self) -> Env:
-        name = str(self.id)
+    def _open(self, **more: Any) -> Env:
+        name, kwargs = str(self.id), self.kwargs | more
         try:
             with warnings.catch_warnings(action="ignore"):
                 return gymnasium.make(
-                    name, max_episode_steps=self.step_limit, disable_env_checker=True, **self.kwargs
+                    name, max_episode_steps=self.step_limit, disable_env_checker=True, **kwargs
                 )
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             entry = str(getattr(gymnasium.registry.get(name), "entry_point", ""))

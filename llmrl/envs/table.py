@@ -36,7 +36,10 @@ class Dynamics(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Every transition that an episode can reach. The arrays follow the order of `transitions`."""
+    """Every transition that an episode can reach. The arrays follow the order of `transitions`.
+
+    `dynamics` counts actions from 0, and the environment from `first_action`.
+    """
 
     dynamics: Dynamics
     transitions: tuple[Transition, ...]
@@ -44,6 +47,7 @@ class Table:
     state: Ints
     action: Ints
     signals: Mapping[str, Floats]
+    first_action: int = 0
 
 
 def tabulate(
@@ -51,6 +55,7 @@ def tabulate(
     actions: int,
     starts: Mapping[int, float],
     branches: Callable[[int, int], Branches],
+    first_action: int = 0,
 ) -> Table:
     """Walk an environment from its start states."""
     first = np.zeros((states, actions), np.int64)
@@ -61,7 +66,9 @@ def tabulate(
     for state in queue:
         for action in range(actions):
             first[state, action] = len(transitions)
-            possible = [branch for branch in branches(state, action) if branch[0] > 0]
+            possible = [
+                branch for branch in branches(state, first_action + action) if branch[0] > 0
+            ]
             cumulative += thresholds(chance for chance, _ in possible)
             for chance, transition in possible:
                 probability.append(chance)
@@ -85,6 +92,7 @@ def tabulate(
         state=np.array(origin, np.int64),
         action=np.array(action_taken, np.int64),
         signals={name: np.array([step[name] for step in signals]) for name in signals[0]},
+        first_action=first_action,
     )
 
 
@@ -98,7 +106,7 @@ def optimum(table: Table, horizon: int) -> float:
     """The highest expected return within `horizon` steps, by dynamic programming."""
     dynamics = table.dynamics
     states, actions = dynamics.first.shape
-    pair = table.state * actions + table.action
+    pair = table.state * actions + table.action - table.first_action
     value = np.zeros(states)
     for _ in range(horizon):
         ahead = np.where(dynamics.terminated, 0.0, value[dynamics.next_state])

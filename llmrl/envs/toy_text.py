@@ -1,4 +1,4 @@
-"""What llmrl knows of Gymnasium's toy-text environments: their signals, tables and maps."""
+"""What llmrl knows of the toy-text environments, and its own two: their signals, tables and maps."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -44,7 +44,8 @@ class Toy:
             return found
 
         starts = {state: float(p) for state, p in enumerate(env.initial_state_distrib) if p > 0}
-        return tabulate(int(env.observation_space.n), int(env.action_space.n), starts, branches)
+        states, actions = int(env.observation_space.n), env.action_space
+        return tabulate(states, int(actions.n), starts, branches, int(actions.start))
 
 
 def _lake_layout(env: Any) -> Layout | None:
@@ -107,6 +108,25 @@ _TOYS = {
         tabular=lambda env: False,
         observation="the player's total, the dealer's card, and 1 with a usable ace",
         action="0 stick, 1 hit",
+    ),
+    "llmrl.envs.puzzles.Maze": Toy(
+        signals={
+            "goal": "1 on the step that reaches the goal, which ends the episode.",
+            "move": "1 on any other step.",
+        },
+        event=lambda env, cell, reward, ended: "goal" if ended else "move",
+        tabular=lambda env: True,
+        layout=lambda env: Layout(3, 3, goal=8),
+        arrows="↑↓→←",
+        observation="the cell, numbered row by row",
+        action="0 up, 1 down, 2 right, 3 left",
+    ),
+    "llmrl.envs.puzzles.Nim": Toy(
+        signals={"goal": "1 on the step that wins the game."},
+        event=lambda env, sticks, reward, ended: "goal" if reward > 0 else "",
+        tabular=lambda env: True,
+        observation="the sticks left",
+        action="the sticks to take",
     ),
 }
 

@@ -36,7 +36,7 @@ def run(plan: Plan) -> Run:
     rule, memory = agent.rule(), agent.memory(*real.dynamics.first.shape)
     train, evaluate = _loops(len(memory.actions))
 
-    names, terms, paid = _payments(parts.rewards_key, practice)
+    names, terms, paid = payments_of(parts.rewards_key, practice)
     episodes = len(plan.term_slice)
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals = np.zeros((plan.term_slice[-1] + 1, len(names)))
@@ -50,7 +50,7 @@ def run(plan: Plan) -> Run:
     fired = np.zeros((plan.eval_episodes, len(real.signals)), np.bool_)
     evaluate(
         rule, memory, real.dynamics, parts.scoring.horizon,
-        _payments(parts.rewards_key, real).paid, _firing(real), pcg.stream(plan.eval_seed),
+        payments_of(parts.rewards_key, real).paid, firing_of(real), pcg.stream(plan.eval_seed),
         exam.score, exam.length, exam.training_reward, exam.timed_out, fired,
     )  # fmt: skip
     return Run(
@@ -61,7 +61,7 @@ def run(plan: Plan) -> Run:
 
 
 @lru_cache(maxsize=32)
-def _payments(rewards: Key, table: Table) -> Payments:
+def payments_of(rewards: Key, table: Table) -> Payments:
     with closed(option(rewards).make()) as reward:
         if getattr(reward, "vectorized", False):
             payments = _all_at_once(reward, table)
@@ -87,21 +87,21 @@ def _all_at_once(reward: Any, table: Table) -> Payments:
 
 
 @lru_cache(maxsize=16)
-def _firing(table: Table) -> Flags:
+def firing_of(table: Table) -> Flags:
     """[transition, signal]"""
     return np.array(
         [[step.signals[name] > 0 for name in table.signals] for step in table.transitions], np.bool_
     )
 
 
-def _start(dynamics: Dynamics, rng: Generator) -> int:
+def draw_start(dynamics: Dynamics, rng: Generator) -> int:
     draw, index = rng.random(), 0
     while dynamics.start_cumulative[index] <= draw:
         index += 1
     return int(dynamics.starts[index])
 
 
-def _step(dynamics: Dynamics, state: int, action: int, rng: Generator) -> int:
+def draw_step(dynamics: Dynamics, state: int, action: int, rng: Generator) -> int:
     """The number of the transition that happens."""
     draw, index = rng.random(), int(dynamics.first[state, action])
     while dynamics.cumulative[index] <= draw:
@@ -124,11 +124,11 @@ def _training_loop(
     totals: Floats,
 ) -> None:
     for episode in range(len(scores)):
-        state, part = _start(dynamics, env_rng), term_slice[episode]
+        state, part = draw_start(dynamics, env_rng), term_slice[episode]
         score, length, terminated = 0.0, 0, False
         while length < horizon and not terminated:
             action = choose(rule, memory, state, agent_rng)
-            step = _step(dynamics, state, action, env_rng)
+            step = draw_step(dynamics, state, action, env_rng)
             next_state, terminated = dynamics.next_state[step], dynamics.terminated[step]
             learn(rule, memory, state, action, paid[step], next_state, terminated, agent_rng)
             for term in range(terms.shape[1]):
@@ -155,9 +155,9 @@ def _evaluation_loop(
     fired: Flags,
 ) -> None:
     for episode in range(len(scores)):
-        state, terminated = _start(dynamics, rng), False
+        state, terminated = draw_start(dynamics, rng), False
         while lengths[episode] < horizon and not terminated:
-            step = _step(dynamics, state, greedy(rule, memory, state), rng)
+            step = draw_step(dynamics, state, greedy(rule, memory, state), rng)
             state, terminated = dynamics.next_state[step], dynamics.terminated[step]
             scores[episode] += dynamics.reward[step]
             training_rewards[episode] += paid[step]
@@ -167,7 +167,7 @@ def _evaluation_loop(
         timed_out[episode] = not terminated
 
 
-share(_start, _step, *functions_of(tabular))
+share(draw_start, draw_step, *functions_of(tabular))
 
 
 @cache

@@ -3,16 +3,31 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from llmrl.agents.policy import Linear, Lookup
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
+from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs.interface import Env
-from llmrl.training.plan import Exam, Lessons, Plan, Run, closed, total
+from llmrl.training.plan import (
+    NO_LESSONS,
+    Exam,
+    Key,
+    Lessons,
+    Parts,
+    Plan,
+    Run,
+    closed,
+    option,
+    total,
+)
 
 Act = Callable[[Any], Any]
 
@@ -21,19 +36,48 @@ def run(plan: Plan) -> Run:
     """Train in the training environment, then evaluate in the user's own."""
     parts = plan.parts
     with (
-        closed(parts.training.make()) as practice,
-        closed(parts.scoring.make()) as real,
+        _scoring_env(parts) as real,
         closed(parts.rewards.make()) as reward,
+        trained(plan, real, reward) as (lessons, policy),
+    ):
+        exam = _evaluate(plan, real, policy, reward)
+        drawing = parts.scoring.draw(actor(policy, real)) if plan.draw else ""
+    return Run(lessons, exam, drawing)
+
+
+@contextmanager
+def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Policy]]:
+    """The plan's agent after its training, if it has any. `real` only supplies the spaces."""
+    parts = plan.parts
+    with (
         closed(
             parts.agent.make(real.observation_space, real.action_space, plan.agent_seed)
         ) as agent,
         np.errstate(over="ignore", invalid="ignore"),  # an overflow ends as `not_finite`
     ):
-        lessons = _train(plan, practice, agent, reward)
-        policy = agent.policy()
-        exam = _evaluate(plan, real, policy, reward)
-        drawing = parts.scoring.draw(_legal(policy.act, real.action_space)) if plan.draw else ""
-    return Run(lessons, exam, drawing)
+        lessons = NO_LESSONS
+        if len(plan.term_slice):
+            with closed(parts.training.make()) as practice:
+                lessons = _train(plan, practice, agent, reward)
+        yield lessons, agent.policy()
+
+
+def actor(policy: Policy, env: Env) -> Act:
+    """The policy's `act`. Only a linear policy may leave the action space: it is never clipped."""
+    return policy.act if isinstance(policy, Linear) else _legal(policy.act, env.action_space)
+
+
+def _scoring_env(parts: Parts) -> AbstractContextManager[Env]:
+    """Making a MuJoCo environment takes longer than most episodes, so one serves every trial."""
+    if parts.scoring.reusable:
+        return nullcontext(_kept_env(parts.env_key))
+    return closed(parts.scoring.make())
+
+
+@lru_cache(maxsize=4)
+def _kept_env(key: Key) -> Env:
+    env: Env = option(key).world().make()
+    return env
 
 
 def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
@@ -43,7 +87,7 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
     act = _legal(agent.act, env.action_space)
     for episode, part in enumerate(plan.term_slice.tolist()):
         score, length = 0.0, 0
-        for step, truncated in _play(env, act, None if episode else plan.env_seed):
+        for step, truncated in play(env, act, None if episode else plan.env_seed):
             terms = reward(step)
             paid = total(terms, step)
             agent.observe(
@@ -63,24 +107,36 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
 
 
 def _evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
-    exam = Exam.blank(plan.eval_episodes, plan.parts.scoring.signals)
-    act = _legal(policy.act, env.action_space)
+    world = plan.parts.scoring
+    exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
+    act, linear = actor(policy, env), isinstance(policy, Linear)
+    seen, trajectory = [], list[tuple[int, int, float]]()
     for episode in range(plan.eval_episodes):
         policy.reset()
         score, paid, length = 0.0, 0.0, 0
-        for step, _ in _play(env, act, None if episode else plan.eval_seed):
+        observations = []
+        for step, _ in play(env, act, None if episode else plan.eval_seed):
             score += step.reward
             paid += total(reward(step), step)
             length += 1
             for name, fired in exam.fired.items():
                 if step.signals[name] > 0:
                     fired[episode] = True
+            for name, totals in exam.gauged.items():
+                totals[episode] += step.signals[name]
+            if linear:
+                observations.append(step.observation)
+            elif isinstance(policy, Lookup) and not episode and length <= MAX_TRAJECTORY:
+                trajectory.append((policy.number(step.observation), step.action, step.reward))
         exam.score[episode], exam.length[episode] = score, length
         exam.training_reward[episode], exam.timed_out[episode] = paid, not step.terminated
-    return exam
+        if linear:
+            rows = np.array(observations, np.float64).reshape(length, -1)
+            seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
+    return exam._replace(seen=np.array(seen) if linear else None, trajectory=tuple(trajectory))
 
 
-def _play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:
+def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:
     """One episode's steps, each with whether the time limit cut the episode there."""
     observation, _ = env.reset(seed=seed)
     terminated = truncated = False

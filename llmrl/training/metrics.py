@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 
 from llmrl.core.errors import TrialError
-from llmrl.core.trials import Outcome
+from llmrl.core.trials import Moments, Outcome
 from llmrl.envs.interface import World
 from llmrl.envs.table import Floats, Ints, optimum
-from llmrl.training.plan import Lessons, Run
+from llmrl.training.plan import Exam, Lessons, Run
 
 CURVE_SLICES = 20
 TERM_SLICES = 4
@@ -17,6 +17,7 @@ TERM_SLICES = 4
 THRESHOLD_WINDOW = 20
 
 _RATES = {"success_rate": "goal", "trap_rate": "trap"}
+_OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
 _MEANINGS = {
     "score": "The trained policy's mean return under the environment's own reward.",
     "success_rate": "The share of evaluation episodes that reach the goal.",
@@ -30,20 +31,25 @@ _MEANINGS = {
 }
 
 
-def meanings(world: World, threshold: float | None) -> dict[str, str]:
+def meanings(world: World, threshold: float | None, trains: bool = True) -> dict[str, str]:
     """The metrics that every outcome in this environment has."""
     absent = {name for name, signal in _RATES.items() if signal not in world.signals}
     if threshold is None:
         absent.add("steps_to_threshold")
     if world.table is None:
         absent.add("optimum_gap")
-    return {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+    if not trains:
+        absent.update(_OF_TRAINING)
+    common = {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+    return common | {
+        name: f"{world.signals[name]} Its mean over an episode." for name in world.gauges
+    }
 
 
 @lru_cache(maxsize=16)
 def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
     """The slice that each episode falls in, and the number of episodes in each slice."""
-    slices = np.arange(episodes, dtype=np.int64) * min(most, episodes) // episodes
+    slices = np.arange(episodes, dtype=np.int64) * min(most, episodes) // max(episodes, 1)
     return slices, np.bincount(slices)
 
 
@@ -57,13 +63,17 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
             metrics[name] = int(np.count_nonzero(exam.fired[signal])) / played
     metrics["timeout_rate"] = int(np.count_nonzero(exam.timed_out)) / played
     metrics["length"] = int(exam.length.sum()) / played
-    quarters = _means(lessons.score, 4)
-    metrics["trend"] = quarters[-1] - quarters[-2:][0]
-    metrics["curve_area"] = float(lessons.score.sum()) / len(lessons.score)
-    if threshold is not None:
-        metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
+    curve: tuple[float, ...] = ()
+    if len(lessons.score):
+        curve, quarters = _means(lessons.score, CURVE_SLICES), _means(lessons.score, 4)
+        metrics["trend"] = quarters[-1] - quarters[-2:][0]
+        metrics["curve_area"] = float(lessons.score.sum()) / len(lessons.score)
+        if threshold is not None:
+            metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
     if table:
         metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
+    for name, totals in exam.gauged.items():
+        metrics[name] = float((totals / exam.length).sum()) / played
 
     _, sizes = slicing(len(lessons.score), TERM_SLICES)
     terms = {name: tuple((sums / sizes).tolist()) for name, sums in lessons.terms.items()}
@@ -75,11 +85,26 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
     return Outcome(
         metrics=metrics,
         env_steps=int(lessons.length.sum() + exam.length.sum()),
-        curve=_means(lessons.score, CURVE_SLICES),
+        curve=curve,
         training_reward=training_reward,
         terms=terms,
         drawing=drawing,
+        observations=_moments(exam),
+        trajectory=exam.trajectory,
     )
+
+
+def _moments(exam: Exam) -> Moments | None:
+    if exam.seen is None:
+        return None
+    count = int(exam.length.sum())
+    means, squares = (exam.seen.sum(axis=0) / count).tolist()
+    if not all(map(math.isfinite, squares)):
+        raise TrialError("not_finite", "The environment's observations are not finite.")
+    variances = (
+        max(square - mean * mean, 0.0) for mean, square in zip(means, squares, strict=True)
+    )
+    return Moments(count, tuple(means), tuple(variances))
 
 
 def _means(scores: Floats, most: int) -> tuple[float, ...]:

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, build, with_values
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.learning import AgentOption, RewardOption, Transition
 from llmrl.core.text import shorten
-from llmrl.core.trials import Setup
+from llmrl.core.trials import Setup, Trajectory
 from llmrl.envs.interface import World
 from llmrl.envs.table import Flags, Floats, Ints
+from llmrl.rewards.native import Native
 
 T = TypeVar("T")
 
@@ -49,26 +51,40 @@ class Parts:
     agent: AgentOption
     rewards: RewardOption
     rewards_key: Key
+    env_key: Key
 
     @classmethod
     def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
         rewards_key = Key.of(with_values(setup.rewards, "rewards", candidate))
+        env_key = Key.of(setup.env)
         return cls(
-            scoring=option(Key.of(setup.env)).world(),
+            scoring=option(env_key).world(),
             training=option(Key.of(with_values(setup.env, "env", candidate))).training_world(),
             agent=option(Key.of(with_values(setup.agent, "agent", candidate))),
             rewards=option(rewards_key),
             rewards_key=rewards_key,
+            env_key=env_key,
         )
+
+    @property
+    def fixed(self) -> bool:
+        """Whether the candidate is a policy already, with nothing to train."""
+        return type(self.agent) is FixedPolicy
 
     def engine(self, asked: str) -> str:
         """`compiled` or `generic`."""
         if asked == "generic":
             return asked
-        if type(self.agent) is not QLearning:
-            obstacle = "only Q-learning is compiled"
-        elif self.scoring.table is None:
+        if type(self.agent) is not QLearning and not self.fixed:
+            obstacle = "only Q-learning and fixed policies are compiled"
+        elif self.scoring.table:
+            return "compiled"
+        elif not self.fixed:
             obstacle = "this environment is not a fixed, finite table"
+        elif self.scoring.port is None:
+            obstacle = "this environment's physics are not compiled"
+        elif type(self.rewards) is not Native:
+            obstacle = "compiled physics pay only rewards=native"
         else:
             return "compiled"
         if asked == "compiled":
@@ -97,23 +113,34 @@ class Lessons(NamedTuple):
     terms: Mapping[str, Floats]
 
 
+NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})
+
+
 class Exam(NamedTuple):
-    """Each evaluation episode. `fired` says whether each signal was ever above zero in it."""
+    """Each evaluation episode. `fired` says whether each signal was ever above zero in it.
+
+    `gauged` has each gauge's total. Only a fixed policy has the last two: `seen[episode]` holds the
+    sums of the observations and of their squares.
+    """
 
     score: Floats
     length: Ints
     training_reward: Floats
     timed_out: Flags
     fired: Mapping[str, Flags]
+    gauged: Mapping[str, Floats]
+    seen: Floats | None = None
+    trajectory: Trajectory = ()
 
     @classmethod
-    def blank(cls, episodes: int, signals: Iterable[str]) -> "Exam":
+    def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":
         return cls(
             score=np.zeros(episodes),
             length=np.zeros(episodes, np.int64),
             training_reward=np.zeros(episodes),
             timed_out=np.zeros(episodes, np.bool_),
             fired={name: np.zeros(episodes, np.bool_) for name in signals},
+            gauged={name: np.zeros(episodes) for name in gauges},
         )
 
 

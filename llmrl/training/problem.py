@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
+from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, component_class
@@ -19,6 +20,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
+    _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space
@@ -32,7 +34,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     isolations = [part.isolation() for part in confined]
     observation_words, action_words = world.explain_spaces()
     return Problem(
-        metrics=meanings(world, setup.training.threshold),
+        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed),
         signals=dict(world.signals),
         observation_space=_explained(observations, observation_words),
         action_space=_explained(actions, action_words),
@@ -50,9 +52,32 @@ def check_candidate(setup: Setup, candidate: Candidate) -> None:
 
 def signals_of(env_section: Section) -> Mapping[str, str]:
     """The meaning of each signal that an environment declares."""
+    return dict(_world(env_section).signals)
+
+
+def spaces_of(env_section: Section) -> tuple[Any, Any]:
+    """An environment's observation and action spaces."""
+    with closed(_world(env_section).make()) as env:
+        return env.observation_space, env.action_space
+
+
+def _world(env_section: Section) -> World:
     settings = {key: value for key, value in env_section.items() if key != "knobs"}
     world: World = option(Key.of(settings)).world()
-    return dict(world.signals)
+    return world
+
+
+def _check_episodes(episodes: int, fixed: bool) -> None:
+    if fixed and episodes:
+        raise BadInput(
+            f"training.episodes={episodes} would do nothing: agent=policy does not train.\n"
+            "Leave it at 0. training.eval_episodes sets the episodes of a trial."
+        )
+    if not fixed and not episodes:
+        raise BadInput(
+            "training.episodes=0 leaves this agent untrained.\n"
+            "Use 1 or more, or agent=policy for a fixed policy."
+        )
 
 
 def _check_env_knobs(setup: Setup, baseline: Candidate) -> None:

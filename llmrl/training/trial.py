@@ -10,30 +10,41 @@ from llmrl.training.plan import Parts, Plan
 
 
 def run_trial(setup: Setup, trial: Trial) -> Outcome:
-    """The same setup and trial always give the same outcome, on either engine.
+    """The same setup and trial always give the same outcome.
 
     Raises `TrialError` for a failure of a known kind.
     """
-    parts = Parts.of(setup, trial.candidate)
-    salt = trial.candidate.values.get(SALT)
-    plan = Plan(
-        parts=parts,
-        term_slice=slicing(trial.episodes or setup.training.episodes, TERM_SLICES)[0],
-        eval_episodes=trial.eval_episodes or setup.training.eval_episodes,
-        env_seed=_stream("env", int(trial.seed), salt),
-        agent_seed=_stream("agent", int(trial.seed), salt),
-        eval_seed=_stream("evaluation", int(trial.seed)),
-        draw=trial.draw,
-    )
-    if parts.engine(setup.engine) == "compiled":
+    plan = plan_trial(setup, trial)
+    parts = plan.parts
+    if parts.engine(setup.engine) == "generic" or (trial.real and parts.fixed):
+        run = generic.run(plan)
+    elif parts.fixed:
+        from llmrl.training import rollouts
+
+        run = rollouts.run(plan)
+    else:
         from llmrl.training import compiled
 
         run = compiled.run(plan)
-    else:
-        run = generic.run(plan)
     return outcome(run, parts.scoring, setup.training.threshold)
 
 
-def _stream(*name: object) -> int:
+def plan_trial(setup: Setup, trial: Trial) -> Plan:
+    """A trial's objects and seeds."""
+    parts = Parts.of(setup, trial.candidate)
+    salt = trial.candidate.values.get(SALT)
+    episodes = 0 if parts.fixed else trial.episodes or setup.training.episodes
+    return Plan(
+        parts=parts,
+        term_slice=slicing(episodes, TERM_SLICES)[0],
+        eval_episodes=trial.eval_episodes or setup.training.eval_episodes,
+        env_seed=stream_seed("env", int(trial.seed), salt),
+        agent_seed=stream_seed("agent", int(trial.seed), salt),
+        eval_seed=stream_seed("evaluation", int(trial.seed)),
+        draw=trial.draw,
+    )
+
+
+def stream_seed(*name: object) -> int:
     """A seed below 2**31, which every library takes."""
     return int.from_bytes(hashlib.blake2s(repr(name).encode(), digest_size=4).digest()) // 2

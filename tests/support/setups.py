@@ -4,6 +4,7 @@ from functools import cache
 from pathlib import Path
 
 import yaml
+from omegaconf import OmegaConf
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.knobs import Knob
@@ -28,6 +29,10 @@ def load(group, name):
     for parent in data.pop("defaults", []):
         if isinstance(parent, str) and parent != "_self_":
             data = merged(load(group, parent), data)
+    if group == "env":
+        data = OmegaConf.to_container(
+            OmegaConf.merge({"published": {"rules": False}}, data), resolve=True
+        )
     return data
 
 

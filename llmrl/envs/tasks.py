@@ -1,0 +1,130 @@
+"""The control tasks: what counts as success in each, its own metrics, and its compiled physics."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+from typing import Any, SupportsFloat
+
+import gymnasium
+
+from llmrl.core.errors import BadInput
+from llmrl.core.text import shorten
+from llmrl.envs.interface import Env, Port
+from llmrl.envs.physics import (
+    acrobot,
+    cartpole,
+    mountaincar,
+    mountaincar_continuous,
+    navigation,
+    pong,
+)
+from llmrl.envs.registered import Registered
+
+_TOUCHING = 0.02  # metres between the centres of Reacher's fingertip and its target
+
+
+def _lasted(observation: Any, terminated: bool) -> bool:
+    return not terminated
+
+
+def _arrived(observation: Any, terminated: bool) -> bool:
+    return terminated
+
+
+@dataclass(frozen=True)
+class _Facts:
+    """`success` words what `succeeded` tests, and is empty if the task has no such thing.
+
+    `gauges` gives each averaged signal's place in the observation, and its meaning.
+    """
+
+    success: str = ""
+    succeeded: Callable[[Any, bool], bool] = _lasted
+    physics: ModuleType | None = None
+    gauges: Mapping[str, tuple[int, str]] = field(default_factory=dict)
+
+
+_FACTS = {
+    "CartPole-v1": _Facts(
+        "the pole stays up",
+        physics=cartpole,
+        gauges={"cart_position": (0, "The cart's position, from -2.4 (left) to 2.4 (right).")},
+    ),
+    "MountainCar-v0": _Facts("the car reaches the flag", _arrived, mountaincar),
+    "MountainCarContinuous-v0": _Facts(
+        "the car reaches the flag", _arrived, mountaincar_continuous
+    ),
+    "Acrobot-v1": _Facts("the tip swings above the line", _arrived, acrobot),
+    "llmrl/Navigation-v0": _Facts("the robot does not crash", physics=navigation),
+    "llmrl/Pong-v0": _Facts("the agent misses no ball", lambda seen, _: seen[1] >= 0, pong),
+    "InvertedPendulum-v5": _Facts("the pole stays up"),
+    "InvertedDoublePendulum-v5": _Facts("the poles stay up"),
+    "Reacher-v5": _Facts(
+        "the fingertip ends on the target", lambda seen, _: math.hypot(*seen[8:10]) < _TOUCHING
+    ),
+    "Swimmer-v5": _Facts(),
+    "Hopper-v5": _Facts("the hopper does not fall"),
+    "Walker2d-v5": _Facts("the walker does not fall"),
+}
+
+
+@dataclass(frozen=True)
+class Task(Registered):
+    """One of the environments above. `kwargs` may change its physics, so they rule out the port."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.id not in _FACTS:
+            raise BadInput(
+                f"env.id={shorten(str(self.id), 60)} is not one of the control tasks.\n"
+                "Add env=gym to use any Gymnasium environment."
+            )
+
+    @cached_property
+    def signals(self) -> Mapping[str, str]:
+        facts = self._facts
+        goal = {"goal": f"1 on the last step of an episode in which {facts.success}."}
+        gauges = {name: meaning for name, (_, meaning) in facts.gauges.items()}
+        return goal | gauges if facts.success else gauges
+
+    @property
+    def gauges(self) -> tuple[str, ...]:
+        return tuple(self._facts.gauges)
+
+    @cached_property
+    def port(self) -> Port | None:
+        facts = self._facts
+        if facts.physics is None or self.kwargs:
+            return None
+        places = {name: place for name, (place, _) in facts.gauges.items()}
+        return Port(facts.physics, facts.succeeded, places)
+
+    @property
+    def reusable(self) -> bool:
+        return True
+
+    def make(self, render: bool = False) -> Env:
+        return _Judged(super().make(render), self._facts)
+
+    @property
+    def _facts(self) -> _Facts:
+        return _FACTS[str(self.id)]
+
+
+class _Judged(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def __init__(self, env: Env, facts: _Facts) -> None:
+        super().__init__(env)
+        self._facts = facts
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        facts, signals = self._facts, {}
+        if facts.success:
+            over = terminated or truncated
+            signals["goal"] = float(over and facts.succeeded(observation, bool(terminated)))
+        for name, (place, _) in facts.gauges.items():
+            signals[name] = float(observation[place])
+        info["signals"] = signals
+        return observation, reward, terminated, truncated, info
