@@ -19,7 +19,7 @@ from llmrl.search.allowance import Allowance, check_budget
 from llmrl.search.journal import Journal
 from llmrl.search.runner import Runner
 from llmrl.search.study import Study
-from llmrl.training.executor import Executor
+from llmrl.training.executor import Executor, run_here
 from llmrl.training.problem import check_candidate
 
 _NO_FOLDER = Path("no-study-yet")
@@ -70,6 +70,8 @@ def make_study(
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     spec = journal.record.spec
     gate = build(spec.gate)
+    if spec.is_periodic:  # its batches take less time than a launcher needs to start a job
+        execute = run_here
     allowance = Allowance(journal, gate)
     conversation = None
     if spec.llm is not None:

@@ -13,7 +13,8 @@ from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Failure, Outcome, Trial, summarize
-from llmrl.search.allowance import cycle_steps, least_steps
+from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
+from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
 from llmrl.training.supervisor import MachineFault, Worker
 
@@ -32,6 +33,16 @@ def most_steps(spec: Spec, budget: Budget) -> int:
     """The environment steps of a study in which every episode and every look runs to its end."""
     gate, cycles = build(spec.gate), planned_cycles(spec, budget)
     steps = least_steps(spec, gate) + cycles * cycle_steps(spec, gate)
+    if cycles and isinstance(gate, PeriodicGate):
+        steps += spec.proposer.get("warmup", 0) * spec.steps_per_trial
+        confirmations = min(steps // spec.problem.step_limit // gate.every * 2, cycles)
+        trials = confirmations * gate.most_trials(spec, final=False) + closing_trials(spec, gate)
+        steps += trials * spec.steps_per_trial
+    if budget.episodes is not None:
+        steps = min(
+            steps,
+            budget.episodes * spec.problem.step_limit + spec.test_seeds * spec.steps_per_trial,
+        )
     if cycles:
         knobs = len(make_space(spec.setup, spec.knobs, spec.tune).tunable(spec.baseline))
         steps += (spec.test_seeds + (knobs + 2) * spec.ablation_seeds) * spec.steps_per_trial

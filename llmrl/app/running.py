@@ -9,6 +9,7 @@ from typing import Any
 
 from llmrl.app.building import make_study
 from llmrl.app.commands import command, resume_command, short, start_command, ui_command
+from llmrl.app.feedback import comment_source
 from llmrl.app.overrides import TRACKING_VARIABLE
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
@@ -18,7 +19,9 @@ from llmrl.core.record import Record
 from llmrl.core.secrets import MASK, redact
 from llmrl.core.spec import Spec
 from llmrl.report.console import Terminal
+from llmrl.report.live import LiveFiles
 from llmrl.report.plots import save_plots
+from llmrl.report.screening import ScreeningTerminal
 from llmrl.report.tracking import Tracker
 from llmrl.search.exports import export
 from llmrl.search.folder import read_spec
@@ -67,7 +70,8 @@ def run_folder(
     record = journal.record
     budget = changes.raised(record.budget)
     uri = spec.tracking.uri
-    with Terminal(label) as terminal, contextlib.ExitStack() as stack:
+    screen = ScreeningTerminal if spec.is_periodic else Terminal
+    with screen(label) as terminal, contextlib.ExitStack() as stack:
         study = make_study(folder, journal, budget, execute, terminal)
         searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
         rows = plan_rows(spec, budget, asks_model=searching)
@@ -85,8 +89,10 @@ def run_folder(
             terminal.notice(f"resuming after cycle {len(record.cycles)}")
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
-        _run(study)
-        files = [*export(folder, record), *save_plots(record, folder)]
+        if searching:
+            study = replace(study, ask_user=comment_source(spec, folder, terminal, alone=not label))
+        live = _run_watched(study)
+        files = [*export(folder, record), *save_plots(record, folder), *live]
         terminal.result(record, _next_steps(folder, spec, files, uri))
     return record
 
@@ -97,6 +103,17 @@ def unmasked(uri: str) -> str | None:
         return uri
     given = os.environ.get(TRACKING_VARIABLE, "")
     return given if redact(given) == uri else None
+
+
+def _run_watched(study: Study) -> list[Path]:
+    """Returns the files that were kept current as it ran."""
+    if not (study.record.spec.is_periodic and getattr(study.proposer, "searches", True)):
+        _run(study)
+        return []
+    with LiveFiles(study.folder, study.record) as live:
+        study.journal.watchers.append(live)
+        _run(study)
+    return live.paths
 
 
 def _run(study: Study) -> None:
@@ -117,9 +134,15 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
     names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
     rows = [
         ("files", f"{short(folder)}: {names}"),
-        ("train it again", start_command(spec, best, search=False)),
+        (
+            f"{'train' if spec.setup.training.episodes else 'play'} it again",
+            start_command(spec, best, search=False),
+        ),
         ("search from it", start_command(spec, best, search=True)),
-        ("or any version", f"start={short(folder)}/candidates/ID.json; summary.json has the ids"),
+        (
+            "or any nominee" if spec.is_periodic else "or any version",
+            f"start={short(folder)}/candidates/ID.json; summary.json has the ids",
+        ),
     ]
     return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
 

@@ -5,7 +5,10 @@ from dataclasses import astuple, dataclass
 
 @dataclass(frozen=True)
 class Budget:
-    """Hard caps. None means no cap."""
+    """Hard caps. None means no cap.
+
+    `episodes` counts all that come before the sealed test, those of confirmations included.
+    """
 
     cycles: int
     env_steps: int | None = None
@@ -13,6 +16,7 @@ class Budget:
     llm_calls: int | None = None
     tokens: int | None = None
     usd: float | None = None
+    episodes: int | None = None
 
 
 @dataclass(frozen=True)

@@ -49,16 +49,28 @@ class Patch:
 
 
 @dataclass(frozen=True)
+class Screening:
+    """The seeds that a sampler asks for. Variants with the same `series` share theirs."""
+
+    series: int
+    seeds: int
+
+
+@dataclass(frozen=True)
 class Proposal:
     """A proposer's answer for one cycle. With `stop`, the explanation says why.
 
     `memo` is JSON data that the proposer reads back from later evidence, as it keeps no state.
+    A periodic gate heeds `screening`, and confirms the first variant of the cycle `recommended`
+    in place of the best seen.
     """
 
     patches: tuple[Patch, ...] = ()
     explanation: str = ""
     stop: bool = False
     memo: Mapping[str, Any] = field(default_factory=dict)
+    screening: Screening | None = None
+    recommended: int | None = None
 
 
 def describe_changes(old: Candidate, new: Candidate) -> str:

@@ -4,24 +4,35 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.candidates import Proposal
+from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.trials import Failure, Measurement, Outcome
-from llmrl.core.verdicts import Contribution, SealedTest, Verdict
+from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
 
 
 @dataclass(frozen=True)
 class TrialsRun:
-    """Results by trial key. `seconds` is the trials' own time, added up."""
+    """Results by trial key. `seconds` is the trials' own time, added up.
+
+    `episodes` are those that count against `budget.episodes`.
+    """
 
     outcomes: Mapping[str, Outcome]
     failures: Mapping[str, Failure]
     env_steps: int
     seconds: float
+    episodes: int = 0
 
 
 @dataclass(frozen=True)
 class BaselineMeasured:
     measurement: Measurement
+
+
+@dataclass(frozen=True)
+class WarmedUp:
+    """Random candidates, each with its objective on one seed, for the first prompt to show."""
+
+    scores: tuple[tuple[Candidate, float], ...]
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,20 @@ class Proposed:
 class Judged:
     cycle: int
     verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Confirmed:
+    confirmation: Confirmation
+
+
+@dataclass(frozen=True)
+class Commented:
+    """What the user said on watching a candidate. `text` is empty if they passed."""
+
+    after_cycle: int
+    candidate: Candidate
+    text: str
 
 
 @dataclass(frozen=True)
@@ -76,8 +101,11 @@ class Paused:
 Event = (
     TrialsRun
     | BaselineMeasured
+    | WarmedUp
     | Proposed
     | Judged
+    | Confirmed
+    | Commented
     | Stopped
     | Tested
     | Finished

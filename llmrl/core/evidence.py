@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.events import Commented
 from llmrl.core.record import Cycle
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem
@@ -36,6 +37,8 @@ class Evidence:
     incumbent: Candidate
     measurement: Measurement
     history: Sequence[Cycle]
+    warmup: Sequence[tuple[Candidate, float]] = ()
+    comments: Sequence[Commented] = ()
 
 
 class Proposer(Protocol):

@@ -7,18 +7,23 @@ from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Measurement, Result
-from llmrl.core.verdicts import Contribution, SealedTest, Verdict
+from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
 
 
 @dataclass(frozen=True)
 class Cycle:
-    """A judged cycle, numbered from 1. `spent` is the study's total at its end."""
+    """A judged cycle, numbered from 1. The last three fields are the study's totals at its end.
+
+    Under a periodic gate, a later confirmation of one of its variants revises the verdict.
+    """
 
     number: int
     parent: Candidate
     proposal: Proposal
     verdict: Verdict
     spent: Spent
+    episodes: int = 0
+    seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass
@@ -26,6 +31,8 @@ class Record:
     """`accepted` runs from the baseline to the incumbent. `proposal` awaits its verdict.
 
     `results` holds the trials of the step under way, and `seconds` is the time spent so far.
+    `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
+    `leader` is the cycle and index of the best variant that a periodic gate has seen.
     """
 
     spec: Spec
@@ -43,6 +50,13 @@ class Record:
     spent: Spent = field(default_factory=Spent)
     trial_seconds: float = 0.0
     seconds: float = 0.0
+    episodes: int = 0
+    latest: dict[str, Measurement] = field(default_factory=dict)
+    warmup: tuple[tuple[Candidate, float], ...] | None = None
+    leader: tuple[int, int] | None = None
+    recommended: int | None = None
+    confirmations: list[Confirmation] = field(default_factory=list)
+    comments: list[events.Commented] = field(default_factory=list)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -58,26 +72,49 @@ class Record:
         current = self.tests and self.tests[-1].after_cycle == len(self.cycles)
         return self.tests[-1] if current else None
 
+    @property
+    def best_seen(self) -> tuple[Candidate, Measurement]:
+        """The leader with its screen, or else the baseline. The figure was picked for being high."""
+        if self.leader is None:
+            assert self.baseline_measurement is not None
+            return self.spec.baseline, self.baseline_measurement
+        number, index = self.leader
+        measurement = self.cycles[number - 1].verdict.variants[index].measurement
+        assert measurement is not None
+        return self.variant(number, index), measurement
+
+    def variant(self, cycle: int, index: int = 0) -> Candidate:
+        """A judged cycle's variant."""
+        return self.cycles[cycle - 1].proposal.patches[index].candidate
+
     def snapshot(self) -> "Record":
         """A copy that later events do not change, for another thread to read."""
-        lists = {name: list(getattr(self, name)) for name in ("accepted", "cycles", "tests")}
-        return replace(self, results={}, **lists)  # type: ignore[arg-type]
+        names = ("accepted", "cycles", "tests", "confirmations", "comments")
+        lists = {name: list(getattr(self, name)) for name in names}
+        return replace(self, results={}, latest=dict(self.latest), **lists)  # type: ignore[arg-type]
 
     def apply(self, event: events.Event, seconds: float) -> None:
         """Fold in one event, which happened `seconds` into the study."""
         self.seconds = seconds
         match event:
-            case events.TrialsRun(outcomes, failures, env_steps, trial_seconds):
+            case events.TrialsRun(outcomes, failures, env_steps, trial_seconds, episodes):
                 self.results |= {**outcomes, **failures}
                 self.spent += Spent(trials=len(outcomes) + len(failures), env_steps=env_steps)
                 self.trial_seconds += trial_seconds
+                self.episodes += episodes
             case events.BaselineMeasured(measurement):
                 self.baseline_measurement, self.results = measurement, {}
+            case events.WarmedUp(scores):
+                self.warmup, self.results = scores, {}
             case events.Proposed(_, proposal, llm_spent):
                 self.proposal = proposal
                 self._note_llm(llm_spent)
             case events.Judged(cycle, verdict):
                 self._judge(cycle, verdict)
+            case events.Confirmed(confirmation):
+                self._confirm(confirmation)
+            case events.Commented():
+                self.comments.append(event)
             case events.Stopped(_, _, llm_spent):
                 self.stopped = event
                 self._note_llm(llm_spent)
@@ -98,9 +135,45 @@ class Record:
 
     def _judge(self, cycle: int, verdict: Verdict) -> None:
         assert self.proposal is not None
-        self.cycles.append(Cycle(cycle, self.incumbent, self.proposal, verdict, self.spent))
+        parent, proposal = self.incumbent, self.proposal
+        totals = (self.spent, self.episodes, self.seconds)
+        self.cycles.append(Cycle(cycle, parent, proposal, verdict, *totals))
         if verdict.kind == "accepted" and verdict.nominee is not None:
-            self.accepted.append(self.proposal.patches[verdict.nominee].candidate)
-        elif verdict.rollback:
+            self._accept(proposal.patches[verdict.nominee].candidate, verdict.confirmed)
+        elif verdict.incumbent:
+            self.latest[parent.id] = verdict.incumbent
+        if verdict.rollback:
             self.accepted.pop()
+        if verdict.leader is not None:
+            self.leader = (cycle, verdict.leader)
+        self.recommended = proposal.recommended or self.recommended
         self.proposal, self.results = None, {}
+
+    def _confirm(self, found: Confirmation) -> None:
+        self.confirmations.append(found)
+        self.results = {}
+        if found.rollback:
+            self.accepted.pop()
+            return
+        if found.kind == "accepted":
+            self._accept(self.variant(found.cycle, found.index), found.confirmed)
+        cycle = self.cycles[found.cycle - 1]
+        entries = list(cycle.verdict.variants)
+        entries[found.index] = replace(
+            entries[found.index], verdict=found.kind, reason=found.reason
+        )
+        verdict = replace(
+            cycle.verdict,
+            kind=found.kind,
+            reason=found.reason,
+            variants=tuple(entries),
+            nominee=found.index,
+            gain=found.gain,
+            confirmed=found.confirmed,
+        )
+        self.cycles[found.cycle - 1] = replace(cycle, verdict=verdict)
+
+    def _accept(self, candidate: Candidate, measurement: Measurement | None) -> None:
+        self.accepted.append(candidate)
+        if measurement:
+            self.latest[candidate.id] = measurement

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
+from llmrl.core.components import Section, component_class
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import Setup
 from llmrl.core.verdicts import Guardrail, Objective
@@ -81,6 +81,11 @@ class Spec:
     budget: Budget
     tracking: Tracking
     published: Published = Published()
+
+    @property
+    def is_periodic(self) -> bool:
+        """Whether cycles only screen, and so may be many and cheap."""
+        return getattr(component_class(self.gate), "periodic", False)
 
     @property
     def episodes_per_trial(self) -> int:

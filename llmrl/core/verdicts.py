@@ -59,7 +59,8 @@ class Verdict:
 
     `nominee` indexes the variant that went to confirmation. `gain` and `confirmed` come from its
     fresh seeds. `incumbent` is the incumbent on the screen's seeds. `rollback` means that the
-    incumbent itself failed on a seed, and gives way to the one before it.
+    incumbent itself failed on a seed, and gives way to the one before it. Under a periodic gate,
+    `leader` indexes a variant that is the best seen so far.
     """
 
     kind: VerdictKind
@@ -67,6 +68,25 @@ class Verdict:
     variants: tuple[Screened, ...] = ()
     incumbent: Measurement | None = None
     nominee: int | None = None
+    gain: Interval | None = None
+    confirmed: Measurement | None = None
+    rollback: bool = False
+    leader: int | None = None
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """A periodic gate's trial of variant `index` of an earlier `cycle`, on fresh paired seeds.
+
+    `final` marks the one before a sealed test. `rollback` is as in a verdict.
+    """
+
+    after_cycle: int
+    cycle: int
+    index: int
+    final: bool
+    kind: VerdictKind
+    reason: str
     gain: Interval | None = None
     confirmed: Measurement | None = None
     rollback: bool = False

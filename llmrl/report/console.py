@@ -22,7 +22,7 @@ from llmrl.report.wording import figure, safe, safe_line
 Rows = Sequence[tuple[str, str]]
 
 _MARGIN = 12
-_COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
+COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
 _CELL_STYLES = {"G": "bold green", "X": "bold red", "#": "dim", "?": "cyan"}
 _PLAIN_ARROWS = str.maketrans("↑↓←→", "^v<>")
 
@@ -49,7 +49,7 @@ class Terminal(Watcher):
         setup = " ".join(
             [*(f"{name}={spec.choices[name]}" for name in groups), f"seed={spec.seed}"]
         )
-        episodes = count(spec.setup.training.episodes, "episode")
+        episodes = count(spec.setup.training.episodes or spec.episodes_per_trial, "episode")
         objective = f"{spec.objective.goal} {spec.objective.metric}"
         if spec.problem.optimum is not None:
             objective += f"; the best possible score is {figure(spec.problem.optimum)}"
@@ -111,6 +111,8 @@ class Terminal(Watcher):
         self._row("result", Text(self._clean(wording.claim(record)), "bold"))
         if test and test.note:
             self._row("note", test.note)
+        if test and record.spec.is_periodic and record.cycles:
+            self._row("best seen", wording.best_seen(record, test))
         self._changes(record)
         self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
         if rows:
@@ -146,7 +148,7 @@ class Terminal(Watcher):
             parts = "; ".join(filter(None, [changes, reason]))
             self._single(f"cycle {cycle.number} {verdict.kind}: {parts}")
             return
-        headline = Text.assemble((verdict.kind, f"bold {_COLOURS[verdict.kind]}"), "  ")
+        headline = Text.assemble((verdict.kind, f"bold {COLOURS[verdict.kind]}"), "  ")
         self._row(f"cycle {cycle.number}", headline + self._clean(changes or reason))
         if changes:
             self._row("", reason)
@@ -155,7 +157,9 @@ class Terminal(Watcher):
         self._print()
 
     def _table(self, record: Record, test: SealedTest) -> None:
-        sides = {"trained" if wording.is_demo(record) else "baseline": test.baseline}
+        sides = {
+            wording.verb(record.spec) if wording.is_demo(record) else "baseline": test.baseline
+        }
         if test.best_id != record.spec.baseline.id:
             sides["best"] = test.best
         first = wording.key_metrics(record.spec, test.baseline)

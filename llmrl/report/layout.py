@@ -13,12 +13,16 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.secrets import redact_data
 from llmrl.core.text import count, show
 from llmrl.core.trials import Measurement
+from llmrl.core.verdicts import Confirmation
 from llmrl.llm.interface import Call
 from llmrl.report import wording
+from llmrl.report.live import LOG, PLOT
 from llmrl.report.wording import csv_text, safe, safe_line
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
 MANY_CYCLES = 100
+# Past this many cycles, a periodic study logs metrics for one in twenty, and for each new best.
+_THINNED_FROM, _THINNING = 500, 20
 
 Point = tuple[str, int]  # a metric's name and step
 
@@ -64,9 +68,17 @@ def build_view(
         asked.setdefault(call.cycle, []).append(call)
     children: list[Run] = []
     texts = _study_texts(record)
+
+    def files_of(cycle: Cycle) -> dict[str, str]:
+        return _exchange(asked.get(cycle.number, [])) | {"verdict.txt": _verdict_text(cycle)}
+
     for cycle in record.cycles[skip_cycles:]:
-        shared = _exchange(asked.get(cycle.number, [])) | {"verdict.txt": _verdict_text(cycle)}
-        children += _cycle_runs(record, cycle, shared)
+        if not spec.is_periodic or _has_few_cycles(record, cycle):
+            children += _cycle_runs(record, cycle, files_of(cycle))
+    for number, found in enumerate(record.confirmations, start=1):
+        if found.after_cycle >= skip_cycles:
+            files = files_of(record.cycles[found.cycle - 1])
+            children.append(_confirmation_run(record, number, found, files))
     if record.stopped and (last := asked.get(len(record.cycles) + 1)):
         ending = _exchange(last) | {"reason.txt": record.stopped.reason}
         texts |= {f"stop/{name}": text for name, text in ending.items()}
@@ -84,8 +96,8 @@ def build_view(
         place: decode(Call, redact_data(encode(calls[place])))
         for place in range(skip_calls, len(calls))
     }
-    files = [] if running or not record.finished else _final_files(folder)
-    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, files)
+    final = [] if running or not record.finished else _final_files(folder)
+    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
 
 
 def _run(
@@ -169,12 +181,19 @@ def _study_points(record: Record) -> dict[Point, float]:
     add_key_metrics(record.baseline_measurement, 0)
     accepted = 0
     for cycle in record.cycles:
+        if record.spec.is_periodic:
+            add("search", _screen_points(record, cycle), cycle.number)
+            continue
         verdict, won = cycle.verdict, cycle.verdict.kind == "accepted"
         accepted += won
         add_key_metrics(verdict.confirmed if won else verdict.incumbent, cycle.number)
         add("search", {"accepted": accepted, **asdict(cycle.spent)}, cycle.number)
         if verdict.gain:
             add("search", {"nominee_gain": verdict.gain.mean}, cycle.number)
+    for found in record.confirmations:
+        accepted += found.kind == "accepted"
+        add_key_metrics(found.confirmed if found.kind == "accepted" else None, found.after_cycle)
+        add("search", {"accepted": accepted}, found.after_cycle)
     for test in record.tests:
         add("test", test.best.metrics, test.after_cycle)
         add("test_baseline", test.baseline.metrics, test.after_cycle)
@@ -182,6 +201,18 @@ def _study_points(record: Record) -> dict[Point, float]:
         add("test", gain, test.after_cycle)
     if record.finished:
         add("spent", asdict(record.spent), len(record.cycles))
+    return points
+
+
+def _screen_points(record: Record, cycle: Cycle) -> dict[str, float]:
+    leader, metric = cycle.verdict.leader, record.spec.objective.metric
+    if leader is None and cycle.number > _THINNED_FROM and cycle.number % _THINNING:
+        return {}
+    points: dict[str, float] = {"episodes": cycle.episodes, "env_steps": cycle.spent.env_steps}
+    if cycle.verdict.variants and (found := cycle.verdict.variants[leader or 0].measurement):
+        points[metric] = found.metrics[metric]
+        if leader is not None:
+            points["best_seen"] = found.metrics[metric]
     return points
 
 
@@ -210,9 +241,32 @@ def _cycle_table(record: Record) -> str:
     return csv_text(rows)
 
 
+def _has_few_cycles(record: Record, cycle: Cycle) -> bool:
+    return record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
+
+
+def _confirmation_run(
+    record: Record, number: int, found: Confirmation, texts: Mapping[str, str]
+) -> Run:
+    patch = record.cycles[found.cycle - 1].proposal.patches[found.index]
+    tags = {"kind": "confirmation", "verdict": found.kind, "reason": found.reason}
+    points = _measured(record, found.confirmed) if found.confirmed else {}
+    if found.gain:
+        points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(found.gain).items()}
+    return _run(
+        f"confirmation.{number}",
+        f"cycle {found.cycle} on fresh seeds: {found.kind}",
+        "FINISHED",
+        {**_identity(record), "cycle": found.cycle, **patch.candidate.values},
+        {**tags, "author": patch.author, "candidate": patch.candidate.id},
+        points,
+        texts,
+    )
+
+
 def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:
     verdict, patches = cycle.verdict, cycle.proposal.patches
-    every = record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
+    every = _has_few_cycles(record, cycle)
     params = _identity(record) | {"cycle": cycle.number}
     if every and not (patches and verdict.variants):
         tags = {"kind": "cycle", "verdict": verdict.kind, "reason": verdict.reason}
@@ -301,7 +355,7 @@ def _verdict_text(cycle: Cycle) -> str:
 
 
 def _final_files(folder: Path) -> list[Path]:
-    names = ("summary.json", "best.json", "curves.png", "policy.png")
+    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT)
     return [path for name in names if (path := folder / name).is_file()] + sorted(
         folder.glob("best_*.py")
     )

@@ -53,7 +53,7 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
     test, saved = record.test, []
     if test is None:
         return []
-    if test.baseline.curve or record.cycles:
+    if (test.baseline.curve or record.cycles) and not record.spec.is_periodic:
         saved.append(folder / "curves.png")
         _save_curves(record, test, saved[-1])
     names = [name for name in _sides(record, test) if test.drawings.get(name, "").strip()]

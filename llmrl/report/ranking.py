@@ -131,6 +131,10 @@ def _curve(record: Record) -> Curve:
     for done, following in zip(record.cycles, record.cycles[1:], strict=False):
         if following.verdict.incumbent:
             points.append((done.spent.env_steps, following.verdict.incumbent.metrics[metric]))
+    for found in record.confirmations:
+        if found.kind == "accepted" and found.confirmed:
+            spent = record.cycles[found.after_cycle - 1].spent
+            points.append((spent.env_steps, found.confirmed.metrics[metric]))
     steps = record.cycles[-1].spent.env_steps if record.cycles else 0
     return (*points, (steps, record.test.best.metrics[metric]))
 

@@ -11,7 +11,7 @@ from llmrl.core.errors import Halt
 from llmrl.core.record import Record
 from llmrl.core.watching import Watcher
 from llmrl.llm.tape import read_calls
-from llmrl.report.layout import build_view
+from llmrl.report.layout import MANY_CYCLES, build_view
 from llmrl.report.relay import Relay, StoreError, StoreSilent
 from llmrl.report.wording import safe
 
@@ -47,7 +47,7 @@ class Tracker(Watcher):
         self._thread = threading.Thread(target=self._keep_current, daemon=True)
         self._relay: Relay | None = None
         self._sent_cycles = self._sent_calls = 0
-        self._problem = ""
+        self._problem, self._copied = "", 0.0
         self._warned = self._abandoned = False
 
     def __enter__(self) -> Self:
@@ -55,8 +55,14 @@ class Tracker(Watcher):
         return self
 
     def event(self, event: events.Event, record: Record) -> None:
-        if self._latest is None or not isinstance(event, events.TrialsRun):
-            self._latest = record.snapshot()
+        # A sampler's cycles take a millisecond, which is less than a long record takes to copy.
+        routine = isinstance(event, events.TrialsRun) or (
+            isinstance(event, events.Proposed | events.Judged)
+            and len(record.cycles) > MANY_CYCLES
+            and time.monotonic() - self._copied < _PAUSE
+        )
+        if self._latest is None or not routine:
+            self._latest, self._copied = record.snapshot(), time.monotonic()
             self._news.set()
         self._warn()
 

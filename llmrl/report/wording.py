@@ -11,7 +11,7 @@ from llmrl.core.secrets import redact
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
 from llmrl.core.trials import Measurement
-from llmrl.core.verdicts import Contribution, Interval
+from llmrl.core.verdicts import Contribution, Interval, SealedTest
 
 FLAGS = {
     "no_effect": "no effect",
@@ -74,6 +74,22 @@ def is_demo(record: Record) -> bool:
     """Whether the study only trained its baseline."""
     idle = proposer_of(record.spec) == "none" or record.budget.cycles == 0
     return idle and not record.cycles
+
+
+def verb(spec: Spec) -> str:
+    """What a trial does with its candidate."""
+    return "trained" if spec.setup.training.episodes else "played"
+
+
+def best_seen(record: Record, test: SealedTest) -> str:
+    """The figure that papers print, beside the one that can be trusted."""
+    metric, found = record.spec.objective.metric, record.best_seen[1]
+    where = f"in cycle {record.leader[0]}" if record.leader else "by the baseline"
+    return (
+        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, {where}, "
+        f"against a sealed {figure(test.best.metrics[metric])}. The first was picked for being "
+        f"high. The search took {count(record.episodes, 'episode')}."
+    )
 
 
 def key_metrics(spec: Spec, measurement: Measurement) -> list[str]:
@@ -165,7 +181,7 @@ def _claim(record: Record) -> str:
     before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.best))
     seeds = count(test.baseline.seeds, "sealed seed")
     if is_demo(record):
-        return f"Trained as configured, with no search: {metric} {before} on {seeds}."
+        return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id:
         return (
             f"No change from {who} was kept, so the baseline stands: {metric} {before} on {seeds}."

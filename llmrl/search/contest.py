@@ -7,7 +7,7 @@ from typing import Protocol
 from llmrl.core.candidates import Candidate
 from llmrl.core.seeds import Stage
 from llmrl.core.spec import Problem
-from llmrl.core.trials import Failure, Outcome
+from llmrl.core.trials import Failure, Measurement, Outcome
 from llmrl.core.verdicts import Guardrail, Objective, Verdict
 
 # A candidate's outcomes in the order of the seeds. One failed seed stands for them all.
@@ -27,7 +27,10 @@ class Measure(Protocol):
 
 @dataclass(frozen=True)
 class Contest:
-    """`rewritten` holds the ids of the variants that bring new code."""
+    """`rewritten` holds the ids of the variants that bring new code.
+
+    A periodic gate also gets the screen to beat, and the number of `seeds` if a sampler chose it.
+    """
 
     baseline: Candidate
     incumbent: Candidate
@@ -36,6 +39,8 @@ class Contest:
     guardrails: tuple[Guardrail, ...]
     measure: Measure
     rewritten: frozenset[str] = frozenset()
+    best_seen: Measurement | None = None
+    seeds: int | None = None
 
 
 class Gate(Protocol):

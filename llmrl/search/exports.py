@@ -100,6 +100,39 @@ def summary(record: Record) -> dict[str, Any]:
         "cycles": [_cycle(cycle) for cycle in record.cycles],
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
+        **(_screening(record) if spec.is_periodic else {}),
+    }
+
+
+def _screening(record: Record) -> dict[str, Any]:
+    """What a periodic gate adds. The best seen was picked for being high, so it is no claim."""
+    candidate, found = record.best_seen
+    return {
+        "best_seen": {
+            **encode(candidate),
+            "id": candidate.id,
+            "cycle": record.leader[0] if record.leader else 0,
+            "seeds": found.seeds,
+            "screen": found.metrics,
+        },
+        "search_episodes": record.episodes,
+        "confirmations": [
+            {
+                "after_cycle": each.after_cycle,
+                "cycle": each.cycle,
+                "id": record.variant(each.cycle, each.index).id,
+                "author": record.cycles[each.cycle - 1].proposal.patches[each.index].author,
+                "verdict": each.kind,
+                "reason": each.reason,
+                "gain": asdict(each.gain) if each.gain else None,
+            }
+            for each in record.confirmations
+        ],
+        "comments": [
+            {"after_cycle": said.after_cycle, "id": said.candidate.id, "text": said.text}
+            for said in record.comments
+            if said.text
+        ],
     }
 
 

@@ -53,10 +53,11 @@ class SequentialGate:
         return trials * (episodes + eval_episodes)
 
     def judge(self, contest: Contest) -> Verdict:
-        confirm = partial(self._confirm, contest)
+        confirm = partial(self.confirm, contest)
         return screen_and_confirm(contest, self.screen_seeds, _is_promising, confirm)
 
-    def _confirm(self, contest: Contest, nominee: Candidate) -> Decision:
+    def confirm(self, contest: Contest, nominee: Candidate) -> Decision:
+        """The nominee against the incumbent, look by look. Raises `IncumbentFailed`."""
         levels = look_levels(tuple(self.looks), self.alpha)
         for seeds, level in zip(self.looks, levels, strict=True):
             pair = paired_with_incumbent(contest, nominee, seeds)

@@ -6,13 +6,14 @@ from typing import get_args
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
-from llmrl.core.events import Event
+from llmrl.core.events import Event, Proposed
 from llmrl.core.logfile import LogFile
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.watching import Watcher
 
 JOURNAL_FORMAT = 1
+_SYNC_SECONDS = 1.0
 _EVENTS = {kind.__name__: kind for kind in get_args(Event)}
 
 
@@ -32,6 +33,7 @@ class Journal:
                     "know. Nothing was changed.\nUpgrade llmrl to open it."
                 ) from None
             self.record.apply(event, entry["seconds"])
+        self._synced = self.record.seconds
         self._began = time.monotonic() - self.record.seconds
 
     @property
@@ -43,7 +45,12 @@ class Journal:
         """Write the event, then fold it, then tell the watchers."""
         seconds = round(self.seconds, 3)
         fields = encode(event)
-        self._file.append({"event": type(event).__name__, "seconds": seconds, "fields": fields})
+        entry = {"event": type(event).__name__, "seconds": seconds, "fields": fields}
+        # A power cut may cost a sampler's last second, which resuming does again. A kill does not.
+        proposal = event.proposal if isinstance(event, Proposed) else self.record.proposal
+        durable = not (proposal and proposal.screening) or seconds - self._synced > _SYNC_SECONDS
+        self._file.append(entry, durable=durable)
+        self._synced = seconds if durable else self._synced
         self.record.apply(event, seconds)
         for watcher in self.watchers:
             watcher.event(event, self.record)

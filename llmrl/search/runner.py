@@ -56,24 +56,24 @@ class Runner:
         eval_episodes: int | None = None,
     ) -> list[Sample]:
         """A `Measure` once the first two arguments are bound. Raises `OutOfBudget` or `Halt`."""
-        episodes = None
+        episodes, sealed = None, stage == "test"
         if stage == "smoke":
             episodes, eval_episodes = SMOKE_EPISODES, SMOKE_EVAL_EPISODES
         rows = {
             candidate.id: [
-                Trial(candidate, seed, episodes, eval_episodes, stage == "test" and index == 0)
+                Trial(candidate, seed, episodes, eval_episodes, sealed and index == 0, sealed)
                 for index, seed in enumerate(self.seeds.draw(stage, cycle, seeds))
             ]
             for candidate in candidates
         }
-        self._run(list(rows.values()), seconds_left, _ACTIVITIES[stage])
+        self._run(list(rows.values()), seconds_left, stage)
         return [self._sample(rows[candidate.id]) for candidate in candidates]
 
     def _run(
-        self, rows: list[list[Trial]], seconds_left: Callable[[], float | None], activity: str
+        self, rows: list[list[Trial]], seconds_left: Callable[[], float | None], stage: Stage
     ) -> None:
         trials = {trial.key: trial for row in rows for trial in row}
-        self._collect(trials)
+        self._collect(trials, stage)
         faults = 0
         while missing := [rest for row in rows if (rest := self._missing(row))]:
             left = seconds_left()
@@ -85,12 +85,12 @@ class Runner:
             ]
             before, fault = len(self._record.results), "the launcher lost its jobs"
             try:
-                with self._progress(activity, jobs):
+                with self._progress(_ACTIVITIES[stage], jobs):
                     self._execute(jobs)
             except (MachineFault, OSError) as error:
                 fault = str(error)
             finally:
-                self._collect(trials)
+                self._collect(trials, stage)
             if any(map(self._missing, rows)):
                 faults = 1 if len(self._record.results) > before else faults + 1
                 if faults == _TRIES:
@@ -113,7 +113,7 @@ class Runner:
             outcomes.append(result)
         return outcomes
 
-    def _collect(self, trials: dict[str, Trial]) -> None:
+    def _collect(self, trials: dict[str, Trial], stage: Stage) -> None:
         """Move these trials' saved results into the journal."""
         outcomes: dict[str, Outcome] = {}
         failures: dict[str, Failure] = {}
@@ -136,7 +136,9 @@ class Runner:
             if times := [taken for key, _, taken in saved if key in outcomes]:
                 self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
         if outcomes or failures:
-            self._journal.add(TrialsRun(outcomes, failures, steps, round(seconds, 4)))
+            played = sum(self._episodes(trials[key]) for key in (*outcomes, *failures))
+            episodes = 0 if stage in ("test", "ablation") else played
+            self._journal.add(TrialsRun(outcomes, failures, steps, round(seconds, 4), episodes))
         for path in spent_spools:
             path.unlink()
         if broken_baseline:
@@ -147,11 +149,12 @@ class Runner:
 
     def _most_steps(self, trial: Trial) -> int:
         """What a failed trial is charged, as it cannot say how far it got."""
+        return self._episodes(trial) * self._spec.problem.step_limit
+
+    def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
-        return (episodes + (trial.eval_episodes or training.eval_episodes)) * (
-            self._spec.problem.step_limit
-        )
+        return episodes + (trial.eval_episodes or training.eval_episodes)
 
     @contextmanager
     def _progress(self, activity: str, jobs: list[Job]) -> Iterator[None]:

@@ -4,7 +4,7 @@ Each step reads the record and does what is missing, so starting and resuming ar
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,25 +12,27 @@ import numpy as np
 
 from llmrl.core import events
 from llmrl.core.budget import Spent
-from llmrl.core.candidates import Proposal
+from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.errors import Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Evidence, Proposer
 from llmrl.core.record import Record
 from llmrl.core.space import Space
-from llmrl.core.trials import Failure, Measurement, summarize
+from llmrl.core.trials import Failure, summarize
 from llmrl.core.verdicts import Verdict
 from llmrl.core.watching import Watcher
-from llmrl.search.allowance import Allowance
-from llmrl.search.contest import Contest, Gate
+from llmrl.search.allowance import Allowance, spare_trials
+from llmrl.search.confirming import confirm, due, favourite
+from llmrl.search.contest import Contest, Gate, Measure
 from llmrl.search.exports import save_candidates
 from llmrl.search.journal import Journal
+from llmrl.search.periodic import PeriodicGate
 from llmrl.search.runner import Runner
 from llmrl.search.sealed import ablate, sealed_test
 
 
 @dataclass(frozen=True)
 class Study:
-    """`llm_spent` gives the tape's total."""
+    """`llm_spent` gives the tape's total. `ask_user` gets a comment on a candidate, or ""."""
 
     folder: Path
     journal: Journal
@@ -41,6 +43,7 @@ class Study:
     allowance: Allowance
     llm_spent: Callable[[], Spent]
     watcher: Watcher
+    ask_user: Callable[[Record, Candidate], str] | None = None
 
     @property
     def record(self) -> Record:
@@ -54,6 +57,7 @@ class Study:
             while self.record.stopped is None:
                 self._step()
             if self.record.test is None:
+                self._confirm(final=True)
                 self._test()
         except OutOfBudget:
             raise Halt(
@@ -74,6 +78,7 @@ class Study:
         cycle = len(self.record.cycles) + 1
         try:
             if self.record.proposal is None:
+                self._confirm(final=False)
                 self._propose(cycle)
             else:
                 self.journal.add(events.Judged(cycle, self._judge(cycle, self.record.proposal)))
@@ -83,8 +88,11 @@ class Study:
     def _propose(self, cycle: int) -> None:
         if not getattr(self.proposer, "searches", True):
             return self._stop("no search was asked for", final=True)
+        if self.record.warmup is None and self.record.budget.cycles:
+            self._warm_up()
         if reason := self.allowance.why_no_cycle():
             return self._stop(reason, final=False)
+        self._hear_user()
         self.watcher.progress(f"cycle {cycle}: proposing")
         rng = np.random.default_rng(self.runner.seeds.draw("propose", cycle, 1))
         evidence = gather_evidence(self.record, self.space)
@@ -96,24 +104,65 @@ class Study:
             return self._stop(f"the proposer stopped: {proposal.explanation}", final=True)
         if len(proposal.patches) > self.record.spec.variants:  # the budget counts on this
             raise Halt(f"The proposer gave more than variants={self.record.spec.variants} patches.")
-        save_candidates(self.folder, self.record.spec, [p.candidate for p in proposal.patches])
+        if not isinstance(self.gate, PeriodicGate):  # which keeps files for its nominees only
+            save_candidates(self.folder, self.record.spec, [p.candidate for p in proposal.patches])
         self.journal.add(events.Proposed(cycle, proposal, self.llm_spent()))
+
+    def _warm_up(self) -> None:
+        if not hasattr(self.proposer, "warm_up"):
+            return
+        spec, rng = self.record.spec, np.random.default_rng(self.runner.seeds.draw("propose", 0, 1))
+        drawn = self.proposer.warm_up(gather_evidence(self.record, self.space), rng)
+        candidates = drawn[: spare_trials(spec, self.gate)]
+        samples = self.runner.measure(0, self.allowance.search_seconds, "screen", candidates, 1)
+        scores = tuple(
+            (candidate, summarize(sample).metrics[spec.objective.metric])
+            for candidate, sample in zip(candidates, samples, strict=True)
+            if not isinstance(sample, Failure)
+        )
+        self.journal.add(events.WarmedUp(scores))
+
+    def _hear_user(self) -> None:
+        record, interval = self.record, getattr(self.proposer, "feedback_interval", 0)
+        done = len(record.cycles)
+        heard = record.comments[-1].after_cycle if record.comments else 0
+        if self.ask_user and interval and done % interval == 0 and done > heard:
+            best = record.best_seen[0] if record.leader else record.incumbent
+            self.journal.add(events.Commented(done, best, self.ask_user(record, best)))
+
+    def _confirm(self, final: bool) -> None:
+        """Under a periodic gate, try the favourite against the incumbent if that is due."""
+        record, gate, allowance = self.record, self.gate, self.allowance
+        if not (isinstance(gate, PeriodicGate) and due(record, gate, allowance, final)):
+            return
+        nominee = record.variant(*favourite(record))
+        save_candidates(self.folder, record.spec, [nominee])
+        seconds = allowance.closing_seconds if final else allowance.search_seconds
+        measure = partial(self.runner.measure, len(record.confirmations), seconds)
+        contest = self._contest((nominee,), measure)
+        self.journal.add(events.Confirmed(confirm(record, gate, contest, final)))
 
     def _judge(self, cycle: int, proposal: Proposal) -> Verdict:
         if not proposal.patches:
             return Verdict("invalid", proposal.explanation)
-        spec = self.record.spec
-        code = {knob.name for knob in spec.knobs if knob.kind == "code"}
-        contest = Contest(
-            baseline=spec.baseline,
-            incumbent=self.record.incumbent,
-            variants=tuple(patch.candidate for patch in proposal.patches),
-            objective=spec.objective,
-            guardrails=spec.guardrails,
-            measure=partial(self.runner.measure, cycle, self.allowance.search_seconds),
+        series, asked = cycle, proposal.screening
+        if isinstance(self.gate, PeriodicGate):  # its cycles share the baseline's seeds
+            series = asked.series if asked else 0
+        code = {knob.name for knob in self.record.spec.knobs if knob.kind == "code"}
+        contest = replace(
+            self._contest(
+                tuple(patch.candidate for patch in proposal.patches),
+                partial(self.runner.measure, series, self.allowance.search_seconds),
+            ),
             rewritten=frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes)),
+            best_seen=self.record.best_seen[1],
+            seeds=asked.seeds if asked else None,
         )
         return self.gate.judge(contest)
+
+    def _contest(self, variants: tuple[Candidate, ...], measure: Measure) -> Contest:
+        spec, incumbent = self.record.spec, self.record.incumbent
+        return Contest(spec.baseline, incumbent, variants, spec.objective, spec.guardrails, measure)
 
     def _stop(self, reason: str, final: bool) -> None:
         self.journal.add(events.Stopped(reason, final, self.llm_spent()))
@@ -157,17 +206,8 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         baseline=spec.baseline,
         baseline_measurement=record.baseline_measurement,
         incumbent=record.incumbent,
-        measurement=_latest_measurement(record) or record.baseline_measurement,
-        history=tuple(record.cycles),
+        measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
+        history=record.cycles,
+        warmup=record.warmup or (),
+        comments=record.comments,
     )
-
-
-def _latest_measurement(record: Record) -> Measurement | None:
-    for cycle in reversed(record.cycles):
-        verdict = cycle.verdict
-        if verdict.kind == "accepted" and verdict.nominee is not None:
-            if cycle.proposal.patches[verdict.nominee].candidate == record.incumbent:
-                return verdict.confirmed
-        elif verdict.incumbent and cycle.parent == record.incumbent:
-            return verdict.incumbent
-    return None
