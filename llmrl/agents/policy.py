@@ -67,7 +67,7 @@ class FixedPolicy:
     def fitted_knobs(
         self, observation_space: Any, action_space: Any, searched: bool
     ) -> dict[Knob, Sequence[float]]:
-        """The vector's knob and its value. The range bounds a search, so any vector can be scored."""
+        """The vector's knob and its value. With no search, any vector is in range."""
         self.check_spaces(observation_space, action_space)
         low, high = (self.param_min, self.param_max) if searched else (-MAX_WEIGHT, MAX_WEIGHT)
         decimals, blank = self.decimals, 0
@@ -146,7 +146,7 @@ class Linear(_Untrained):
         self._first = int(actions.start) if isinstance(actions, Discrete) else None
 
     def act(self, observation: Any) -> Any:
-        # Added row by row as in the compiled engine. A matrix product would round near-ties its way.
+        # Added row by row, as in the compiled engine: a matrix product rounds ties its own way.
         products = np.asarray(observation).reshape(-1, 1) * self._weights
         output = np.add.reduce(products) + self._bias
         if self._first is None:

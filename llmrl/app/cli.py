@@ -22,6 +22,8 @@ llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps thos
   llmrl check [KEY=VALUE ...]  validate, and show the plan and its cost
   llmrl resume DIR             finish a study or a sweep; budget.NAME=... raises a cap
   llmrl compare DIR ...        compare finished studies [--out DIR]
+  llmrl watch DIR              play the best policy [--iteration N] [--envs N]
+                               [--steps N] [--fps N] [--gif FILE] [--stats]
   llmrl sync DIR ...           rebuild MLflow's view of studies
   llmrl ui                     open MLflow [--port N] [tracking.uri=...]
 
@@ -38,7 +40,8 @@ Options:
 Hydra's --info, --shell-completion and --hydra-help work too.
 """
 
-_COMMANDS = ("check", "resume", "compare", "sync", "ui")
+_COMMANDS = ("check", "resume", "compare", "watch", "sync", "ui")
+_WATCH_FLAGS = {"iteration": int, "envs": int, "steps": int, "fps": float, "gif": str}
 _HYDRA_FLAGS = ("--cfg", "-c", "--info", "-i", "--shell-completion", "-sc", "--hydra-help")
 
 
@@ -78,6 +81,10 @@ def _dispatch(arguments: list[str]) -> int:
     options = _parser().parse_intermixed_args(arguments)
     words: list[str] = options.words
     name = words.pop(0) if words and "=" not in words[0] and words[0][:1] != "~" else None
+    flags = {flag: vars(options)[flag] for flag in (*_WATCH_FLAGS, "stats")}
+    viewing = {flag: value for flag, value in flags.items() if value is not None}
+    if viewing and name != "watch":
+        raise BadInput(f"--{next(iter(viewing))} belongs to llmrl watch.\nSee llmrl --help.")
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
@@ -87,6 +94,8 @@ def _dispatch(arguments: list[str]) -> int:
             subcommands.resume(words)
         case "compare":
             subcommands.compare(words, options.out)
+        case "watch":
+            subcommands.watch(words, viewing)
         case "sync":
             subcommands.sync(words)
         case "ui":
@@ -111,6 +120,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-cd", "--config-dir")
     parser.add_argument("--out")
     parser.add_argument("--port", type=int, default=5000)
+    for flag, kind in _WATCH_FLAGS.items():
+        parser.add_argument(f"--{flag}", type=kind)
+    parser.add_argument("--stats", action="store_true", default=None)
     return parser
 
 

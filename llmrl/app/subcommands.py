@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from llmrl.app.overrides import prepare, split, unquote
 from llmrl.core.errors import BadInput
@@ -84,6 +84,20 @@ def compare(words: list[str], out: str | None) -> None:
 
     studies = _studies(folders)
     comparison.compare(studies, Path(out) if out else folders[0] if len(folders) == 1 else Path())
+
+
+def watch(words: list[str], flags: dict[str, Any]) -> None:
+    folders, overrides = _folders_and_overrides(words, "watch")
+    if overrides or len(folders) > 1:
+        raise BadInput(
+            "watch takes one study's folder.\nWrite its options as flags, such as --iteration 3."
+        )
+
+    from llmrl.app import watching
+
+    if "gif" in flags:
+        flags = flags | {"gif": Path(flags["gif"]).expanduser()}
+    watching.watch(folders[0], watching.Viewing(**flags))
 
 
 def sync(words: list[str]) -> None:

@@ -76,6 +76,6 @@ class Pong(_Arena):
         picture = canvas.Canvas(pong.WIDTH, pong.HEIGHT, 0.6, canvas.DARK)
         picture.line((pong.WIDTH / 2, 0), (pong.WIDTH / 2, pong.HEIGHT), 2, canvas.PALE)
         picture.box(0, own, pong.BALL, pong.PADDLE, canvas.AMBER)
-        picture.box(pong.WIDTH - pong.BALL, other, pong.BALL, pong.PADDLE, canvas.PALE)
+        picture.box(pong.WIDTH - pong.BALL, other, pong.BALL, pong.PADDLE, canvas.GREEN)
         picture.disc(x + pong.BALL / 2, y + pong.BALL / 2, pong.BALL, canvas.WHITE)
         return picture.pixels()

@@ -85,7 +85,7 @@ class Maze(_Finite):
 
 
 class Nim(_Finite):
-    """Take 1 to 3 of 10 sticks in turn with a perfect opponent. Whoever takes the last one loses."""
+    """Take 1 to 3 of 10 sticks in turn with a perfect opponent. Taking the last one loses."""
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(_STICKS + 1, Discrete(_MOST, start=1), _STICKS, render_mode)

@@ -1,4 +1,4 @@
-"""What llmrl knows of the toy-text environments, and its own two: their signals, tables and maps."""
+"""What llmrl knows of the toy-text environments, Maze and Nim: their signals, tables and maps."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,0 +1,170 @@
+"""`llmrl watch`, and the same viewer for a study that asks a person about its policy."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev
+
+from llmrl.app.commands import command, short
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import BadInput
+from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, printable, shorten
+from llmrl.envs.interface import MAX_STEP_LIMIT
+from llmrl.report.graphics import graphics, has_screen
+from llmrl.report.stage import VERDICTS, Stage, amount, save_gif
+from llmrl.search.folder import SWEEP_FILE, read_study
+from llmrl.training.playback import Episode, player, world_of
+
+_MOST_TILES, _MOST_EPISODES, _MOST_FPS = 100, 10_000, 1_000
+
+Batch = Callable[[], list[Episode]]
+
+
+@dataclass(frozen=True)
+class Viewing:
+    """The options of `llmrl watch`. None takes the study's best, or the environment's own."""
+
+    iteration: int | None = None
+    envs: int = 10
+    steps: int | None = None
+    fps: float | None = None
+    gif: Path | None = None
+    stats: bool = False
+
+    def __post_init__(self) -> None:
+        _within("--envs", self.envs, 1, _MOST_EPISODES if self.stats else _MOST_TILES)
+        _within("--steps", self.steps, 1, MAX_STEP_LIMIT)
+        _within("--fps", self.fps, 0.1, _MOST_FPS)
+        if self.gif is None:
+            return
+        if self.stats:
+            raise BadInput("--stats draws nothing, and --gif draws.\nKeep one of them.")
+        folder = next(path for path in self.gif.absolute().parents if os.access(path, os.F_OK))
+        if self.gif.suffix.lower() != ".gif" or self.gif.is_dir():
+            raise BadInput(f"--gif {self.gif} is not a GIF's name.\nGive one such as policy.gif.")
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise BadInput(f"--gif {self.gif} cannot be written.\nChoose another folder.")
+
+
+def watch(folder: Path, viewing: Viewing) -> None:
+    """Play a policy of a study, finished or not. The study's files are only read."""
+    if (folder / SWEEP_FILE).exists():
+        raise BadInput(f"{folder} is a sweep.\nGive the folder of one of the studies inside it.")
+    record = read_study(folder)
+    spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
+    title = _title(spec, name)
+    print(f"{title} (candidate {candidate.id})", flush=True)
+    if episodes := spec.setup.training.episodes:
+        print(f"Training it again, for {count(episodes, 'episode')}.", flush=True)
+    with graphics(), _batches(spec, candidate, viewing) as batch:
+
+        def reported() -> list[Episode]:
+            played = batch()
+            print(_statistics(played), flush=True)
+            return played
+
+        if viewing.stats:
+            reported()
+        elif viewing.gif:
+            _present(spec, title, viewing, reported)
+            print(f"Saved {printable(short(viewing.gif))}")
+        elif has_screen():
+            _present(spec, title, viewing, reported)
+        else:
+            reported()
+            given = {"iteration": viewing.iteration, "steps": viewing.steps, "fps": viewing.fps}
+            given["envs"] = None if viewing.envs == Viewing.envs else viewing.envs
+            flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
+            again = command("watch", short(folder), *flags, "--gif", "policy.gif")
+            print(f"There is no screen to open a window on. To save an animation: {again}")
+
+
+def show_policy(spec: Spec, candidate: Candidate, animation: Path) -> bool:
+    """Show a window until it is closed (True), or with no screen save a GIF (False)."""
+    with graphics():
+        viewing = Viewing(gif=None if has_screen() else animation)
+        with _batches(spec, candidate, viewing) as batch:
+            _present(spec, _title(spec, "the best so far"), viewing, batch)
+    return viewing.gif is None
+
+
+def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
+    """Of an iteration's variants: its nominee, or else the one that screened best."""
+    if iteration is None:
+        return record.incumbent, "the best" if record.finished else "the best so far"
+    _within("--iteration", iteration, 0, len(record.cycles))
+    if iteration == 0:
+        return record.spec.baseline, "the baseline"
+    cycle, aim = record.cycles[iteration - 1], record.spec.objective
+    screened = {
+        index: aim.sign * entry.measurement.metrics[aim.metric]
+        for index, entry in enumerate(cycle.verdict.variants)
+        if entry.measurement
+    }
+    if not screened:
+        raise BadInput(
+            f"Iteration {iteration} has no policy that ran: {shorten(cycle.verdict.reason)}\n"
+            "Choose another."
+        )
+    index = cycle.verdict.nominee
+    index = max(screened, key=screened.__getitem__) if index is None else index
+    return cycle.proposal.patches[index].candidate, f"iteration {iteration}"
+
+
+@contextmanager
+def _batches(spec: Spec, candidate: Candidate, viewing: Viewing) -> Iterator[Batch]:
+    """A function that plays new episodes each time. None of them is the sealed test's."""
+    (seed,) = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)
+    numbers = itertools.count()
+    with player(spec.setup, candidate, seed, world_of(spec.setup, viewing.steps)) as episode:
+        yield lambda: [episode(next(numbers)) for _ in range(viewing.envs)]
+
+
+def _present(spec: Spec, title: str, viewing: Viewing, batch: Batch) -> None:
+    def notice(text: str) -> None:
+        print(printable(text), file=sys.stderr)
+
+    with closing(Stage(world_of(spec.setup, viewing.steps), title, notice)) as stage:
+        stage.fps = viewing.fps or stage.fps
+        stage.begin(batch())
+        if viewing.gif:
+            save_gif(stage, viewing.gif)
+        else:
+            from llmrl.report.window import show
+
+            show(stage, batch)
+
+
+def _title(spec: Spec, name: str) -> str:
+    env = spec.choices.get("env")
+    return shorten(f"{spec.setup.env.get('id') if env == 'gym' else env}, {name}", 80)
+
+
+def _statistics(episodes: Sequence[Episode]) -> str:
+    totals = [sum(episode.rewards) for episode in episodes]
+    judged = episodes[0].success is not None
+    lines = [f"episode {'reward':>12} {'steps':>7}{'  result' if judged else ''}"]
+    for number, (episode, total) in enumerate(zip(episodes, totals, strict=True), 1):
+        result = f"  {VERDICTS[episode.success]}" if judged else ""
+        lines.append(f"{number:7} {amount(total):>12} {len(episode.rewards):7,}{result}")
+    summary = f"mean reward {amount(fmean(totals))}"
+    if len(totals) > 1:
+        summary += f", standard deviation {amount(stdev(totals))}"
+        summary += f", from {amount(min(totals))} to {amount(max(totals))}"
+    if judged:
+        summary += f"; {sum(bool(e.success) for e in episodes):,} of {len(episodes):,} succeeded"
+    return "\n".join([*lines, summary] if len(episodes) <= _MOST_TILES else [summary])
+
+
+def _within(flag: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise BadInput(
+            f"{flag} {value} is outside its range, {low} to {high:,}.\nChoose a value inside it."
+        )
