@@ -14,6 +14,7 @@ from llmrl.envs.interface import Env
 _QUIET = {
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
     "SDL_AUDIODRIVER": "dummy",
+    "SDL_VIDEO_X11_WMCLASS": "llmrl",
     "SDL_FRAMEBUFFER_ACCELERATION": "0",  # keeps the window out of MuJoCo's OpenGL contexts
 }
 _TRY_OPENGL = "import mujoco; mujoco.Renderer(mujoco.MjModel.from_xml_string('<mujoco/>')).close()"

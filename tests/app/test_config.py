@@ -12,9 +12,14 @@ from llmrl.core.codec import decode, encode
 from llmrl.core.spec import Spec
 from tests.support.chat_server import ChatServer
 from tests.support.studies import scripted, stop
+from tests.support.tasks import MUJOCO
 
 OPTIONS = [f"{g}={path.stem}" for g in GROUPS for path in sorted((CONFIG_DIR / g).glob("*.yaml"))]
+CONTINUOUS = [*MUJOCO, "mountaincar_continuous"]
 NEEDS = {
+    **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
+    "proposer=policy_search": ["experiment=policy_search"],
+    "experiment=policy_search": ["proposer=policy_search"],
     "env=gym": ["env.id=Taxi-v4"],
     "llm=litellm": ["llm.model=openai/gpt-4o-mini"],
     "llm=replay": [f"llm.tape='{CONFIG_DIR.parent}/tests/fixtures/format_1/study'"],
