@@ -1,8 +1,8 @@
 # The model writes every vector of a policy, from the scores of earlier ones.
 type: llmrl.proposers.policies.props:PolicySearch
 mode: props  # props shows only numbers; props_plus also describes the task
-best: 10  # the best vectors that the prompt shows
-latest: 5  # and the latest
+best: 5  # the best vectors that the prompt shows
+latest: 3  # and the latest
 explain: false  # ask for a sentence with each vector
 warmup: ${published.warmup}  # random vectors, played once each before the first cycle
 optimum: ${published.optimum}  # the score that the model is told to aim at

@@ -74,7 +74,7 @@ class Record:
 
     @property
     def best_seen(self) -> tuple[Candidate, Measurement]:
-        """The leader with its screen, or else the baseline. The figure was picked for being high."""
+        """The leader with its screen, or else the baseline. Its figure is biased upward."""
         if self.leader is None:
             assert self.baseline_measurement is not None
             return self.spec.baseline, self.baseline_measurement

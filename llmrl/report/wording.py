@@ -86,9 +86,9 @@ def best_seen(record: Record, test: SealedTest) -> str:
     metric, found = record.spec.objective.metric, record.best_seen[1]
     where = f"in cycle {record.leader[0]}" if record.leader else "by the baseline"
     return (
-        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, {where}, "
-        f"against a sealed {figure(test.best.metrics[metric])}. The first was picked for being "
-        f"high. The search took {count(record.episodes, 'episode')}."
+        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, "
+        f"{where}, against a sealed {figure(test.best.metrics[metric])}. The first was picked for "
+        f"being high. The search took {count(record.episodes, 'episode')}."
     )
 
 

@@ -32,7 +32,7 @@ def closing_trials(spec: Spec, gate: Gate) -> int:
 
 
 def spare_trials(spec: Spec, gate: Gate) -> int | None:
-    """What the first caps leave once a study of one cycle is paid for. None if they set no bound."""
+    """What the first caps leave once a study of one cycle is paid for. None if unbounded."""
     each, budget = spec.episodes_per_trial, spec.budget
     needed = (gate.screen_seeds + closing_trials(spec, gate)) * each + cycle_episodes(spec, gate)
     spare = [] if budget.episodes is None else [budget.episodes - needed]

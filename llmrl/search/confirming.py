@@ -1,4 +1,4 @@
-"""When a periodic gate confirms, and whom. Both follow from the record, so a kill changes neither."""
+"""When a periodic gate confirms, and whom. Both follow from the record alone."""
 
 from functools import partial
 

@@ -17,6 +17,7 @@ from tests.support import toy_study
 from tests.support.toy_study import all_judged, option, scripted, search, start, tune
 
 NAMES = sorted(path.stem for path in (toy_study.CONF / "proposer").glob("*.yaml"))
+NAMES.remove("policy_search")  # it moves a vector: see test_policy_proposers.py
 SEARCHERS = [name for name in NAMES if getattr(option("proposer", name), "searches", True)]
 TUNERS = [name for name in SEARCHERS if name != "placebo"]
 SAMPLERS = [name for name in TUNERS if name != "llm"]

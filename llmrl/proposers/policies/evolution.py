@@ -1,4 +1,4 @@
-"""CMA-ES for policies, with restarts. It is written as a sequence of steps, which the history replays."""
+"""CMA-ES for policies, with restarts, written as a sequence of steps that the history replays."""
 
 import math
 from dataclasses import dataclass
@@ -12,19 +12,23 @@ from llmrl.core.record import Cycle
 from llmrl.core.trials import Measurement
 from llmrl.proposers.policies.finals import FULL_SCREEN, Finalist, Finals, Step, Steps, Told
 from llmrl.proposers.policies.frames import Frame, Observed, TableFrame
+from llmrl.proposers.policies.planning import MOST_STATES, Counts
 from llmrl.proposers.policies.vectors import Vector, is_table, knob_of, random_vector, vector_of
 
 _FIRST_SERIES = 1000  # those below are the finalists'
 _FINALS_SHARE = 0.2  # of the episodes
 _SCOUTS = 8  # random policies that show what the observations are like
-_PATIENCE = 8  # generations without progress
-_MOST_SEEDS = 4
+_PATIENCE = 4  # generations without progress
+_PLANS = (50, 600, 1800)  # the planner's episodes after which its best table is a finalist
 _NEARBY = 0.4  # the first step size of a run that starts from a policy
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`adviser` is `llm`, `random` or empty. It is asked again after `every` episodes."""
+    """`adviser` is `llm`, `random` or empty. It is asked again after `every` episodes.
+
+    With an adviser, tables are also planned from trajectories.
+    """
 
     population: int | None
     sigma: float
@@ -89,13 +93,28 @@ class Evolution:
         for _ in range(0 if is_table(self._evidence) else _SCOUTS):
             vector = random_vector(self._evidence, self._rng)
             yield Step(vector, series, 1, "cmaes", "A random policy, to measure the observations.")
-        from_champion = False
+        if self._plan.adviser and is_table(self._evidence):
+            yield from self._plan_tables()
+        from_champion = self.finals.champion.author == "planner"
         while True:
             run = yield from self._choose_start(from_champion)
             before = self.finals.champion
-            yield from self._evolve(run)
+            yield from self._evolve(run, (2, 4) if from_champion else (1, 2))
             # A run that found something is refined. After one that did not, the search starts anew.
             from_champion = self.finals.champion is not before
+
+    def _plan_tables(self) -> Steps[None]:
+        knob = knob_of(self._evidence)
+        if knob.size > MOST_STATES:
+            return
+        counts = Counts(knob, self._evidence.problem.step_limit)
+        about = "A table planned from the trajectories so far."
+        for episode in range(1, _PLANS[-1] + 1):
+            table = counts.exploring() if episode % 3 else counts.best()
+            told = yield Step(table, next(self._series), 1, "planner", about)
+            counts.add(told.measurement.trajectory if told.measurement else ())
+            if episode in _PLANS:
+                yield from self.finals.challenge(Finalist(counts.best(), "planner"))
 
     def _choose_start(self, from_champion: bool) -> Steps[_Run]:
         """Each possible start plays one generation on the same seeds, and the best goes on."""
@@ -132,9 +151,10 @@ class Evolution:
         )
         return _Run(strategy, frame, author, origin, [])
 
-    def _evolve(self, run: _Run) -> Steps[None]:
-        """When progress stalls, noise is suspected first: seeds double, and only then it ends."""
-        seeds, stalled, record, trend = 1, 0, -math.inf, run.promise
+    def _evolve(self, run: _Run, noise_levels: tuple[int, ...]) -> Steps[None]:
+        """When progress stalls, noise is suspected first: it takes the next number of seeds."""
+        seeds, *more = noise_levels
+        stalled, record, trend = 0, -math.inf, run.promise
         for turn in count():
             best = run.generation[0]
             if self._in_finals <= _FINALS_SHARE * self._episodes:
@@ -149,13 +169,13 @@ class Evolution:
             if len({told.vector for told in run.generation}) <= len(run.generation) // 3:
                 return  # its steps have shrunk below the precision
             if stalled >= _PATIENCE:
-                if seeds >= _MOST_SEEDS:
+                if not more:
                     return
-                seeds, stalled, record = 2 * seeds, 0, -math.inf
+                seeds, stalled, record = more.pop(0), 0, -math.inf
             yield from self._generation(run, next(self._series), seeds)
 
     def _generation(self, run: _Run, series: int, seeds: int) -> Steps[None]:
-        """All play the same seeds. Once that is more than one, the better half play as many more."""
+        """All play the same seeds. If that is more than one, the better half play as many more."""
         strategy = run.strategy
         about = f"Generation {strategy.generation + 1} of a CMA-ES run from {run.origin}."
         played = []
@@ -166,6 +186,9 @@ class Evolution:
                 (yield Step(vector, series, seeds, run.author, about, tuple(point.tolist())))
             )
         played.sort(key=lambda told: -told.merit)
+        run.generation = played
+        if played[0].merit == played[-1].merit:
+            return  # there is nothing to learn, and learning from chance would narrow the search
         if seeds > 1:
             half, series, again = played[: len(played) // 2], next(self._series), {}
             for told in half:
@@ -173,7 +196,6 @@ class Evolution:
                 again[told.cycle] = second.merit
             played[: len(half)] = sorted(half, key=lambda told: -told.merit - again[told.cycle])
         strategy.tell([(np.array(told.point), rank) for rank, told in enumerate(played)])
-        run.generation = played
 
     def _consult(self) -> Steps[bool]:
         """Ask the adviser if that is due. True if its vector became the champion."""

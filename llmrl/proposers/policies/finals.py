@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 FULL_SCREEN = MAX_REPLICATES  # the gate cuts this down to its screen_seeds
 FLAWLESS_EPISODES = 500
-_SCREENS = 6  # the most that a close contest takes
+_SCREENS = 8  # the most that a close contest takes
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,8 @@ class Finals:
             lead = rival.merit() - champion.merit(screens)
             # Shared seeds cancel part of the noise, so the larger error stands for both.
             error = max(rival.error(screens), champion.error(screens))
-            if screens >= _SCREENS or not -error / 2 < lead < 2 * error:
+            # One screen can miss a rare disaster, so a win takes more evidence than a loss.
+            if screens >= _SCREENS or lead == 0 or not -error < lead < 3 * error:
                 self.champion = rival if lead > 0 else champion
                 return lead > 0
             yield from rival.play()

@@ -1,7 +1,7 @@
 """Finding the vector that a reply gives as its answer.
 
 A reply may also quote old vectors, so each run of numbers is weighed by where it stands. In order,
-the answer is: one that is called the answer or is a JSON `params`, one that opens the reply, one
+the answer is: a JSON `params`, one that is called the answer, one that opens the reply, one
 in a fence or on lines of its own, and the only one in the prose. A run that the words around it
 call an earlier vector is never the answer, and a faulty answer is never replaced by a weaker run.
 """
@@ -17,7 +17,7 @@ from llmrl.llm.parsing import strip_reasoning
 
 MAX_CHARACTERS = 200_000
 _CONTEXT = 200  # characters before a run that may say what it is
-_ANSWER, _OPENING, _APART, _PROSE = 3, 2, 1, 0
+_KEYED, _ANSWER, _OPENING, _APART, _PROSE = 4, 3, 2, 1, 0
 
 _PLAIN = str.maketrans(
     dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\ufe63\uff0d", "-")
@@ -28,7 +28,9 @@ _NUMBER = r"[-+]?(?:\d++(?:\.\d++)?+|\.\d++)(?:[eE][-+]?\d++)?+(?![\w/%]|\.\d)"
 _INDEX = r"""(?:\b(?:param(?:eter)?s?|theta|[pwx])[ _]?(?:\[ ?(\d{1,6}) ?\]|(\d{1,6}))
     |(?<!\w)\[(\d{1,6})\]|"(\d{1,6})(?="))"""
 _ENTRY = re.compile(rf"""{_INDEX}["'`]?\ *+[:=]\ *+["'`]?({_NUMBER})["'`]?""", re.I | re.X)
-_ENTRY_GAP = re.compile(r"\ *+(?:\([^()\n]{0,80}\)|(?:\#|//)[^\n]*+)?(?:[\s,;`\"]|-\ |and\ )*+")
+_ENTRY_GAP = re.compile(
+    r"\ *+(?:\([^()\n]{0,80}\)|(?:\#|//)[^\n]*+)?(?:[\s,;`\"]|- |and |\d++[.)] )*+"
+)
 _UNINDEXED = re.compile(rf"\bparams? *+[:=] *+({_NUMBER})[ ,;]*+$", re.I)
 _LIST = re.compile(
     rf"(?<![\w.+-])(?:[\[(]\s*+)*+{_NUMBER}"
@@ -46,9 +48,11 @@ _NEW = r"""answer|final|new|next|propos\w+|suggest\w*|try|choose|choice|recommen
 _OLD = r"""best|previous\w*|earlier|old|last|prior|current\w*|tried|was|were|had|gave|scored|so\ far
     |history|built\ on|based\ on|from|near|around|close\ to|than|examples?"""
 _CUE = re.compile(rf"\b(?:(?P<new>{_NEW})|{_OLD})\b", re.I | re.X)
+_RELATION = re.compile(r"\b(?:based on|from|near|around|close to|than)\b", re.I)
 _SCORED = re.compile(
     r"""[\s;,|)\]]*+(?:f\s?\(params\)|f\ ?[:=]|->|=>)\s*+[:=]?\s*+-?\d
-    |[\ ;,)\]]*+\(?(?:which\ |that\ )?(?:gave|scored|got|achieved|returned|yielded|was\ the\ best)\b""",
+    |[\ ;,)\]]*+\(?(?:which\ |that\ )?
+    (?:gave|scored|got|achieved|returned|yielded|was\ the\ best)\b""",
     re.I | re.X,
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
@@ -76,12 +80,14 @@ def parse_vector(reply: str, size: int) -> tuple[float, ...]:
         previous = run.end
         # A few numbers in a sentence are a remark. Most of a vector is an answer with a fault.
         enough = size if rank == _PROSE else min(size // 2 + 1, size)
+        if rank == _KEYED or (rank == _OPENING and _LINE_END.match(text, run.end)):
+            enough = 1
         if rank is not None and len(run.entries) >= enough:
             ranked.setdefault(rank, []).append(run)
     if not ranked:
         raise BadReply(f"It gives no new vector of {count(size, 'number')}.")
     top = max(ranked)
-    if top == _ANSWER:  # a later answer corrects an earlier one
+    if top >= _ANSWER:  # a later answer corrects an earlier one
         return _values(ranked[top][-1], size)
     vectors = {_values(run, size) for run in ranked[top]}
     if len(vectors) > 1:
@@ -143,9 +149,11 @@ def _rank(text: str, run: _Run, previous: int) -> int | None:
     introduced = apart or lead.rstrip(' "[`').endswith((":", "=", " is"))
     ends_line = _LINE_END.match(text, run.end) is not None
     if _KEY.search(before):
-        return None if apart and cues and not cues[-1]["new"] else _ANSWER
+        return None if apart and cues and not cues[-1]["new"] else _KEYED
     if cues and not cues[-1]["new"]:
-        return None
+        # "I try one close to the best:" introduces a new vector, if the reply has no other.
+        offered = apart and ends_line and any(cue["new"] for cue in cues)
+        return _PROSE if offered and _RELATION.search(lead) else None
     if opens:
         return _OPENING
     if cues and introduced and ends_line:
