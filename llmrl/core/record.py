@@ -151,7 +151,8 @@ class Record:
 
     def _confirm(self, found: Confirmation) -> None:
         self.confirmations.append(found)
-        self.results = {}
+        if self.proposal is None:  # a screen that a cap cut short may yet go on
+            self.results = {}
         if found.rollback:
             self.accepted.pop()
             return

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, component_class
+from llmrl.core.components import Section
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import Setup
 from llmrl.core.verdicts import Guardrail, Objective
@@ -85,7 +85,7 @@ class Spec:
     @property
     def is_periodic(self) -> bool:
         """Whether cycles only screen, and so may be many and cheap."""
-        return getattr(component_class(self.gate), "periodic", False)
+        return self.gate.get("type") == "llmrl.search.periodic:PeriodicGate"
 
     @property
     def episodes_per_trial(self) -> int:

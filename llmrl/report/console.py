@@ -113,6 +113,8 @@ class Terminal(Watcher):
             self._row("note", test.note)
         if test and record.spec.is_periodic and record.cycles:
             self._row("best seen", wording.best_seen(record, test))
+            if found_by := wording.found_by(record):
+                self._row("found by", found_by)
         self._changes(record)
         self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
         if rows:

@@ -74,7 +74,9 @@ def save_progress(record: Record, path: Path) -> None:
     spec, metric = record.spec, record.spec.objective.metric
     assert record.baseline_measurement is not None
     best = [(0, record.baseline_measurement.metrics[metric])]
-    sampled, written, accepted = [], [], []
+    sampled: list[tuple[int, float]] = []
+    written: list[tuple[int, float]] = []
+    accepted = []
     for cycle in record.cycles:
         pairs = zip(cycle.proposal.patches, cycle.verdict.variants, strict=True)
         for index, (patch, variant) in enumerate(pairs):

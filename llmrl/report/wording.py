@@ -92,6 +92,20 @@ def best_seen(record: Record, test: SealedTest) -> str:
     )
 
 
+def found_by(record: Record) -> str:
+    """Who chose a periodic study's winner, so that a model is not credited with a sampler's."""
+    kept = [found for found in record.confirmations if found.kind == "accepted"]
+    kept = [found for found in kept if record.variant(found.cycle, found.index) == record.incumbent]
+    if not kept:
+        return ""
+    who = record.cycles[kept[-1].cycle - 1].proposal.patches[kept[-1].index].author
+    if who == "llm":
+        return f"{record.spec.model}"
+    if who.startswith("llm+"):
+        return f"{who.removeprefix('llm+')}, starting from a vector by {record.spec.model}"
+    return f"{who}; no model had a part in it"
+
+
 def key_metrics(spec: Spec, measurement: Measurement) -> list[str]:
     """The metrics that a glance should take in."""
     names = [spec.objective.metric, "score", "success_rate", *(g.metric for g in spec.guardrails)]

@@ -9,6 +9,7 @@ from llmrl.search.periodic import PeriodicGate
 SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
 
 _TIME_MARGIN = 2.0  # on the measured time of a trial
+_GYMNASIUM_STEP_SECONDS = 5e-5  # assumed, as no such step is timed before the sealed test
 _BATCH_SECONDS = 1.5  # to start a batch, and perhaps its worker
 
 
@@ -125,7 +126,10 @@ class Allowance:
         left = self.seconds()
         if left is None:
             return None
-        test = 2 * self._record.spec.test_seeds * self._seconds_per_trial()
+        spec = self._record.spec
+        test = 2 * spec.test_seeds * self._seconds_per_trial()
+        if not spec.setup.training.episodes:  # a fixed policy is tested in Gymnasium, not compiled
+            test = max(test, spec.test_seeds * spec.steps_per_trial * _GYMNASIUM_STEP_SECONDS)
         return left - _TIME_MARGIN * test - _BATCH_SECONDS
 
     def _seconds_per_trial(self) -> float:

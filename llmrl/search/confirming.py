@@ -24,11 +24,12 @@ def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -
     place, last = favourite(record), record.confirmations[-1] if record.confirmations else None
     if record.variant(*place) == record.incumbent:
         return False
+    now = record.cycles[-1]
     if final:
-        return not (last and last.final and last.after_cycle == len(record.cycles))
+        held = last and last.final and last.after_cycle == now.number
+        return not (held or allowance.cap_passed(now.spent.env_steps, now.episodes, 0))
     if len(record.cycles) >= record.budget.cycles or (last and (last.cycle, last.index) == place):
         return False
-    now = record.cycles[-1]
     since = now.episodes - (record.cycles[last.after_cycle - 1].episodes if last else 0)
     cost = gate.most_trials(record.spec, final) * record.spec.episodes_per_trial
     return since >= gate.every and not allowance.cap_passed(now.spent.env_steps, now.episodes, cost)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadValue
@@ -21,8 +20,6 @@ _FINAL_SHARE = 0.1  # of budget.episodes
 @dataclass(frozen=True)
 class PeriodicGate:
     """A screen never changes the incumbent. A confirmation is that of the sequential gate."""
-
-    periodic: ClassVar[bool] = True
 
     screen_seeds: int
     first_seeds: int

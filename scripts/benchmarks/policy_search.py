@@ -66,6 +66,7 @@ class Result:
     score: float
     best_seen: float
     episodes: int
+    cycles: int
     calls: int
     model: str | None
     author: str
@@ -84,6 +85,7 @@ class Result:
             score=summary["best"]["test"]["score"],
             best_seen=summary["best_seen"]["screen"]["score"],
             episodes=summary["search_episodes"],
+            cycles=len(summary["cycles"]),
             calls=summary["spent"]["llm_calls"],
             model=summary["model"],
             author=kept[-1] if kept else "baseline",
@@ -102,7 +104,8 @@ def overrides_of(task: str, arm: str, options: argparse.Namespace) -> list[str]:
     # Random search gets as many vectors as the model's cycles and its warm-up together.
     if arm == "random_small":
         return [*SMALL_ARMS[arm], f"budget.cycles={options.cycles + WARMUP}"]
-    return [*SMALL_ARMS[arm], f"budget.cycles={options.cycles}", f"proposer.warmup={WARMUP}"]
+    caps = [f"budget.cycles={options.cycles}", f"budget.llm_calls={options.calls}"]
+    return [*SMALL_ARMS[arm], *caps, f"proposer.warmup={WARMUP}"]
 
 
 def run(task: str, arm: str, seed: int, options: argparse.Namespace) -> bool:
@@ -180,6 +183,7 @@ def small_table(found: Results) -> str:
             cell(results),
             cell(results, "best_seen"),
             f"{fmean(result.episodes for result in results):,.0f}",
+            f"{fmean(result.cycles for result in results):,.0f}",
             f"{fmean(result.calls for result in results):,.0f}",
             distinct(results, "space"),
         ]
@@ -187,8 +191,11 @@ def small_table(found: Results) -> str:
         for arm in SMALL_ARMS
         if (results := found[name, arm])
     ]
-    header = ["Task", "Arm", "Model", "Sealed", "Best seen", "Episodes", "Calls"]
-    return markdown([*header, "Range and precision"], rows)
+    header = ["Task", "Arm", "Model", "Sealed", "Best seen", "Episodes", "Cycles", "Calls"]
+    return markdown([*header, "Range and precision"], rows) + (
+        f"\nThe model's arms also play {WARMUP} random warm-up vectors, which random search gets "
+        "as cycles.\n"
+    )
 
 
 def main() -> int:
@@ -201,7 +208,8 @@ def main() -> int:
     add("--arms", nargs="+", choices=ARMS, default=ARMS)
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--episodes", type=int, help=f"one cap for every task, at most {MOST_EPISODES}")
-    add("--cycles", type=int, default=20, help="the model's vectors in ProPS and ProPS+")
+    add("--cycles", type=int, default=10, help="the model's vectors in ProPS and ProPS+")
+    add("--calls", type=int, default=20, help="its calls there, as repeats are sent back")
     add("--set", nargs="+", default=[], metavar="OVERRIDE", help="for every new study")
     add("--print", action="store_true", help="run nothing")
     options = parser.parse_args()

@@ -46,6 +46,7 @@ def test_a_sampler_s_cycles_stay_readable_and_take_no_hydra_job(tmp_path, capsys
     assert len(output.splitlines()) < 60
     seen, sealed = summary["best_seen"]["screen"]["score"], summary["best"]["test"]["score"]
     assert f"best seen   score {seen:.2f}" in output and f"a sealed {sealed:.2f}" in output
+    assert "found by    random; no model" in output
     rows = list(csv.DictReader((folder / "overall_log.csv").read_text().splitlines()))
     assert [float(row["score"]) for row in rows] == pytest.approx(
         [cycle["variants"][0]["screen"]["score"] for cycle in summary["cycles"]]

@@ -10,7 +10,7 @@ proposer:
   bias: ${oc.select:agent.bias,true}
   optimum: ${published.optimum}  # the search ends if every episode earns this
   every: 3000  # episodes from one piece of advice to the next
-  best: 3  # the best vectors that the prompt shows
+  best: 0  # the best vectors that the prompt shows; a small model only copies them
   description: ${published.description}  # of the task
 
 budget:
