@@ -1,23 +1,52 @@
 """What the budget still allows. The model's calls, tokens and dollars are the tape's to count."""
 
+from typing import Literal
+
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.spec import Spec
 from llmrl.search.contest import Gate
 from llmrl.search.journal import Journal
+from llmrl.search.periodic import PeriodicGate
 
 SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
 
 _TIME_MARGIN = 2.0  # on every time that is measured
 _START_SECONDS = 2.0  # assumed for starting a worker, until one has been timed
+_GYMNASIUM_STEP_SECONDS = 5e-5  # assumed, as no such step is timed before the sealed test
+
+# What a batch must leave room for: a "search" for all that follows, the "closing" confirmation for
+# the sealed test, and what is "owed" (the baseline, that test and the ablation) for nothing.
+Phase = Literal["search", "closing", "owed"]
 
 
 def cycle_steps(spec: Spec, gate: Gate) -> int:
     """The most environment steps that a cycle can take."""
+    return cycle_episodes(spec, gate) * spec.problem.step_limit
+
+
+def cycle_episodes(spec: Spec, gate: Gate) -> int:
+    """The most episodes that a cycle can take."""
     training = spec.setup.training
     episodes = gate.most_episodes(spec.variants, training.episodes, training.eval_episodes)
     if any(knob.kind == "code" for knob in spec.knobs):
         episodes += spec.variants * (SMOKE_EPISODES + SMOKE_EVAL_EPISODES)
-    return episodes * spec.problem.step_limit
+    return episodes
+
+
+def closing_trials(spec: Spec, gate: Gate) -> int:
+    """The most trials of the confirmation that a periodic gate holds before the sealed test."""
+    return gate.most_trials(spec, final=True) if isinstance(gate, PeriodicGate) else 0
+
+
+def spare_trials(spec: Spec, gate: Gate) -> int | None:
+    """What the first caps leave once a study of one cycle is paid for. None if unbounded."""
+    each, budget = spec.episodes_per_trial, spec.budget
+    needed = (gate.screen_seeds + closing_trials(spec, gate)) * each + cycle_episodes(spec, gate)
+    spare = [] if budget.episodes is None else [budget.episodes - needed]
+    if budget.env_steps is not None:
+        episodes = budget.env_steps // spec.problem.step_limit
+        spare.append(episodes - needed - 2 * spec.test_seeds * each)
+    return max(min(spare) // each, 0) if spare else None
 
 
 def least_steps(spec: Spec, gate: Gate) -> int:
@@ -30,10 +59,18 @@ def check_budget(spec: Spec, gate: Gate) -> None:
     least = least_steps(spec, gate)
     if spec.budget.env_steps is not None and spec.budget.env_steps < least:
         with_cycle = least + spec.test_seeds * spec.steps_per_trial + cycle_steps(spec, gate)
+        with_cycle += closing_trials(spec, gate) * spec.steps_per_trial
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
             f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a "
             "cycle), or lower test_seeds or training.episodes."
+        )
+    baseline = gate.screen_seeds * spec.episodes_per_trial
+    if spec.budget.episodes is not None and spec.budget.episodes < baseline:
+        closing = closing_trials(spec, gate) * spec.episodes_per_trial
+        raise BadInput(
+            f"budget.episodes={spec.budget.episodes} cannot pay for the baseline's {baseline:,}.\n"
+            f"Raise it: one cycle needs {baseline + cycle_episodes(spec, gate) + closing}."
         )
 
 
@@ -59,11 +96,9 @@ class Allowance:
         record, spec, budget = self._record, self._record.spec, self._record.budget
         if len(record.cycles) >= budget.cycles:
             return f"budget.cycles={budget.cycles} is reached"
-        pace = record.spent.env_steps / (record.spent.trials * spec.steps_per_trial)
+        if cap := self._cap_on_cycle():
+            return f"{cap} cannot pay for another cycle"
         screen = (spec.variants + 1) * self._gate.screen_seeds
-        needed = max(cycle_steps(spec, self._gate) * pace, screen * spec.steps_per_trial)
-        if not self._fits(needed, searching=True):
-            return f"budget.env_steps={budget.env_steps} cannot pay for another cycle"
         left = self.search_seconds()
         now, began = self._journal.seconds, self._cycle_began
         last_cycle, self._cycle_began = 0.0 if began is None else now - began, now
@@ -71,15 +106,26 @@ class Allowance:
             return f"budget.minutes={budget.minutes:g} cannot pay for another cycle"
         return None
 
-    def admit(self, steps: int, searching: bool) -> float | None:
+    def admit(self, steps: int, phase: Phase) -> float | None:
         """The seconds that a batch may take. Raises `OutOfBudget` if its steps might not fit.
 
         Finished trials only lower the worst case, so a batch is admitted again on resume.
         """
-        if not self._fits(steps, searching):
+        if not self._fits(steps, before_test=phase != "owed"):
             cap = self._record.budget.env_steps
             raise OutOfBudget(f"budget.env_steps={cap} cannot pay for the next trials")
-        return self.search_seconds() if searching else self.seconds()
+        if phase == "owed":
+            return self.seconds()
+        return self.search_seconds() if phase == "search" else self._closing_seconds()
+
+    def cap_passed(self, steps: int, episodes: int, more: int) -> str | None:
+        """The cap that `more` episodes on top of those totals, and the study's end, could pass."""
+        spec, budget = self._record.spec, self._record.budget
+        more += closing_trials(spec, self._gate) * spec.episodes_per_trial
+        needed = more * spec.problem.step_limit + 2 * spec.test_seeds * spec.steps_per_trial
+        if budget.env_steps is not None and steps + needed > budget.env_steps:
+            return f"budget.env_steps={budget.env_steps}"
+        return self._cap_on_episodes(episodes + more)
 
     def seconds(self) -> float | None:
         """The time left in all."""
@@ -87,17 +133,43 @@ class Allowance:
         return None if minutes is None else minutes * 60 - self._journal.seconds
 
     def search_seconds(self) -> float | None:
+        """The time left once the sealed test, and any confirmation before it, is provided for."""
+        left, closing = self._closing_seconds(), closing_trials(self._record.spec, self._gate)
+        if left is None or not closing:
+            return left
+        return left - closing * self._seconds_per_trial() - _START_SECONDS
+
+    def _closing_seconds(self) -> float | None:
         """The time left once the sealed test is provided for."""
         left = self.seconds()
         if left is None:
             return None
-        test = 2 * self._record.spec.test_seeds * self._seconds_per_trial()
+        spec = self._record.spec
+        test = 2 * spec.test_seeds * self._seconds_per_trial()
+        if not spec.setup.training.episodes:  # a fixed policy is tested in Gymnasium, not compiled
+            test = max(test, spec.test_seeds * spec.steps_per_trial * _GYMNASIUM_STEP_SECONDS)
         # A cycle that is cut off takes its worker with it, so the test must start another.
         return left - _TIME_MARGIN * (test + (self._start_seconds or _START_SECONDS))
 
-    def _fits(self, steps: float, searching: bool) -> bool:
+    def _cap_on_cycle(self) -> str | None:
+        record, spec = self._record, self._record.spec
+        episodes = cycle_episodes(spec, self._gate)
+        if isinstance(self._gate, PeriodicGate):  # its cycles are small enough for the worst case
+            return self.cap_passed(record.spent.env_steps, record.episodes, episodes)
+        pace = record.spent.env_steps / (record.spent.trials * spec.steps_per_trial)
+        screen = (spec.variants + 1) * self._gate.screen_seeds
+        needed = max(cycle_steps(spec, self._gate) * pace, screen * spec.steps_per_trial)
+        if not self._fits(needed, before_test=True):
+            return f"budget.env_steps={record.budget.env_steps}"
+        return self._cap_on_episodes(record.episodes + episodes)
+
+    def _cap_on_episodes(self, episodes: int) -> str | None:
+        cap = self._record.budget.episodes
+        return f"budget.episodes={cap}" if cap is not None and episodes > cap else None
+
+    def _fits(self, steps: float, before_test: bool) -> bool:
         record, spec, cap = self._record, self._record.spec, self._record.budget.env_steps
-        test = 2 * spec.test_seeds * spec.steps_per_trial if searching else 0
+        test = 2 * spec.test_seeds * spec.steps_per_trial if before_test else 0
         return cap is None or record.spent.env_steps + steps + test <= cap
 
     def _seconds_per_trial(self) -> float:
@@ -105,5 +177,6 @@ class Allowance:
         record = self._record
         patches = record.proposal.patches if record.proposal else ()
         rivals = [record.spec.baseline, record.incumbent, *(patch.candidate for patch in patches)]
+        rivals += [record.variant(*record.leader)] if record.leader else []
         known = [self._trial_seconds[c.id] for c in rivals if c.id in self._trial_seconds]
         return max(known, default=record.trial_seconds / max(record.spent.trials, 1))

@@ -83,6 +83,8 @@ def _plain(outcome: Outcome) -> Outcome:
         training_reward=finite("The training reward", [outcome.training_reward])[0],
         terms={name: finite(f"Reward term {name}", sums) for name, sums in outcome.terms.items()},
         drawing=outcome.drawing,
+        observations=outcome.observations,
+        trajectory=outcome.trajectory,
     )
 
 

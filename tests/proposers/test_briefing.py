@@ -10,7 +10,7 @@ from llmrl.proposers.briefing import may_stop
 from llmrl.proposers.diagnosis import symptoms
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.scalars import scalar_knobs
-from llmrl.proposers.schemas import advice_schema, tuning_schema
+from llmrl.proposers.schemas import advice_schema, short_schema, tuning_schema
 from tests.support.toy_study import KNOBS, SOURCE, all_judged, option, start, start_with_code, tune
 
 
@@ -106,7 +106,9 @@ def allows(evidence, reply, stop=False):
         schema = tuning_schema(knobs, values, 1, 2, stop)
     grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema))
     assert LLMatcher.validate_grammar(grammar) == ""
-    return Draft202012Validator(schema).is_valid(reply)
+    allowed = Draft202012Validator(schema).is_valid(reply)
+    assert Draft202012Validator(short_schema(schema, knobs)).is_valid(reply) or not allowed
+    return allowed
 
 
 @pytest.mark.parametrize(
