@@ -9,12 +9,12 @@ Each study has a folder under --out. Stop it at any time, and run it again to go
 
 import argparse
 import json
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
+
+from resumable import finish
 
 
 class Task(NamedTuple):
@@ -108,26 +108,10 @@ def overrides_of(task: str, arm: str, options: argparse.Namespace) -> list[str]:
     return [*SMALL_ARMS[arm], *caps, f"proposer.warmup={WARMUP}"]
 
 
-def run(task: str, arm: str, seed: int, options: argparse.Namespace) -> bool:
-    """Start or resume one study, unless it is finished. False if it failed."""
-    folder = options.out / task / arm / str(seed)
-    if (folder / "summary.json").exists():
-        return True
-    arguments = ["resume", str(folder)]
-    if not (folder / "spec.json").exists():
-        arguments = ["experiment=policy_search", f"env={task}", f"seed={seed}", "tracking.uri=null"]
-        arguments += [*overrides_of(task, arm, options), *options.set]
-        arguments.append(f"hydra.run.dir={json.dumps(str(folder), ensure_ascii=False)}")
-    print(f"{task} {arm} seed={seed}", file=sys.stderr, flush=True)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".log").open("a") as log:
-        command = [sys.executable, "-m", "llmrl", *arguments]
-        failed = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        ).returncode
-    if failed:
-        print(f"  failed: see {log.name}", file=sys.stderr)
-    return not failed
+def run(task: str, arm: str, seed: int, options: argparse.Namespace) -> None:
+    overrides = ["experiment=policy_search", f"env={task}", f"seed={seed}"]
+    overrides += [*overrides_of(task, arm, options), *options.set]
+    finish(options.out / task / arm / str(seed), overrides)
 
 
 def cell(results: list[Result], figure: str = "score") -> str:
@@ -198,7 +182,7 @@ def small_table(found: Results) -> str:
     )
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -225,7 +209,8 @@ def main() -> int:
         for seed in options.seeds
     ]
     studies.sort(key=lambda study: study[0] in SLOW_TASKS)
-    finished = [run(*study, options) for study in studies]
+    for study in studies:
+        run(*study, options)
     found: Results = {
         (task, arm): [
             Result.read(folder)
@@ -236,8 +221,7 @@ def main() -> int:
         for arm in ARMS
     }
     print(full_table(found), small_table(found), sep="\n")
-    return 0 if all(finished) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -7,33 +7,20 @@ the command again continues it. They share this process, which loads the model o
 """
 
 import argparse
-import contextlib
 from pathlib import Path
 from statistics import fmean
 
-import llmrl
-from llmrl.app.resuming import resume
+from resumable import finish
+
 from llmrl.core.record import Record
 from llmrl.report.comparison import compare
-from llmrl.search.folder import SPEC_FILE, read_study
+from llmrl.search.folder import read_study
 
 OUT = Path("outputs/benchmarks/proposers")
 ENVS = ("gridworld", "frozenlake", "cliffwalking")
 ARMS = ("llm", "hybrid", "hybrid_random", "tpe", "cmaes", "random")
 SEEDS = range(5)
 LONG_TPE = "tpe-40-cycles"
-
-
-def finish(folder: Path, overrides: list[str]) -> None:
-    if (folder / "summary.json").exists():
-        return
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with folder.with_suffix(".log").open("a") as log, contextlib.redirect_stdout(log):
-        if (folder / SPEC_FILE).exists():
-            resume(folder, [])
-        else:
-            llmrl.run([*overrides, "tracking.uri=null", f"hydra.run.dir={folder}"])
-    print(f"{folder} is done", flush=True)
 
 
 def finished(pattern: str) -> list[tuple[Path, Record]]:
