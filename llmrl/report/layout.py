@@ -1,23 +1,21 @@
 """What MLflow shows of a study, as plain data that holds no key."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
-from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.candidates import describe_changes, unified_diff
 from llmrl.core.codec import decode, encode
 from llmrl.core.record import Cycle, Record
 from llmrl.core.secrets import redact_data
-from llmrl.core.text import count, show
+from llmrl.core.text import show
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Confirmation
 from llmrl.llm.interface import Call
-from llmrl.report import wording
-from llmrl.report.live import LOG, PLOT
-from llmrl.report.wording import csv_text, safe, safe_line
+from llmrl.report import artifacts, wording
+from llmrl.report.artifacts import legal_name
+from llmrl.report.wording import safe, safe_line
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
 MANY_CYCLES = 100
@@ -67,10 +65,12 @@ def build_view(
     for call in calls:
         asked.setdefault(call.cycle, []).append(call)
     children: list[Run] = []
-    texts = _study_texts(record)
+    texts = artifacts.study_texts(record)
 
     def files_of(cycle: Cycle) -> dict[str, str]:
-        return _exchange(asked.get(cycle.number, [])) | {"verdict.txt": _verdict_text(cycle)}
+        return artifacts.exchange(asked.get(cycle.number, [])) | {
+            "verdict.txt": artifacts.verdict_text(cycle)
+        }
 
     for cycle in record.cycles[skip_cycles:]:
         if not spec.is_periodic or _has_few_cycles(record, cycle):
@@ -80,7 +80,7 @@ def build_view(
             files = files_of(record.cycles[found.cycle - 1])
             children.append(_confirmation_run(record, number, found, files))
     if record.stopped and (last := asked.get(len(record.cycles) + 1)):
-        ending = _exchange(last) | {"reason.txt": record.stopped.reason}
+        ending = artifacts.exchange(last) | {"reason.txt": record.stopped.reason}
         texts |= {f"stop/{name}": text for name, text in ending.items()}
     status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
     parent = _run(
@@ -96,7 +96,7 @@ def build_view(
         place: decode(Call, redact_data(encode(calls[place])))
         for place in range(skip_calls, len(calls))
     }
-    final = [] if running or not record.finished else _final_files(folder)
+    final = [] if running or not record.finished else artifacts.final_files(folder)
     return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
 
 
@@ -114,15 +114,11 @@ def _run(
         key,
         safe_line(name, 200),
         status,
-        {_name(name): _param(value) for name, value in params.items()},
+        {legal_name(name): _param(value) for name, value in params.items()},
         {name: safe(text)[:4000] for name, text in tags.items()},
-        {(_name(name), step): _metric(value) for (name, step), value in points.items()},
+        {(legal_name(name), step): _metric(value) for (name, step), value in points.items()},
         {path: safe(text) for path, text in texts.items()},
     )
-
-
-def _name(name: str) -> str:
-    return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:240] or "_"
 
 
 def _metric(value: float) -> float:
@@ -216,31 +212,6 @@ def _screen_points(record: Record, cycle: Cycle) -> dict[str, float]:
     return points
 
 
-def _study_texts(record: Record) -> dict[str, str]:
-    texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
-    if record.test:
-        lines = [wording.claim(record), record.test.note, record.ablation_note]
-        lines += [f"{part.knob}: {wording.contribution(part)}" for part in record.ablation]
-        texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
-        if diff := unified_diff(record.spec.baseline, record.incumbent):
-            texts["best.diff.txt"] = diff
-    return texts
-
-
-def _cycle_table(record: Record) -> str:
-    metric = record.spec.objective.metric
-    rows: list[list[Any]] = [["cycle", "variant", "verdict", metric, "changes", "reason"]]
-    for cycle in record.cycles:
-        pairs = list(zip(cycle.proposal.patches, cycle.verdict.variants, strict=False))
-        for number, (patch, variant) in enumerate(pairs, start=1):
-            value = round(variant.measurement.metrics[metric], 6) if variant.measurement else ""
-            changes = describe_changes(cycle.parent, patch.candidate)
-            rows.append([cycle.number, number, variant.verdict, value, changes, variant.reason])
-        if not pairs:
-            rows.append([cycle.number, "", cycle.verdict.kind, "", "", cycle.verdict.reason])
-    return csv_text(rows)
-
-
 def _has_few_cycles(record: Record, cycle: Cycle) -> bool:
     return record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
 
@@ -292,7 +263,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
         if nominated and verdict.gain:
             points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(verdict.gain).items()}
         texts = {**shared, "patch.diff.txt": unified_diff(cycle.parent, patch.candidate)}
-        texts |= _sources(record, patch.candidate)
+        texts |= artifacts.sources(record, patch.candidate)
         if variant.failure:
             texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
         yield _run(
@@ -313,49 +284,3 @@ def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
     for index, score in enumerate(measurement.curve, start=1):
         points["curve", index * episodes // slices] = score
     return points
-
-
-def _sources(record: Record, candidate: Candidate) -> dict[str, str]:
-    code = [knob.name for knob in record.spec.knobs if knob.kind == "code"]
-    return {f"{_name(name)}.py": str(candidate.values[name]) for name in code}
-
-
-def _exchange(calls: Sequence[Call]) -> dict[str, str]:
-    """A cycle's last prompt and reply, with any earlier attempts in a folder."""
-    texts = {}
-    for number, call in enumerate(calls, start=1):
-        prefix = "" if number == len(calls) else f"attempts/{number}-"
-        turns = (f"[{message.role}]\n{message.content}\n" for message in call.messages)
-        texts[f"{prefix}prompt.txt"] = "\n".join(turns)
-        texts[f"{prefix}reply.txt"] = call.reply.text or "(empty)"
-        if call.reply.reasoning:
-            texts[f"{prefix}reasoning.txt"] = call.reply.reasoning
-    return texts
-
-
-def _verdict_text(cycle: Cycle) -> str:
-    verdict, proposal = cycle.verdict, cycle.proposal
-    lines = [f"cycle {cycle.number}: {verdict.kind}", verdict.reason]
-    if proposal.explanation:
-        lines += ["", f"explanation: {proposal.explanation}"]
-    pairs = zip(proposal.patches, verdict.variants, strict=False)
-    for number, (patch, variant) in enumerate(pairs, start=1):
-        own = patch.explanation if patch.explanation != proposal.explanation else ""
-        details = {
-            "changes": describe_changes(cycle.parent, patch.candidate),
-            "explanation": own,
-            "advice": patch.advice,
-            "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
-            "reason": variant.reason,
-            "flags": ", ".join(wording.FLAGS[flag] for flag in variant.flags),
-        }
-        lines += ["", f"variant {number}, by {patch.author}: {variant.verdict}"]
-        lines += [f"  {name}: {text}" for name, text in details.items() if text]
-    return "\n".join(lines) + "\n"
-
-
-def _final_files(folder: Path) -> list[Path]:
-    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT)
-    return [path for name in names if (path := folder / name).is_file()] + sorted(
-        folder.glob("best_*.py")
-    )
