@@ -1,6 +1,6 @@
 """Kill studies at random moments, and run them against a server that fails half its requests.
 
-    python scripts/benchmarks/faults.py [--kills 100]
+    python scripts/benchmarks/faults.py [--kills 100] [--jobs N]
 
 It needs a checkout, whose tests hold the server. Finished rounds are saved under
 outputs/benchmarks, so running the command again continues it.
@@ -17,6 +17,8 @@ import time
 from collections import Counter
 from pathlib import Path
 from typing import Any
+
+from resumable import spread
 
 from llmrl.core.logfile import LogFile
 from llmrl.llm.tape import read_calls
@@ -38,9 +40,10 @@ KILLS_A_STUDY = 5
 
 
 def arguments(folder: Path, sweeper: bool, proposer: str) -> list[str]:
-    model = studies.scripted(OUT, *REPLIES) if proposer == "llm" else [f"proposer={proposer}"]
+    script = ["llm=scripted", f"llm.replies='{OUT}/replies.json'"] if proposer == "llm" else []
     place = ["-m", f"hydra.sweep.dir={folder}"] if sweeper else [f"hydra.run.dir={folder}/0"]
-    return [*place, *model, "budget.cycles=3", "ablation_seeds=4", f"tracking.uri={STORE}"]
+    shared = ["budget.cycles=3", "ablation_seeds=4", f"tracking.uri={STORE}"]
+    return [*place, *script, f"proposer={proposer}", *shared]
 
 
 def unbroken(sweeper: bool, proposer: str) -> Path:
@@ -125,12 +128,18 @@ def mlflow_runs(study: Path) -> list[tuple[str, int]]:
     )
 
 
-def report_kills(wanted: int) -> bool:
+def report_kills(wanted: int, jobs: int) -> bool:
     log = LogFile(OUT / "rounds.jsonl", "benchmark", 1)
     rounds = list(log.read())
+    studies.scripted(OUT, *REPLIES)
+    for kind in itertools.product((False, True), ("llm", "tpe")):
+        unbroken(*kind)
     while (kills := sum(len(done["moments"]) for done in rounds)) < wanted:
-        rounds.append(killed_study(len(rounds), min(KILLS_A_STUDY, wanted - kills)))
-        log.append(rounds[-1])
+        shares = [min(KILLS_A_STUDY, wanted - kills - n * KILLS_A_STUDY) for n in range(jobs)]
+        batch = [(len(rounds) + n, share) for n, share in enumerate(shares) if share > 0]
+        for done in spread(killed_study, batch, jobs):
+            rounds.append(done)
+            log.append(done)
     print(
         f"{kills} kills of {len(rounds)} studies:",
         dict(Counter(m for r in rounds for m in r["moments"])),
@@ -199,8 +208,10 @@ def report_caps() -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--jobs", type=int, default=1, help="studies to kill at once")
+    options = parser.parse_args()
     OUT.mkdir(parents=True, exist_ok=True)
-    passed = [report_kills(parser.parse_args().kills), report_servers(), report_caps()]
+    passed = [report_kills(options.kills, options.jobs), report_servers(), report_caps()]
     print("All held." if all(passed) else "Something did not hold.")
     return 0 if all(passed) else 1
 

@@ -1,6 +1,6 @@
 """How often the gate is fooled, how often it finds a real gain, and whether the claim is honest.
 
-    python scripts/benchmarks/gate_errors.py [--cycles 1000] [--studies 200]
+    python scripts/benchmarks/gate_errors.py [--cycles 1000] [--studies 200] [--jobs N]
 
 Every trial is a real training run. Progress is saved under outputs/benchmarks, so running the
 command again continues it.
@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
+from resumable import spread
 from scipy.stats import binomtest
 
 from llmrl.app.building import make_space, make_study
@@ -139,7 +140,7 @@ def coverage(env: str, studies: int) -> dict[str, str]:
     space = make_space(spec.setup, spec.knobs, spec.tune)
 
     def one(seed: int) -> dict[str, Any]:
-        folder = OUT / "study"
+        folder = OUT / f"{env}-study"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         journal = Journal(folder, replace(spec, seed=seed))
@@ -172,13 +173,20 @@ def rate(hits: Sequence[bool]) -> str:
     return f"{fmean(hits):.1%} ({low * 100:.1f} to {high * 100:.1f})"
 
 
+def column_of(env: str, cycles: int, studies: int) -> dict[str, str]:
+    return error_rates(env, cycles) | coverage(env, studies)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cycles", type=int, default=1000)
     parser.add_argument("--studies", type=int, default=200)
+    parser.add_argument("--jobs", type=int, default=1, help="environments at once")
     options = parser.parse_args()
     OUT.mkdir(parents=True, exist_ok=True)
-    columns = [error_rates(env, options.cycles) | coverage(env, options.studies) for env in ENVS]
+    columns = spread(
+        column_of, [(env, options.cycles, options.studies) for env in ENVS], options.jobs
+    )
     print(f"| | {' | '.join(ENVS)} |\n|{'---|' * (len(ENVS) + 1)}")
     for name in columns[0]:
         print(f"| {name} | {' | '.join(column[name] for column in columns)} |")

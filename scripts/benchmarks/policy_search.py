@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from resumable import finish
+from resumable import finish, spread
 
 
 class Task(NamedTuple):
@@ -118,8 +118,8 @@ def cell(results: list[Result], figure: str = "score") -> str:
     values = [getattr(result, figure) for result in results]
     if not values:
         return "not run"
-    spread = f" ± {stdev(values):.2f}" if len(values) > 1 else ""
-    return f"{fmean(values):.2f}{spread} ({len(values)})"
+    deviation = f" ± {stdev(values):.2f}" if len(values) > 1 else ""
+    return f"{fmean(values):.2f}{deviation} ({len(values)})"
 
 
 def distinct(results: list[Result], field: str) -> str:
@@ -195,6 +195,7 @@ def main() -> None:
     add("--cycles", type=int, default=10, help="the model's vectors in ProPS and ProPS+")
     add("--calls", type=int, default=20, help="its calls there, as repeats are sent back")
     add("--set", nargs="+", default=[], metavar="OVERRIDE", help="for every new study")
+    add("--jobs", type=int, default=1, help="studies at once, each with its model")
     add("--print", action="store_true", help="run nothing")
     options = parser.parse_args()
     if not 0 <= (options.episodes or 0) <= MOST_EPISODES:
@@ -209,8 +210,7 @@ def main() -> None:
         for seed in options.seeds
     ]
     studies.sort(key=lambda study: study[0] in SLOW_TASKS)
-    for study in studies:
-        run(*study, options)
+    spread(run, [(*study, options) for study in studies], options.jobs)
     found: Results = {
         (task, arm): [
             Result.read(folder)

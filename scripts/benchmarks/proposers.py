@@ -1,16 +1,16 @@
 """Was the LLM worth it? Every proposer on three environments and master seeds 0 to 4.
 
-    python scripts/benchmarks/proposers.py [--envs ...] [--arms ...] [--table]
+    python scripts/benchmarks/proposers.py [--envs ...] [--arms ...] [--jobs N] [--table]
 
 The studies are ordinary ones with the default settings, kept under outputs/benchmarks, so running
-the command again continues it. They share this process, which loads the model once.
+the command again continues it.
 """
 
 import argparse
 from pathlib import Path
 from statistics import fmean
 
-from resumable import finish
+from resumable import finish, spread
 
 from llmrl.core.record import Record
 from llmrl.report.comparison import compare
@@ -35,26 +35,29 @@ def print_by_seed(group: str, arms: list[str]) -> None:
         gains = [f"{t.gain.mean:+.2f} ({t.gain.low:.2f} to {t.gain.high:.2f})" for t in tests]
         scores = [test.best.metrics["score"] for test in tests]
         if tests:
-            spread = f"{fmean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
-            print(f"| {arm} | {' | '.join(gains)} | {spread} |")
+            overall = f"{fmean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
+            print(f"| {arm} | {' | '.join(gains)} | {overall} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--envs", nargs="+", choices=ENVS, default=ENVS)
     parser.add_argument("--arms", nargs="+", choices=[*ARMS, LONG_TPE], default=[*ARMS, LONG_TPE])
+    parser.add_argument("--jobs", type=int, default=1, help="studies at once, each with its model")
     parser.add_argument("--table", action="store_true", help="only show what is finished")
     parser.add_argument("overrides", nargs="*", help="for every study, such as llm.threads=1")
     options = parser.parse_args()
+    wanted = []
     for env in [] if options.table else options.envs:
         for arm in options.arms:
             for seed in SEEDS:
                 shared = [f"env={env}", f"seed={seed}", *options.overrides]
                 if arm != LONG_TPE:
-                    finish(OUT / env / f"{arm}-{seed}", [*shared, f"proposer={arm}"])
+                    wanted.append((OUT / env / f"{arm}-{seed}", [*shared, f"proposer={arm}"]))
                 elif env == "frozenlake":
                     longer = ["proposer=tpe", "budget.cycles=40"]
-                    finish(OUT / LONG_TPE / f"tpe-{seed}", [*shared, *longer])
+                    wanted.append((OUT / LONG_TPE / f"tpe-{seed}", [*shared, *longer]))
+    spread(finish, wanted, options.jobs)
     for env in options.envs:
         if studies := finished(f"{env}/*"):
             print_by_seed(env, list(ARMS))
