@@ -24,6 +24,7 @@ llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps thos
   llmrl compare DIR ...        compare finished studies [--out DIR]
   llmrl watch DIR              play the best policy [--iteration N] [--envs N]
                                [--steps N] [--fps N] [--gif FILE] [--stats]
+  llmrl summarize FILE         an SB3 monitor file's figures, as JSON [--last N]
   llmrl sync DIR ...           rebuild MLflow's view of studies
   llmrl ui                     open MLflow [--port N] [tracking.uri=...]
 
@@ -40,7 +41,7 @@ Options:
 Hydra's --info, --shell-completion and --hydra-help work too.
 """
 
-_COMMANDS = ("check", "resume", "compare", "watch", "sync", "ui")
+_COMMANDS = ("check", "resume", "compare", "watch", "summarize", "sync", "ui")
 _WATCH_FLAGS = {"iteration": int, "envs": int, "steps": int, "fps": float, "gif": str}
 _HYDRA_FLAGS = ("--cfg", "-c", "--info", "-i", "--shell-completion", "-sc", "--hydra-help")
 
@@ -85,6 +86,8 @@ def _dispatch(arguments: list[str]) -> int:
     viewing = {flag: value for flag, value in flags.items() if value is not None}
     if viewing and name != "watch":
         raise BadInput(f"--{next(iter(viewing))} belongs to llmrl watch.\nSee llmrl --help.")
+    if options.last is not None and name != "summarize":
+        raise BadInput("--last belongs to llmrl summarize.\nSee llmrl --help.")
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
@@ -96,6 +99,8 @@ def _dispatch(arguments: list[str]) -> int:
             subcommands.compare(words, options.out)
         case "watch":
             subcommands.watch(words, viewing)
+        case "summarize":
+            subcommands.summarize(words, options.last)
         case "sync":
             subcommands.sync(words)
         case "ui":
@@ -119,6 +124,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-cd", "--config-dir")
     parser.add_argument("--out")
+    parser.add_argument("--last", type=int)
     parser.add_argument("--port", type=int, default=5000)
     for flag, kind in _WATCH_FLAGS.items():
         parser.add_argument(f"--{flag}", type=kind)

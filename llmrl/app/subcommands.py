@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs, so that bad input is refused quickly."""
 
+import json
 import re
 import sys
 from collections.abc import Sequence
@@ -102,6 +103,20 @@ def watch(words: list[str], flags: dict[str, Any]) -> None:
     if "gif" in flags:
         flags = flags | {"gif": Path(flags["gif"]).expanduser()}
     watching.watch(folders[0], watching.Viewing(**flags))
+
+
+def summarize(words: list[str], last: int | None) -> None:
+    if len(words) != 1:
+        raise BadInput("summarize takes one file.\nWrite llmrl summarize monitor.csv.")
+    if last is not None and last < 1:
+        raise BadInput(f"--last {last} leaves no episodes.\nUse 1 or more.")
+
+    from llmrl.report.monitor import FLAGS, read_monitor, summary
+
+    monitor = read_monitor(Path(words[0]))
+    if monitor.rewards and (absent := [name for name in FLAGS if name not in monitor.flags]):
+        print(f"The file has no column for {', '.join(absent)}: taken as never.", file=sys.stderr)
+    print(json.dumps({**summary(monitor, last), "monitor_csv": words[0]}, indent=2))
 
 
 def sync(words: list[str]) -> None:
