@@ -33,6 +33,8 @@ class Group:
 def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
     """Check a group against its option's dataclass. The knobs in `without` are left out."""
     kind = component_class(data)
+    if hasattr(kind, "expanded"):
+        data = kind.expanded(data)
     _refuse_keys_of_other_options(name, kind, data)
     declarations = data.get("knobs") or {}
     if not isinstance(declarations, Mapping):

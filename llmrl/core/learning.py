@@ -18,7 +18,9 @@ class Transition(NamedTuple):
 class Reward(Protocol):
     """A pure function, so on a finite environment it can be worked out once for each transition.
 
-    If it has a `close` method, that is called when it is no longer needed.
+    If it has a `close` method, that is called when it is no longer needed. If it has
+    `follow(env, signals)`, the generic engine plays in the wrapper which that returns, and asks for
+    each step's reward before it takes the next.
     """
 
     def __call__(self, transition: Transition) -> Mapping[str, float]:
@@ -56,7 +58,12 @@ class Agent(Protocol):
 
 
 class RewardOption(Protocol):
-    """The dataclass behind a file in conf/rewards. `__post_init__` raises `BadValue`."""
+    """The dataclass behind a file in conf/rewards. `__post_init__` raises `BadValue`.
+
+    It may have `needs_env`, true if its reward works only while it follows an environment; a class
+    method `expanded(config)`, to add knobs from a file; and `exported()`, the name and text of a
+    file for the winner. A `discount` of None is given the agent's.
+    """
 
     def make(self) -> Reward: ...
 

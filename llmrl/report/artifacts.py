@@ -86,5 +86,5 @@ def verdict_text(cycle: Cycle) -> str:
 def final_files(folder: Path) -> list[Path]:
     names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT)
     return [path for name in names if (path := folder / name).is_file()] + sorted(
-        folder.glob("best_*.py")
+        folder.glob("best_*.*")
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.codec import encode
+from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import BadInput
 from llmrl.core.files import check_format, read_json, write_json, write_text
 from llmrl.core.record import Cycle, Record
@@ -58,7 +59,7 @@ def read_start(path: Path) -> Start:
 
 
 def export(folder: Path, record: Record) -> list[Path]:
-    """Write what a finished study hands on. Returns the Python files among them."""
+    """Write what a finished study hands on. Returns the winner's own files among them."""
     spec, best = record.spec, record.incumbent
     save_candidates(folder, spec, [spec.baseline])
     write_json(folder / "best.json", _candidate(spec, best))
@@ -73,6 +74,10 @@ def export(folder: Path, record: Record) -> list[Path]:
             }
             programs.append(folder / f"best_{group}.py")
             write_text(programs[-1], standalone(str(best.values[knob.name]), values))
+    if hasattr(component_class(spec.setup.rewards), "exported"):
+        name, text = build(with_values(spec.setup.rewards, "rewards", best)).exported()
+        programs.append(folder / name)
+        write_text(programs[-1], text)
     write_json(folder / "summary.json", summary(record))
     return programs
 

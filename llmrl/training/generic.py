@@ -25,6 +25,7 @@ from llmrl.training.plan import (
     Plan,
     Run,
     closed,
+    followed,
     option,
     total,
 )
@@ -44,7 +45,7 @@ def run(plan: Plan) -> Run:
         closed(parts.rewards.make()) as reward,
         trained(plan, real, reward) as (lessons, policy),
     ):
-        exam = _evaluate(plan, real, policy, reward)
+        exam = _evaluate(plan, followed(real, reward, parts.scoring), policy, reward)
         drawing = parts.scoring.draw(actor(policy, real)) if plan.draw else ""
     return Run(lessons, exam, drawing)
 
@@ -62,7 +63,7 @@ def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Po
         lessons = NO_LESSONS
         if len(plan.term_slice):
             with closed(parts.training.make()) as practice:
-                lessons = _train(plan, practice, agent, reward)
+                lessons = _train(plan, followed(practice, reward, parts.training), agent, reward)
         yield lessons, agent.policy()
 
 

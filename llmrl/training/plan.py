@@ -14,10 +14,10 @@ from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, build, with_values
 from llmrl.core.errors import BadInput, TrialError
-from llmrl.core.learning import AgentOption, RewardOption, Transition
+from llmrl.core.learning import AgentOption, Reward, RewardOption, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
-from llmrl.envs.interface import World
+from llmrl.envs.interface import Env, World
 from llmrl.envs.table import Flags, Floats, Ints
 from llmrl.rewards.native import Native
 
@@ -55,12 +55,15 @@ class Parts:
 
     @classmethod
     def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
-        rewards_key = Key.of(with_values(setup.rewards, "rewards", candidate))
-        env_key = Key.of(setup.env)
+        agent = with_values(setup.agent, "agent", candidate)
+        rewards = with_values(setup.rewards, "rewards", candidate)
+        if rewards.get("discount", 1) is None:
+            rewards = {**rewards, "discount": agent.get("discount")}
+        rewards_key, env_key = Key.of(rewards), Key.of(setup.env)
         return cls(
             scoring=option(env_key).world(),
             training=option(Key.of(with_values(setup.env, "env", candidate))).training_world(),
-            agent=option(Key.of(with_values(setup.agent, "agent", candidate))),
+            agent=option(Key.of(agent)),
             rewards=option(rewards_key),
             rewards_key=rewards_key,
             env_key=env_key,
@@ -77,6 +80,8 @@ class Parts:
             return asked
         if type(self.agent) is not QLearning and not self.fixed:
             obstacle = "only Q-learning and fixed policies are compiled"
+        elif getattr(self.rewards, "needs_env", False):
+            obstacle = "these rewards read more than the observation"
         elif self.scoring.table:
             return "compiled"
         elif not self.fixed:
@@ -162,6 +167,12 @@ def total(terms: Mapping[str, float], transition: Transition) -> float:
             f"for {shorten(str(transition), 300)}.",
         )
     return paid
+
+
+def followed(env: Env, reward: Reward, world: World) -> Env:
+    """The environment to play in, for a reward that may need to see into it."""
+    follow = getattr(reward, "follow", None)
+    return follow(env, world.signals) if follow else env
 
 
 @contextmanager

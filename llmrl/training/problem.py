@@ -6,14 +6,15 @@ from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, component_class
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
+from llmrl.training.generic import play
 from llmrl.training.metrics import meanings
-from llmrl.training.plan import Key, Parts, closed, option
+from llmrl.training.plan import Key, Parts, closed, followed, option
 
 
 def describe(setup: Setup, baseline: Candidate) -> Problem:
@@ -30,6 +31,8 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
             "These rewards weigh an environment's signals, and this one declares none.\n"
             "Use rewards=native."
         )
+    if hasattr(parts.rewards, "needs_env"):
+        _try_rewards(parts)
     confined = [part for part in (parts.agent, parts.rewards) if hasattr(part, "isolation")]
     isolations = [part.isolation() for part in confined]
     observation_words, action_words = world.explain_spaces()
@@ -66,6 +69,20 @@ def _world(env_section: Section) -> World:
     settings = {key: value for key, value in env_section.items() if key != "knobs"}
     world: World = option(Key.of(settings)).world()
     return world
+
+
+def _try_rewards(parts: Parts) -> None:
+    """One step shows whether the rewards were written for this environment."""
+    with closed(parts.scoring.make()) as bare, closed(parts.rewards.make()) as reward:
+        env = followed(bare, reward, parts.scoring)
+        env.action_space.seed(0)
+        try:
+            step, _ = next(play(env, lambda _: env.action_space.sample(), 0))
+            reward(step)
+        except TrialError as error:
+            raise BadInput(
+                f"{error}\nMend it, or choose the env that it was written for."
+            ) from None
 
 
 def _check_episodes(episodes: int, fixed: bool) -> None:

@@ -1,0 +1,108 @@
+"""The reward of a step: what the task pays, and the change in potential."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+
+from llmrl.core.errors import suggest
+from llmrl.core.learning import Transition
+from llmrl.rewards.hprs.expressions import BadExpression
+from llmrl.rewards.hprs.potential import Assessment, assess
+from llmrl.rewards.hprs.spec import Spec
+
+Env = gymnasium.Env[Any, Any]
+
+
+@dataclass
+class Shaping:
+    """`base` is `target`, `native` or a variable. The last two maps lead from constant to variable.
+
+    Until it follows an environment it is a pure function of the transition.
+    """
+
+    spec: Spec
+    constants: Mapping[str, float]
+    discount: float
+    scale: float
+    invariant: bool
+    base: str
+    progress: Mapping[str, str]
+    penalties: Mapping[str, str]
+    latest: tuple[Assessment, Assessment] | None = None
+
+    def __call__(self, transition: Transition) -> Mapping[str, float]:
+        before, after = self.latest or (
+            self.assess(transition.observation),
+            self.assess(transition.next_observation),
+        )
+        if self.base == "native":
+            terms = {"base": transition.reward}
+        else:
+            terms = {
+                "base": float(after.reached if self.base == "target" else after.values[self.base])
+            }
+        for rank, was in before.potential.items():
+            if transition.terminated:
+                change = -was if self.invariant else 0.0
+            else:
+                change = self.discount * after.potential[rank] - was
+            terms[rank] = self.scale * change
+        for weight, name in self.progress.items():
+            terms[weight] = self.constants[weight] * (before.values[name] - after.values[name])
+        for weight, name in self.penalties.items():
+            terms[weight] = terms.get(weight, 0.0) - self.constants[weight] * after.values[name]
+        return terms
+
+    def assess(self, state: Any, action: Any = None, env: Env | None = None) -> Assessment:
+        return assess(self.spec, {**self.constants, "state": state, "action": action, "env": env})
+
+    def follow(self, env: Env, signals: Collection[str]) -> Env:
+        return _Followed(env, self, signals)
+
+
+class _Followed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Assesses each state as it is reached, while the environment's attributes still show it."""
+
+    def __init__(self, env: Env, shaping: Shaping, signals: Collection[str]) -> None:
+        super().__init__(env)
+        self._shaping, self._silence = shaping, dict.fromkeys(signals, 0.0)
+        self._no_action = np.zeros(env.action_space.shape or ())
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self._now = self._assess(observation, self._no_action, info)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        before, self._now = self._now, self._assess(observation, action, info)
+        self._shaping.latest = before, self._now
+        return observation, reward, terminated, truncated, info
+
+    def _assess(self, observation: Any, action: Any, info: Mapping[str, Any]) -> Assessment:
+        if self._shaping.spec.names_state:
+            own = observation if isinstance(observation, Mapping) else {}
+            named = {**self._silence, **info, **info.get("signals", {}), **own}
+            observation = _Named(observation, named)
+        return self._shaping.assess(observation, action, self.env)
+
+
+class _Named:
+    """An observation that also answers to names: its own, its signals', and those in `info`."""
+
+    def __init__(self, observation: Any, named: Mapping[str, Any]) -> None:
+        self._observation, self._named = observation, named
+
+    def __getitem__(self, index: Any) -> Any:
+        if not isinstance(index, str):
+            return self._observation[index]
+        if index not in self._named:
+            known = suggest(index, set(map(str, self._named)) - {"signals"})
+            raise BadExpression(f"asks for {index!r}, which this environment lacks. {known}")
+        return self._named[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._observation, dtype)

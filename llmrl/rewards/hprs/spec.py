@@ -1,0 +1,179 @@
+"""Reading a spec: requirements, the variables that they speak of, and constants."""
+
+import keyword
+import math
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from llmrl.core.errors import suggest
+from llmrl.core.text import shorten
+from llmrl.rewards.hprs import expressions
+from llmrl.rewards.hprs.document import Part
+from llmrl.rewards.hprs.expressions import BadExpression, Expression
+
+MAX_ENTRIES = 200
+GIVEN = ("state", "action", "env")
+
+Rank = Literal["safety", "target", "comfort"]
+
+_RANKS: dict[str, Rank] = {
+    "ensure": "safety",
+    "achieve": "target",
+    "conquer": "target",
+    "encourage": "comfort",
+}
+_NAME = r"[A-Za-z]\w{0,59}"
+_REQUIREMENT = re.compile(
+    rf'(?P<operator>[a-z]+) ?(?P<function>abs|exp)? ?"(?P<variable>{_NAME})" ?'
+    r"(?P<comparison>[<>]=?) ?(?P<sign>[+-]?) ?"
+    rf'(?:"(?P<constant>{_NAME})"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?))',
+    re.ASCII | re.IGNORECASE,
+)
+_TYPOGRAPHY = str.maketrans(
+    dict.fromkeys("'\u2018\u2019\u201c\u201d", '"') | {"\u2212": "-", "≤": "<=", "≥": ">="}
+)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A plain number, and so a knob. `span` is where its value stands in the file."""
+
+    value: float
+    description: str
+    span: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A variable, or a constant that is worked out from others. Only a variable has bounds."""
+
+    expression: Expression
+    label: str
+    bounds: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """The threshold is `factor`, times `constant` if there is one."""
+
+    text: str
+    rank: Rank
+    function: str
+    variable: str
+    comparison: str
+    factor: float
+    constant: str | None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`formulas` is in the order in which they are worked out."""
+
+    constants: Mapping[str, Constant]
+    formulas: Mapping[str, Formula]
+    requirements: tuple[Requirement, ...]
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name, formula in self.formulas.items() if formula.bounds]
+
+    @cached_property
+    def names_state(self) -> bool:
+        return any(formula.expression.by_name for formula in self.formulas.values())
+
+    @property
+    def needs_env(self) -> bool:
+        """Whether it reads anything but the observation's numbers."""
+        reads = (formula.expression.reads for formula in self.formulas.values())
+        return self.names_state or any(names & {"action", "env"} for names in reads)
+
+
+@lru_cache(maxsize=16)
+def read_spec(text: str, file: str, taken: frozenset[str] = frozenset()) -> Spec:
+    """Raises `BadInput` with the file and line. No constant may have a name that is `taken`."""
+    top = Part.read(text, file).entries(("specs", "variables"), ("constants",))
+    constants: dict[str, Constant] = {}
+    formulas: dict[str, Formula] = {}
+    for item in _limited(top.get("constants")):
+        entry = item.entries(("name", "value"), ("description",))
+        name, value = _new_name(entry["name"], [*constants, *formulas], taken), entry["value"]
+        if (number := value.number()) is not None:
+            words = shorten(entry["description"].text()) if "description" in entry else ""
+            constants[name] = Constant(number, words, value.span)
+        elif re.fullmatch(r"[+-]?[\d.]+,[\d.,]+", value.text()):
+            raise value.refusal(f"{value.text()} is not a number.", "Write it as in 1500.25.")
+        else:
+            formulas[name] = _formula(value, ["env", *constants, *formulas])
+    for item in _limited(top["variables"]):
+        entry = item.entries(("name", "fn", "min", "max"), ("description",))
+        name = _new_name(entry["name"], [*constants, *formulas])
+        low, high = entry["min"].number(), entry["max"].number()
+        if low is None or high is None or low >= high:
+            wrong = entry["max" if low is not None else "min"]
+            raise wrong.refusal(f"{name} has no range.", "Give numbers, with min below max.")
+        formulas[name] = _formula(entry["fn"], [*GIVEN, *constants, *formulas], (low, high))
+    variables = [name for name, formula in formulas.items() if formula.bounds]
+    thresholds = {*constants, *formulas} - set(variables)
+    requirements = [_requirement(item, variables, thresholds) for item in _limited(top["specs"])]
+    if not any(requirement.rank == "target" for requirement in requirements):
+        raise top["specs"].refusal("there is no target.", "Add one with achieve or conquer.")
+    return Spec(constants, formulas, tuple(requirements))
+
+
+def _limited(part: Part | None) -> list[Part]:
+    items = [item for item in part.items() if not item.is_empty] if part else []
+    if len(items) > MAX_ENTRIES:
+        raise items[MAX_ENTRIES].refusal(f"a list may have {MAX_ENTRIES} entries.", "Use fewer.")
+    return items
+
+
+def _new_name(part: Part, known: Collection[str], taken: Collection[str] = ()) -> str:
+    name = part.text()
+    if not re.fullmatch(_NAME, name, re.ASCII):
+        raise part.refusal(
+            f"{shorten(name, 60)!r} is not a name.",
+            "Use up to 60 letters, digits and underscores, with a letter first.",
+        )
+    if name in known:
+        raise part.refusal(f"{name} is defined twice.", "Keep one of them.")
+    if name in (*GIVEN, *taken, "np", "math") or keyword.iskeyword(name):
+        raise part.refusal(f"the name {name} is taken.", "Choose another.")
+    return name
+
+
+def _formula(part: Part, names: list[str], bounds: tuple[float, float] | None = None) -> Formula:
+    label = f"{part.place}: {shorten(part.text(), 80)}"
+    try:
+        return Formula(expressions.parse(part.text(), names), label, bounds)
+    except BadExpression as error:
+        raise part.refusal(f"{shorten(part.text(), 80)} {error}", "Mend it there.") from None
+
+
+def _requirement(part: Part, variables: list[str], constants: set[str]) -> Requirement:
+    text = " ".join(part.text().translate(_TYPOGRAPHY).split())
+    found = _REQUIREMENT.fullmatch(text) if len(text) <= expressions.MAX_LENGTH else None
+    if not found or not math.isfinite(float(found["number"] or 1)):
+        raise part.refusal(
+            f"{shorten(text, 80)} is not a requirement.",
+            'Write it like: ensure abs "x" <= "x_limit". Compare with <, <=, > or >=, to a '
+            "number or a constant.",
+        )
+    for word, kind, known in (
+        (found["operator"].lower(), "an operator", _RANKS),
+        (found["variable"], "a variable", variables),
+        (found["constant"], "a constant", constants),
+    ):
+        if word and word not in known:
+            raise part.refusal(f"{word} is not {kind}.", suggest(word, known))
+    return Requirement(
+        text=text,
+        rank=_RANKS[found["operator"].lower()],
+        function=(found["function"] or "").lower(),
+        variable=found["variable"],
+        comparison=found["comparison"],
+        factor=float(found["sign"] + (found["number"] or "1")),
+        constant=found["constant"],
+    )
