@@ -121,6 +121,8 @@ def _translate(error: Exception, loader: Any, overrides: Sequence[str]) -> BadIn
             if error.missing_cfg_file == f"{key}/{unquote(value)}":
                 options = error.options or loader.get_group_options(key)
                 hint = "\nFor a model by name, use llm.model." if key == "llm" else ""
+                if key == "proposer" and value.startswith("props"):
+                    hint = "\nUse experiment=policy_search, with proposer.mode=props or props_plus."
                 return BadInput(
                     f"{key}={shorten(value, 60)} is not an option. "
                     f"{suggest(unquote(value), options)}{hint}"

@@ -91,14 +91,14 @@ def show_policy(spec: Spec, candidate: Candidate, animation: Path) -> bool:
     with graphics():
         viewing = Viewing(gif=None if has_screen() else animation)
         with _batches(spec, candidate, viewing) as batch:
-            _present(spec, _title(spec, "the best so far"), viewing, batch)
+            _present(spec, _title(spec, "the best seen so far"), viewing, batch)
     return viewing.gif is None
 
 
 def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
     """Of an iteration's variants: its nominee, or else the one that screened best."""
     if iteration is None:
-        return record.incumbent, "the best" if record.finished else "the best so far"
+        return _best(record)
     _within("--iteration", iteration, 0, len(record.cycles))
     if iteration == 0:
         return record.spec.baseline, "the baseline"
@@ -116,6 +116,15 @@ def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
     index = cycle.verdict.nominee
     index = max(screened, key=screened.__getitem__) if index is None else index
     return cycle.proposal.patches[index].candidate, f"iteration {iteration}"
+
+
+def _best(record: Record) -> tuple[Candidate, str]:
+    """A periodic gate confirms so seldom that, while it runs, its incumbent is out of date."""
+    if record.leader and not record.finished:
+        return record.best_seen[0], f"the best seen so far, iteration {record.leader[0]}"
+    if record.incumbent == record.spec.baseline:
+        return record.incumbent, "the baseline"
+    return record.incumbent, "the best" if record.finished else "the best so far"
 
 
 @contextmanager

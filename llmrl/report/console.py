@@ -108,7 +108,7 @@ class Terminal(Watcher):
         test = record.test
         if test:
             self._table(record, test)
-            self._grids(test.drawings, changed=test.best_id != record.spec.baseline.id)
+            self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
         self._row("result", Text(self._clean(wording.claim(record)), "bold"))
         if test and test.note:
             self._row("note", test.note)
@@ -191,7 +191,7 @@ class Terminal(Watcher):
             self._print(Text(self._clean(line), "bold" if aim else ""))
         self._print()
 
-    def _grids(self, drawings: Mapping[str, str], changed: bool) -> None:
+    def _grids(self, spec: Spec, drawings: Mapping[str, str], changed: bool) -> None:
         names = [name for name in ("baseline", "best")[: 1 + changed] if drawings.get(name)]
         if not names:
             return
@@ -209,7 +209,7 @@ class Terminal(Watcher):
                 for mark, style in _CELL_STYLES.items():
                     line.highlight_words([mark], style)
                 self._print(line)
-        self._print(Text(wording.grid_key(drawings[name] for name in names), "dim"))
+        self._print(Text(wording.grid_key(spec, [drawings[name] for name in names]), "dim"))
         self._print()
 
     def _changes(self, record: Record) -> None:

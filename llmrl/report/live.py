@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 from llmrl.core import events
 from llmrl.core.record import Cycle, Record
+from llmrl.core.text import count
+from llmrl.core.trials import Measurement
 from llmrl.core.watching import Watcher
 from llmrl.report import wording
 from llmrl.report.plots import BLUE, GREEN, GREY, RED, drawing
@@ -18,7 +20,7 @@ LOG, PLOT = "overall_log.csv", "training_progress.png"
 
 _COLUMNS = [
     "iteration", "seconds", "llm_calls", "total_episodes", "total_steps", "episodes", "score",
-    "author", "values",
+    "best_seen", "author", "values",
 ]  # fmt: skip
 _PAUSE = 2.0  # seconds between two drawings, at least
 _TIME_SHARE = 0.03  # of the study, at most
@@ -31,6 +33,7 @@ class LiveFiles(Watcher):
         self.paths = [folder / LOG, folder / PLOT]
         self._record = record
         self._next_drawing = 0.0
+        self._leader: Measurement | None = None
 
     def __enter__(self) -> Self:
         rows = [row for cycle in self._record.cycles for row in self._rows(cycle)]
@@ -56,17 +59,21 @@ class LiveFiles(Watcher):
     def _rows(self, cycle: Cycle) -> list[Sequence[object]]:
         metric, spent = self._record.spec.objective.metric, cycle.spent
         totals = [cycle.number, cycle.seconds, spent.llm_calls, cycle.episodes, spent.env_steps]
+        if cycle.verdict.leader is not None:
+            self._leader = cycle.verdict.variants[cycle.verdict.leader].measurement
+        leader = self._leader or self._record.baseline_measurement
+        best = round(leader.metrics[metric], 6) if leader else ""
         rows: list[Sequence[object]] = []
         for patch, variant in zip(cycle.proposal.patches, cycle.verdict.variants, strict=True):
             found = variant.measurement
             result = [found.seeds, round(found.metrics[metric], 6)] if found else ["", ""]
             values = "; ".join(_compact(value) for value in patch.candidate.values.values())
-            rows.append([*totals, *result, patch.author, values])
-        return rows or [[*totals, "", "", "", ""]]
+            rows.append([*totals, *result, best, patch.author, values])
+        return rows or [[*totals, "", "", best, "", ""]]
 
 
 def _compact(value: object) -> str:
-    return f"[{' '.join(f'{v:g}' for v in value)}]" if isinstance(value, tuple) else str(value)
+    return f"[{','.join(f'{v:.15g}' for v in value)}]" if isinstance(value, tuple) else str(value)
 
 
 def save_progress(record: Record, path: Path) -> None:
@@ -94,18 +101,27 @@ def save_progress(record: Record, path: Path) -> None:
     with drawing(path, 9, 4.8) as figure:
         axes = figure.subplots()
         for points, style in (
-            (sampled, {"label": "sampled", "color": GREY, "ms": 3, "alpha": 0.35, **dots}),
+            (
+                sampled,
+                {
+                    "label": "sampled, often on\nfew episodes",
+                    "color": GREY,
+                    "ms": 3,
+                    "alpha": 0.35,
+                    **dots,
+                },
+            ),
             (written, {"label": "the model's", "color": RED, "ms": 7, **dots}),
             (best, {"label": "best seen", "color": BLUE, "drawstyle": "steps-post"}),
-            (accepted, {"label": "confirmed", "color": GREEN, "marker": "^", "ms": 8, "ls": ""}),
-            (sealed, {"label": "sealed test", "color": "black", "marker": "*", "ms": 12, "ls": ""}),
+            (accepted, {"label": "confirmed", "color": GREEN, "marker": "^", "ms": 12, "ls": ""}),
+            (sealed, {"label": "sealed test", "color": "black", "marker": "*", "ms": 8, "ls": ""}),
         ):
             if points:
                 axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
-        _leave_out_the_worst(axes, sorted(score for _, score in sampled + written), best, record)
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         title = f"{spec.choices.get('env', '')}, {wording.author(spec)}"
         axes.set(title=wording.safe_line(title, 100), xlabel="iteration", ylabel=metric)
+        _leave_out_the_worst(axes, sorted(score for _, score in sampled + written), best, record)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
@@ -113,7 +129,11 @@ def _leave_out_the_worst(
     axes: "Axes", scores: list[float], best: list[tuple[int, float]], record: Record
 ) -> None:
     """A few disasters would flatten all that matters into one line."""
-    if len(scores) >= 100 and record.spec.objective.goal == "maximize":
-        floor, top = min(scores[len(scores) // 10], best[0][1]), max(scores[-1], best[-1][1])
-        if scores[0] < floor - (top - floor) < floor:
-            axes.set_ylim(floor - (top - floor) / 20, top + (top - floor) / 20)
+    if not scores or record.spec.objective.goal != "maximize":
+        return
+    start, top = best[0][1], max(scores[-1], best[-1][1])
+    floor = max(min(scores[len(scores) // 10], start), start - 2 * max(top - start, abs(start)))
+    if scores[0] < floor - (top - floor) < floor:
+        axes.set_ylim(floor - (top - floor) / 20, top + (top - floor) / 20)
+        hidden = sum(score < axes.get_ylim()[0] for score in scores)
+        axes.set_xlabel(f"iteration ({count(hidden, 'lower score')} not shown)")

@@ -65,7 +65,8 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
             ):
                 _draw_policy(axes, test.drawings[name])
                 axes.set_title(f"{name} policy")
-            figure.supxlabel(wording.grid_key(test.drawings[name] for name in names), fontsize=10)
+            key = wording.grid_key(record.spec, [test.drawings[name] for name in names])
+            figure.supxlabel(key, fontsize=10)
     return saved
 
 

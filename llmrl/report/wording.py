@@ -83,12 +83,13 @@ def verb(spec: Spec) -> str:
 
 def best_seen(record: Record, test: SealedTest) -> str:
     """The figure that papers print, beside the one that can be trusted."""
-    metric, found = record.spec.objective.metric, record.best_seen[1]
+    metric, (candidate, found) = record.spec.objective.metric, record.best_seen
+    other = "" if candidate.id == test.best_id else ", which is another vector's"
     where = f"in cycle {record.leader[0]}" if record.leader else "by the baseline"
     return (
         f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, "
-        f"{where}, against a sealed {figure(test.best.metrics[metric])}. The first was picked for "
-        f"being high. The search took {count(record.episodes, 'episode')}."
+        f"{where}, against a sealed {figure(test.best.metrics[metric])}{other}. The first was "
+        f"picked for being high. The search took {count(record.episodes, 'episode')}."
     )
 
 
@@ -159,7 +160,7 @@ def contribution(part: Contribution) -> str:
     return f"{words}; {part.note}" if part.note else words
 
 
-def grid_key(drawings: Iterable[str]) -> str:
+def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
     """The caption of drawn policies."""
     drawn = "".join(drawings)
     meanings = {
@@ -169,7 +170,8 @@ def grid_key(drawings: Iterable[str]) -> str:
         "?": "sense (the move that follows is not drawn)",
     }
     key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in drawn)
-    return f"Learned on one of the test's seeds. {key}".rstrip()
+    origin = "Learned on one of the test's seeds." if spec.setup.training.episodes else ""
+    return f"{origin} {key}".strip()
 
 
 def spending(spent: Spent) -> str:

@@ -97,7 +97,8 @@ class Allowance:
         if len(record.cycles) >= budget.cycles:
             return f"budget.cycles={budget.cycles} is reached"
         if cap := self._cap_on_cycle():
-            return f"{cap} cannot pay for another cycle"
+            closing = " and the last confirmation" if closing_trials(spec, self._gate) else ""
+            return f"{cap} cannot pay for another cycle{closing}"
         screen = (spec.variants + 1) * self._gate.screen_seeds
         left = self.search_seconds()
         now, began = self._journal.seconds, self._cycle_began

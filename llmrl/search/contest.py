@@ -30,6 +30,7 @@ class Contest:
     """`rewritten` holds the ids of the variants that bring new code.
 
     A periodic gate also gets the screen to beat, and the number of `seeds` if a sampler chose it.
+    `comparable` is false where the sampler chose other seeds than that screen's.
     """
 
     baseline: Candidate
@@ -41,6 +42,7 @@ class Contest:
     rewritten: frozenset[str] = frozenset()
     best_seen: Measurement | None = None
     seeds: int | None = None
+    comparable: bool = True
 
 
 class Gate(Protocol):

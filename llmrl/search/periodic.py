@@ -84,7 +84,7 @@ class PeriodicGate:
             f"{phrases.label(aim)} {phrases.number(found.metrics[aim.metric])} "
             f"on {count(seeds, 'screen seed')}"
         )
-        if lead > 0 and seeds == self.screen_seeds:
+        if lead > 0 and seeds == self.screen_seeds and contest.comparable:
             return Screened("inconclusive", f"{reason}: the best seen, not yet confirmed", found)
         return Screened("rejected", reason, found)
 

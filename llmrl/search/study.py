@@ -157,6 +157,7 @@ class Study:
             rewritten=frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes)),
             best_seen=self.record.best_seen[1],
             seeds=asked.seeds if asked else None,
+            comparable=series == 0,
         )
         return self.gate.judge(contest)
 

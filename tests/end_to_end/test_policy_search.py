@@ -1,6 +1,7 @@
 import csv
 import io
 import shutil
+from itertools import takewhile
 
 import pytest
 
@@ -51,9 +52,28 @@ def test_a_sampler_s_cycles_stay_readable_and_take_no_hydra_job(tmp_path, capsys
     assert [float(row["score"]) for row in rows] == pytest.approx(
         [cycle["variants"][0]["screen"]["score"] for cycle in summary["cycles"]]
     )
+    assert float(rows[-1]["best_seen"]) == pytest.approx(seen)
     assert (folder / "training_progress.png").read_bytes().startswith(b"\x89PNG")
     children = build_view(read_study(folder), folder, []).children
     assert [child.tags["verdict"] for child in children] == ["accepted"]
+
+
+def test_a_finalist_s_luck_on_other_episodes_is_not_the_best_seen(tmp_path):
+    llmrl.run(overrides(tmp_path, "proposer=cmaes", "env=frozenlake", "budget.episodes=1500"))
+    record, series = read_study(tmp_path), {True: set(), False: set()}
+    for cycle in record.cycles:
+        series[cycle.verdict.leader is not None].add(cycle.proposal.screening.series)
+    assert series[True] == {0} and 1 in series[False]
+
+
+def test_watching_an_unfinished_search_plays_its_best_seen(tmp_path, capsys):
+    llmrl.run(overrides(tmp_path, *script(tmp_path, *REPLIES)))
+    journal = tmp_path / "journal.jsonl"
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(takewhile(lambda line: '"Stopped"' not in line, lines)))
+    assert main(["watch", str(tmp_path), "--stats", "--envs=2"]) == 0
+    shown = capsys.readouterr().out.rpartition("cartpole, ")[2]
+    assert shown.startswith("the best seen so far") and "mean reward 500" in shown
 
 
 def test_comments_reach_the_prompt_and_survive_resume_and_replay(tmp_path):

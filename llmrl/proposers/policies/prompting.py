@@ -1,6 +1,7 @@
 """Asking a model for a vector: the prompt, the reply's schema, and what is sent back."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,6 +22,7 @@ Answer = tuple[Vector, str]  # with its explanation
 _COMMENTS = 5  # the latest
 _TRAJECTORY_STEPS = 20
 _EXPLANATION = 160  # characters, where the schema is enforced
+_WORD = re.compile(r"(?<![^\W\d_])(?!param|json|python)[^\W\d_]{2}", re.I)  # not a vector's label
 
 
 @dataclass(frozen=True)
@@ -141,4 +143,5 @@ def _answer(reply: str, knob: Knob, tried: Mapping[Vector, Entry | None]) -> Ans
 def _explanation(reply: str) -> str:
     with contextlib.suppress(BadReply):
         return shorten(str(extract_json(reply).get("explanation", "")), 2000)
-    return shorten(strip_reasoning(reply).partition("\n")[2], 2000)
+    _, *lines = strip_reasoning(reply).split("\n")
+    return shorten(" ".join(line for line in lines if _WORD.search(line)), 2000)
