@@ -26,6 +26,7 @@ engine: auto  # compiled, generic, or auto: compiled wherever it can be
 
 training:
   episodes: 500
+  steps: null  # a deep agent trains for these instead
   eval_episodes: 100  # played by the trained policy, on the true environment
   threshold: null  # the training score that steps_to_threshold waits for
 

@@ -1,5 +1,6 @@
 type: llmrl.search.gate:SequentialGate
 screen_seeds: 8  # on which the variants compete to be the nominee
+first_seeds: null  # a variant that clearly loses on this many leaves the screen; null drops none
 looks: [8, 16, 32, 64]  # the numbers of fresh seeds at which the nominee is tested
 alpha: 0.025  # the most often that a cycle may accept a variant that is no better
 min_gain: 0.0  # the smallest worthwhile gain, in the objective's units

@@ -1,9 +1,10 @@
 """From a composed config to a study's spec. Every check of the user's input happens here."""
 
+import math
 import os
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ from llmrl.core.text import digest
 from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.search.exports import Start, read_start
-from llmrl.training.problem import describe, signals_of, spaces_of
+from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
@@ -48,7 +49,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         env=env.section,
         rewards=groups[1].section,
         agent=groups[2].section,
-        training=Training(**settings["training"]),
+        training=_training(settings, env, given),
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
     )
@@ -118,6 +119,19 @@ def absolute_uri(uri: str | None) -> str | None:
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _training(settings: Mapping[str, Any], env: Group, given: set[str]) -> Training:
+    """Budgets bound a trial by episodes of full length, so steps are counted in those."""
+    training = Training(**settings["training"])
+    if training.steps is None:
+        return training
+    if "training.episodes" in given or settings["budget"].get("episodes") is not None:
+        raise BadInput(
+            f"This agent trains for training.steps={training.steps}, so episodes are not counted."
+            "\nSet training.steps and budget.env_steps, and leave out their episodes."
+        )
+    return replace(training, episodes=math.ceil(training.steps / horizon_of(env.whole)))
 
 
 def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:

@@ -28,6 +28,7 @@ class TrainingSettings:
     episodes: Annotated[int, Field(ge=0, le=10**8)]
     eval_episodes: Annotated[int, Field(ge=1, le=10**7)]
     threshold: float | None
+    steps: Annotated[int, Field(ge=100, le=10**8)] | None = None
 
 
 @dataclass(frozen=True)

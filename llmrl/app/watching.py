@@ -19,6 +19,7 @@ from llmrl.core.text import count, printable, shorten
 from llmrl.envs.interface import MAX_STEP_LIMIT
 from llmrl.report.graphics import graphics, has_screen
 from llmrl.report.stage import VERDICTS, Stage, amount, save_gif
+from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.training.playback import Episode, player, world_of
 
@@ -61,9 +62,10 @@ def watch(folder: Path, viewing: Viewing) -> None:
     spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
-    if episodes := spec.setup.training.episodes:
-        print(f"Training it again, for {count(episodes, 'episode')}.", flush=True)
-    with graphics(), _batches(spec, candidate, viewing) as batch:
+    saved = model_file(folder, candidate) if model_file(folder, candidate).exists() else None
+    if spec.setup.training.episodes and not saved:
+        print(f"Training it again, for {count(*spec.setup.training.length)}.", flush=True)
+    with graphics(), _batches(spec, candidate, viewing, saved) as batch:
 
         def reported() -> list[Episode]:
             played = batch()
@@ -128,11 +130,14 @@ def _best(record: Record) -> tuple[Candidate, str]:
 
 
 @contextmanager
-def _batches(spec: Spec, candidate: Candidate, viewing: Viewing) -> Iterator[Batch]:
+def _batches(
+    spec: Spec, candidate: Candidate, viewing: Viewing, saved: Path | None = None
+) -> Iterator[Batch]:
     """A function that plays new episodes each time. None of them is the sealed test's."""
     (seed,) = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)
     numbers = itertools.count()
-    with player(spec.setup, candidate, seed, world_of(spec.setup, viewing.steps)) as episode:
+    world = world_of(spec.setup, viewing.steps)
+    with player(spec.setup, candidate, seed, world, saved) as episode:
         yield lambda: [episode(next(numbers)) for _ in range(viewing.envs)]
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from llmrl.core.candidates import Candidate
@@ -40,11 +41,20 @@ def pooled(parts: Sequence[Moments]) -> Moments:
 
 @dataclass(frozen=True)
 class Training:
-    """`threshold` is the training score that `steps_to_threshold` waits for."""
+    """`threshold` is the training score that `steps_to_threshold` waits for.
+
+    With `steps`, training lasts that long, and `episodes` is how many of full length cover it.
+    """
 
     episodes: int
     eval_episodes: int
     threshold: float | None = None
+    steps: int | None = None
+
+    @property
+    def length(self) -> tuple[int, str]:
+        """How long training lasts, and in what unit."""
+        return (self.steps, "step") if self.steps else (self.episodes, "episode")
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,8 @@ class Trial:
     """`episodes` and `eval_episodes` replace the setup's. `draw` asks for the learned policy.
 
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
-    training is not affected, as it equals training in Gymnasium bit for bit.
+    training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
+    saves its model in `model_file`.
     """
 
     candidate: Candidate
@@ -81,6 +92,7 @@ class Trial:
     eval_episodes: int | None = None
     draw: bool = False
     real: bool = False
+    model_file: Path | None = None
 
     @property
     def key(self) -> str:

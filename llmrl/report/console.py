@@ -49,12 +49,13 @@ class Terminal(Watcher):
         setup = " ".join(
             [*(f"{name}={spec.choices[name]}" for name in groups), f"seed={spec.seed}"]
         )
-        episodes = count(spec.setup.training.episodes or spec.episodes_per_trial, "episode")
+        length, unit = spec.setup.training.length
+        work = count(length or spec.episodes_per_trial, unit)
         objective = f"{spec.objective.goal} {spec.objective.metric}"
         if spec.problem.optimum is not None and spec.objective.metric == "score":
             objective += f"; the best possible score is {figure(spec.problem.optimum)}"
         self._row("task", spec.task)
-        self._row("setup", f"{setup}; {episodes} a trial, {spec.problem.engine} engine")
+        self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
         self._row("objective", objective)
         searches = wording.proposer_of(spec) != "none"
         guarded = searches and spec.choices.get("gate") != "threshold"

@@ -142,11 +142,12 @@ def _identity(record: Record) -> dict[str, object]:
 
 def _study_params(record: Record) -> dict[str, object]:
     spec = record.spec
+    length, unit = spec.setup.training.length
     return {
         **spec.baseline.values,
         "objective": f"{spec.objective.goal} {spec.objective.metric}",
         "variants": spec.variants,
-        "training.episodes": spec.setup.training.episodes,
+        f"training.{unit}s": length,
         "test_seeds": spec.test_seeds,
     }
 
@@ -280,7 +281,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
 def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
     points = {(name, 0): value for name, value in measurement.metrics.items()}
     points["training_reward", 0] = measurement.training_reward
-    episodes, slices = record.spec.setup.training.episodes, len(measurement.curve)
+    length, slices = record.spec.setup.training.length[0], len(measurement.curve)
     for index, score in enumerate(measurement.curve, start=1):
-        points["curve", index * episodes // slices] = score
+        points["curve", index * length // slices] = score
     return points

@@ -95,18 +95,17 @@ def _heading(record: Record, width: int) -> str:
 def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
     import numpy as np
 
+    length, unit = record.spec.setup.training.length
     for (name, side), colour in zip(_sides(record, test).items(), (GREY, BLUE), strict=False):
         curve = np.array(side.curve)
-        episodes = (np.arange(len(curve)) + 0.5) * record.spec.setup.training.episodes / len(curve)
-        axes.plot(episodes, curve, color=colour, label=name)
+        times = (np.arange(len(curve)) + 0.5) * length / len(curve)
+        axes.plot(times, curve, color=colour, label=name)
         if side.curve_spread:
             spread = np.array(side.curve_spread)
-            axes.fill_between(
-                episodes, curve - spread, curve + spread, color=colour, alpha=0.18, lw=0
-            )
+            axes.fill_between(times, curve - spread, curve + spread, color=colour, alpha=0.18, lw=0)
     _draw_optimum(axes, record)
     axes.set_title(f"Learning: mean and standard deviation of {count(test.baseline.seeds, 'seed')}")
-    axes.set(xlabel="training episode", ylabel="score while training, exploration included")
+    axes.set(xlabel=f"training {unit}", ylabel="score while training, exploration included")
     axes.legend()
 
 

@@ -63,7 +63,7 @@ def check_budget(spec: Spec, gate: Gate) -> None:
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
             f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a "
-            "cycle), or lower test_seeds or training.episodes."
+            f"cycle), or lower test_seeds or training.{spec.setup.training.length[1]}s."
         )
     baseline = gate.screen_seeds * spec.episodes_per_trial
     if spec.budget.episodes is not None and spec.budget.episodes < baseline:

@@ -1,5 +1,6 @@
 """The files that a study hands on: its summary, its candidates and its winning code."""
 
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -36,6 +37,11 @@ def save_candidates(folder: Path, spec: Spec, candidates: Iterable[Candidate]) -
     """Keep each version under its id, so that a later study can start from any of them."""
     for candidate in candidates:
         write_json(folder / "candidates" / f"{candidate.id}.json", _candidate(spec, candidate))
+
+
+def model_file(folder: Path, candidate: Candidate) -> Path:
+    """Where a deep agent's model is kept, once it has trained on the sealed test's first seed."""
+    return folder.absolute() / "models" / f"{candidate.id}.zip"
 
 
 def read_start(path: Path) -> Start:
@@ -78,6 +84,8 @@ def export(folder: Path, record: Record) -> list[Path]:
         name, text = build(with_values(spec.setup.rewards, "rewards", best)).exported()
         programs.append(folder / name)
         write_text(programs[-1], text)
+    if model_file(folder, best).exists():
+        programs.append(shutil.copyfile(model_file(folder, best), folder / "best_model.zip"))
     write_json(folder / "summary.json", summary(record))
     return programs
 

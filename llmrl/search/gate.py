@@ -26,10 +26,13 @@ class SequentialGate:
     alpha: float
     min_gain: float
     futility: float
+    first_seeds: int | None = None
 
     def __post_init__(self) -> None:
         if not 1 <= self.screen_seeds <= MAX_REPLICATES:
             raise BadValue(f"gate.screen_seeds must be 1 to {MAX_REPLICATES}.")
+        if self.first_seeds is not None and self.first_seeds < 2:
+            raise BadValue(f"gate.first_seeds={self.first_seeds} must be 2 or more, or null.")
         rising = all(a < b for a, b in pairwise([1, *self.looks, MAX_REPLICATES + 1]))
         if not (rising and 1 <= len(self.looks) <= _MAX_LOOKS):
             raise BadValue(
@@ -54,7 +57,9 @@ class SequentialGate:
 
     def judge(self, contest: Contest) -> Verdict:
         confirm = partial(self.confirm, contest)
-        return screen_and_confirm(contest, self.screen_seeds, _is_promising, confirm)
+        return screen_and_confirm(
+            contest, self.screen_seeds, _is_promising, confirm, self.first_seeds
+        )
 
     def confirm(self, contest: Contest, nominee: Candidate) -> Decision:
         """The nominee against the incumbent, look by look. Raises `IncumbentFailed`."""

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -16,6 +17,7 @@ from llmrl.core.trials import Failure, Outcome, Trial
 from llmrl.core.watching import Watcher
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
 from llmrl.search.contest import Sample
+from llmrl.search.exports import model_file
 from llmrl.search.journal import Journal
 from llmrl.training.executor import Executor, Job, read_spool
 from llmrl.training.supervisor import MachineFault
@@ -41,7 +43,7 @@ class Runner:
         allowance: Allowance,
         watcher: Watcher,
     ) -> None:
-        self._pending = folder / "pending"
+        self._folder, self._pending = folder, folder / "pending"
         self._journal, self._record, self._spec = journal, journal.record, journal.record.spec
         self._execute, self._allowance, self._watcher = execute, allowance, watcher
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
@@ -66,6 +68,8 @@ class Runner:
             ]
             for candidate in candidates
         }
+        for row in rows.values() if sealed else ():
+            row[0] = replace(row[0], model_file=model_file(self._folder, row[0].candidate))
         self._run(list(rows.values()), phase, stage)
         return [self._sample(rows[candidate.id]) for candidate in candidates]
 

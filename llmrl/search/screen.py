@@ -34,10 +34,11 @@ def screen_and_confirm(
     seeds: int,
     deserves: Callable[[Screened], bool],
     confirm: Callable[[Candidate], Decision],
+    first_seeds: int | None = None,
 ) -> Verdict:
     """Confirm the variant with the highest gain, among those that `deserves` lets through."""
     try:
-        incumbent, entries = _screen(contest, seeds)
+        incumbent, entries = _screen(contest, seeds, first_seeds or seeds)
         ranked = sorted(
             (index for index, entry in enumerate(entries) if entry.gain is not None),
             key=lambda index: -(entries[index].gain or 0.0),
@@ -80,17 +81,20 @@ def paired_with_incumbent(
     return new, old
 
 
-def _screen(contest: Contest, seeds: int) -> tuple[Measurement | None, list[Screened]]:
+def _screen(
+    contest: Contest, seeds: int, first_seeds: int
+) -> tuple[Measurement | None, list[Screened]]:
     entries: dict[str, Screened] = {}
     rewritten = [variant for variant in contest.variants if variant.id in contest.rewritten]
     for variant, sample in zip(rewritten, contest.measure("smoke", rewritten, 1), strict=True):
         if isinstance(sample, Failure):
             reason = phrases.failed(sample, "its short trial")
             entries[variant.id] = Screened("invalid", reason, failure=sample)
-    runners = [variant for variant in contest.variants if variant.id not in entries]
     incumbent = None
-    if runners:
-        old, *samples = contest.measure("screen", [contest.incumbent, *runners], seeds)
+    for played in sorted({min(first_seeds, seeds), seeds}):
+        if not (runners := [variant for variant in contest.variants if variant.id not in entries]):
+            break
+        old, *samples = contest.measure("screen", [contest.incumbent, *runners], played)
         if isinstance(old, Failure):
             raise IncumbentFailed(phrases.failed(old, "on a screen seed"))
         incumbent = summarize(old)
@@ -98,8 +102,12 @@ def _screen(contest: Contest, seeds: int) -> tuple[Measurement | None, list[Scre
             if isinstance(sample, Failure):
                 reason = phrases.failed(sample, "on a screen seed")
                 entries[variant.id] = Screened("invalid", reason, failure=sample)
-            else:
+            elif played == seeds:
                 entries[variant.id] = _assess(contest, sample, old)
+            elif (gain := compare(sample, old, contest.objective)).mean + 2 * gain.error < 0:
+                entry = _assess(contest, sample, old)
+                reason = f"{entry.reason}; dropped after {played} seeds"
+                entries[variant.id] = replace(entry, reason=reason)
     return incumbent, [entries[variant.id] for variant in contest.variants]
 
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
+from llmrl.agents.deep import Deep
 from llmrl.agents.policy import Linear, Lookup
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs.interface import Env
+from llmrl.training import deep
 from llmrl.training.plan import (
     NO_LESSONS,
     Exam,
@@ -54,6 +56,14 @@ def run(plan: Plan) -> Run:
 def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Policy]]:
     """The plan's agent after its training, if it has any. `real` only supplies the spaces."""
     parts = plan.parts
+    if isinstance(parts.agent, Deep):
+        with closed(parts.training.make()) as practice:
+            env = followed(practice, reward, parts.training)
+            lessons, greedy = deep.train(plan, parts.agent, env, reward)
+        if plan.model_file:
+            greedy.save(plan.model_file)
+        yield lessons, greedy
+        return
     with (
         closed(
             parts.agent.make(real.observation_space, real.action_space, plan.agent_seed)

@@ -16,6 +16,7 @@ TERM_SLICES = 4
 # A threshold is reached by a running mean, so that one lucky episode does not count.
 THRESHOLD_WINDOW = 20
 
+_SAMPLES = 10_000
 _RATES = {"success_rate": "goal", "trap_rate": "trap"}
 _OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
 _MEANINGS = {
@@ -65,9 +66,10 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
     metrics["length"] = int(exam.length.sum()) / played
     curve: tuple[float, ...] = ()
     if len(lessons.score):
-        curve, quarters = _means(lessons.score, CURVE_SLICES), _means(lessons.score, 4)
+        scores = _by_step(lessons.score, lessons) if lessons.steps else lessons.score
+        curve, quarters = _means(scores, CURVE_SLICES), _means(scores, 4)
         metrics["trend"] = quarters[-1] - quarters[-2:][0]
-        metrics["curve_area"] = float(lessons.score.sum()) / len(lessons.score)
+        metrics["curve_area"] = float(scores.sum()) / len(scores)
         if threshold is not None:
             metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
     if table:
@@ -75,8 +77,7 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
     for name, totals in exam.gauged.items():
         metrics[name] = float((totals / exam.length).sum()) / played
 
-    _, sizes = slicing(len(lessons.score), TERM_SLICES)
-    terms = {name: tuple((sums / sizes).tolist()) for name, sums in lessons.terms.items()}
+    terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
         training_reward = float(exam.training_reward.sum()) / played
     numbers = [training_reward, *metrics.values(), *(x for term in terms.values() for x in term)]
@@ -84,7 +85,7 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
         raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
     return Outcome(
         metrics=metrics,
-        env_steps=int(lessons.length.sum() + exam.length.sum()),
+        env_steps=int((lessons.steps or lessons.length.sum()) + exam.length.sum()),
         curve=curve,
         training_reward=training_reward,
         terms=terms,
@@ -107,6 +108,20 @@ def _moments(exam: Exam) -> Moments | None:
     return Moments(count, tuple(means), tuple(variances))
 
 
+def _by_step(totals: Floats, lessons: Lessons) -> Floats:
+    """The episodes' totals at evenly spaced steps, so that seeds of unequal pace line up."""
+    ends = lessons.length.cumsum()
+    moments = (np.arange(_SAMPLES) + 0.5) * lessons.steps / _SAMPLES
+    found: Floats = totals[np.minimum(np.searchsorted(ends, moments), len(ends) - 1)]
+    return found
+
+
+def _term_means(sums: Floats, lessons: Lessons) -> tuple[float, ...]:
+    if lessons.steps:
+        return _means(_by_step(sums, lessons), TERM_SLICES)
+    return tuple((sums / slicing(len(lessons.score), TERM_SLICES)[1]).tolist())
+
+
 def _means(scores: Floats, most: int) -> tuple[float, ...]:
     slices, sizes = slicing(len(scores), most)
     return tuple((np.bincount(slices, scores) / sizes).tolist())
@@ -118,5 +133,5 @@ def _steps_to(threshold: float, lessons: Lessons, horizon: int) -> float:
     running = np.concatenate(([0.0], lessons.score.cumsum()))
     reached = np.flatnonzero(running[window:] - running[:-window] >= threshold * window)
     if not len(reached):
-        return float(len(lessons.score) * horizon)
+        return float(lessons.steps or len(lessons.score) * horizon)
     return float(lessons.length[: reached[0] + window].sum())

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from llmrl.agents.deep import Deep
 from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
@@ -48,7 +50,7 @@ class Parts:
 
     scoring: World
     training: World
-    agent: AgentOption
+    agent: AgentOption | Deep
     rewards: RewardOption
     rewards_key: Key
     env_key: Key
@@ -99,7 +101,10 @@ class Parts:
 
 @dataclass(frozen=True)
 class Plan:
-    """One trial. `term_slice` gives the slice of training that each episode's terms count in."""
+    """One trial. `term_slice` gives the slice of training that each episode's terms count in.
+
+    A deep agent trains for `steps`, and is saved in `model_file` if there is one.
+    """
 
     parts: Parts
     term_slice: Ints
@@ -108,14 +113,20 @@ class Plan:
     agent_seed: int
     eval_seed: int
     draw: bool
+    steps: int = 0
+    model_file: Path | None = None
 
 
 class Lessons(NamedTuple):
-    """Each training episode's score and length, and each reward term's total in each slice."""
+    """Each training episode's score and length, and each reward term's total in each slice.
+
+    Training that is counted in `steps` gives each term's total in each episode instead.
+    """
 
     score: Floats
     length: Ints
     terms: Mapping[str, Floats]
+    steps: int = 0
 
 
 NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})

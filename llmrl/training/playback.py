@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Setup, Trial
-from llmrl.envs.interface import World
+from llmrl.envs.interface import Env, World
 from llmrl.training.generic import actor, play, trained
-from llmrl.training.plan import Key, closed, option
+from llmrl.training.plan import Key, Plan, closed, option
 from llmrl.training.trial import plan_trial, stream_seed
 
 
@@ -32,17 +34,18 @@ def world_of(setup: Setup, steps: int | None = None) -> World:
 
 @contextmanager
 def player(
-    setup: Setup, candidate: Candidate, seed: int, world: World
+    setup: Setup, candidate: Candidate, seed: int, world: World, saved: Path | None = None
 ) -> Iterator[Callable[[int], Episode]]:
     """Train the candidate if it learns, and give a function that plays the episode of a number.
 
-    No trial plays these episodes. Code knobs run in their sandbox, as in a trial.
+    No trial plays these episodes. Code knobs run in their sandbox, as in a trial. A deep
+    agent's `saved` model takes the place of its training.
     """
     plan = plan_trial(setup, Trial(candidate, seed))
     with (
         closed(world.make()) as env,
         closed(plan.parts.rewards.make()) as reward,
-        trained(plan, env, reward) as (_, policy),
+        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
     ):
         act, threshold = actor(policy, env), env.spec.reward_threshold if env.spec else None
 
@@ -59,3 +62,12 @@ def player(
             return Episode(own_seed, tuple(actions), tuple(rewards), reached if judged else success)
 
         yield episode
+
+
+@contextmanager
+def _loaded(plan: Plan, env: Env, file: Path) -> Iterator[tuple[None, Greedy]]:
+    """Only the weights are read: the rest of the file is pickled, and a folder may be anyone's."""
+    assert isinstance(plan.parts.agent, Deep)
+    model = plan.parts.agent.model(env, plan.steps, plan.agent_seed)
+    model.set_parameters(str(file), device=model.device)
+    yield None, Greedy(model)

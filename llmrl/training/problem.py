@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
+from llmrl.agents.deep import Deep
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, component_class
 from llmrl.core.errors import BadInput, TrialError
@@ -21,11 +22,14 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
+    _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
     _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space
-    parts.agent.check_spaces(observations, actions)
+        parts.agent.check_spaces(observations, actions)
+        if isinstance(parts.agent, Deep):
+            parts.agent.check_arguments(env, setup.training.length[0])
     if getattr(parts.rewards, "per_signal", False) and not world.signals:
         raise BadInput(
             "These rewards weigh an environment's signals, and this one declares none.\n"
@@ -59,6 +63,11 @@ def signals_of(env_section: Section) -> Mapping[str, str]:
     return dict(_world(env_section).signals)
 
 
+def horizon_of(env_section: Section) -> int:
+    """The most steps in an episode."""
+    return _world(env_section).horizon
+
+
 def spaces_of(env_section: Section) -> tuple[Any, Any]:
     """An environment's observation and action spaces."""
     with closed(_world(env_section).make()) as env:
@@ -83,6 +92,13 @@ def _try_rewards(parts: Parts) -> None:
             raise BadInput(
                 f"{error}\nMend it, or choose the env that it was written for."
             ) from None
+
+
+def _check_steps(steps: int | None, deep: bool) -> None:
+    if deep and not steps:
+        raise BadInput("A deep agent trains for a number of steps.\nSet training.steps.")
+    if steps and not deep:
+        raise BadInput("training.steps is for the deep agents.\nUse training.episodes.")
 
 
 def _check_episodes(episodes: int, fixed: bool) -> None:

@@ -42,6 +42,8 @@ def plan_trial(setup: Setup, trial: Trial) -> Plan:
         agent_seed=stream_seed("agent", int(trial.seed), salt),
         eval_seed=stream_seed("evaluation", int(trial.seed)),
         draw=trial.draw,
+        steps=min(setup.training.steps or 0, episodes * parts.training.horizon),
+        model_file=trial.model_file,
     )
 
 

@@ -161,3 +161,11 @@ def test_the_worst_quartile_is_the_mean_of_its_per_seed_values():
 )
 def test_the_threshold_rule(variant, kind):
     assert World(noise=0).judge(variant, gate=ThresholdGate(1, 10, 0, 0.1, 0)).kind == kind
+
+
+def test_a_clear_loser_leaves_the_screen_early():
+    world = World(noise=0.1)
+    verdict = world.judge({"score": -3.0}, {"score": 1.0}, gate=replace(GATE, first_seeds=2))
+    assert [entry.measurement.seeds for entry in verdict.variants] == [2, 8]
+    assert "dropped after 2 seeds" in verdict.variants[0].reason and verdict.kind == "accepted"
+    assert sum(stage == "screen" for _, stage, _ in world.trials) == 8 + 2 + 8

@@ -1,0 +1,24 @@
+# @package _global_
+# What the deep agents share. Each one's own file has Stable-Baselines3's defaults.
+agent:
+  type: llmrl.agents.deep:Deep
+  discount: 0.99
+  device: auto  # cpu, cuda, cuda:N, mps, or auto: a GPU if there is one
+  threads: 1  # for each trial, so that parallel trials do not fight
+  kwargs: {}  # any other argument of the algorithm, as in +agent.kwargs.max_grad_norm=1
+  knobs:
+    learning_rate: {low: 0.00001, high: 0.01, scale: log, meaning: "Higher learns faster but more noisily."}
+    discount: {low: 0.8, high: 1, scale: near_high, meaning: "Higher values distant rewards more."}
+    batch_size: {kind: integer, low: 16, high: 512, scale: log, meaning: "Higher makes each update steadier."}
+    first_layer: {kind: integer, low: 16, high: 512, scale: log, meaning: "Higher makes the first hidden layer wider."}
+    second_layer: {kind: integer, low: 16, high: 512, scale: log, meaning: "Higher makes the second hidden layer wider."}
+
+training:
+  steps: 20000
+  eval_episodes: 10
+
+test_seeds: 10
+ablation_seeds: 0
+
+limits:
+  seconds: 3600

@@ -1,0 +1,143 @@
+"""PPO, DQN, SAC and TD3, which are Stable-Baselines3's own."""
+
+import dataclasses
+import importlib.util
+import inspect
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from llmrl.core.errors import BadInput, BadValue, TrialError, suggest
+from llmrl.core.text import shorten
+
+_ACTIONS = {
+    "PPO": (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary),
+    "DQN": (spaces.Discrete,),
+    "SAC": (spaces.Box,),
+    "TD3": (spaces.Box,),
+}
+_OBSERVATIONS = _ACTIONS["PPO"]
+_OURS = ("self", "env", "gamma", "seed", "device", "_init_setup_model")
+
+
+@dataclass(frozen=True)
+class Deep:
+    """`settings` holds knobs and `kwargs` fixed values, both under Stable-Baselines3's names."""
+
+    algorithm: Literal["PPO", "DQN", "SAC", "TD3"]
+    discount: float
+    first_layer: int
+    second_layer: int
+    device: str
+    threads: int
+    kwargs: dict[str, Any]
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if importlib.util.find_spec("stable_baselines3") is None:
+            raise BadInput(
+                f"agent={self.algorithm.lower()} needs an extra.\n"
+                "Install it with: pip install 'llmrl[deep]'"
+            )
+        if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
+            raise BadValue(f"agent.device={self.device} is not auto, cpu, cuda, cuda:N or mps.")
+        if not 1 <= self.threads <= 256:
+            raise BadValue(f"agent.threads={self.threads} must be 1 to 256.")
+        for key in sorted(self.kwargs.keys() & self.settings.keys()):
+            raise BadInput(f"agent.kwargs.{key} is a knob already.\nSet it as agent.{key}.")
+
+    def check_spaces(self, observation_space: Any, action_space: Any) -> None:
+        name = f"agent={self.algorithm.lower()}"
+        nested = isinstance(observation_space, spaces.Dict)
+        for part in observation_space.values() if nested else [observation_space]:
+            if not isinstance(part, _OBSERVATIONS) or np.any(getattr(part, "start", 0)):
+                raise BadInput(
+                    f"{name} cannot observe {shorten(str(part), 80)}.\n"
+                    "Use agent=q_learning, which takes tuples and any discrete space."
+                )
+        bounded = not isinstance(action_space, spaces.Box) or action_space.is_bounded()
+        usable = bounded and not np.any(getattr(action_space, "start", 0))
+        able = [n for n, kinds in _ACTIONS.items() if usable and isinstance(action_space, kinds)]
+        if self.algorithm not in able:
+            others = " or ".join(f"agent={n.lower()}" for n in able) or "agent=code"
+            raise BadInput(f"{name} cannot act in {shorten(str(action_space), 80)}.\nUse {others}.")
+
+    def check_arguments(self, env: Any, steps: int) -> None:
+        """Build the model once, so that what Stable-Baselines3 refuses is found at the start."""
+        known = set(inspect.signature(self._kind.__init__).parameters) - set(_OURS)
+        for key in (*self.settings, *self.kwargs):
+            if key not in known:
+                fix = "Set agent.discount." if key == "gamma" else suggest(key, known)
+                raise BadInput(f"{key} is not an argument to give {self.algorithm}. {fix}")
+        try:
+            self.model(env, steps, seed=0)
+        except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError) as error:
+            raise BadInput(
+                f"{self.algorithm} cannot be built: {shorten(str(error), 300)}\n"
+                "Check agent.kwargs and agent.device."
+            ) from None
+
+    def model(self, env: Any, steps: int, seed: int) -> Any:
+        """An untrained model, whose rollouts fit within `steps`."""
+        import torch
+        from stable_baselines3.common.logger import Logger
+        from stable_baselines3.common.noise import NormalActionNoise
+
+        torch.set_num_threads(self.threads)
+        nested = isinstance(env.observation_space, spaces.Dict)
+        policy = "MultiInputPolicy" if nested else "MlpPolicy"
+        given: dict[str, Any] = {"policy": policy, **self.kwargs, **self.settings}
+        layers = {"net_arch": [self.first_layer, self.second_layer]}
+        given["policy_kwargs"] = {**layers, **given.get("policy_kwargs", {})}
+        if self.algorithm == "PPO":
+            given["n_steps"] = min(given.get("n_steps", steps), steps)
+        if deviation := given.pop("action_noise", None):
+            shape = env.action_space.shape
+            given["action_noise"] = NormalActionNoise(np.zeros(shape), np.full(shape, deviation))
+        with warnings.catch_warnings(action="ignore"):  # advice on batch sizes, once a trial
+            model = self._kind(env=env, gamma=self.discount, seed=seed, device=self.device, **given)
+        model.set_logger(Logger(None, []))  # the default one leaves a temporary folder behind
+        return model
+
+    def learn(self, model: Any, steps: int) -> None:
+        """Whole rollouts only: left alone, Stable-Baselines3 finishes one past its total."""
+        rollout = model.n_steps if self.algorithm == "PPO" else model.train_freq.frequency
+        model.learn(steps - steps % rollout)
+
+    @property
+    def _kind(self) -> Any:
+        return getattr(importlib.import_module("stable_baselines3"), self.algorithm)
+
+
+@dataclass(frozen=True)
+class Greedy:
+    """A model's likeliest action."""
+
+    model: Any
+
+    def reset(self) -> None:
+        pass
+
+    def act(self, observation: Any) -> Any:
+        space = self.model.action_space
+        action = self.model.predict(observation, deterministic=True)[0]
+        if isinstance(space, spaces.Discrete):
+            return int(action)
+        if isinstance(space, spaces.Box):
+            if not np.isfinite(action).all():
+                raise TrialError("not_finite", "The network's output is NaN or infinite.")
+            action = np.clip(action, space.low, space.high)  # unscaling can round past a bound
+        return action.astype(space.dtype)
+
+    def save(self, path: Path) -> None:
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_name(f".{path.name}.draft")
+        with draft.open("wb") as file:
+            self.model.save(file)
+        draft.replace(path)
