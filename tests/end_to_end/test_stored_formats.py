@@ -6,6 +6,8 @@ import pytest
 
 from llmrl.app.cli import main
 from llmrl.llm.tape import read_calls
+from llmrl.report.layout import build_view
+from llmrl.search.folder import read_spec, read_study
 from tests.support.studies import ROOT, run, summary_of
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("format_*/study"))
@@ -25,14 +27,26 @@ def test_a_stored_study_opens_whole(study):
     assert len(list(read_calls(study))) == stored["spent"]["llm_calls"]
 
 
-def test_its_winner_can_start_a_new_study(study, tmp_path):
-    values = run(tmp_path / "next", "proposer=none", f"start='{study}'")["baseline"]["values"]
+def test_its_winner_can_start_a_new_study(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    setup = [
+        o for o in read_spec(study).overrides if o.startswith(("experiment", "env", "rewards"))
+    ]
+    summary = run(tmp_path / "next", *setup, "proposer=none", f"start='{study}'")
+    values = summary["baseline"]["values"]
     assert summary_of(study)["best"]["values"].items() <= values.items()
 
 
-def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(study, tmp_path):
+def test_its_mlflow_view_has_every_variant(study):
+    view = build_view(read_study(study), study, list(read_calls(study)))
+    variants = sum(len(cycle["variants"]) for cycle in summary_of(study)["cycles"])
+    assert variants <= len(view.children) <= variants + 1
+
+
+def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(tmp_path):
     from mlflow import MlflowClient
 
+    study = shutil.copytree(ROOT / "tests/fixtures/format_1/study", tmp_path / "study")
     variants = sum(len(cycle["variants"]) for cycle in summary_of(study)["cycles"])
     for store in ("first", "second"):
         uri = f"sqlite:///{tmp_path}/{store}/mlflow.db"
