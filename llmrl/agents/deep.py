@@ -43,7 +43,7 @@ class Deep:
         if importlib.util.find_spec("stable_baselines3") is None:
             raise BadInput(
                 f"agent={self.algorithm.lower()} needs an extra.\n"
-                "Install it with: pip install 'llmrl[deep]'"
+                "In llmrl's checkout, run: scripts/setup deep"
             )
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise BadValue(f"agent.device={self.device} is not auto, cpu, cuda, cuda:N or mps.")

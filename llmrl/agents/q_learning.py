@@ -38,7 +38,7 @@ class QLearning:
         if not isinstance(action_space, Discrete):
             raise BadInput(
                 "Q-learning needs discrete actions, and this environment's are "
-                f"{shorten(str(action_space), 80)}.\nChoose another agent or environment, "
+                f"{shorten(str(action_space), 80)}.\nChoose another agent, such as agent=ppo, "
                 "or add experiment=policy_search."
             )
         numbering(observation_space, self.bins)

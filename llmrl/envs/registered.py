@@ -16,7 +16,7 @@ from llmrl.envs.interface import MAX_STEP_LIMIT, Env, Port
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
 
-_EXTRAS = {"mujoco": "llmrl[mujoco]", "box2d": "gymnasium[box2d]"}
+_EXTRAS = ("mujoco", "box2d")
 
 
 @dataclass(frozen=True)
@@ -114,10 +114,11 @@ class Registered:
                 )
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             entry = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
-            extra = next((extra for part, extra in _EXTRAS.items() if part in entry), None)
+            extra = next((extra for extra in _EXTRAS if extra in entry), None)
             if extra:
                 raise BadInput(
-                    f"env.id={name} needs an extra.\nInstall it with: pip install '{extra}'"
+                    f"env.id={name} needs an extra.\n"
+                    f"Install it with: pip install 'gymnasium[{extra}]'"
                 ) from None
             raise BadInput(
                 f"env.id={shorten(name, 60)} cannot be loaded: {shorten(str(error))}\n"

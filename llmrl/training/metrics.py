@@ -17,12 +17,13 @@ TERM_SLICES = 4
 THRESHOLD_WINDOW = 20
 
 _SAMPLES = 10_000
-_RATES = {"success_rate": "goal", "trap_rate": "trap"}
+_RATES = {"success_rate": "goal", "trap_rate": "trap", "collision_rate": "collision"}
 _OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
 _MEANINGS = {
     "score": "The trained policy's mean return under the environment's own reward.",
     "success_rate": "The share of evaluation episodes that reach the goal.",
     "trap_rate": "The share of evaluation episodes that hit a trap.",
+    "collision_rate": "The share of evaluation episodes with a collision at any step.",
     "timeout_rate": "The share of evaluation episodes that run into the step limit.",
     "length": "The mean number of steps in an evaluation episode.",
     "trend": "The score in the last quarter of training minus the quarter before.",

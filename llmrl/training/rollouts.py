@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from llmrl.agents.policy import FixedPolicy
+from llmrl.core.jit import compile_cached, functions_of, share
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs import physics as ports
 from llmrl.envs import table as tables
@@ -20,7 +21,6 @@ from llmrl.envs.interface import Port
 from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
 from llmrl.training import compiled, pcg
 from llmrl.training.compiled import draw_start, draw_step, firing_of, payments_of
-from llmrl.training.jit import compile_cached, functions_of, share
 from llmrl.training.plan import NO_LESSONS, Exam, Plan, Run
 
 _PHYSICS = [

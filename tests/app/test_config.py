@@ -20,6 +20,12 @@ NEEDS = {
     **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
     "proposer=policy_search": ["experiment=policy_search"],
     "experiment=policy_search": ["proposer=policy_search"],
+    **{f"agent={name}": ["env=warehouse"] for name in ("sac", "td3", "steering")},
+    "env=warehouse": ["agent=steering"],
+    "rewards=hprs": [
+        "env=frozenlake",
+        f"rewards.spec='{CONFIG_DIR.parent}/examples/frozenlake.hprs.yaml'",
+    ],
     "env=gym": ["env.id=Taxi-v4"],
     "llm=litellm": ["llm.model=openai/gpt-4o-mini"],
     "llm=replay": [f"llm.tape='{CONFIG_DIR.parent}/tests/fixtures/format_1/study'"],

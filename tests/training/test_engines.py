@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from llmrl.agents import tabular
+from llmrl.core.jit import cache_folder
 from llmrl.training import pcg
-from llmrl.training.jit import cache_folder
 from tests.support.setups import train
 
 SHORT = {"training.episodes": 40, "training.eval_episodes": 10}
