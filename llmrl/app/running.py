@@ -90,7 +90,10 @@ def run_folder(
             )
         journal.watchers.append(terminal)
         if uri and (store := unmasked(uri)):
-            journal.watchers.append(stack.enter_context(Tracker(folder, store, terminal)))
+            tracker = stack.enter_context(Tracker(folder, store, terminal))
+            journal.watchers.append(tracker)
+            # A study that was killed after its last event has none left to pass on.
+            stack.callback(tracker.show, record)
         elif uri:
             again = command("sync", short(folder), "tracking.uri=...")
             terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")

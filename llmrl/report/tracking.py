@@ -62,9 +62,12 @@ class Tracker(Watcher):
             and time.monotonic() - self._copied < _PAUSE
         )
         if self._latest is None or not routine:
-            self._latest, self._copied = record.snapshot(), time.monotonic()
-            self._news.set()
+            self.show(record)
         self._warn()
+
+    def show(self, record: Record) -> None:
+        self._latest, self._copied = record.snapshot(), time.monotonic()
+        self._news.set()
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._leaving.set()

@@ -115,6 +115,16 @@ def test_a_torn_journal_is_mended_and_no_taped_call_repeats(copy, unbroken, shar
     assert summary_of(copy) == unbroken and (copy / "tape.jsonl").read_bytes() == tape
 
 
+def test_a_study_killed_after_its_last_event_still_reaches_mlflow(copy, tmp_path):
+    from mlflow import MlflowClient
+
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    assert main(["resume", str(copy), f"tracking.uri='{uri}'"]) == 0
+    client = MlflowClient(uri)
+    runs = client.search_runs([client.get_experiment_by_name("llmrl").experiment_id])
+    assert len(runs) > len(RATES) and {run.info.status for run in runs} == {"FINISHED"}
+
+
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
