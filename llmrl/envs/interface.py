@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 
+from llmrl.envs.robots import Robot
 from llmrl.envs.table import Table
 
 Env = gymnasium.Env[Any, Any]
@@ -14,13 +15,13 @@ MAX_STEP_LIMIT = 1_000_000
 
 
 class Port(NamedTuple):
-    """An environment as functions that numba can compile. See llmrl.envs.physics.
+    """An environment as functions that numba can compile. See `physics` and `robots`.
 
     `succeeded` takes an episode's last observation and whether it terminated. `gauges` gives the
     place in the observation of each signal that is averaged.
     """
 
-    physics: ModuleType
+    physics: ModuleType | Robot
     succeeded: Callable[[Any, bool], bool]
     gauges: Mapping[str, int]
 

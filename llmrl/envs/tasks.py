@@ -11,6 +11,7 @@ import gymnasium
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
+from llmrl.envs import robots
 from llmrl.envs.interface import Env, Port
 from llmrl.envs.physics import (
     acrobot,
@@ -42,7 +43,7 @@ class _Facts:
 
     success: str = ""
     succeeded: Callable[[Any, bool], bool] = _lasted
-    physics: ModuleType | None = None
+    physics: ModuleType | robots.Robot | None = None
     gauges: Mapping[str, tuple[int, str]] = field(default_factory=dict)
 
 
@@ -59,14 +60,16 @@ _FACTS = {
     "Acrobot-v1": _Facts("the tip swings above the line", _arrived, acrobot),
     "llmrl/Navigation-v0": _Facts("the robot does not crash", physics=navigation),
     "llmrl/Pong-v0": _Facts("the agent misses no ball", lambda seen, _: seen[1] >= 0, pong),
-    "InvertedPendulum-v5": _Facts("the pole stays up"),
-    "InvertedDoublePendulum-v5": _Facts("the poles stay up"),
+    "InvertedPendulum-v5": _Facts("the pole stays up", physics=robots.PENDULUM),
+    "InvertedDoublePendulum-v5": _Facts("the poles stay up", physics=robots.DOUBLE_PENDULUM),
     "Reacher-v5": _Facts(
-        "the fingertip ends on the target", lambda seen, _: math.hypot(*seen[8:10]) < _TOUCHING
+        "the fingertip ends on the target",
+        lambda seen, _: math.hypot(*seen[8:10]) < _TOUCHING,
+        robots.REACHER,
     ),
-    "Swimmer-v5": _Facts(),
-    "Hopper-v5": _Facts("the hopper does not fall"),
-    "Walker2d-v5": _Facts("the walker does not fall"),
+    "Swimmer-v5": _Facts(physics=robots.SWIMMER),
+    "Hopper-v5": _Facts("the hopper does not fall", physics=robots.HOPPER),
+    "Walker2d-v5": _Facts("the walker does not fall", physics=robots.WALKER),
 }
 
 

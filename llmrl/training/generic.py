@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,14 +20,13 @@ from llmrl.training import deep
 from llmrl.training.plan import (
     NO_LESSONS,
     Exam,
-    Key,
     Lessons,
     Parts,
     Plan,
     Run,
     closed,
     followed,
-    option,
+    kept_env,
     total,
 )
 
@@ -83,16 +81,9 @@ def actor(policy: Policy, env: Env) -> Act:
 
 
 def _scoring_env(parts: Parts) -> AbstractContextManager[Env]:
-    """Making a MuJoCo environment takes longer than most episodes, so one serves every trial."""
     if parts.scoring.reusable:
-        return nullcontext(_kept_env(parts.env_key))
+        return nullcontext(kept_env(parts.env_key))
     return closed(parts.scoring.make())
-
-
-@lru_cache(maxsize=4)
-def _kept_env(key: Key) -> Env:
-    env: Env = option(key).world().make()
-    return env
 
 
 def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:

@@ -44,6 +44,13 @@ def option(key: Key) -> Any:
     return build(key.section)
 
 
+@lru_cache(maxsize=4)
+def kept_env(key: Key) -> Env:
+    """Making a MuJoCo environment takes longer than most episodes, so one serves every trial."""
+    env: Env = option(key).world().make()
+    return env
+
+
 @dataclass(frozen=True)
 class Parts:
     """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it."""

@@ -18,8 +18,9 @@ from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs import physics as ports
 from llmrl.envs import table as tables
 from llmrl.envs.interface import Port
+from llmrl.envs.robots import Robot
 from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
-from llmrl.training import compiled, pcg
+from llmrl.training import compiled, pcg, simulated
 from llmrl.training.compiled import draw_start, draw_step, firing_of, payments_of
 from llmrl.training.plan import NO_LESSONS, Exam, Plan, Run
 
@@ -35,7 +36,8 @@ def run(plan: Plan) -> Run:
     assert isinstance(policy, FixedPolicy)
     if world.table is None:
         assert world.port is not None
-        return Run(NO_LESSONS, _play_physics(plan, policy, world.port), "")
+        play = simulated.play if isinstance(world.port.physics, Robot) else _play_physics
+        return Run(NO_LESSONS, play(plan, policy, world.port), "")
     actions = np.array(policy.params, np.int64)
     drawing = world.draw(lambda state: int(actions[state])) if plan.draw else ""
     return Run(NO_LESSONS, _play_table(plan, actions, world.table), drawing)
@@ -97,6 +99,7 @@ def _compiled_table_loop() -> Any:
 
 
 def _play_physics(plan: Plan, policy: FixedPolicy, port: Port) -> Exam:
+    assert isinstance(port.physics, ModuleType)
     loop, inputs = _physics_loop(port.physics)
     matrix, episodes = policy.matrix(port.physics.OUTPUTS), plan.eval_episodes
     if len(matrix) != inputs + 1:

@@ -44,8 +44,8 @@ TASKS = {  # cheapest first
     "walker": Task("TRPO", 519.38, 147.17, 126.75),
 }
 # Their episodes are slow, so they get fewer unless --episodes says otherwise.
-EPISODES = {"inverted_double_pendulum": 4000, "swimmer": 1500, "hopper": 2000, "walker": 3000}
-SLOW_TASKS = set(EPISODES)
+EPISODES = {"swimmer": 1000, "hopper": 1500, "walker": 3000}
+SLOW_TASKS = {*EPISODES, "inverted_double_pendulum"}
 MOST_EPISODES = 8000
 SMALL_TASKS = ("nim", "maze", "cartpole", "mountaincar_continuous")
 
