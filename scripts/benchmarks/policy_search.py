@@ -100,7 +100,8 @@ Results = dict[tuple[str, str], list[Result]]
 def overrides_of(task: str, arm: str, options: argparse.Namespace) -> list[str]:
     if arm in FULL_ARMS:
         episodes = options.episodes or EPISODES.get(task, MOST_EPISODES)
-        return [f"proposer={arm}", f"budget.episodes={episodes}"]
+        advice = [f"proposer.every={options.advice_every}"] if arm.startswith("hybrid") else []
+        return [f"proposer={arm}", f"budget.episodes={episodes}", *advice]
     # Random search gets as many vectors as the model's cycles and its warm-up together.
     if arm == "random_small":
         return [*SMALL_ARMS[arm], f"budget.cycles={options.cycles + WARMUP}"]
@@ -192,6 +193,7 @@ def main() -> None:
     add("--arms", nargs="+", choices=ARMS, default=ARMS)
     add("--seeds", nargs="+", type=int, default=[0, 1, 2])
     add("--episodes", type=int, help=f"one cap for every task, at most {MOST_EPISODES}")
+    add("--advice-every", type=int, default=3000, help="the hybrids' proposer.every")
     add("--cycles", type=int, default=10, help="the model's vectors in ProPS and ProPS+")
     add("--calls", type=int, default=20, help="its calls there, as repeats are sent back")
     add("--set", nargs="+", default=[], metavar="OVERRIDE", help="for every new study")
