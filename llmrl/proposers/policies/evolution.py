@@ -156,15 +156,17 @@ class Evolution:
         seeds, *more = noise_levels
         stalled, record, trend = 0, -math.inf, run.promise
         for turn in count():
-            best = run.generation[0]
-            if self._in_finals <= _FINALS_SHARE * self._episodes:
+            best, median = run.generation[0], run.generation[len(run.generation) // 2]
+            # One long contest can use up the share, and plain progress must not wait for more.
+            overtaken = self.finals.champion.outclassed_by(median.merit)
+            if overtaken or self._in_finals <= _FINALS_SHARE * self._episodes:
                 mean = run.frame.policy(np.array(run.strategy.mean))
                 yield from self._challenge(Finalist(mean if turn % 2 else best.vector, run.author))
             if (yield from self._consult()):
                 return
             trend = run.promise if trend == -math.inf else 0.7 * trend + 0.3 * run.promise
             record, stalled = (trend, 0) if trend > record + 1e-9 else (record, stalled + 1)
-            if run.generation[len(run.generation) // 2].merit == best.merit:
+            if median.merit == best.merit:
                 stalled += 2  # a plateau, on which there is nothing to rank
             if len({told.vector for told in run.generation}) <= len(run.generation) // 3:
                 return  # its steps have shrunk below the precision

@@ -62,6 +62,10 @@ class Finalist:
         seeds = sum(told.measurement.seeds for told in played if told.measurement)
         return math.sqrt(fmean(told.spread**2 for told in played) / max(seeds, 1))
 
+    def outclassed_by(self, merit: float) -> bool:
+        """Whether that is far beyond even this policy's lucky episodes."""
+        return merit > self.merit() + 3 * max(told.spread for told in self.screens)
+
     def play(self) -> Steps[None]:
         reason = "A finalist, on seeds that all finalists share."
         self.screens.append(
