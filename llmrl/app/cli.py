@@ -21,7 +21,8 @@ llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps thos
   llmrl -m [KEY=VALUE ...]     the same in parallel; commas make several studies
   llmrl check [KEY=VALUE ...]  validate, and show the plan and its cost
   llmrl resume DIR             finish a study or a sweep; budget.NAME=... raises a cap
-  llmrl compare DIR ...        compare finished studies [--out DIR]
+  llmrl compare DIR ...        compare finished studies [--out DIR], or play their
+                               agents side by side: --models [--episodes N]
   llmrl watch DIR              play the best policy [--iteration N] [--envs N]
                                [--steps N] [--fps N] [--gif FILE] [--stats]
   llmrl summarize FILE         an SB3 monitor file's figures, as JSON [--last N]
@@ -88,6 +89,10 @@ def _dispatch(arguments: list[str]) -> int:
         raise BadInput(f"--{next(iter(viewing))} belongs to llmrl watch.\nSee llmrl --help.")
     if options.last is not None and name != "summarize":
         raise BadInput("--last belongs to llmrl summarize.\nSee llmrl --help.")
+    if options.models and name != "compare":
+        raise BadInput("--models belongs to llmrl compare.\nSee llmrl --help.")
+    if options.episodes is not None and not options.models:
+        raise BadInput("--episodes belongs to llmrl compare --models.\nSee llmrl --help.")
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
@@ -96,7 +101,7 @@ def _dispatch(arguments: list[str]) -> int:
         case "resume":
             subcommands.resume(words)
         case "compare":
-            subcommands.compare(words, options.out)
+            subcommands.compare(words, options.out, options.models, options.episodes)
         case "watch":
             subcommands.watch(words, viewing)
         case "summarize":
@@ -124,6 +129,8 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-cd", "--config-dir")
     parser.add_argument("--out")
+    parser.add_argument("--models", action="store_true")
+    parser.add_argument("--episodes", type=int)
     parser.add_argument("--last", type=int)
     parser.add_argument("--port", type=int, default=5000)
     for flag, kind in _WATCH_FLAGS.items():

@@ -80,15 +80,23 @@ def resume(words: list[str]) -> None:
     resuming.resume(folders[0], overrides)
 
 
-def compare(words: list[str], out: str | None) -> None:
+def compare(
+    words: list[str], out: str | None, models: bool = False, episodes: int | None = None
+) -> None:
     folders, overrides = _folders_and_overrides(words, "compare")
     if overrides:
         raise BadInput(f"{split(overrides[0])[0]}: compare takes folders only.\nLeave it out.")
 
-    from llmrl.report import comparison
-
     studies = _studies(folders)
-    comparison.compare(studies, Path(out) if out else folders[0] if len(folders) == 1 else Path())
+    target = Path(out).expanduser() if out else folders[0] if len(folders) == 1 else Path()
+    if models:
+        from llmrl.app.lineup import compare_models
+
+        compare_models(studies, target, episodes)
+    else:
+        from llmrl.report import comparison
+
+        comparison.compare(studies, target)
 
 
 def watch(words: list[str], flags: dict[str, Any]) -> None:

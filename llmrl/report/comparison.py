@@ -1,6 +1,5 @@
 """Which arm did best: a table, CSV files and a plot."""
 
-import sys
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from llmrl.core.files import write_text
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval
 from llmrl.report.plots import drawing
+from llmrl.report.printing import print_table, say
 from llmrl.report.ranking import Arm, Comparison, rank
 from llmrl.report.wording import csv_text, figure, safe
 
@@ -25,7 +25,7 @@ def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
     """Print the comparison, and write comparison.csv, differences.csv and comparison.png."""
     comparisons, left_out = rank(studies)
     for line in left_out:
-        _say(line)
+        say(line)
     if not comparisons:
         raise BadInput(
             "There is no finished study to compare.\nFinish one with `llmrl resume DIR`."
@@ -40,21 +40,16 @@ def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
         raise BadInput(
             f"Cannot write to {out} ({error.strerror}).\nChoose another folder."
         ) from None
-    _say()
+    say()
     for name in ("comparison.csv", "differences.csv", "comparison.png"):
-        _say(str(out / name))
-
-
-def _say(text: str = "") -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(safe(text).encode(encoding, "backslashreplace").decode(encoding))
+        say(str(out / name))
 
 
 def _print(comparison: Comparison) -> None:
     objective = comparison.objective
     better = "higher" if objective.goal == "maximize" else "lower"
-    _say(f"\n{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study")
-    _table(
+    say(f"\n{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study")
+    print_table(
         ["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"],
         [
             [
@@ -72,10 +67,10 @@ def _print(comparison: Comparison) -> None:
     )
     for model in dict.fromkeys(arm.model for arm in comparison.arms):
         names = ", ".join(arm.name for arm in comparison.arms if arm.model == model)
-        _say(f"{names}: {model or 'no model'}")
+        say(f"{names}: {model or 'no model'}")
     if comparison.differences:
-        _say()
-        _table(
+        say()
+        print_table(
             ["pair", "lead", "joint 95% interval", "P(improvement)", ""],
             [
                 [
@@ -88,14 +83,7 @@ def _print(comparison: Comparison) -> None:
                 for pair in comparison.differences
             ],
         )
-    _say(f"\n{comparison.sentence}")
-
-
-def _table(heads: list[str], rows: list[list[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
-    for name, *cells in (heads, *rows):
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        _say("  ".join([name.ljust(widths[0]), *padded]).rstrip())
+    say(f"\n{comparison.sentence}")
 
 
 def _ends(interval: Interval | None) -> str:

@@ -45,7 +45,7 @@ def run(plan: Plan) -> Run:
         closed(parts.rewards.make()) as reward,
         trained(plan, real, reward) as (lessons, policy),
     ):
-        exam = _evaluate(plan, followed(real, reward, parts.scoring), policy, reward)
+        exam = evaluate(plan, followed(real, reward, parts.scoring), policy, reward)
         drawing = parts.scoring.draw(actor(policy, real)) if plan.draw else ""
     return Run(lessons, exam, drawing)
 
@@ -109,7 +109,8 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
     return Lessons(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
 
 
-def _evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
+def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
+    """The plan's evaluation episodes. Only the first is seeded: the others follow from it."""
     world = plan.parts.scoring
     exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
     act, linear = actor(policy, env), isinstance(policy, Linear)

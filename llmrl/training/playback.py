@@ -1,17 +1,20 @@
-"""Episodes of a candidate's policy, recorded so that they can be shown."""
+"""Episodes of a candidate's policy outside any trial, to be shown or compared."""
 
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.candidates import Candidate
+from llmrl.core.errors import BadInput
+from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trial
 from llmrl.envs.interface import Env, World
-from llmrl.training.generic import actor, play, trained
-from llmrl.training.plan import Key, Plan, closed, option
+from llmrl.training.generic import actor, evaluate, play, trained
+from llmrl.training.plan import Key, Plan, closed, followed, option
 from llmrl.training.trial import plan_trial, stream_seed
 
 
@@ -23,6 +26,21 @@ class Episode:
     actions: tuple[Any, ...]
     rewards: tuple[float, ...]
     success: bool | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An episode's totals. `score` is the environment's own reward, and `reward` the candidate's.
+
+    `success` and `collision` are None where the task has no idea of them.
+    """
+
+    score: float
+    reward: float
+    steps: int
+    timeout: bool
+    success: bool | None
+    collision: bool | None
 
 
 def world_of(setup: Setup, steps: int | None = None) -> World:
@@ -47,7 +65,7 @@ def player(
         closed(plan.parts.rewards.make()) as reward,
         _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
     ):
-        act, threshold = actor(policy, env), env.spec.reward_threshold if env.spec else None
+        act = actor(policy, env)
 
         def episode(number: int) -> Episode:
             own_seed = stream_seed("watch", seed, number)
@@ -57,11 +75,45 @@ def player(
                 actions.append(step.action)
                 rewards.append(step.reward)
                 reached |= step.signals.get("goal", 0) > 0
-            success = None if threshold is None else sum(rewards) >= threshold
-            judged = "goal" in world.signals
-            return Episode(own_seed, tuple(actions), tuple(rewards), reached if judged else success)
+            success = reached if "goal" in world.signals else _solved(env, sum(rewards))
+            return Episode(own_seed, tuple(actions), tuple(rewards), success)
 
         yield episode
+
+
+def tallies(
+    setup: Setup, candidate: Candidate, seed: int, episodes: int, saved: Path | None = None
+) -> Iterator[Tally]:
+    """Episodes whose seeds are the same for every candidate of every study.
+
+    `seed` is for its training, which a deep agent's `saved` model takes the place of.
+    """
+    plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=1))
+    world = plan.parts.scoring
+    with (
+        closed(world.make()) as env,
+        closed(plan.parts.rewards.make()) as reward,
+        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
+    ):
+        shaped = followed(env, reward, world)
+        for number in range(episodes):
+            seeded = replace(plan, eval_seed=stream_seed("compare", number))
+            exam = evaluate(seeded, shaped, policy, reward)
+            fired = {name: bool(flags[0]) for name, flags in exam.fired.items()}
+            score = float(exam.score[0])
+            yield Tally(
+                score=score,
+                reward=float(exam.training_reward[0]),
+                steps=int(exam.length[0]),
+                timeout=bool(exam.timed_out[0]),
+                success=fired.get("goal", _solved(env, score)),
+                collision=fired.get("collision"),
+            )
+
+
+def _solved(env: Env, score: float) -> bool | None:
+    threshold = env.spec.reward_threshold if env.spec else None
+    return None if threshold is None else score >= threshold
 
 
 @contextmanager
@@ -69,5 +121,11 @@ def _loaded(plan: Plan, env: Env, file: Path) -> Iterator[tuple[None, Greedy]]:
     """Only the weights are read: the rest of the file is pickled, and a folder may be anyone's."""
     assert isinstance(plan.parts.agent, Deep)
     model = plan.parts.agent.model(env, plan.steps, plan.agent_seed)
-    model.set_parameters(str(file), device=model.device)
+    try:
+        model.set_parameters(str(file), device=model.device)
+    except (ValueError, RuntimeError, pickle.UnpicklingError) as error:
+        raise BadInput(
+            f"{file} is damaged, or is not this study's model: {shorten(str(error))}\n"
+            "Restore it from a copy, or remove it and the agent is trained again."
+        ) from None
     yield None, Greedy(model)

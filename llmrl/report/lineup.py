@@ -1,0 +1,140 @@
+"""Trained agents side by side: a table, a CSV file and a bar chart."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import NormalDist, fmean
+from typing import TYPE_CHECKING
+
+from llmrl.core.errors import BadInput
+from llmrl.core.files import write_text
+from llmrl.core.text import count
+from llmrl.report.plots import BLUE, drawing
+from llmrl.report.printing import print_table, say
+from llmrl.report.wording import csv_text, figure, safe
+from llmrl.training.playback import Tally
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CSV_FORMAT = 1
+TABLE, CHART = "compare_models.csv", "compare_models_bars.png"
+
+_HEADS = {
+    "success_rate": "success",
+    "collision_rate": "collision",
+    "timeout_rate": "timeout",
+    "mean_score": "score",
+    "mean_steps": "steps",
+    "mean_reward": "own reward",
+}
+_TITLES = {
+    "success_rate": "Success rate",
+    "collision_rate": "Collision rate",
+    "mean_reward_success": "Own reward in successful episodes",
+    "mean_score": "Mean score",
+    "mean_steps": "Mean steps",
+}
+_CAVEAT = (
+    "Each is one trained agent, so a lead here may be the luck of its training. "
+    "Own rewards are comparable only where the rewards are the same."
+)
+_Z = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One agent's episodes. `model` is the language model of the study that found it."""
+
+    name: str
+    model: str | None
+    episodes: Sequence[Tally]
+
+    @property
+    def figures(self) -> dict[str, float | None]:
+        """None where there is nothing to average."""
+        played = self.episodes
+        won = [episode for episode in played if episode.success]
+        return {
+            "success_rate": _mean(episode.success for episode in played),
+            "collision_rate": _mean(episode.collision for episode in played),
+            "timeout_rate": _mean(episode.timeout for episode in played),
+            "mean_reward": _mean(episode.reward for episode in played),
+            "mean_reward_success": _mean(episode.reward for episode in won),
+            "mean_steps": _mean(episode.steps for episode in played),
+            "mean_steps_success": _mean(episode.steps for episode in won),
+            "mean_score": _mean(episode.score for episode in played),
+        }
+
+
+def present(entries: Sequence[Entry], out: Path) -> None:
+    """Print the table, and write the two files."""
+    say()
+    print_table(
+        ["agent", *_HEADS.values(), "language model"],
+        [[e.name, *(_cell(e.figures[key]) for key in _HEADS), e.model or "none"] for e in entries],
+    )
+    say(f"\n{_CAVEAT}\n")
+    heads = ["name", *entries[0].figures, "episodes", "model", "format"]
+    rows = [[e.name, *e.figures.values(), len(e.episodes), e.model, CSV_FORMAT] for e in entries]
+    try:
+        write_text(out / TABLE, csv_text([heads, *rows]))
+        _plot(entries, out / CHART)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write to {out} ({error.strerror}).\nChoose another folder with --out."
+        ) from None
+    for name in (TABLE, CHART):
+        say(str(out / name))
+
+
+def rate_interval(rate: float, episodes: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which keeps a width at rates of 0 and 1."""
+    pull = _Z**2 / episodes
+    half = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
+    return (rate + pull / 2 - half) / (1 + pull), (rate + pull / 2 + half) / (1 + pull)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _cell(value: float | None) -> str:
+    return "-" if value is None else figure(value)
+
+
+def _plot(entries: Sequence[Entry], path: Path) -> None:
+    keys = [key for key in _TITLES if any(entry.figures[key] is not None for entry in entries)]
+    if len(keys) == len(_TITLES):
+        keys.remove("mean_score")  # it only fills in for a panel that the task lacks
+    with drawing(path, 2.5 + 3 * len(keys), 1.8 + 0.55 * len(entries)) as picture:
+        panels = picture.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+        for axes, key in zip(panels, keys, strict=True):
+            _draw_bars(axes, entries, key)
+        lines = [[e.name, f"({e.model})"] if e.model else [e.name] for e in entries]
+        names = ["\n".join(textwrap.fill(safe(line), 38) for line in each) for each in lines]
+        panels[0].set_yticks(range(len(names)), names, fontsize=9)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        whiskers = ", with 95% intervals for the rates" if keys[0].endswith("_rate") else ""
+        picture.suptitle(f"The same {count(len(entries[0].episodes), 'episode')} each{whiskers}")
+        picture.supxlabel(textwrap.fill(_CAVEAT, 25 + 40 * len(keys)), fontsize=9)
+
+
+def _draw_bars(axes: "Axes", entries: Sequence[Entry], key: str) -> None:
+    is_rate = key.endswith("_rate")
+    for place, entry in enumerate(entries):
+        value = entry.figures[key]
+        end = max(value or 0, 0)
+        axes.barh(place, value or 0, height=0.6, color=BLUE)
+        if is_rate and value is not None:
+            low, end = rate_interval(value, len(entry.episodes))
+            axes.hlines(place, low, end, color="black")
+        label = "no success" if value is None else figure(value)
+        axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center")
+    axes.set_title(_TITLES[key])
+    axes.margins(x=0.25)
+    if is_rate:
+        axes.set(xlim=(0, 1.25), xticks=[0, 0.5, 1])

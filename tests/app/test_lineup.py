@@ -1,0 +1,110 @@
+import csv
+import shutil
+
+import pytest
+from PIL import Image
+from scipy.stats import binomtest
+
+from llmrl.app.cli import main
+from llmrl.report.lineup import rate_interval
+from tests.support.studies import GOOD, ROOT, contents, run, scripted, tune
+
+MAZE = ["experiment=policy_search", "proposer=none", "env=maze"]
+
+
+@pytest.fixture(scope="module")
+def mazes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mazes")
+    run(folder / "solved", *MAZE, "agent.params=[1,0,0,1,0,0,2,2,0]")
+    run(folder / "=stuck", *MAZE, "agent.params=[0,0,0,0,0,0,0,0,0]")
+    return folder
+
+
+def compare(*arguments, status=0):
+    assert main(["compare", "--models", *map(str, arguments)]) == status
+
+
+def rows(folder):
+    with (folder / "compare_models.csv").open() as file:
+        return {row["name"]: row for row in csv.DictReader(file)}
+
+
+def test_agents_are_told_apart_and_their_studies_are_only_read(mazes, tmp_path):
+    before = contents(mazes)
+    compare(mazes, "--episodes=5", "--out", tmp_path)
+    solved, stuck = (rows(tmp_path)[f"{name} baseline"] for name in ("solved", "'=stuck"))
+    assert (solved["success_rate"], solved["timeout_rate"]) == ("1.0", "0.0")
+    assert solved["mean_steps_success"] == solved["mean_steps"]
+    assert (stuck["success_rate"], stuck["timeout_rate"]) == ("0.0", "1.0")
+    assert stuck["mean_reward_success"] == stuck["collision_rate"] == ""
+    with Image.open(tmp_path / "compare_models_bars.png") as chart:
+        assert chart.width > chart.height
+    assert contents(mazes) == before
+
+
+def test_every_study_plays_the_same_episodes_under_its_own_rewards(tmp_path):
+    robot = ["env=warehouse", "agent=steering", "proposer=none", "test_seeds=2"]
+    robot += ["training.eval_episodes=1"]
+    spec = f"rewards.spec='{ROOT / 'examples/warehouse.hprs.yaml'}'"
+    run(tmp_path / "plain", *robot, "seed=1")
+    run(tmp_path / "shaped", *robot, "seed=2", "rewards=hprs", spec)
+    compare(tmp_path, "--episodes=4")
+    plain, shaped = rows(tmp_path).values()
+    differing = {key for key in plain if plain[key] != shaped[key]}
+    assert differing == {"name", "mean_reward", "mean_reward_success"}
+    rates = float(plain["success_rate"]) - float(plain["collision_rate"])
+    assert float(plain["mean_reward"]) == float(plain["mean_score"]) == rates
+
+
+def test_a_winner_stands_beside_its_baseline_and_names_its_proposer(tmp_path):
+    poor = ["env=gridworld_small", "agent.learning_rate=0.002", "budget.cycles=1", "variants=1"]
+    run(tmp_path / "study", *poor, *scripted(tmp_path, tune(GOOD)))
+    compare(tmp_path / "study", "--episodes=50")
+    baseline, best = (rows(tmp_path / "study")[f"study {side}"] for side in ("baseline", "best"))
+    assert float(best["mean_score"]) > float(baseline["mean_score"])
+    assert baseline["model"] == "" and "script" in best["model"]
+
+
+def test_a_deep_agent_plays_from_its_saved_weights(tmp_path, capsys):
+    sb3 = pytest.importorskip("stable_baselines3")
+    settings = ["env=cartpole", "agent=dqn", "training.steps=200", "training.eval_episodes=1"]
+    run(tmp_path, *settings, "proposer=none", "test_seeds=2")
+    (file,) = (tmp_path / "models").glob("*.zip")
+    model = sb3.DQN.load(file)
+    layers = model.q_net.q_net[::2]
+    for layer in layers:
+        layer.weight.data.zero_()
+        layer.bias.data.zero_()
+    # Push towards the side that the pole is falling to.
+    layers[0].weight.data[0, 2:] = layers[1].weight.data[0, 0] = layers[2].weight.data[1, 0] = 1
+    model.save(file)
+    compare(tmp_path, "--episodes=3")
+    assert float(rows(tmp_path)[f"{tmp_path.name} baseline"]["mean_steps"]) > 200
+
+    file.write_bytes(file.read_bytes()[:1000])
+    compare(tmp_path, status=2)
+    assert "is damaged" in capsys.readouterr().err
+
+
+def test_what_cannot_be_compared_is_refused_before_any_play(mazes, tmp_path, capsys):
+    run(tmp_path / "short", *MAZE, "env.step_limit=7")
+    (tmp_path / "begun").mkdir()
+    shutil.copy(mazes / "solved/spec.json", tmp_path / "begun")
+    for arguments, message in [
+        ([mazes, tmp_path / "short"], "differ in env.step_limit"),
+        ([tmp_path / "begun"], "no finished study"),
+        ([mazes, "--episodes=0"], "outside its range"),
+        ([mazes, "--out", mazes / "solved/spec.json/below"], "Cannot write"),
+    ]:
+        capsys.readouterr()
+        compare(*arguments, status=2)
+        shown = capsys.readouterr()
+        assert message in shown.err and not shown.out
+    assert main(["compare", str(mazes), "--episodes=5"]) == 2
+    assert "belongs to llmrl compare --models" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("hits", "episodes"), [(0, 1), (0, 200), (37, 200), (5, 5)])
+def test_the_rates_intervals_are_wilsons(hits, episodes):
+    expected = binomtest(hits, episodes).proportion_ci(method="wilson")
+    assert rate_interval(hits / episodes, episodes) == pytest.approx(tuple(expected), abs=1e-12)
