@@ -1,23 +1,35 @@
 """`llmrl compare --models`: finished studies' agents play the same new episodes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from llmrl.app.commands import short
 from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
-from llmrl.core.text import count
+from llmrl.core.text import count, show
+from llmrl.report.arms import captions, env_name
 from llmrl.report.lineup import Entry, present
 from llmrl.report.printing import say
 from llmrl.search.exports import model_file
-from llmrl.training.playback import tallies
+from llmrl.training.plan import Parts
+from llmrl.training.playback import Tally, tallies
 
 _USUAL_EPISODES, _MOST_EPISODES, _MOST_STUDIES = 200, 10_000, 50
 
 Study = tuple[Path, Record]
+
+
+class _Agent(NamedTuple):
+    folder: Path
+    record: Record
+    side: str
+    candidate: Candidate
+    saved: Path | None
 
 
 def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = None) -> None:
@@ -32,15 +44,21 @@ def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = N
     existing = next(path for path in (out, *out.absolute().parents) if os.access(path, os.F_OK))
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise BadInput(f"Cannot write to {out}.\nChoose another folder with --out.")
+    agents = [agent for study in finished for agent in _agents(*study)]
     common = os.path.commonpath([folder.parent for folder, _ in finished])
-    entries = []
-    for folder, record in finished:
-        sides = {"baseline": record.spec.baseline}
-        if record.incumbent != record.spec.baseline:
-            sides["best"] = record.incumbent
-        for side, candidate in sides.items():
-            name = f"{folder.relative_to(common)} {side}"
-            entries.append(_played(name, folder, record, candidate, episodes))
+    folders, records = zip(*finished, strict=True)
+    settings = dict(zip(folders, captions(records), strict=True))
+    entries, rewards = [], list[Section]()
+    for agent in agents:
+        spec, name = agent.record.spec, f"{agent.folder.relative_to(common)} {agent.side}"
+        own = Parts.of(spec.setup, agent.candidate).rewards_key.section
+        if own not in rewards:
+            rewards.append(own)
+        model = spec.model if agent.side == "best" else None
+        played = _play(name, agent, episodes)
+        entries.append(Entry(name, settings[agent.folder], model, rewards.index(own) + 1, played))
+    if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
+        say("A study that kept no change has only its baseline.")
     present(entries, out)
 
 
@@ -55,31 +73,48 @@ def _comparable(studies: Sequence[Study]) -> list[Study]:
             f"--models takes at most {_MOST_STUDIES} studies, and there are {len(finished):,}.\n"
             "Give the folders of those that you want."
         )
-    first, ours = finished[0][0], finished[0][1].spec.setup.env
-    for folder, record in finished:
-        theirs = record.spec.setup.env
-        differing = sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key))
-        if differing:
-            what = "env" if "_target_" in differing else f"env.{differing[0]}"
-            raise BadInput(
-                f"{short(first)} and {short(folder)} differ in {what}, so their agents cannot play "
-                "the same episodes.\nGive studies of one environment."
-            )
+    for study in finished[1:]:
+        _refuse_other_env(finished[0], study)
     for folder, record in studies:
         if not record.finished:
             say(f"Left out {short(folder)}: it is not finished.")
     return finished
 
 
-def _played(name: str, folder: Path, record: Record, candidate: Candidate, episodes: int) -> Entry:
-    spec, file = record.spec, model_file(folder, candidate)
-    saved = file if file.exists() else None
-    trains = spec.setup.training.episodes and not saved
+def _refuse_other_env(first: Study, second: Study) -> None:
+    ours, theirs = (record.spec.setup.env for _, record in (first, second))
+    if ours == theirs:
+        return
+    words = [f"env={env_name(record)}" for _, record in (first, second)]
+    if words[0] == words[1]:
+        key = next(key for key in {**ours, **theirs} if ours.get(key, ()) != theirs.get(key, ()))
+        words = [f"env.{key}={show(env.get(key))}" for env in (ours, theirs)]
+    raise BadInput(
+        f"{short(first[0])} has {words[0]} and {short(second[0])} has {words[1]}, so their agents "
+        "cannot play the same episodes.\nGive studies of one environment, with the same settings."
+    )
+
+
+def _agents(folder: Path, record: Record) -> Iterator[_Agent]:
+    spec = record.spec
+    for candidate in {each.id: each for each in (spec.baseline, record.incumbent)}.values():
+        saved = model_file(folder, candidate) if spec.setup.training.steps else None
+        if saved and not saved.exists():  # training it again would be slow, and another agent
+            raise BadInput(
+                f"The weights in {short(saved)} are missing.\n"
+                "Restore the study's models folder, or leave the study out."
+            )
+        side = "baseline" if candidate == spec.baseline else "best"
+        yield _Agent(folder, record, side, candidate, saved)
+
+
+def _play(name: str, agent: _Agent, episodes: int) -> list[Tally]:
+    spec = agent.record.spec
+    trains = spec.setup.training.episodes and not agent.saved
     first = f"training again for {count(*spec.setup.training.length)}, then " if trains else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
     (seed,) = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)  # as `llmrl watch` trains it
     try:
-        played = list(tallies(spec.setup, candidate, seed, episodes, saved))
+        return list(tallies(spec.setup, agent.candidate, seed, episodes, agent.saved))
     except TrialError as error:
         raise BadInput(f"{name} failed: {error}\nCompare the others without it.") from None
-    return Entry(name, None if candidate == spec.baseline else spec.model, played)

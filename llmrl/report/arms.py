@@ -35,12 +35,24 @@ def sort_studies(
     }, left_out
 
 
+def captions(records: Sequence[Record]) -> list[str]:
+    """What sets each study apart: its arm's name, and its seed if the seeds differ."""
+    arms = _named([(_method(record), record) for record in records], "proposer")
+    names = {id(record): name for name, members in arms.items() for record in members}
+    seeded = len({record.spec.seed for record in records}) > 1
+    return [names[id(r)] + (f" seed={r.spec.seed}" if seeded else "") for r in records]
+
+
+def env_name(record: Record) -> str:
+    option = record.spec.choices.get("env", "custom")
+    return str(record.spec.setup.env["id"] if option == "gym" else option)
+
+
 def _problem(record: Record) -> Settings:
     """What decides the meaning of a score."""
     spec = record.spec
-    option = spec.choices.get("env", "custom")
     return {
-        "env": spec.setup.env["id"] if option == "gym" else option,
+        "env": env_name(record),
         **_flat("objective", asdict(spec.objective)),
         **_flat("env", spec.setup.env),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from llmrl.core.errors import BadInput
 from llmrl.core.files import write_text
 from llmrl.core.text import count
-from llmrl.report.plots import BLUE, drawing
+from llmrl.report.plots import BLUE, GREY, drawing
 from llmrl.report.printing import print_table, say
 from llmrl.report.wording import csv_text, figure, safe
 from llmrl.training.playback import Tally
@@ -25,31 +25,36 @@ TABLE, CHART = "compare_models.csv", "compare_models_bars.png"
 _HEADS = {
     "success_rate": "success",
     "collision_rate": "collision",
+    "trap_rate": "trap",
     "timeout_rate": "timeout",
     "mean_score": "score",
     "mean_steps": "steps",
-    "mean_reward": "own reward",
+    "mean_reward_success": "own reward on success",
 }
 _TITLES = {
     "success_rate": "Success rate",
     "collision_rate": "Collision rate",
-    "mean_reward_success": "Own reward in successful episodes",
+    "trap_rate": "Trap rate",
     "mean_score": "Mean score",
     "mean_steps": "Mean steps",
+    "mean_reward_success": "Own reward on success",
 }
-_CAVEAT = (
-    "Each is one trained agent, so a lead here may be the luck of its training. "
-    "Own rewards are comparable only where the rewards are the same."
-)
+_LUCK = "Each is a single agent. Where it was trained, a lead may be the luck of its training."
+_UNLIKE = "Their rewards differ: compare own rewards only where they have the same number."
 _Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One agent's episodes. `model` is the language model of the study that found it."""
+    """One agent's episodes. `model` is the language model of the study that found it.
+
+    Agents with the same rewards have the same number in `rewards`, counted from 1.
+    """
 
     name: str
+    settings: str
     model: str | None
+    rewards: int
     episodes: Sequence[Tally]
 
     @property
@@ -66,19 +71,27 @@ class Entry:
             "mean_steps": _mean(episode.steps for episode in played),
             "mean_steps_success": _mean(episode.steps for episode in won),
             "mean_score": _mean(episode.score for episode in played),
+            "trap_rate": _mean(episode.trap for episode in played),
         }
 
 
 def present(entries: Sequence[Entry], out: Path) -> None:
     """Print the table, and write the two files."""
+    keys = _known(_HEADS, entries)
     say()
     print_table(
-        ["agent", *_HEADS.values(), "language model"],
-        [[e.name, *(_cell(e.figures[key]) for key in _HEADS), e.model or "none"] for e in entries],
+        ["agent", *(_HEADS[key] for key in keys)],
+        [[entry.name, *(_cell(entries, entry, key) for key in keys)] for entry in entries],
     )
-    say(f"\n{_CAVEAT}\n")
-    heads = ["name", *entries[0].figures, "episodes", "model", "format"]
-    rows = [[e.name, *e.figures.values(), len(e.episodes), e.model, CSV_FORMAT] for e in entries]
+    say()
+    for entry in entries:
+        say(f"{entry.name}: {_origin(entry)}")
+    say("\n".join(["", *_caveats(entries), ""]))
+    heads = ["name", *entries[0].figures, "episodes", "rewards", "settings", "model", "format"]
+    rows = [
+        [e.name, *e.figures.values(), len(e.episodes), e.rewards, e.settings, e.model, CSV_FORMAT]
+        for e in entries
+    ]
     try:
         write_text(out / TABLE, csv_text([heads, *rows]))
         _plot(entries, out / CHART)
@@ -102,25 +115,43 @@ def _mean(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _cell(value: float | None) -> str:
-    return "-" if value is None else figure(value)
+def _known(keys: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+    return [key for key in keys if any(entry.figures[key] is not None for entry in entries)]
+
+
+def _unlike(entries: Sequence[Entry], key: str = "mean_reward_success") -> bool:
+    """Whether this figure is in different units for different agents."""
+    return key == "mean_reward_success" and any(entry.rewards > 1 for entry in entries)
+
+
+def _caveats(entries: Sequence[Entry]) -> list[str]:
+    return [_LUCK, _UNLIKE] if _unlike(entries) else [_LUCK]
+
+
+def _origin(entry: Entry) -> str:
+    return f"proposer={entry.settings}" + (f", {entry.model}" if entry.model else "")
+
+
+def _cell(entries: Sequence[Entry], entry: Entry, key: str) -> str:
+    if (value := entry.figures[key]) is None:
+        return "no success"
+    text = f"{value:.3f}" if key.endswith("_rate") else figure(value)
+    return f"{text} (#{entry.rewards})" if _unlike(entries, key) else text
 
 
 def _plot(entries: Sequence[Entry], path: Path) -> None:
-    keys = [key for key in _TITLES if any(entry.figures[key] is not None for entry in entries)]
-    if len(keys) == len(_TITLES):
-        keys.remove("mean_score")  # it only fills in for a panel that the task lacks
-    with drawing(path, 2.5 + 3 * len(keys), 1.8 + 0.55 * len(entries)) as picture:
+    keys = _known(_TITLES, entries)
+    with drawing(path, 3 + 2.6 * len(keys), 1.8 + 0.65 * len(entries)) as picture:
         panels = picture.subplots(1, len(keys), sharey=True, squeeze=False)[0]
         for axes, key in zip(panels, keys, strict=True):
             _draw_bars(axes, entries, key)
-        lines = [[e.name, f"({e.model})"] if e.model else [e.name] for e in entries]
+        lines = [(entry.name, _origin(entry)) for entry in entries]
         names = ["\n".join(textwrap.fill(safe(line), 38) for line in each) for each in lines]
         panels[0].set_yticks(range(len(names)), names, fontsize=9)
         panels[0].set_ylim(len(names) - 0.5, -0.5)
         whiskers = ", with 95% intervals for the rates" if keys[0].endswith("_rate") else ""
         picture.suptitle(f"The same {count(len(entries[0].episodes), 'episode')} each{whiskers}")
-        picture.supxlabel(textwrap.fill(_CAVEAT, 25 + 40 * len(keys)), fontsize=9)
+        picture.supxlabel("\n".join(_caveats(entries)), fontsize=9)
 
 
 def _draw_bars(axes: "Axes", entries: Sequence[Entry], key: str) -> None:
@@ -128,13 +159,13 @@ def _draw_bars(axes: "Axes", entries: Sequence[Entry], key: str) -> None:
     for place, entry in enumerate(entries):
         value = entry.figures[key]
         end = max(value or 0, 0)
-        axes.barh(place, value or 0, height=0.6, color=BLUE)
+        axes.barh(place, value or 0, height=0.6, color=GREY if _unlike(entries, key) else BLUE)
         if is_rate and value is not None:
             low, end = rate_interval(value, len(entry.episodes))
             axes.hlines(place, low, end, color="black")
-        label = "no success" if value is None else figure(value)
+        label = _cell(entries, entry, key)
         axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center")
     axes.set_title(_TITLES[key])
-    axes.margins(x=0.25)
+    axes.margins(x=0.45)
     if is_rate:
-        axes.set(xlim=(0, 1.25), xticks=[0, 0.5, 1])
+        axes.set(xlim=(0, 1.35), xticks=[0, 0.5, 1])

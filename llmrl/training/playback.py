@@ -32,7 +32,7 @@ class Episode:
 class Tally:
     """An episode's totals. `score` is the environment's own reward, and `reward` the candidate's.
 
-    `success` and `collision` are None where the task has no idea of them.
+    The last three are None where the task has no idea of them.
     """
 
     score: float
@@ -41,6 +41,7 @@ class Tally:
     timeout: bool
     success: bool | None
     collision: bool | None
+    trap: bool | None
 
 
 def world_of(setup: Setup, steps: int | None = None) -> World:
@@ -108,6 +109,7 @@ def tallies(
                 timeout=bool(exam.timed_out[0]),
                 success=fired.get("goal", _solved(env, score)),
                 collision=fired.get("collision"),
+                trap=fired.get("trap"),
             )
 
 
@@ -126,6 +128,6 @@ def _loaded(plan: Plan, env: Env, file: Path) -> Iterator[tuple[None, Greedy]]:
     except (ValueError, RuntimeError, pickle.UnpicklingError) as error:
         raise BadInput(
             f"{file} is damaged, or is not this study's model: {shorten(str(error))}\n"
-            "Restore it from a copy, or remove it and the agent is trained again."
+            "Restore it from a copy."
         ) from None
     yield None, Greedy(model)

@@ -51,7 +51,8 @@ def test_every_study_plays_the_same_episodes_under_its_own_rewards(tmp_path):
     compare(tmp_path, "--episodes=4")
     plain, shaped = rows(tmp_path).values()
     differing = {key for key in plain if plain[key] != shaped[key]}
-    assert differing == {"name", "mean_reward", "mean_reward_success"}
+    assert differing == {"name", "mean_reward", "mean_reward_success", "rewards", "settings"}
+    assert shaped["settings"] == "none rewards=hprs seed=2"
     rates = float(plain["success_rate"]) - float(plain["collision_rate"])
     assert float(plain["mean_reward"]) == float(plain["mean_score"]) == rates
 
@@ -62,6 +63,7 @@ def test_a_winner_stands_beside_its_baseline_and_names_its_proposer(tmp_path):
     compare(tmp_path / "study", "--episodes=50")
     baseline, best = (rows(tmp_path / "study")[f"study {side}"] for side in ("baseline", "best"))
     assert float(best["mean_score"]) > float(baseline["mean_score"])
+    assert baseline["rewards"] == best["rewards"] and best["trap_rate"] != ""
     assert baseline["model"] == "" and "script" in best["model"]
 
 
@@ -84,14 +86,19 @@ def test_a_deep_agent_plays_from_its_saved_weights(tmp_path, capsys):
     file.write_bytes(file.read_bytes()[:1000])
     compare(tmp_path, status=2)
     assert "is damaged" in capsys.readouterr().err
+    file.unlink()
+    compare(tmp_path, status=2)
+    assert "are missing" in capsys.readouterr().err
 
 
 def test_what_cannot_be_compared_is_refused_before_any_play(mazes, tmp_path, capsys):
     run(tmp_path / "short", *MAZE, "env.step_limit=7")
+    run(tmp_path / "nim", *MAZE[:2], "env=nim")
     (tmp_path / "begun").mkdir()
     shutil.copy(mazes / "solved/spec.json", tmp_path / "begun")
     for arguments, message in [
-        ([mazes, tmp_path / "short"], "differ in env.step_limit"),
+        ([mazes, tmp_path / "short"], "has env.step_limit=7"),
+        ([mazes, tmp_path / "nim"], "has env=nim"),
         ([tmp_path / "begun"], "no finished study"),
         ([mazes, "--episodes=0"], "outside its range"),
         ([mazes, "--out", mazes / "solved/spec.json/below"], "Cannot write"),
