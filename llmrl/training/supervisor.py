@@ -61,6 +61,7 @@ class Worker:
     ) -> Iterator[tuple[Result, float]]:
         """Each trial's result and seconds, up to the first failure.
 
+        A trial begins only once its result is asked for, so the caller can save the one before.
         Raises `MachineFault`, or `OutOfBudget` once Unix time passes `deadline`.
         """
         pending = len(trials)
@@ -73,6 +74,9 @@ class Worker:
                 if isinstance(result, Failure):
                     break
                 pending -= 1
+                if pending:
+                    with contextlib.suppress(ConnectionError):
+                        self._connection.send(None)
         finally:
             if pending:
                 self.close()

@@ -39,7 +39,9 @@ def serve(connection: Connection, parent: int) -> None:
             setup, trials = connection.recv()
         except EOFError:
             return
-        for trial in trials:
+        for index, trial in enumerate(trials):
+            if index:
+                connection.recv()  # the last result is saved, so a kill loses this trial alone
             began = time.monotonic() - compiling.seconds
             try:
                 result = _attempt(setup, trial)

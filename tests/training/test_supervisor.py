@@ -7,7 +7,8 @@ from llmrl.core.errors import OutOfBudget
 from llmrl.core.trials import Trial
 from llmrl.search.folder import read_spec
 from llmrl.training.supervisor import Worker
-from tests.support.studies import ROOT
+from tests.support import unruly
+from tests.support.studies import ROOT, run
 
 
 def test_a_deadline_ends_a_job_of_quick_trials_and_its_worker(tmp_path, monkeypatch):
@@ -20,3 +21,16 @@ def test_a_deadline_ends_a_job_of_quick_trials_and_its_worker(tmp_path, monkeypa
         with pytest.raises(OutOfBudget):
             list(worker.run(spec.setup, trials, deadline=time.time()))
         assert not worker.alive
+
+
+def test_a_worker_does_not_run_ahead_of_a_slow_driver(tmp_path):
+    diary = tmp_path / "diary"
+    run(tmp_path / "study", *unruly.OVERRIDES, "proposer=none", f"agent.diary='{diary}'")
+    diary.unlink()
+    spec = read_spec(tmp_path / "study")
+    trials = [Trial(spec.baseline, seed, 1, 1) for seed in range(3)]
+    with closing(Worker()) as worker:
+        for taken, _ in enumerate(worker.run(spec.setup, trials), 1):
+            time.sleep(0.2)
+            assert len(diary.read_text().splitlines()) == taken
+    assert taken == len(trials)
