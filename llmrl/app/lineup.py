@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmrl.app.commands import short
+from llmrl.app.flags import can_write_in, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.text import count, show
 from llmrl.report.arms import captions, env_name
 from llmrl.report.lineup import Entry, present
 from llmrl.report.printing import say
 from llmrl.search.exports import model_file
 from llmrl.training.plan import Parts
-from llmrl.training.playback import Tally, tallies
+from llmrl.training.playback import Tally, playback_seed, tallies
 
 _USUAL_EPISODES, _MOST_EPISODES, _MOST_STUDIES = 200, 10_000, 50
 
@@ -35,14 +35,9 @@ class _Agent(NamedTuple):
 def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = None) -> None:
     """Play each study's baseline and winner, and report on them in `out`."""
     episodes = _USUAL_EPISODES if episodes is None else episodes
-    if not 1 <= episodes <= _MOST_EPISODES:
-        raise BadInput(
-            f"--episodes {episodes} is outside its range, 1 to {_MOST_EPISODES:,}.\n"
-            "Choose a value inside it."
-        )
+    within("--episodes", episodes, 1, _MOST_EPISODES)
     finished = _comparable(studies)
-    existing = next(path for path in (out, *out.absolute().parents) if os.access(path, os.F_OK))
-    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+    if not can_write_in(out):
         raise BadInput(f"Cannot write to {out}.\nChoose another folder with --out.")
     agents = [agent for study in finished for agent in _agents(*study)]
     common = os.path.commonpath([folder.parent for folder, _ in finished])
@@ -97,14 +92,16 @@ def _refuse_other_env(first: Study, second: Study) -> None:
 
 def _agents(folder: Path, record: Record) -> Iterator[_Agent]:
     spec = record.spec
-    for candidate in {each.id: each for each in (spec.baseline, record.incumbent)}.values():
+    sides = {"baseline": spec.baseline}
+    if record.incumbent != spec.baseline:
+        sides["best"] = record.incumbent
+    for side, candidate in sides.items():
         saved = model_file(folder, candidate) if spec.setup.training.steps else None
         if saved and not saved.exists():  # training it again would be slow, and another agent
             raise BadInput(
                 f"The weights in {short(saved)} are missing.\n"
                 "Restore the study's models folder, or leave the study out."
             )
-        side = "baseline" if candidate == spec.baseline else "best"
         yield _Agent(folder, record, side, candidate, saved)
 
 
@@ -113,8 +110,9 @@ def _play(name: str, agent: _Agent, episodes: int) -> list[Tally]:
     trains = spec.setup.training.episodes and not agent.saved
     first = f"training again for {count(*spec.setup.training.length)}, then " if trains else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
-    (seed,) = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)  # as `llmrl watch` trains it
     try:
-        return list(tallies(spec.setup, agent.candidate, seed, episodes, agent.saved))
+        return list(
+            tallies(spec.setup, agent.candidate, playback_seed(spec), episodes, agent.saved)
+        )
     except TrialError as error:
         raise BadInput(f"{name} failed: {error}\nCompare the others without it.") from None

@@ -1,7 +1,6 @@
 """`llmrl watch`, and the same viewer for a study that asks a person about its policy."""
 
 import itertools
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -10,10 +9,10 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from llmrl.app.commands import command, short
+from llmrl.app.flags import can_write_in, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
 from llmrl.envs.interface import MAX_STEP_LIMIT
@@ -21,7 +20,7 @@ from llmrl.report.graphics import graphics, has_screen
 from llmrl.report.stage import VERDICTS, Stage, amount, save_gif
 from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
-from llmrl.training.playback import Episode, player, world_of
+from llmrl.training.playback import Episode, playback_seed, player, world_of
 
 _MOST_TILES, _MOST_EPISODES, _MOST_FPS = 100, 10_000, 1_000
 
@@ -40,17 +39,16 @@ class Viewing:
     stats: bool = False
 
     def __post_init__(self) -> None:
-        _within("--envs", self.envs, 1, _MOST_EPISODES if self.stats else _MOST_TILES)
-        _within("--steps", self.steps, 1, MAX_STEP_LIMIT)
-        _within("--fps", self.fps, 0.1, _MOST_FPS)
+        within("--envs", self.envs, 1, _MOST_EPISODES if self.stats else _MOST_TILES)
+        within("--steps", self.steps, 1, MAX_STEP_LIMIT)
+        within("--fps", self.fps, 0.1, _MOST_FPS)
         if self.gif is None:
             return
         if self.stats:
             raise BadInput("--stats draws nothing, and --gif draws.\nKeep one of them.")
-        folder = next(path for path in self.gif.absolute().parents if os.access(path, os.F_OK))
         if self.gif.suffix.lower() != ".gif" or self.gif.is_dir():
             raise BadInput(f"--gif {self.gif} is not a GIF's name.\nGive one such as policy.gif.")
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        if not can_write_in(self.gif.absolute().parent):
             raise BadInput(f"--gif {self.gif} cannot be written.\nChoose another folder.")
 
 
@@ -101,7 +99,7 @@ def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
     """Of an iteration's variants: its nominee, or else the one that screened best."""
     if iteration is None:
         return _best(record)
-    _within("--iteration", iteration, 0, len(record.cycles))
+    within("--iteration", iteration, 0, len(record.cycles))
     if iteration == 0:
         return record.spec.baseline, "the baseline"
     cycle, aim = record.cycles[iteration - 1], record.spec.objective
@@ -134,10 +132,9 @@ def _batches(
     spec: Spec, candidate: Candidate, viewing: Viewing, saved: Path | None = None
 ) -> Iterator[Batch]:
     """A function that plays new episodes each time. None of them is the sealed test's."""
-    (seed,) = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)
     numbers = itertools.count()
     world = world_of(spec.setup, viewing.steps)
-    with player(spec.setup, candidate, seed, world, saved) as episode:
+    with player(spec.setup, candidate, playback_seed(spec), world, saved) as episode:
         yield lambda: [episode(next(numbers)) for _ in range(viewing.envs)]
 
 
@@ -175,10 +172,3 @@ def _statistics(episodes: Sequence[Episode]) -> str:
     if judged:
         summary += f"; {sum(bool(e.success) for e in episodes):,} of {len(episodes):,} succeeded"
     return "\n".join([*lines, summary] if len(episodes) <= _MOST_TILES else [summary])
-
-
-def _within(flag: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise BadInput(
-            f"{flag} {value} is outside its range, {low} to {high:,}.\nChoose a value inside it."
-        )

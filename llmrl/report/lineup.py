@@ -1,11 +1,11 @@
 """Trained agents side by side: a table, a CSV file and a bar chart."""
 
-import math
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from llmrl.core.errors import BadInput
@@ -41,7 +41,6 @@ _TITLES = {
 }
 _LUCK = "Each is a single agent. Where it was trained, a lead may be the luck of its training."
 _UNLIKE = "Their rewards differ: compare own rewards only where they have the same number."
-_Z = NormalDist().inv_cdf(0.975)
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Entry:
     rewards: int
     episodes: Sequence[Tally]
 
-    @property
+    @cached_property
     def figures(self) -> dict[str, float | None]:
         """None where there is nothing to average."""
         played = self.episodes
@@ -105,9 +104,10 @@ def present(entries: Sequence[Entry], out: Path) -> None:
 
 def rate_interval(rate: float, episodes: int) -> tuple[float, float]:
     """Wilson's 95% interval, which keeps a width at rates of 0 and 1."""
-    pull = _Z**2 / episodes
-    half = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4)
-    return (rate + pull / 2 - half) / (1 + pull), (rate + pull / 2 + half) / (1 + pull)
+    from scipy.stats import binomtest
+
+    low, high = binomtest(round(rate * episodes), episodes).proportion_ci(method="wilson")
+    return float(low), float(high)
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -10,6 +10,9 @@ from typing import Any
 from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.learning import Policy, Reward
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trial
 from llmrl.envs.interface import Env, World
@@ -44,6 +47,11 @@ class Tally:
     trap: bool | None
 
 
+def playback_seed(spec: Spec) -> int:
+    """One seed for training again, so that every command plays the same agent."""
+    return Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+
+
 def world_of(setup: Setup, steps: int | None = None) -> World:
     """The user's own environment, with another step limit if one is given."""
     section = setup.env if steps is None else {**setup.env, "step_limit": steps}
@@ -61,11 +69,7 @@ def player(
     agent's `saved` model takes the place of its training.
     """
     plan = plan_trial(setup, Trial(candidate, seed))
-    with (
-        closed(world.make()) as env,
-        closed(plan.parts.rewards.make()) as reward,
-        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
-    ):
+    with _ready(plan, world, saved) as (env, _, policy):
         act = actor(policy, env)
 
         def episode(number: int) -> Episode:
@@ -91,11 +95,7 @@ def tallies(
     """
     plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=1))
     world = plan.parts.scoring
-    with (
-        closed(world.make()) as env,
-        closed(plan.parts.rewards.make()) as reward,
-        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
-    ):
+    with _ready(plan, world, saved) as (env, reward, policy):
         shaped = followed(env, reward, world)
         for number in range(episodes):
             seeded = replace(plan, eval_seed=stream_seed("compare", number))
@@ -116,6 +116,16 @@ def tallies(
 def _solved(env: Env, score: float) -> bool | None:
     threshold = env.spec.reward_threshold if env.spec else None
     return None if threshold is None else score >= threshold
+
+
+@contextmanager
+def _ready(plan: Plan, world: World, saved: Path | None) -> Iterator[tuple[Env, Reward, Policy]]:
+    with (
+        closed(world.make()) as env,
+        closed(plan.parts.rewards.make()) as reward,
+        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
+    ):
+        yield env, reward, policy
 
 
 @contextmanager

@@ -66,8 +66,7 @@ class Worker:
         """
         pending = len(trials)
         try:
-            with contextlib.suppress(ConnectionError):  # the wait below says why it is gone
-                self._connection.send((setup, trials))
+            self._send((setup, trials))
             while pending:
                 result, seconds = self._await_result(setup.limits, deadline)
                 yield result, seconds
@@ -75,8 +74,7 @@ class Worker:
                     break
                 pending -= 1
                 if pending:
-                    with contextlib.suppress(ConnectionError):
-                        self._connection.send(None)
+                    self._send(None)
         finally:
             if pending:
                 self.close()
@@ -89,6 +87,10 @@ class Worker:
             self._process.wait()
             self._connection.close()
             self._stdout.close()
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(ConnectionError):  # the wait that follows says why it is gone
+            self._connection.send(message)
 
     def _await_result(self, limits: Limits, deadline: float | None) -> tuple[Result, float]:
         self._output = b""
