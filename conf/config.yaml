@@ -9,6 +9,8 @@ defaults:
   - gate: sequential
   - experiment: grid_loop
   - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
+  - optional preset/rewards: ${experiment}/${rewards}  # likewise for these rewards
+  - optional preset/agent: ${experiment}/${env}/${agent}  # and for this agent in this environment
   - hydra: [llmrl]
   - override hydra/sweeper: llmrl
   - override hydra/launcher: joblib
@@ -26,9 +28,27 @@ engine: auto  # compiled, generic, or auto: compiled wherever it can be
 
 training:
   episodes: 500
-  steps: null  # a deep agent trains for these instead
+  steps: null  # a deep agent trains for these instead, and so does any agent in a segment
   eval_episodes: 100  # played by the trained policy, on the true environment
   threshold: null  # the training score that steps_to_threshold waits for
+
+patch:  # limits on one patch; null sets none
+  changes: null  # exactly this many knobs
+  groups: {}  # as NAME: [KNOB, ...]; exactly one knob from each
+  max_change: null  # the share of its value by which a number may move
+  explained: false  # whether an empty explanation is refused
+
+segments:  # one agent trains on from cycle to cycle: see docs/online-shaping.md
+  enabled: false
+  keep: 2  # the latest checkpoints that stay on disk, besides the warm start
+
+warm_start:  # what the first segment begins from; with neither of the first two, from scratch
+  checkpoint: null  # a study's folder, one of its checkpoints, or a Stable-Baselines3 model file
+  planner: null  # the settings of an agent whose actions agent=td3_bc learns to copy
+  steps: 100000  # that the planner labels
+  updates: 10000  # of the actor, on those labels
+  kept: 50000  # further steps, which fill the replay buffer
+  critic_updates: 5000  # on that buffer
 
 published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
   optimum: null

@@ -1,6 +1,6 @@
 # Shaping from safety, target and comfort requirements. The file's constants become knobs.
 type: llmrl.rewards.hprs:HPRS
-spec: null  # the YAML file: see docs/hprs.md
+spec: null  # a YAML file, or `warehouse` for the one that ships: see docs/hprs.md
 discount: null  # of the next state's potential; null follows agent.discount
 scale: 1.0  # multiplies the change in potential
 terminal: invariant  # a terminal state has no potential; `original` leaves the last step unshaped

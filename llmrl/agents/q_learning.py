@@ -1,5 +1,6 @@
 """The Q-learning agent: its settings, and the rule in `tabular` behind the `Agent` interface."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,8 +79,8 @@ class QLearning:
             forecast=np.zeros(shape(self.curiosity), np.int64),
             confidence=np.zeros(shape(self.curiosity)),
             stored=np.zeros(1, np.int64),
-            past_steps=np.empty((slots, 4), np.int64),
-            past_rewards=np.empty(slots),
+            past_steps=np.zeros((slots, 4), np.int64),
+            past_rewards=np.zeros(slots),
         )
 
 
@@ -94,6 +95,7 @@ class QAgent:
         self._rng = np.random.default_rng(seed)
         self.rule = option.rule()
         self.memory = option.memory(states, int(action_space.n))
+        self.capacity = len(self.memory.past_rewards)
 
     def act(self, observation: Any) -> int:
         state = self._number(observation)
@@ -119,6 +121,25 @@ class QAgent:
     def policy(self) -> "Greedy":
         check_values(self.memory)
         return Greedy(self)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: np.array(part) for name, part in self.memory._asdict().items()}
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        """A technique that was off in the snapshot starts afresh."""
+        memory = self.memory
+        if arrays["values"].shape[1:] != memory.values.shape[1:]:
+            raise ValueError("its table has other states or actions")
+        memory.values[:] = arrays["values"].mean(axis=0)  # in case Double Q was switched
+        for name, part in memory._asdict().items():
+            if isinstance(part, np.ndarray) and part.shape == arrays[name].shape:
+                part[:] = arrays[name]
+        if len(arrays["past_rewards"]) != self.capacity:
+            memory.stored[0] = 0
+
+    def repay(self, rewards: Any) -> None:
+        slots = np.arange(-len(rewards), 0) + self.memory.stored[0]
+        self.memory.past_rewards[slots % self.capacity] = rewards
 
     def best_action(self, observation: Any) -> int:
         state = self._number(observation)

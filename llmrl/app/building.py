@@ -9,6 +9,7 @@ from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import Section, build
 from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
+from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup
@@ -25,8 +26,14 @@ from llmrl.training.problem import check_candidate
 _NO_FOLDER = Path("no-study-yet")
 
 
-def make_space(setup: Setup, knobs: Sequence[Knob], tune: Sequence[str]) -> Space:
-    return Space(tuple(knobs), tuple(tune), partial(check_candidate, setup))
+def make_space(
+    setup: Setup, knobs: Sequence[Knob], tune: Sequence[str], limits: PatchLimits = NO_LIMITS
+) -> Space:
+    return Space(tuple(knobs), tuple(tune), partial(check_candidate, setup), limits)
+
+
+def space_of(spec: Spec) -> Space:
+    return make_space(spec.setup, spec.knobs, spec.tune, spec.patch_limits)
 
 
 def make_llm(section: Section, folder: Path = _NO_FOLDER) -> LLM:
@@ -43,9 +50,13 @@ def check_spec(spec: Spec) -> None:
     """Refuse combinations that could not work, before anything is spent."""
     gate, proposer = build(spec.gate), idle_proposer(spec)
     gate.check(spec.problem)
+    if spec.setup.segments and spec.is_periodic:
+        raise BadInput(
+            "gate=periodic cannot judge segments, which need a verdict each.\nUse gate=fork."
+        )
     check_budget(spec, gate)
     if hasattr(proposer, "check"):
-        proposer.check(make_space(spec.setup, spec.knobs, spec.tune), spec.baseline)
+        proposer.check(space_of(spec), spec.baseline)
     check_model(spec, spec.budget)
 
 
@@ -80,7 +91,7 @@ def make_study(
     return Study(
         folder=folder,
         journal=journal,
-        space=make_space(spec.setup, spec.knobs, spec.tune),
+        space=space_of(spec),
         proposer=build(spec.proposer, llm=conversation),
         gate=gate,
         runner=Runner(folder, journal, execute, allowance, watcher),

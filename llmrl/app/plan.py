@@ -4,16 +4,18 @@ from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
 
-from llmrl.app.building import check_model, idle_proposer, make_llm, make_space
+from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import build
 from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
+from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Failure, Outcome, Trial, summarize
 from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
+from llmrl.report import wording
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
@@ -33,7 +35,9 @@ def planned_cycles(spec: Spec, budget: Budget) -> int:
 def most_steps(spec: Spec, budget: Budget) -> int:
     """The environment steps of a study in which every episode and every look runs to its end."""
     gate, cycles = build(spec.gate), planned_cycles(spec, budget)
-    steps = least_steps(spec, gate) + cycles * cycle_steps(spec, gate)
+    steps = least_steps(replace(spec, budget=budget), gate) + cycles * cycle_steps(spec, gate)
+    if spec.setup.segments and not cycles:
+        steps += budget.cycles * spec.steps_per_trial
     if cycles and isinstance(gate, PeriodicGate):
         steps += spec.proposer.get("warmup", 0) * spec.steps_per_trial
         confirmations = min(steps // spec.problem.step_limit // gate.every * 2, cycles)
@@ -45,8 +49,9 @@ def most_steps(spec: Spec, budget: Budget) -> int:
             budget.episodes * spec.problem.step_limit + spec.test_seeds * spec.steps_per_trial,
         )
     if cycles:
-        knobs = len(make_space(spec.setup, spec.knobs, spec.tune).tunable(spec.baseline))
-        steps += (spec.test_seeds + (knobs + 2) * spec.ablation_seeds) * spec.steps_per_trial
+        knobs = len(space_of(spec).tunable(spec.baseline))
+        seeds = spec.test_seeds + (knobs + 2) * spec.ablation_seeds
+        steps += seeds * spec.segments(budget) * spec.steps_per_trial
     return steps if budget.env_steps is None else min(steps, budget.env_steps)
 
 
@@ -55,6 +60,8 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     cycles = planned_cycles(spec, budget)
     search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
     rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
+    if spec.setup.segments:
+        rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += [
         ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}"),
         ("steps", f"at most {most_steps(spec, budget):,} environment steps"),
@@ -68,7 +75,8 @@ def estimate_rows(spec: Spec) -> list[Row]:
     """Estimates from two trials of the baseline. The model is not asked."""
     outcomes, seconds = _time_baseline(spec)
     budget, proposer = spec.budget, idle_proposer(spec)
-    trials = most_steps(spec, budget) / spec.steps_per_trial
+    warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
+    trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
     steps = trials * fmean(outcome.env_steps for outcome in outcomes)
     calls = 0
     if spec.llm is not None and hasattr(proposer, "calls"):
@@ -77,6 +85,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
     minutes = (trials * seconds + calls * _CALL_SECONDS) / 60
     minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
     pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
+    pace += "; making the warm start comes on top" if warm else ""
     return [
         ("trials", f"up to {trials:,.0f}: about {steps:,.0f} steps at the baseline's pace"),
         ("minutes", f"about {minutes:.1f} on one core ({pace})"),
@@ -105,7 +114,9 @@ def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
         return [("model cost", "0 calls, 0 tokens, $0")]
     llm = make_llm(spec.llm)
     record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
-    evidence = gather_evidence(record, make_space(spec.setup, spec.knobs, spec.tune))
+    if spec.setup.segments:
+        record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
+    evidence = gather_evidence(record, space_of(spec))
     question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
     fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
     first = fitted.tokens

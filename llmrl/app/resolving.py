@@ -15,12 +15,15 @@ from llmrl.app.building import check_spec, make_llm, make_space
 from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
 from llmrl.app.overrides import TRACKING_VARIABLE, split
+from llmrl.app.patch_limits import read_patch_limits
 from llmrl.app.schema import GuardrailSettings, Settings, checked
 from llmrl.app.sections import Group, read_group
+from llmrl.app.segments import with_segments
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import build, component_class
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.patch_limits import NO_LIMITS
 from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, Spec, Tracking
@@ -29,6 +32,7 @@ from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.search.exports import Start, read_start
 from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
+from llmrl.training.segmented import check_segments
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
@@ -53,6 +57,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
     )
+    setup = with_segments(setup, settings, given)
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
@@ -65,6 +70,12 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     problem = describe(setup, baseline)
 
     proposer = read_group("proposer", settings["proposer"]).section
+    searches = getattr(component_class(proposer), "searches", True)
+    limits = read_patch_limits(settings.get("patch"), space, baseline) if searches else NO_LIMITS
+    if setup.segments:
+        check_segments(
+            setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()
+        )
     asks_a_model = any(field.name == "llm" for field in fields(component_class(proposer)))
     llm = read_group("llm", settings["llm"]).section if asks_a_model else None
     if llm is None:
@@ -98,6 +109,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
         published=Published(**settings["published"]),
+        patch_limits=limits,
     )
     check_spec(spec)
     return spec

@@ -29,6 +29,7 @@ from llmrl.report.console import Terminal
 from llmrl.report.live import LiveFiles
 from llmrl.report.plots import save_plots
 from llmrl.report.screening import ScreeningTerminal
+from llmrl.report.segments import SegmentFiles
 from llmrl.report.tracking import Tracker
 from llmrl.search.exports import export
 from llmrl.search.folder import read_spec
@@ -119,6 +120,11 @@ def unmasked(uri: str) -> str | None:
 
 def _run_watched(study: Study) -> list[Path]:
     """Returns the files that were kept current as it ran."""
+    if study.record.spec.setup.segments:
+        files = SegmentFiles(study.folder)
+        study.journal.watchers.append(files)
+        _run(study)
+        return files.write(study.record)
     if not (study.record.spec.is_periodic and getattr(study.proposer, "searches", True)):
         _run(study)
         return []

@@ -5,7 +5,8 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -77,6 +78,30 @@ class TrackingSettings:
 
 
 @dataclass(frozen=True)
+class SegmentSettings:
+    enabled: bool
+    keep: PositiveCount
+
+
+@dataclass(frozen=True)
+class WarmStartSettings:
+    checkpoint: Path | None
+    planner: dict[str, Any] | None
+    steps: Annotated[int, Field(ge=1, le=10**7)]
+    updates: Annotated[int, Field(ge=0, le=10**8)]
+    kept: Annotated[int, Field(ge=0, le=10**7)]
+    critic_updates: Annotated[int, Field(ge=0, le=10**8)]
+
+
+@dataclass(frozen=True)
+class PatchSettings:
+    changes: PositiveCount | None
+    groups: dict[str, list[str] | str | None] | None
+    max_change: PositiveAmount | None
+    explained: bool
+
+
+@dataclass(frozen=True)
 class Settings:
     """The keys of conf/config.yaml. Each group is checked against its option's own dataclass."""
 
@@ -102,6 +127,9 @@ class Settings:
     llm: Unchecked
     proposer: Unchecked
     gate: Unchecked
+    segments: SegmentSettings | None = None
+    warm_start: WarmStartSettings | None = None
+    patch: PatchSettings | None = None
 
 
 def checked(
@@ -152,9 +180,10 @@ def _hints(kind: Any, supplied: Collection[str]) -> dict[str, Any]:
 
 
 def _value(hint: Any, value: object, name: str) -> Any:
-    if dataclasses.is_dataclass(hint):
-        return checked(hint, value, f"{name}.")
     kinds = (hint, *get_args(hint))
+    if dataclasses.is_dataclass(hint) or (value is not None and get_origin(hint) is UnionType):
+        for kind in filter(dataclasses.is_dataclass, kinds):
+            return checked(kind, value, f"{name}.")
     if (Path in kinds or (str in kinds and int not in kinds)) and type(value) in (int, float):
         value = str(value)  # a folder or a model may well be named 1
     adapter: TypeAdapter[Any] = TypeAdapter(hint)

@@ -18,8 +18,8 @@ from llmrl.core.text import count, printable, shorten
 from llmrl.envs.interface import MAX_STEP_LIMIT
 from llmrl.report.graphics import graphics, has_screen
 from llmrl.report.stage import VERDICTS, Stage, amount, save_gif
-from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
+from llmrl.search.segments import saved_agent
 from llmrl.training.playback import Episode, playback_seed, player, world_of
 
 _MOST_TILES, _MOST_EPISODES, _MOST_FPS = 100, 10_000, 1_000
@@ -60,7 +60,7 @@ def watch(folder: Path, viewing: Viewing) -> None:
     spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
-    saved = model_file(folder, candidate) if model_file(folder, candidate).exists() else None
+    saved = saved_agent(folder, record, candidate)
     if spec.setup.training.episodes and not saved:
         print(f"Training it again, for {count(*spec.setup.training.length)}.", flush=True)
     with graphics(), _batches(spec, candidate, viewing, saved) as batch:

@@ -11,6 +11,8 @@ from llmrl.core.text import digest, show
 
 # The placebo's value: it reseeds training and changes nothing else.
 SALT = "salt"
+# Stands for an explanation that was left empty.
+NO_REASON = "No reason was given."
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.segments import Segment
 from llmrl.core.trials import Failure, Measurement, Outcome
 from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
 
@@ -22,6 +23,20 @@ class TrialsRun:
     env_steps: int
     seconds: float
     episodes: int = 0
+
+
+@dataclass(frozen=True)
+class WarmStarted:
+    """The checkpoint that all segments descend from is saved. `measurement` is its policy's."""
+
+    measurement: Measurement
+
+
+@dataclass(frozen=True)
+class Trained:
+    """Training has moved on by a segment."""
+
+    segment: Segment
 
 
 @dataclass(frozen=True)
@@ -108,6 +123,8 @@ class Paused:
 
 Event = (
     TrialsRun
+    | WarmStarted
+    | Trained
     | BaselineMeasured
     | WarmedUp
     | Proposed

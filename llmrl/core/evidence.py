@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.events import Commented
 from llmrl.core.record import Cycle
+from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem
 from llmrl.core.trials import Measurement, Training
@@ -21,7 +22,7 @@ class Evidence:
     """`cycle` is the one being proposed, from 1. `notes` are the user's own words.
 
     `measurement` is the incumbent's latest. The budget is left out so that raising it on resume
-    does not change a prompt.
+    does not change a prompt. `segment` is the one just trained, where training is in segments.
     """
 
     task: str
@@ -39,6 +40,7 @@ class Evidence:
     history: Sequence[Cycle]
     warmup: Sequence[tuple[Candidate, float]] = ()
     comments: Sequence[Commented] = ()
+    segment: Segment | None = None
 
 
 class Proposer(Protocol):

@@ -21,6 +21,10 @@ class Reward(Protocol):
     If it has a `close` method, that is called when it is no longer needed. If it has
     `follow(env, signals)`, the generic engine plays in the wrapper which that returns, and asks for
     each step's reward before it takes the next.
+
+    Steps that an agent has stored are paid again when a patch comes between segments. For that a
+    reward is either `vectorized`, or has `facts()`, the numbers behind the step just paid, and
+    `repaid(transitions, facts)`, which takes arrays of both and gives the terms.
     """
 
     def __call__(self, transition: Transition) -> Mapping[str, float]:
@@ -57,12 +61,28 @@ class Agent(Protocol):
         """End training."""
 
 
+class Saveable(Agent, Protocol):
+    """An agent that can train in segments. `capacity` is how many past steps it can store."""
+
+    capacity: int
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that it has learned, as numpy arrays of numbers."""
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        """Go on from a snapshot. Raises `ValueError` if that does not fit."""
+
+    def repay(self, rewards: Any) -> None:
+        """Replace the rewards of the latest stored steps, which are given oldest first."""
+
+
 class RewardOption(Protocol):
     """The dataclass behind a file in conf/rewards. `__post_init__` raises `BadValue`.
 
     It may have `needs_env`, true if its reward works only while it follows an environment; a class
     method `expanded(config)`, to add knobs from a file; and `exported()`, the name and text of a
-    file for the winner. A `discount` of None is given the agent's.
+    file for the winner. A `discount` of None is given the agent's. `unrepayable` maps each knob
+    whose change cannot be applied to stored steps to the reason.
     """
 
     def make(self) -> Reward: ...

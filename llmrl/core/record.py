@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Measurement, Result
 from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
@@ -33,6 +34,7 @@ class Record:
     `results` holds the trials of the step under way, and `seconds` is the time spent so far.
     `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
     `leader` is the cycle and index of the best variant that a periodic gate has seen.
+    `segments` are those that training has moved on from: cycle k forks to make segment k + 1.
     """
 
     spec: Spec
@@ -57,6 +59,8 @@ class Record:
     recommended: int | None = None
     confirmations: list[Confirmation] = field(default_factory=list)
     comments: list[events.Commented] = field(default_factory=list)
+    warm_start: Measurement | None = None
+    segments: list[Segment] = field(default_factory=list)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -71,6 +75,12 @@ class Record:
         """The sealed test, unless cycles have run since."""
         current = self.tests and self.tests[-1].after_cycle == len(self.cycles)
         return self.tests[-1] if current else None
+
+    @property
+    def schedule(self) -> tuple[Candidate, ...]:
+        """The candidate in force in each segment. The incumbent has those that are yet to come."""
+        to_come = self.spec.segments(self.budget) - len(self.cycles)
+        return (*(cycle.parent for cycle in self.cycles), *[self.incumbent] * to_come)
 
     @property
     def best_seen(self) -> tuple[Candidate, Measurement]:
@@ -89,7 +99,7 @@ class Record:
 
     def snapshot(self) -> "Record":
         """A copy that later events do not change, for another thread to read."""
-        names = ("accepted", "cycles", "tests", "confirmations", "comments")
+        names = ("accepted", "cycles", "tests", "confirmations", "comments", "segments")
         lists = {name: list(getattr(self, name)) for name in names}
         return replace(self, results={}, latest=dict(self.latest), **lists)  # type: ignore[arg-type]
 
@@ -103,7 +113,13 @@ class Record:
                 self.trial_seconds += trial_seconds
                 self.episodes += episodes
             case events.BaselineMeasured(measurement):
-                self.baseline_measurement, self.results = measurement, {}
+                self.baseline_measurement = measurement
+                self._end_step()
+            case events.WarmStarted(measurement):
+                self.warm_start, self.results = measurement, {}
+            case events.Trained(segment):
+                self.segments.append(segment)
+                self.results = {}
             case events.WarmedUp(scores):
                 self.warmup, self.results = scores, {}
             case events.Proposed(_, proposal, llm_spent):
@@ -132,6 +148,10 @@ class Record:
                 if self.stopped and not self.stopped.final:
                     self.stopped, self.finished = None, False
 
+    def _end_step(self) -> None:
+        if not self.spec.setup.segments:  # where the next segment is among the results
+            self.results = {}
+
     def _note_llm(self, llm_spent: Spent) -> None:
         self.spent = replace(llm_spent, trials=self.spent.trials, env_steps=self.spent.env_steps)
 
@@ -149,7 +169,8 @@ class Record:
         if verdict.leader is not None:
             self.leader = (cycle, verdict.leader)
         self.recommended = proposal.recommended or self.recommended
-        self.proposal, self.results = None, {}
+        self.proposal = None
+        self._end_step()
 
     def _confirm(self, found: Confirmation) -> None:
         self.confirmations.append(found)

@@ -8,6 +8,7 @@ from llmrl.core.candidates import Candidate, Patch
 from llmrl.core.code import check_regions, declared_knobs
 from llmrl.core.errors import BadValue, suggest
 from llmrl.core.knobs import Knob, Value
+from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.text import shorten
 
 
@@ -22,6 +23,7 @@ class Space:
     knobs: tuple[Knob, ...]
     tune: tuple[str, ...] = ("*",)
     rule: Callable[[Candidate], None] | None = None
+    limits: PatchLimits = NO_LIMITS
 
     def knobs_of(self, candidate: Candidate) -> dict[str, Knob]:
         """The study's knobs, and those that this candidate's code declares."""
@@ -31,6 +33,10 @@ class Space:
     def tunable(self, candidate: Candidate) -> dict[str, Knob]:
         """The knobs that a patch to this candidate may change."""
         return {name: knob for name, knob in self.knobs_of(candidate).items() if self._open(name)}
+
+    def reachable(self, candidate: Candidate) -> dict[str, Knob]:
+        """Those that the limits let one patch move, each with the range that it can reach."""
+        return self.limits.reachable(self.tunable(candidate), candidate)
 
     def candidate(self, values: Mapping[str, object]) -> Candidate:
         """Check a whole set of values. Knobs declared by code may be left out."""
@@ -73,7 +79,9 @@ class Space:
         changed = candidate.changes_from(parent)
         if not changed:
             raise BadValue("It changes nothing: every value equals the current one.")
-        return Patch(parent.id, candidate, changed, explanation, author, advice)
+        patch = Patch(parent.id, candidate, changed, explanation, author, advice)
+        self.limits.enforce(parent, patch)
+        return patch
 
     def _open(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.tune)

@@ -7,6 +7,7 @@ from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.knobs import Knob
+from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.trials import Setup
 from llmrl.core.verdicts import Guardrail, Objective
 
@@ -82,11 +83,21 @@ class Spec:
     budget: Budget
     tracking: Tracking
     published: Published = Published()
+    patch_limits: PatchLimits = NO_LIMITS
 
     @property
     def is_periodic(self) -> bool:
         """Whether cycles only screen, and so may be many and cheap."""
         return self.gate.get("type") == "llmrl.search.periodic:PeriodicGate"
+
+    def segments(self, budget: Budget) -> int:
+        """How many an agent trains for: the first, and one after each cycle's patch."""
+        return budget.cycles + 1 if self.setup.segments else 1
+
+    def test_trials(self, budget: Budget) -> int:
+        """What one side of the sealed test can cost, in trials of one segment."""
+        warm = self.setup.segments is not None and self.setup.segments.is_warm
+        return self.test_seeds * (self.segments(budget) + warm)
 
     @property
     def episodes_per_trial(self) -> int:

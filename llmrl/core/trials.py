@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import FailureKind
+from llmrl.core.segments import Course, Episode, Segments
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
@@ -75,6 +76,7 @@ class Setup:
     training: Training
     limits: Limits
     engine: Literal["auto", "compiled", "generic"] = "auto"
+    segments: Segments | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Trial:
 
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
-    saves its model in `model_file`.
+    saves its model in `model_file`, and so does any agent that trains a `course` of segments.
     """
 
     candidate: Candidate
@@ -93,11 +95,13 @@ class Trial:
     draw: bool = False
     real: bool = False
     model_file: Path | None = None
+    course: Course | None = None
 
     @property
     def key(self) -> str:
         """Names the trial within its study, where a seed has only one use."""
-        return f"{self.candidate.id}-{self.seed}"
+        length = f"-x{len(self.course.schedule)}" if self.course else ""
+        return f"{self.candidate.id}-{self.seed}{length}"
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ class Outcome:
     policy's return under `rewards`. `env_steps` counts training and evaluation.
 
     A linear policy has `observations`, the ones it acted on. A table has `trajectory`, the first
-    `MAX_TRAJECTORY` steps of its first episode.
+    `MAX_TRAJECTORY` steps of its first episode. A segment that left a checkpoint has `episodes`.
     """
 
     metrics: Mapping[str, float]
@@ -121,6 +125,7 @@ class Outcome:
     drawing: str = ""
     observations: Moments | None = None
     trajectory: Trajectory = ()
+    episodes: tuple[Episode, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,7 @@ class SealedTest:
 
     `gain` is a 95% interval with better positive. `drawings` has the keys baseline and best where
     the environment can draw a policy. `note` says why the incumbent lost its place, if it did.
+    Where each side trained for a number of `segments`, `warm_start` is what both began from.
     """
 
     after_cycle: int
@@ -107,6 +108,8 @@ class SealedTest:
     gain: Interval
     drawings: Mapping[str, str] = field(default_factory=dict)
     note: str = ""
+    segments: int = 1
+    warm_start: Measurement | None = None
 
 
 @dataclass(frozen=True)

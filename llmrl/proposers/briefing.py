@@ -9,6 +9,7 @@ from llmrl.core.candidates import Candidate, unified_diff
 from llmrl.core.code import REGION_START
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
+from llmrl.core.monitor import Monitor, summary
 from llmrl.core.record import Cycle
 from llmrl.core.text import printable, shorten, show
 from llmrl.llm.interface import Message
@@ -39,6 +40,8 @@ class Attempt:
 
 def may_stop(evidence: Evidence) -> bool:
     """Whether the prompt offers to stop. The parser takes a stop at any time."""
+    if evidence.segment:  # the agent changes, so what was no help before may be now
+        return False
     recent = evidence.history[-IDLE_CYCLES:]
     idle = len(recent) == IDLE_CYCLES and all(c.verdict.kind != "accepted" for c in recent)
     solved = evidence.objective.metric == "score" and "solved" in symptoms(evidence)
@@ -47,7 +50,7 @@ def may_stop(evidence: Evidence) -> bool:
 
 def tuning_prompt(evidence: Evidence, n: int, changes: int, cycles: int) -> tuple[Message, ...]:
     """Asks for `n` variants of up to `changes` knobs, and shows the last `cycles` cycles."""
-    knobs = evidence.space.tunable(evidence.incumbent)
+    knobs = evidence.space.reachable(evidence.incumbent)
     return _prompt("tune", evidence, knobs, cycles, n=n, changes=changes)
 
 
@@ -63,7 +66,7 @@ def advice_prompt(
 def _prompt(
     template: str, evidence: Evidence, knobs: Mapping[str, Knob], cycles: int, **extra: object
 ) -> tuple[Message, ...]:
-    values = evidence.incumbent.values
+    values, limits = evidence.incumbent.values, evidence.space.limits
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
     example = not code  # a model that can write code needs none
@@ -78,16 +81,33 @@ def _prompt(
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
         trains_elsewhere=any(name.startswith("env.") for name in knobs),
         symptoms=symptoms(evidence),
+        limits=limits,
+        segment=_segment_summary(evidence),
         attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],
         may_stop=may_stop(evidence),
         **extra,
     )
+    groups = list(limits.groups) if limits.only_groups else []
+    sample = "example_patch" if limits.restricts_values else "example"
     worked = [
-        Message(role, render("example", role=role, advising=template == "advise"))
+        Message(role, render(sample, role=role, advising=template == "advise", groups=groups))
         for role in _EXCHANGE
         if example
     ]
     return Message("system", render("system")), *worked, Message("user", text)
+
+
+def _segment_summary(evidence: Evidence) -> dict[str, float]:
+    """The last segment's figures, less the spreads, and the rates that this task does not have."""
+    if evidence.segment is None:
+        return {}
+    metrics = evidence.problem.metrics
+    figures = summary(Monitor.of(evidence.segment.episodes, metrics))
+    return {
+        name: value
+        for name, value in figures.items()
+        if name in metrics or not name.endswith(("_rate", "_std"))
+    }
 
 
 def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:

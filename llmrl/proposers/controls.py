@@ -45,7 +45,9 @@ class Placebo:
 
 @dataclass(frozen=True)
 class RandomSearch(Sampler):
-    """Each variant draws every scalar knob afresh."""
+    """Each variant draws every scalar knob afresh, or as many as the limits on a patch allow."""
+
+    heeds_limits: ClassVar[bool] = True
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
         batch = Batch(evidence, n)

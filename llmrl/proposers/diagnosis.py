@@ -1,8 +1,10 @@
 """Symptoms that can be read off a measurement. They hold for any task; the prompt words them."""
 
+from collections.abc import Mapping
+
 from llmrl.core.evidence import Evidence
 
-_NEARLY = 0.02  # of the optimum
+_NEARLY = 0.02  # of the optimum, or of the episodes
 _OFTEN = 0.1  # of the episodes
 _TREND, _SPREAD = 0.1, 0.4  # of the room to improve
 
@@ -11,6 +13,8 @@ def symptoms(evidence: Evidence) -> dict[str, float]:
     """The symptoms that the incumbent shows, each with the figure that shows it."""
     measurement, optimum = evidence.measurement, evidence.problem.optimum
     metrics, score = measurement.metrics, measurement.metrics["score"]
+    if evidence.segment and "success_rate" in metrics:
+        return _failures(metrics)
     if optimum is not None and optimum - score <= _NEARLY * abs(optimum):
         return {"solved": optimum}
     # With no known optimum, the way that training has come stands in for the way left to go.
@@ -26,3 +30,12 @@ def symptoms(evidence: Evidence) -> dict[str, float]:
     if measurement.spread.get("score", 0.0) > _SPREAD * room > 0:
         found["unsteady"] = measurement.spread["score"]
     return found
+
+
+def _failures(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Which way a policy goes wrong more often. One segment is too short to show a trend."""
+    timeouts = metrics["timeout_rate"]
+    mishaps = metrics.get("collision_rate", metrics.get("trap_rate", 0.0))
+    if max(timeouts, mishaps) <= _NEARLY:
+        return {}
+    return {"timid": timeouts} if timeouts > mishaps else {"reckless": mishaps}

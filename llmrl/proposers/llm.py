@@ -50,9 +50,10 @@ class LLMProposer:
         return self.llm.ask(self._question(evidence, n, seed=int(rng.integers(2**31))))
 
     def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
-        knobs = evidence.space.tunable(evidence.incumbent)
+        space, incumbent = evidence.space, evidence.incumbent
+        knobs = space.reachable(incumbent)
         schema = tuning_schema(
-            knobs, evidence.incumbent.values, n, self.changes, may_stop(evidence)
+            knobs, incumbent.values, n, self.changes, may_stop(evidence), space.limits
         )
         return Question(
             cycle=evidence.cycle,

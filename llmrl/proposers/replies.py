@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from llmrl.core.candidates import Proposal
+from llmrl.core.candidates import NO_REASON, Proposal
 from llmrl.core.errors import BadReply, BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
@@ -29,6 +29,8 @@ class Direction(Enum):
 def parse_reply(text: str, evidence: Evidence, n: int) -> Proposal:
     """The first `n` new variants. Raises `BadReply` if one is not allowed, or none is new."""
     reply = extract_json(text)
+    if "constants" in reply and "variants" not in reply:  # one patch, as patch.json holds it
+        reply = {"action": "tune", **reply, "variants": [reply["constants"]]}
     action, explanation = read_header(reply, ("tune", "rewrite", "stop"), _SHAPE)
     if action == "stop":
         return Proposal(stop=True, explanation=explanation)
@@ -62,7 +64,7 @@ def read_header(reply: Mapping[str, Any], actions: Sequence[str], shape: str) ->
         raise BadReply(f'"action" must be one of {", ".join(actions)}, as in {shape}.')
     if not isinstance(explanation, str):
         raise BadReply(f'"explanation" must be a string that says why, as in {shape}.')
-    return action.strip().lower(), explanation.strip()[:MAX_EXPLANATION] or "No reason was given."
+    return action.strip().lower(), explanation.strip()[:MAX_EXPLANATION] or NO_REASON
 
 
 def read_variants(reply: Mapping[str, Any]) -> list[object]:
@@ -78,12 +80,19 @@ def read_changes(
     """A variant's values under their full names, with edits applied. Raises `BadValue`.
 
     A variant is `{"KNOB": VALUE, ...}`, or a list of changes like `{"raise": "KNOB", "to": VALUE}`.
-    No schema can keep a list from naming a knob twice, so there its first value stands.
+    No schema can keep a list from naming a knob twice, so there its first value stands. Where the
+    limits have groups, it may also map each group's name to its change.
     """
     tunable = evidence.space.tunable(evidence.incumbent)
     known = evidence.space.knobs_of(evidence.incumbent)
     groups = {name.partition(".")[0] for name in known}
     changes: dict[str, object] = {}
+    if (
+        isinstance(variant, dict)
+        and variant
+        and variant.keys() <= evidence.space.limits.groups.keys()
+    ):
+        variant = list(variant.values())
     for part in variant if isinstance(variant, list) else [variant]:
         named: dict[str, object] = {}
         for written, value in _entries(part, groups):

@@ -6,10 +6,11 @@ Every allowed value stays open: a schema rules out only what the parser would re
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from llmrl.core.knobs import Knob, Value
+from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 
 Schema = dict[str, Any]
 
@@ -17,12 +18,26 @@ _EXPLANATION, _CODE_EXPLANATION = 240, 600  # characters
 
 
 def tuning_schema(
-    knobs: Mapping[str, Knob], values: Mapping[str, Value], n: int, changes: int, may_stop: bool
+    knobs: Mapping[str, Knob],
+    values: Mapping[str, Value],
+    n: int,
+    changes: int,
+    may_stop: bool,
+    limits: PatchLimits = NO_LIMITS,
 ) -> Schema:
-    """`n` variants, each a list of up to `changes` changes. With code open, fewer will do."""
+    """`n` variants, each a list of up to `changes` changes. With code open, fewer will do.
+
+    Where the limits ask for one change in each group and no other, a variant has a key for each.
+    """
+
+    def change(names: Iterable[str]) -> Schema:
+        return {"anyOf": [o for n in names if n in knobs for o in _changes(knobs[n], values[n])]}
+
     rewrite = any(knob.kind == "code" for knob in knobs.values())
-    options = [option for name, knob in knobs.items() for option in _changes(knob, values[name])]
-    variant = _array({"anyOf": options}, 1, changes)
+    if limits.only_groups:
+        variant = _object(**{group: change(names) for group, names in limits.groups.items()})
+    else:
+        variant = _array(change(knobs), limits.changes or 1, limits.changes or changes)
     return _object(
         explanation=_string(_CODE_EXPLANATION if rewrite else _EXPLANATION),
         action=_enum("tune", *["rewrite"] * rewrite, *["stop"] * may_stop),
@@ -65,7 +80,11 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
     if "moves" in parts:
         parts["moves"] = {**parts["moves"], "items": change}
     else:
-        variant = {**parts["variants"]["items"], "items": change}
+        variant = parts["variants"]["items"]
+        if "properties" in variant:
+            variant = _object(**dict.fromkeys(variant["properties"], change))
+        else:
+            variant = {**variant, "items": change}
         parts["variants"] = {**parts["variants"], "items": variant}
     return _object(**parts)
 

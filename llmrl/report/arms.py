@@ -78,6 +78,8 @@ def _method(record: Record) -> Settings:
         "training": asdict(setup.training),
         "budget": asdict(record.budget),
         "limits": asdict(setup.limits),
+        "segments": asdict(setup.segments) if setup.segments else {},
+        "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
     }

@@ -67,6 +67,8 @@ class Terminal(Watcher):
             )
         if searches:
             self._row("knobs", _tunable(spec))
+        if spec.patch_limits.restricts_values:
+            self._row("a patch", f"changes {spec.patch_limits.words}")
         self._row("proposer", wording.author(spec).removeprefix("proposer="))
         if spec.problem.isolation:
             self._row("sandbox", spec.problem.isolation)
@@ -91,7 +93,14 @@ class Terminal(Watcher):
             self._verdict(record.cycles[-1])
         elif self._label:
             return
-        elif isinstance(event, events.BaselineMeasured):
+        elif isinstance(event, events.WarmStarted):
+            self._row("warm start", wording.figures(record.spec, event.measurement.metrics))
+        elif isinstance(event, events.Trained):
+            self._row(
+                f"segment {len(record.segments)}",
+                wording.figures(record.spec, event.segment.metrics),
+            )
+        elif isinstance(event, events.BaselineMeasured) and not record.spec.setup.segments:
             self._row("baseline", wording.glance(record.spec, event.measurement))
             self._print()
         elif isinstance(event, events.Proposed):
@@ -171,9 +180,8 @@ class Terminal(Watcher):
         self._print()
 
     def _table(self, record: Record, test: SealedTest) -> None:
-        sides = {
-            wording.verb(record.spec) if wording.is_demo(record) else "baseline": test.baseline
-        }
+        sides = {"warm start": test.warm_start} if test.warm_start else {}
+        sides[wording.verb(record.spec) if wording.is_demo(record) else "baseline"] = test.baseline
         if test.best_id != record.spec.baseline.id:
             sides["best"] = test.best
         first = wording.key_metrics(record.spec, test.baseline)
@@ -187,7 +195,7 @@ class Terminal(Watcher):
                 f"{'-' if v is None else figure(v):>12}" for v in values
             )
             aim = name == record.spec.objective.metric
-            if aim and len(sides) > 1:
+            if aim and "best" in sides:
                 line += f"  gain {wording.interval(test.gain)}"
             self._print(Text(self._clean(line), "bold" if aim else ""))
         self._print()
@@ -215,8 +223,11 @@ class Terminal(Watcher):
 
     def _changes(self, record: Record) -> None:
         baseline = record.spec.baseline
-        for number, (name, value) in enumerate(record.incumbent.changes_from(baseline).items()):
-            change = describe_changes(baseline, Candidate({name: value}))
+        changed = record.incumbent.changes_from(baseline).items()
+        changes = [describe_changes(baseline, Candidate({name: value})) for name, value in changed]
+        if changes and record.spec.setup.segments:
+            changes = wording.schedule(record)
+        for number, change in enumerate(changes):
             self._row("" if number else "changes", change)
         if record.ablation:
             seeds = count(record.spec.ablation_seeds, "other seed")
@@ -263,7 +274,7 @@ class Terminal(Watcher):
 def _tunable(spec: Spec) -> str:
     """One line for each group: `agent: discount=0.9, ...`."""
     groups: dict[str, list[str]] = {}
-    for name in Space(spec.knobs, spec.tune).tunable(spec.baseline):
+    for name in Space(spec.knobs, spec.tune, limits=spec.patch_limits).reachable(spec.baseline):
         group, _, key = name.partition(".")
         groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name])}")
     return "\n".join(f"{group}: {', '.join(keys)}" for group, keys in groups.items()) or "none"

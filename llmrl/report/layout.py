@@ -15,6 +15,7 @@ from llmrl.core.verdicts import Confirmation
 from llmrl.llm.interface import Call
 from llmrl.report import artifacts, wording
 from llmrl.report.artifacts import legal_name
+from llmrl.report.segments import segment_texts
 from llmrl.report.wording import safe, safe_line
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
@@ -65,7 +66,7 @@ def build_view(
     for call in calls:
         asked.setdefault(call.cycle, []).append(call)
     children: list[Run] = []
-    texts = artifacts.study_texts(record)
+    texts = artifacts.study_texts(record) | segment_texts(record, first=skip_cycles + 1)
 
     def files_of(cycle: Cycle) -> dict[str, str]:
         return artifacts.exchange(asked.get(cycle.number, [])) | {
@@ -164,7 +165,7 @@ def _study_tags(record: Record, folder: Path) -> dict[str, str]:
 
 
 def _study_points(record: Record) -> dict[Point, float]:
-    """Steps are cycles, and 0 is the baseline."""
+    """Steps are cycles, and 0 is the baseline. Under `segment` they are segments."""
     points: dict[Point, float] = {}
 
     def add(prefix: str, values: Mapping[str, float], step: int) -> None:
@@ -191,7 +192,13 @@ def _study_points(record: Record) -> dict[Point, float]:
         accepted += found.kind == "accepted"
         add_key_metrics(found.confirmed if found.kind == "accepted" else None, found.after_cycle)
         add("search", {"accepted": accepted}, found.after_cycle)
+    for number, metrics in enumerate((segment.metrics for segment in record.segments), start=1):
+        add("segment", metrics, number)
+    if record.warm_start:
+        add("segment", record.warm_start.metrics, 0)
     for test in record.tests:
+        if test.warm_start:
+            add("test_warm_start", test.warm_start.metrics, test.after_cycle)
         add("test", test.best.metrics, test.after_cycle)
         add("test_baseline", test.baseline.metrics, test.after_cycle)
         gain = {"gain": test.gain.mean, "gain_low": test.gain.low, "gain_high": test.gain.high}

@@ -2,20 +2,24 @@
 
 import csv
 import io
+import json
 import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from statistics import fmean, pstdev
 
 from llmrl.core.errors import BadInput
 from llmrl.core.files import read_text
+from llmrl.core.monitor import FLAGS, Monitor, summary
+from llmrl.core.segments import Episode
 from llmrl.core.text import shorten
+from llmrl.report.wording import csv_text
+
+__all__ = ["FLAGS", "MAX_BYTES", "Monitor", "monitor_text", "read_monitor", "summary"]
 
 MAX_BYTES = 50_000_000
-FLAGS = ("success", "collision", "timeout")
 
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
@@ -33,30 +37,14 @@ _LARGEST = 1e100
 Row = tuple[int, list[str]]
 
 
-@dataclass(frozen=True)
-class Monitor:
-    """One entry for each episode. `flags` has only the columns that the file has."""
-
-    rewards: list[float]
-    lengths: list[float]
-    flags: dict[str, list[bool]]
-
-
-def summary(monitor: Monitor, last: int | None = None) -> dict[str, float]:
-    """The figures of all episodes, or of the `last` few. With nothing to average, one is 0."""
-    window = slice(-last if last else None, None)
-    rewards, lengths = monitor.rewards[window], monitor.lengths[window]
-    flags = {name: monitor.flags.get(name, [])[window] for name in FLAGS}
-    successful = [reward for reward, won in zip(rewards, flags["success"], strict=False) if won]
-    return {
-        "episodes": len(rewards),
-        **{f"{name}_rate": _mean(values) for name, values in flags.items()},
-        "mean_reward": _mean(rewards),
-        "mean_length": _mean(lengths),
-        "reward_std": pstdev(rewards or [0.0]),
-        "length_std": pstdev(lengths or [0.0]),
-        "mean_success_reward": _mean(successful),
-    }
+def monitor_text(episodes: Sequence[Episode], flags: Sequence[str], env: str) -> str:
+    """A monitor file. Its clock starts with the segment."""
+    rows = [
+        [episode.reward, episode.length, episode.seconds, *(getattr(episode, f) for f in flags)]
+        for episode in episodes
+    ]
+    head = json.dumps({"t_start": 0.0, "env_id": env})
+    return f"#{head}\n{csv_text([['r', 'l', 't', *flags], *rows])}"
 
 
 def read_monitor(path: Path) -> Monitor:
@@ -171,7 +159,3 @@ def _is_data(cells: Sequence[str]) -> bool:
 
 def _bare(cell: str) -> str:
     return re.sub(r"[\s'](?=\d{3})", "", cell.lower().replace("\N{MINUS SIGN}", "-"))
-
-
-def _mean(values: Sequence[float]) -> float:
-    return fmean(values) if values else 0.0

@@ -96,6 +96,7 @@ def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
     import numpy as np
 
     length, unit = record.spec.setup.training.length
+    length *= test.segments
     for (name, side), colour in zip(_sides(record, test).items(), (GREY, BLUE), strict=False):
         curve = np.array(side.curve)
         times = (np.arange(len(curve)) + 0.5) * length / len(curve)
@@ -136,6 +137,8 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     end = len(record.cycles) + math.ceil(len(record.cycles) / 10)
     axes.plot([end], [test.best.metrics[metric]], "*", color=BLUE, ms=12, label="sealed test")
     axes.axhline(test.baseline.metrics[metric], color=GREY, lw=1, label="baseline")
+    if test.warm_start:
+        axes.axhline(test.warm_start.metrics[metric], color=GREY, lw=1, ls=":", label="warm start")
     if metric == "score":
         _draw_optimum(axes, record)
     last = len(record.cycles)

@@ -199,7 +199,7 @@ class Writer:
         if texts:
             with tempfile.TemporaryDirectory() as draft:
                 for path, text in texts.items():
-                    Path(draft, path).parent.mkdir(exist_ok=True)
+                    Path(draft, path).parent.mkdir(parents=True, exist_ok=True)
                     Path(draft, path).write_text(text, encoding="utf-8")
                 self._client.log_artifacts(stored.id, draft)
             self._beat()

@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 
-from llmrl.core.budget import Spent
+from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.secrets import redact
@@ -81,6 +82,25 @@ def verb(spec: Spec) -> str:
     return "trained" if spec.setup.training.episodes else "played"
 
 
+def segments_planned(spec: Spec, budget: Budget) -> str:
+    """`10 of 10,000 steps each, from scratch`"""
+    segments, origin = spec.setup.segments, "scratch"
+    if segments and segments.checkpoint:
+        origin = segments.checkpoint
+    elif segments and segments.demonstrations:
+        origin = "a scripted planner's demonstrations"
+    return f"{spec.segments(budget)} of {count(*spec.setup.training.length)} each, from {origin}"
+
+
+def schedule(record: Record) -> list[str]:
+    """Each change that was kept, with the segment from which it held."""
+    return [
+        f"from segment {number}: {describe_changes(old, new)}"
+        for number, (old, new) in enumerate(pairwise(record.schedule), start=2)
+        if old != new
+    ]
+
+
 def best_seen(record: Record, test: SealedTest) -> str:
     """The figure that papers print, beside the one that can be trusted."""
     metric, (candidate, found) = record.spec.objective.metric, record.best_seen
@@ -109,15 +129,24 @@ def found_by(record: Record) -> str:
 
 def key_metrics(spec: Spec, measurement: Measurement) -> list[str]:
     """The metrics that a glance should take in."""
+    return [name for name in _key_names(spec) if name in measurement.metrics]
+
+
+def _key_names(spec: Spec) -> list[str]:
     names = [spec.objective.metric, "score", "success_rate", *(g.metric for g in spec.guardrails)]
-    return [name for name in dict.fromkeys(names) if name in measurement.metrics]
+    return list(dict.fromkeys(names))
 
 
 def glance(spec: Spec, measurement: Measurement) -> str:
     """`score -2.67, success_rate 0.240 (4 seeds)`"""
-    names = key_metrics(spec, measurement)
-    figures = ", ".join(f"{name} {figure(measurement.metrics[name])}" for name in names)
-    return f"{figures} ({count(measurement.seeds, 'seed')})"
+    return f"{figures(spec, measurement.metrics)} ({count(measurement.seeds, 'seed')})"
+
+
+def figures(spec: Spec, metrics: Mapping[str, float]) -> str:
+    """`score -2.67, success_rate 0.240`"""
+    return ", ".join(
+        f"{name} {figure(metrics[name])}" for name in _key_names(spec) if name in metrics
+    )
 
 
 def nominee_changes(cycle: Cycle) -> str:

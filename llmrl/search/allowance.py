@@ -51,14 +51,17 @@ def spare_trials(spec: Spec, gate: Gate) -> int | None:
 
 def least_steps(spec: Spec, gate: Gate) -> int:
     """What `budget.env_steps` must be for the baseline and its sealed test."""
-    return (gate.screen_seeds + spec.test_seeds) * spec.steps_per_trial
+    trials, segments = gate.screen_seeds + spec.test_trials(spec.budget), spec.setup.segments
+    warm = segments.warm_steps + spec.steps_per_trial if segments and segments.is_warm else 0
+    return warm + trials * spec.steps_per_trial
 
 
 def check_budget(spec: Spec, gate: Gate) -> None:
     """Refuse a cap under which no study could finish."""
     least = least_steps(spec, gate)
     if spec.budget.env_steps is not None and spec.budget.env_steps < least:
-        with_cycle = least + spec.test_seeds * spec.steps_per_trial + cycle_steps(spec, gate)
+        test = spec.test_trials(spec.budget) * spec.steps_per_trial
+        with_cycle = least + test + cycle_steps(spec, gate)
         with_cycle += closing_trials(spec, gate) * spec.steps_per_trial
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
@@ -146,7 +149,7 @@ class Allowance:
         if left is None:
             return None
         spec = self._record.spec
-        test = 2 * spec.test_seeds * self._seconds_per_trial()
+        test = 2 * spec.test_trials(self._record.budget) * self._seconds_per_trial()
         if not spec.setup.training.episodes:  # a fixed policy is tested in Gymnasium, not compiled
             test = max(test, spec.test_seeds * spec.steps_per_trial * _GYMNASIUM_STEP_SECONDS)
         # A cycle that is cut off takes its worker with it, so the test must start another.
@@ -157,7 +160,7 @@ class Allowance:
         episodes = cycle_episodes(spec, self._gate)
         if isinstance(self._gate, PeriodicGate):  # its cycles are small enough for the worst case
             return self.cap_passed(record.spent.env_steps, record.episodes, episodes)
-        pace = record.spent.env_steps / (record.spent.trials * spec.steps_per_trial)
+        pace = min(record.spent.env_steps / (record.spent.trials * spec.steps_per_trial), 1)
         screen = (spec.variants + 1) * self._gate.screen_seeds
         needed = max(cycle_steps(spec, self._gate) * pace, screen * spec.steps_per_trial)
         if not self._fits(needed, before_test=True):
@@ -170,7 +173,7 @@ class Allowance:
 
     def _fits(self, steps: float, before_test: bool) -> bool:
         record, spec, cap = self._record, self._record.spec, self._record.budget.env_steps
-        test = 2 * spec.test_seeds * spec.steps_per_trial if before_test else 0
+        test = 2 * spec.test_trials(record.budget) * spec.steps_per_trial if before_test else 0
         return cap is None or record.spent.env_steps + steps + test <= cap
 
     def _seconds_per_trial(self) -> float:

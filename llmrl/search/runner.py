@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -13,12 +14,13 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import Halt
 from llmrl.core.events import TrialsRun
 from llmrl.core.seeds import Seeds, Stage
-from llmrl.core.trials import Failure, Outcome, Trial
+from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
 from llmrl.core.watching import Watcher
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
 from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file
 from llmrl.search.journal import Journal
+from llmrl.search.segments import course_of, warm_course
 from llmrl.training.executor import Executor, Job, read_spool
 from llmrl.training.supervisor import MachineFault
 
@@ -70,10 +72,24 @@ class Runner:
         }
         for row in rows.values() if sealed else ():
             row[0] = replace(row[0], model_file=model_file(self._folder, row[0].candidate))
-        self._run(list(rows.values()), phase, stage)
+        for row in rows.values() if self._spec.setup.segments else ():
+            course = partial(course_of, self._folder, self._record, stage)
+            row[:] = [replace(t, course=course(t.candidate, i)) for i, t in enumerate(row)]
+        self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
         return [self._sample(rows[candidate.id]) for candidate in candidates]
 
-    def _run(self, rows: list[list[Trial]], phase: Phase, stage: Stage) -> None:
+    def warm_start(self, cycle: int, stage: Stage, seeds: int) -> Measurement:
+        """Play the warm start on a stage's first seeds. The first call, on one seed, makes it."""
+        course = warm_course(self._folder, self._record)
+        drawn = self.seeds.draw(stage, cycle, seeds)
+        row = [Trial(self._spec.baseline, seed, course=course) for seed in drawn]
+        verb = "making" if course.makes_warm_start else "playing"
+        self._run([row], "owed", stage, f"{verb} the warm start")
+        sample = self._sample(row)
+        assert not isinstance(sample, Failure)  # a failing baseline halts the study
+        return summarize(sample)
+
+    def _run(self, rows: list[list[Trial]], phase: Phase, stage: Stage, activity: str) -> None:
         trials = {trial.key: trial for row in rows for trial in row}
         self._collect(trials, stage)
         faults = 0
@@ -82,6 +98,8 @@ class Runner:
             left = self._allowance.admit(most, phase)
             deadline = None if left is None else time.time() + left
             self._pending.mkdir(exist_ok=True)
+            if self._spec.setup.segments and stage == "test":  # each is long enough to be a job
+                missing = [(trial,) for row in missing for trial in row]
             jobs = [
                 Job(self._spec.setup, row, self._pending / f"{uuid.uuid4().hex}.jsonl", deadline)
                 for row in missing
@@ -89,7 +107,7 @@ class Runner:
             before, fault = len(self._record.results), "the launcher lost its jobs"
             began = time.monotonic() - self._record.trial_seconds
             try:
-                with self._progress(_ACTIVITIES[stage], jobs):
+                with self._progress(activity, jobs):
                     self._execute(jobs)
             except (MachineFault, OSError) as error:
                 fault = str(error)
@@ -155,11 +173,17 @@ class Runner:
 
     def _most_steps(self, trial: Trial) -> int:
         """A trial's worst case. A failed one is charged this, as it cannot say how far it got."""
-        return self._episodes(trial) * self._spec.problem.step_limit
+        steps, segments = (
+            self._episodes(trial) * self._spec.problem.step_limit,
+            self._spec.setup.segments,
+        )
+        warming = segments and trial.course and trial.course.makes_warm_start
+        return steps + (segments.warm_steps if segments and warming else 0)
 
     def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
+        episodes *= len(trial.course.schedule) if trial.course else 1
         return episodes + (trial.eval_episodes or training.eval_episodes)
 
     @contextmanager

@@ -4,6 +4,7 @@ Each step reads the record and does what is missing, so starting and resuming ar
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,10 +17,12 @@ from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.errors import Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Evidence, Proposer
 from llmrl.core.record import Record
+from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
 from llmrl.core.verdicts import Verdict
 from llmrl.core.watching import Watcher
+from llmrl.search import phrases
 from llmrl.search.allowance import Allowance, Phase, spare_trials
 from llmrl.search.confirming import confirm, due, favourite
 from llmrl.search.contest import Contest, Gate, Measure
@@ -28,6 +31,7 @@ from llmrl.search.journal import Journal
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.runner import Runner
 from llmrl.search.sealed import ablate, sealed_test
+from llmrl.search.segments import prune
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,13 @@ class Study:
         """Take the study from wherever it stands to its end. Raises `Halt` if it cannot yet."""
         try:
             if self.record.baseline_measurement is None:
+                self._warm_start()
                 self._measure_baseline()
             while self.record.stopped is None:
                 self._step()
             if self.record.test is None:
                 self._confirm(final=True)
+                self._train_on()
                 self._test()
         except OutOfBudget:
             raise Halt(
@@ -67,6 +73,11 @@ class Study:
         if not self.record.finished:
             self._explain()
 
+    def _warm_start(self) -> None:
+        segments = self.record.spec.setup.segments
+        if segments and segments.is_warm and self.record.warm_start is None:
+            self.journal.add(events.WarmStarted(self.runner.warm_start(0, "smoke", 1)))
+
     def _measure_baseline(self) -> None:
         baseline, seeds = self.record.spec.baseline, self.gate.screen_seeds
         (sample,) = self.runner.measure(0, "owed", "screen", [baseline], seeds)
@@ -74,16 +85,38 @@ class Study:
         self.journal.add(events.BaselineMeasured(summarize(sample)))
 
     def _step(self) -> None:
-        """Get the next proposal, or judge the one that is waiting."""
+        """Move training on, get the next proposal, or judge the one that is waiting."""
         cycle = len(self.record.cycles) + 1
         try:
-            if self.record.proposal is None:
+            if self.record.spec.setup.segments and len(self.record.segments) < cycle:
+                if failure := self._advance():
+                    self._stop(f"the incumbent {phrases.failed(failure, 'in training')}", True)
+            elif self.record.proposal is None:
                 self._confirm(final=False)
                 self._propose(cycle)
             else:
                 self.journal.add(events.Judged(cycle, self._judge(cycle, self.record.proposal)))
         except OutOfBudget as error:
             self._stop(str(error), final=False)
+
+    def _advance(self) -> Failure | None:
+        """The next segment is the incumbent's first run of the last screen, if there was one."""
+        incumbent, done = self.record.incumbent, len(self.record.segments)
+        (sample,) = self.runner.measure(done, "search", "screen", [incumbent], 1)
+        if isinstance(sample, Failure):
+            return sample
+        self.journal.add(events.Trained(Segment(incumbent, sample[0].episodes, sample[0].metrics)))
+        prune(self.folder, self.record)
+        return None
+
+    def _train_on(self) -> None:
+        """Once the search is over for good, the segments that are left keep the incumbent."""
+        record = self.record
+        if not (record.spec.setup.segments and record.stopped and record.stopped.final):
+            return
+        with suppress(OutOfBudget):
+            while len(record.segments) < len(record.schedule) and not self._advance():
+                pass
 
     def _propose(self, cycle: int) -> None:
         if not getattr(self.proposer, "searches", True):
@@ -171,7 +204,14 @@ class Study:
     def _test(self) -> None:
         # Each test of an extended study has seeds of its own: the user has seen the last ones.
         measure = partial(self.runner.measure, len(self.record.tests), "owed")
-        self.journal.add(events.Tested(sealed_test(self.record, measure)))
+        test = replace(
+            sealed_test(self.record, measure),
+            segments=self.record.spec.segments(self.record.budget),
+        )
+        if self.record.warm_start:
+            played = self.runner.warm_start(len(self.record.tests), "test", test.best.seeds)
+            test = replace(test, warm_start=played)
+        self.journal.add(events.Tested(test))
 
     def _explain(self) -> None:
         measure = partial(self.runner.measure, len(self.record.tests), "owed")
@@ -202,4 +242,5 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         history=record.cycles,
         warmup=record.warmup or (),
         comments=record.comments,
+        segment=record.segments[-1] if record.segments else None,
     )

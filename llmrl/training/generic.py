@@ -45,9 +45,19 @@ def run(plan: Plan) -> Run:
         closed(parts.rewards.make()) as reward,
         trained(plan, real, reward) as (lessons, policy),
     ):
-        exam = evaluate(plan, followed(real, reward, parts.scoring), policy, reward)
-        drawing = parts.scoring.draw(actor(policy, real)) if plan.draw else ""
-    return Run(lessons, exam, drawing)
+        return Run(lessons, *_examine(plan, policy, real, reward))
+
+
+def examine(plan: Plan, policy: Policy) -> tuple[Exam, str]:
+    """The evaluation and the drawing of a policy that was trained elsewhere."""
+    with _scoring_env(plan.parts) as real, closed(plan.parts.rewards.make()) as reward:
+        return _examine(plan, policy, real, reward)
+
+
+def _examine(plan: Plan, policy: Policy, real: Env, reward: Reward) -> tuple[Exam, str]:
+    world = plan.parts.scoring
+    exam = evaluate(plan, followed(real, reward, world), policy, reward)
+    return exam, world.draw(actor(policy, real)) if plan.draw else ""
 
 
 @contextmanager
@@ -77,7 +87,7 @@ def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Po
 
 def actor(policy: Policy, env: Env) -> Act:
     """The policy's `act`. Only a linear policy may leave the action space: it is never clipped."""
-    return policy.act if isinstance(policy, Linear) else _legal(policy.act, env.action_space)
+    return policy.act if isinstance(policy, Linear) else legal(policy.act, env.action_space)
 
 
 def _scoring_env(parts: Parts) -> AbstractContextManager[Env]:
@@ -90,7 +100,7 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
     episodes, slices = len(plan.term_slice), int(plan.term_slice[-1]) + 1
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0] * slices)
-    act, observe = _legal(agent.act, env.action_space), agent.observe
+    act, observe = legal(agent.act, env.action_space), agent.observe
     for episode, part in enumerate(plan.term_slice.tolist()):
         score, length = 0.0, 0
         for step, truncated in play(env, act, None if episode else plan.env_seed):
@@ -155,7 +165,7 @@ def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, boo
         observation = result
 
 
-def _legal(act: Act, space: Any) -> Act:
+def legal(act: Act, space: Any) -> Act:
     """`act`, but an action outside the space fails the trial."""
     discrete = isinstance(space, Discrete)
     whole = range(int(space.start), int(space.start + space.n)) if discrete else range(0)

@@ -1,22 +1,20 @@
 """Episodes of a candidate's policy outside any trial, to be shown or compared."""
 
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Reward
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
-from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trial
 from llmrl.envs.interface import Env, World
 from llmrl.training.generic import actor, evaluate, play, trained
+from llmrl.training.learners import learner_for
 from llmrl.training.plan import Key, Plan, closed, followed, option
 from llmrl.training.trial import plan_trial, stream_seed
 
@@ -65,8 +63,8 @@ def player(
 ) -> Iterator[Callable[[int], Episode]]:
     """Train the candidate if it learns, and give a function that plays the episode of a number.
 
-    No trial plays these episodes. Code knobs run in their sandbox, as in a trial. A deep
-    agent's `saved` model takes the place of its training.
+    No trial plays these episodes. Code knobs run in their sandbox, as in a trial. A
+    `saved` model takes the place of its training.
     """
     plan = plan_trial(setup, Trial(candidate, seed))
     with _ready(plan, world, saved) as (env, _, policy):
@@ -91,7 +89,7 @@ def tallies(
 ) -> Iterator[Tally]:
     """Episodes whose seeds are the same for every candidate of every study.
 
-    `seed` is for its training, which a deep agent's `saved` model takes the place of.
+    `seed` is for its training, which a `saved` model takes the place of.
     """
     plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=1))
     world = plan.parts.scoring
@@ -123,21 +121,21 @@ def _ready(plan: Plan, world: World, saved: Path | None) -> Iterator[tuple[Env, 
     with (
         closed(world.make()) as env,
         closed(plan.parts.rewards.make()) as reward,
-        _loaded(plan, env, saved) if saved else trained(plan, env, reward) as (_, policy),
+        _loaded(plan, saved) if saved else trained(plan, env, reward) as (_, policy),
     ):
         yield env, reward, policy
 
 
 @contextmanager
-def _loaded(plan: Plan, env: Env, file: Path) -> Iterator[tuple[None, Greedy]]:
-    """Only the weights are read: the rest of the file is pickled, and a folder may be anyone's."""
-    assert isinstance(plan.parts.agent, Deep)
-    model = plan.parts.agent.model(env, plan.steps, plan.agent_seed)
-    try:
-        model.set_parameters(str(file), device=model.device)
-    except (ValueError, RuntimeError, pickle.UnpicklingError) as error:
-        raise BadInput(
-            f"{file} is damaged, or is not this study's model: {shorten(str(error))}\n"
-            "Restore it from a copy."
-        ) from None
-    yield None, Greedy(model)
+def _loaded(plan: Plan, file: Path) -> Iterator[tuple[None, Policy]]:
+    """Of a model file only the weights are read: the rest is pickled, and may be anyone's."""
+    with learner_for(plan) as learner:
+        try:
+            learner.load(file)
+        except BadInput as error:
+            cause = str(error).partition("\n")[0].removeprefix(str(file))
+            raise BadInput(
+                f"{file} is damaged, or is not this study's model: it{cause}\n"
+                "Restore it from a copy."
+            ) from None
+        yield None, learner.policy()

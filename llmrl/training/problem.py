@@ -22,8 +22,9 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
-    _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
-    _check_episodes(setup.training.episodes, parts.fixed)
+    if not setup.segments:
+        _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
+        _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space

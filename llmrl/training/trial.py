@@ -14,6 +14,10 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
 
     Raises `TrialError` for a failure of a known kind.
     """
+    if setup.segments:
+        from llmrl.training.course import run_course
+
+        return run_course(setup, trial)
     plan = plan_trial(setup, trial)
     parts = plan.parts
     if parts.engine(setup.engine) == "generic" or (trial.real and parts.fixed):

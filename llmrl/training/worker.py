@@ -87,6 +87,7 @@ def _plain(outcome: Outcome) -> Outcome:
         drawing=outcome.drawing,
         observations=outcome.observations,
         trajectory=outcome.trajectory,
+        episodes=outcome.episodes,
     )
 
 

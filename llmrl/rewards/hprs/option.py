@@ -12,6 +12,7 @@ from llmrl.core.knobs import MAX_TEXT
 from llmrl.rewards.hprs.shaping import Shaping
 from llmrl.rewards.hprs.spec import Spec, read_spec
 
+_SHIPPED = Path(__file__).with_name("warehouse.yaml")
 _REACH = 4.0  # a constant's default range is from this many times less to this many times more
 _TERMS = ("base", "safety", "target", "comfort")
 _ROLES = {
@@ -56,6 +57,8 @@ class HPRS:
         if not data.get("spec"):
             raise BadInput("rewards=hprs needs a file of requirements.\nAdd rewards.spec=FILE.")
         file = str(data["spec"])
+        if file == _SHIPPED.stem and not Path(file).is_file():
+            file = str(_SHIPPED)
         text = read_text(Path(file), "rewards.spec", MAX_TEXT)
         spec, ranges = _read(text, file), data.get("knobs") or {}
         if not isinstance(ranges, Mapping):
@@ -71,6 +74,15 @@ class HPRS:
     @property
     def needs_env(self) -> bool:
         return self._parsed.needs_env
+
+    @property
+    def unrepayable(self) -> dict[str, str]:
+        spec = self._parsed
+        return {
+            constant: f"{spec.formulas[name].label} mixes it with what only the environment knows"
+            for name in spec.measured
+            for constant in spec.constants_behind[name]
+        }
 
     def make(self) -> Shaping:
         spec, base = self._parsed, self.base

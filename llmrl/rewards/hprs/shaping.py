@@ -10,10 +10,12 @@ import numpy as np
 from llmrl.core.errors import suggest
 from llmrl.core.learning import Transition
 from llmrl.rewards.hprs.expressions import BadExpression
-from llmrl.rewards.hprs.potential import Assessment, assess
+from llmrl.rewards.hprs.potential import Assessment, assess, reassess
 from llmrl.rewards.hprs.spec import Spec
 
 Env = gymnasium.Env[Any, Any]
+
+_SIDES = ("before", "after")
 
 
 @dataclass
@@ -38,18 +40,38 @@ class Shaping:
             self.assess(transition.observation),
             self.assess(transition.next_observation),
         )
+        return self._terms(transition, before, after)
+
+    def facts(self) -> dict[str, float]:
+        """The numbers behind the latest step of the environment that it follows."""
+        assert self.latest is not None
+        return {
+            f"{side}.{name}": state.values[name]
+            for side, state in zip(_SIDES, self.latest, strict=True)
+            for name in self.spec.measured
+        }
+
+    def repaid(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The terms of past steps. Each field and each fact is an array with an entry for each."""
+        before, after = (
+            reassess(
+                self.spec, self.constants, {n: facts[f"{side}.{n}"] for n in self.spec.measured}
+            )
+            for side in _SIDES
+        )
+        return self._terms(transitions, before, after)
+
+    def _terms(self, step: Transition, before: Assessment, after: Assessment) -> dict[str, Any]:
         if self.base == "native":
-            terms = {"base": transition.reward}
+            terms = {"base": step.reward}
         else:
             terms = {
-                "base": float(after.reached if self.base == "target" else after.values[self.base])
+                "base": 1.0 * (after.reached if self.base == "target" else after.values[self.base])
             }
+        going = 1.0 - step.terminated
         for rank, was in before.potential.items():
-            if transition.terminated:
-                change = -was if self.invariant else 0.0
-            else:
-                change = self.discount * after.potential[rank] - was
-            terms[rank] = self.scale * change
+            change = going * self.discount * after.potential[rank] - was
+            terms[rank] = self.scale * (change if self.invariant else going * change)
         for weight, name in self.progress.items():
             terms[weight] = self.constants[weight] * (before.values[name] - after.values[name])
         for weight, name in self.penalties.items():

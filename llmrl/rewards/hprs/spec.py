@@ -81,6 +81,38 @@ class Spec:
         return [name for name, formula in self.formulas.items() if formula.bounds]
 
     @cached_property
+    def numbers(self) -> set[str]:
+        """The formulas that must give one number each: variables and thresholds."""
+        thresholds = {requirement.constant for requirement in self.requirements}
+        return {*self.variables, *(name for name in self.formulas if name in thresholds)}
+
+    @cached_property
+    def constants_behind(self) -> dict[str, set[str]]:
+        """The constants that each formula depends on, directly or not."""
+        behind = {name: {name} for name in self.constants}
+        for name, formula in self.formulas.items():
+            behind[name] = {c for read in formula.expression.reads for c in behind.get(read, ())}
+        return {name: behind[name] for name in self.formulas}
+
+    @cached_property
+    def measured(self) -> list[str]:
+        """The numbers that are stored with a step, as only the environment can give them."""
+        return [name for name in self.formulas if name in self.numbers - set(self.recomputed)]
+
+    @cached_property
+    def recomputed(self) -> list[str]:
+        """The formulas that follow from constants and stored numbers, and that a patch may move."""
+        known = {*self.constants, *self.numbers}
+        found = []
+        for name, formula in self.formulas.items():
+            reads = formula.expression.reads
+            fixed = not reads or (reads <= known and self.constants_behind[name])
+            if fixed:
+                found.append(name)
+                known.add(name)
+        return found
+
+    @cached_property
     def names_state(self) -> bool:
         return any(formula.expression.by_name for formula in self.formulas.values())
 

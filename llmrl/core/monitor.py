@@ -1,0 +1,49 @@
+"""The figures of a run of training episodes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+
+from llmrl.core.segments import Episode
+
+FLAGS = ("success", "collision", "timeout")
+
+
+@dataclass(frozen=True)
+class Monitor:
+    """One entry for each episode. `flags` has only those that are known."""
+
+    rewards: list[float]
+    lengths: list[float]
+    flags: dict[str, list[bool]]
+
+    @classmethod
+    def of(cls, episodes: Sequence[Episode], metrics: Collection[str]) -> "Monitor":
+        """A flag is known where the environment has its rate among its `metrics`."""
+        known = [name for name in FLAGS if f"{name}_rate" in metrics]
+        return cls(
+            [episode.reward for episode in episodes],
+            [episode.length for episode in episodes],
+            {name: [getattr(episode, name) for episode in episodes] for name in known},
+        )
+
+
+def summary(monitor: Monitor, last: int | None = None) -> dict[str, float]:
+    """The figures of all episodes, or of the `last` few. With nothing to average, one is 0."""
+    window = slice(-last if last else None, None)
+    rewards, lengths = monitor.rewards[window], monitor.lengths[window]
+    flags = {name: monitor.flags.get(name, [])[window] for name in FLAGS}
+    successful = [reward for reward, won in zip(rewards, flags["success"], strict=False) if won]
+    return {
+        "episodes": len(rewards),
+        **{f"{name}_rate": _mean(values) for name, values in flags.items()},
+        "mean_reward": _mean(rewards),
+        "mean_length": _mean(lengths),
+        "reward_std": pstdev(rewards or [0.0]),
+        "length_std": pstdev(lengths or [0.0]),
+        "mean_success_reward": _mean(successful),
+    }
+
+
+def _mean(values: Sequence[float]) -> float:
+    return fmean(values) if values else 0.0
