@@ -1,4 +1,4 @@
-"""PPO, DQN, SAC and TD3, which are Stable-Baselines3's own."""
+"""PPO, DQN, SAC and TD3, which are Stable-Baselines3's own, and TD3+BC, built on its TD3."""
 
 import dataclasses
 import importlib.util
@@ -21,16 +21,17 @@ _ACTIONS = {
     "DQN": (spaces.Discrete,),
     "SAC": (spaces.Box,),
     "TD3": (spaces.Box,),
+    "TD3_BC": (spaces.Box,),
 }
 _OBSERVATIONS = _ACTIONS["PPO"]
-_OURS = ("self", "env", "gamma", "seed", "device", "_init_setup_model")
+_OURS = ("self", "env", "gamma", "seed", "device", "_init_setup_model", "others")
 
 
 @dataclass(frozen=True)
 class Deep:
     """`settings` holds knobs and `kwargs` fixed values, both under Stable-Baselines3's names."""
 
-    algorithm: Literal["PPO", "DQN", "SAC", "TD3"]
+    algorithm: Literal["PPO", "DQN", "SAC", "TD3", "TD3_BC"]
     discount: float
     first_layer: int
     second_layer: int
@@ -70,7 +71,9 @@ class Deep:
 
     def check_arguments(self, env: Any, steps: int) -> None:
         """Build the model once, so that what Stable-Baselines3 refuses is found at the start."""
-        known = set(inspect.signature(self._kind.__init__).parameters) - set(_OURS)
+        kinds = self._kind.__mro__[: 2 if self.algorithm == "TD3_BC" else 1]  # it passes on TD3's
+        known = {key for kind in kinds for key in inspect.signature(kind.__init__).parameters}
+        known -= set(_OURS)
         for key in (*self.settings, *self.kwargs):
             if key not in known:
                 fix = "Set agent.discount." if key == "gamma" else suggest(key, known)
@@ -105,13 +108,25 @@ class Deep:
         model.set_logger(Logger(None, []))  # the default one leaves a temporary folder behind
         return model
 
-    def learn(self, model: Any, steps: int) -> None:
-        """Whole rollouts only: left alone, Stable-Baselines3 finishes one past its total."""
+    def learn(self, model: Any, steps: int, later: int = 0) -> None:
+        """Go on for `steps`. Schedules, such as DQN's exploration, also span `later` steps more."""
+        from stable_baselines3.common.callbacks import BaseCallback
+
+        class WholeRun(BaseCallback):  # type: ignore[misc]
+            def _on_training_start(self) -> None:
+                self.model._total_timesteps += later
+
+            def _on_step(self) -> bool:
+                return True
+
+        # Whole rollouts only: left alone, Stable-Baselines3 finishes one past its total.
         rollout = model.n_steps if self.algorithm == "PPO" else model.train_freq.frequency
-        model.learn(steps - steps % rollout)
+        model.learn(steps - steps % rollout, WholeRun(), reset_num_timesteps=False)
 
     @property
     def _kind(self) -> Any:
+        if self.algorithm == "TD3_BC":
+            return importlib.import_module("llmrl.agents.td3_bc").TD3BC
         return getattr(importlib.import_module("stable_baselines3"), self.algorithm)
 
 

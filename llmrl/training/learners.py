@@ -75,20 +75,8 @@ class DeepLearner(Learner):
         self.state, self.kind = DeepState(self.model), option.algorithm
 
     def train(self, segments_left: int) -> None:
-        from stable_baselines3.common.callbacks import BaseCallback
-
-        model, steps = self.model, self.plan.steps
-        end = model.num_timesteps + segments_left * steps
-
-        class WholeRun(BaseCallback):  # type: ignore[misc]
-            def _on_training_start(self) -> None:
-                self.model._total_timesteps = end
-
-            def _on_step(self) -> bool:
-                return True
-
-        rollout = model.n_steps if self.kind == "PPO" else model.train_freq.frequency
-        model.learn(steps - steps % rollout, WholeRun(), reset_num_timesteps=False)
+        steps = self.plan.steps
+        self.option.learn(self.model, steps, later=(segments_left - 1) * steps)
 
     def policy(self) -> Greedy:
         return Greedy(self.model)

@@ -20,7 +20,8 @@ NEEDS = {
     **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
     "proposer=policy_search": ["experiment=policy_search"],
     "experiment=policy_search": ["proposer=policy_search"],
-    **{f"agent={name}": ["env=warehouse"] for name in ("sac", "td3", "steering")},
+    **{f"agent={name}": ["env=warehouse"] for name in ("sac", "td3", "td3_bc", "steering", "shuttle")},
+    "experiment=online_shaping": ["proposer=random"],
     "env=warehouse": ["agent=steering"],
     "rewards=hprs": [
         "env=frozenlake",
