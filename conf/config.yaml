@@ -45,10 +45,10 @@ segments:  # one agent trains on from cycle to cycle: see docs/online-shaping.md
 warm_start:  # what the first segment begins from; with neither of the first two, from scratch
   checkpoint: null  # a study's folder, one of its checkpoints, or a Stable-Baselines3 model file
   planner: null  # the settings of an agent whose actions agent=td3_bc learns to copy
-  steps: 100000  # that the planner labels
-  updates: 10000  # of the actor, on those labels
-  kept: 50000  # further steps, which fill the replay buffer
-  critic_updates: 5000  # on that buffer
+  steps: 400000  # that the planner labels
+  updates: 50000  # of the actor, on those labels
+  kept: 30000  # further steps, which fill the replay buffer
+  critic_updates: 3000  # on that buffer
 
 published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
   optimum: null

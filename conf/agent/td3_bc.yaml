@@ -6,13 +6,14 @@ defaults:
 
 agent:
   algorithm: TD3_BC
-  imitation: 0.4
+  imitation: 0.1
   actor_rate: 0.0001
   magnify: 15.0
   discount: 0.97
   first_layer: 128
   second_layer: 128
-  train_freq: 8
+  train_freq: 16
+  batch_size: 128
   tau: 0.02
   action_noise: 0.3
   kwargs: {buffer_size: 100000}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import TD3
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, FlattenExtractor
 from stable_baselines3.common.utils import polyak_update
 from torch.nn.functional import mse_loss, smooth_l1_loss
 
@@ -16,7 +16,7 @@ _SMALL_ERROR = 0.1  # of an action from -1 to 1
 _SMALLEST_VALUE = 1e-6
 
 
-class Magnified(BaseFeaturesExtractor):
+class Magnified(BaseFeaturesExtractor):  # type: ignore[misc]
     """Each number, and its closeness to 0: a near obstacle is a tiny share of a laser's range."""
 
     def __init__(self, observation_space: spaces.Space[Any], magnify: float) -> None:
@@ -28,7 +28,7 @@ class Magnified(BaseFeaturesExtractor):
         return torch.cat([flat, torch.exp(-self._magnify * flat.abs())], dim=1)
 
 
-class TD3BC(TD3):
+class TD3BC(TD3):  # type: ignore[misc]
     """The actor's loss is -mean(Q) / mean|Q| + imitation * (its action - the stored action)^2.
 
     So `imitation` is 1 over the paper's alpha, and 0 leaves TD3. `learning_rate` is the critics'.
@@ -44,7 +44,7 @@ class TD3BC(TD3):
         policy_kwargs: dict[str, Any] | None = None,
         **others: Any,
     ) -> None:
-        self.imitation, self.actor_rate = imitation, actor_rate
+        self.imitation, self.actor_rate, self.magnify = imitation, actor_rate, magnify
         chosen: dict[str, Any] = {"optimizer_kwargs": {"fused": True}}
         if magnify and policy == "MlpPolicy":
             chosen["features_extractor_class"] = Magnified
@@ -77,16 +77,36 @@ class TD3BC(TD3):
         episode_start: Any = None,
         deterministic: bool = False,
     ) -> tuple[Any, Any]:
-        """The same action as TD3's, without the checks that take most of its time."""
-        shape = self.observation_space.shape
-        if not isinstance(self.observation_space, spaces.Box) or len(shape or ()) != 1:
-            return super().predict(observation, state, episode_start, deterministic)
-        seen = torch.as_tensor(np.atleast_2d(observation), dtype=torch.float32, device=self.device)
-        with torch.inference_mode():
-            scaled = self.actor.mu(self.actor.features_extractor(seen)).cpu().numpy()
-        batch = np.shape(observation)[:-1]
-        actions = scaled.reshape(*batch, *(self.action_space.shape or ()))
-        return self.policy.unscale_action(actions), state
+        """TD3's action. For a single observation, numpy finds it in a fifth of torch's time."""
+        if not self._layers or np.size(observation) != self._shape[0]:
+            return super().predict(observation, state, episode_start, deterministic)  # type: ignore[no-any-return]
+        hidden = np.asarray(observation, np.float32)
+        if self.magnify:
+            hidden = np.concatenate([hidden, np.exp(-self.magnify * np.abs(hidden))], axis=-1)
+        for weights, biases in self._layers[:-1]:
+            hidden = np.maximum(hidden @ weights + biases, 0)
+        weights, biases = self._layers[-1]
+        return self.policy.unscale_action(np.tanh(hidden @ weights + biases)), state
+
+    def _setup_model(self) -> None:
+        super()._setup_model()
+        self._shape = self.observation_space.shape or ()
+        plain = (
+            self.device.type == "cpu"
+            and isinstance(self.observation_space, spaces.Box)
+            and len(self._shape) == len(self.action_space.shape) == 1
+            and self.policy.activation_fn is torch.nn.ReLU
+            and self.policy.features_extractor_class is (Magnified if self.magnify else FlattenExtractor)
+        )
+        # Views of the actor's own memory, so they follow its updates.
+        self._layers = [
+            (layer.weight.detach().numpy().T, layer.bias.detach().numpy())
+            for layer in self.actor.mu
+            if plain and isinstance(layer, torch.nn.Linear)
+        ]
+
+    def _excluded_save_params(self) -> list[str]:
+        return [*super()._excluded_save_params(), "_layers"]
 
     def _update(self, updates: int, batch_size: int, move_actor: bool) -> None:
         assert self.replay_buffer is not None

@@ -60,7 +60,7 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
             self.on_step(step)
         if terminated or truncated:
             self._end_episode(timeout=not terminated)
-        return reached, paid, terminated, truncated, info
+        return reached, paid, terminated, truncated, {}  # Stable-Baselines3 would copy it deeply
 
     def lessons(self) -> Lessons:
         """The episode that training cut short counts only if it was the first."""
