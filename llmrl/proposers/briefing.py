@@ -70,6 +70,7 @@ def _prompt(
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
     example = not code  # a model that can write code needs none
+    found = symptoms(evidence)
     text = render(
         template,
         evidence=evidence,
@@ -80,7 +81,7 @@ def _prompt(
         room={name: directions(knob, values[name]) for name, knob in knobs.items()},
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
         trains_elsewhere=any(name.startswith("env.") for name in knobs),
-        symptoms=symptoms(evidence),
+        symptoms=found,
         limits=limits,
         segment=_segment_summary(evidence),
         attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],
@@ -89,11 +90,8 @@ def _prompt(
     )
     groups = list(limits.groups) if limits.only_groups else []
     sample = "example_patch" if limits.restricts_values else "example"
-    worked = [
-        Message(role, render(sample, role=role, advising=template == "advise", groups=groups))
-        for role in _EXCHANGE
-        if example
-    ]
+    likeness = {"advising": template == "advise", "groups": groups, "failing": "failing" in found}
+    worked = [Message(role, render(sample, role=role, **likeness)) for role in _EXCHANGE if example]
     return Message("system", render("system")), *worked, Message("user", text)
 
 

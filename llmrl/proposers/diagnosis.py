@@ -6,6 +6,7 @@ from llmrl.core.evidence import Evidence
 
 _NEARLY = 0.02  # of the optimum, or of the episodes
 _OFTEN = 0.1  # of the episodes
+_VERY_LOW = 0.75  # a success rate
 _TREND, _SPREAD = 0.1, 0.4  # of the room to improve
 
 
@@ -36,6 +37,9 @@ def _failures(metrics: Mapping[str, float]) -> dict[str, float]:
     """Which way a policy goes wrong more often. One segment is too short to show a trend."""
     timeouts = metrics["timeout_rate"]
     mishaps = metrics.get("collision_rate", metrics.get("trap_rate", 0.0))
-    if max(timeouts, mishaps) <= _NEARLY:
-        return {}
-    return {"timid": timeouts} if timeouts > mishaps else {"reckless": mishaps}
+    found = {}
+    if max(timeouts, mishaps) > _NEARLY:
+        found = {"timid": timeouts} if timeouts > mishaps else {"reckless": mishaps}
+    if metrics["success_rate"] < _VERY_LOW:
+        found["failing"] = metrics["success_rate"]
+    return found

@@ -29,8 +29,9 @@ class Difference:
         gaps = np.subtract(new, old)
         # Rounding error must not pass for a perfectly repeatable gain.
         gaps[np.abs(gaps) <= _ROUNDING * np.maximum(np.abs(new), np.abs(old))] = 0.0
-        varies = np.ptp(gaps) > _ROUNDING * np.abs(gaps).max()
-        return cls(float(gaps.mean()) + 0.0, float(gaps.std(ddof=1)) if varies else 0.0, len(gaps))
+        mean, noise = float(gaps.mean()), _ROUNDING * np.abs(gaps).max()
+        spread = float(gaps.std(ddof=1)) if np.ptp(gaps) > noise else 0.0
+        return cls(mean if abs(mean) > noise else 0.0, spread, len(gaps))
 
     @property
     def error(self) -> float:
