@@ -96,7 +96,8 @@ class TD3BC(TD3):  # type: ignore[misc]
             and isinstance(self.observation_space, spaces.Box)
             and len(self._shape) == len(self.action_space.shape) == 1
             and self.policy.activation_fn is torch.nn.ReLU
-            and self.policy.features_extractor_class is (Magnified if self.magnify else FlattenExtractor)
+            and self.policy.features_extractor_class
+            is (Magnified if self.magnify else FlattenExtractor)
         )
         # Views of the actor's own memory, so they follow its updates.
         self._layers = [

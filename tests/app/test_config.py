@@ -20,7 +20,10 @@ NEEDS = {
     **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
     "proposer=policy_search": ["experiment=policy_search"],
     "experiment=policy_search": ["proposer=policy_search"],
-    **{f"agent={name}": ["env=warehouse"] for name in ("sac", "td3", "td3_bc", "steering", "shuttle")},
+    **{
+        f"agent={name}": ["env=warehouse"]
+        for name in ("sac", "td3", "td3_bc", "steering", "shuttle")
+    },
     "experiment=online_shaping": ["proposer=random"],
     "env=warehouse": ["agent=steering"],
     "rewards=hprs": [

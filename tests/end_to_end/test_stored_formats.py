@@ -5,9 +5,14 @@ import shutil
 import pytest
 
 from llmrl.app.cli import main
+from llmrl.core.segments import Course
+from llmrl.core.trials import Trial
 from llmrl.llm.tape import read_calls
 from llmrl.report.layout import build_view
 from llmrl.search.folder import read_spec, read_study
+from llmrl.training.checkpoints import read_checkpoint
+from llmrl.training.trial import run_trial
+from tests.support.segments import ROBOT, spec_of
 from tests.support.studies import ROOT, run, summary_of
 
 FIXTURES = sorted((ROOT / "tests/fixtures").glob("format_*/study"))
@@ -29,9 +34,8 @@ def test_a_stored_study_opens_whole(study):
 
 def test_its_winner_can_start_a_new_study(study, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    setup = [
-        o for o in read_spec(study).overrides if o.startswith(("experiment", "env", "rewards"))
-    ]
+    groups = ("experiment", "env", "agent=", "rewards", "training.steps")
+    setup = [override for override in read_spec(study).overrides if override.startswith(groups)]
     summary = run(tmp_path / "next", *setup, "proposer=none", f"start='{study}'")
     values = summary["baseline"]["values"]
     assert summary_of(study)["best"]["values"].items() <= values.items()
@@ -41,6 +45,20 @@ def test_its_mlflow_view_has_every_variant(study):
     view = build_view(read_study(study), study, list(read_calls(study)))
     variants = sum(len(cycle["variants"]) for cycle in summary_of(study)["cycles"])
     assert variants <= len(view.children) <= variants + 1
+
+
+def test_stored_checkpoints_go_on_training(tmp_path):
+    stored = ROOT / "tests/fixtures/format_1_segments"
+    study = shutil.copytree(stored / "study", tmp_path / "study")
+    assert main(["resume", str(study), "budget.cycles=2"]) == 0
+    assert len(read_study(study).segments) == 3
+
+    pytest.importorskip("stable_baselines3")
+    warm = [f"warm_start.checkpoint='{stored / 'td3_bc.npz'}'", "env.rays=4"]
+    spec = spec_of(*ROBOT, *warm)
+    course = Course((spec.baseline,), origin=stored / "td3_bc.npz", checkpoint=tmp_path / "on.npz")
+    run_trial(spec.setup, Trial(spec.baseline, seed=0, course=course))
+    assert read_checkpoint(tmp_path / "on.npz").agent["num_timesteps"] == 160 + 160
 
 
 def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(tmp_path):

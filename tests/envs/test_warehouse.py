@@ -136,12 +136,13 @@ def test_the_planner_knows_the_robot_and_refuses_any_other(tmp_path):
         studies.run(tmp_path, "env=cartpole", "agent=steering", "proposer=none")
 
 
-def test_the_planner_arrives_where_random_driving_collides(tmp_path):
+@pytest.mark.parametrize("planner", ["steering", "shuttle"])
+def test_a_planner_arrives_where_random_driving_collides(planner, tmp_path):
     spec = studies.ROOT / "examples/warehouse.hprs.yaml"
     shared = ["env=warehouse", "proposer=none", "test_seeds=2", "gate.screen_seeds=2"]
     shared += ["training.episodes=1", "training.eval_episodes=10"]
     shaped = ["rewards=hprs", f"rewards.spec='{spec}'"]
-    planned = studies.run(tmp_path / "a", *shared, "agent=steering", *shaped)["best"]["test"]
+    planned = studies.run(tmp_path / "a", *shared, f"agent={planner}", *shaped)["best"]["test"]
     drifted = studies.run(tmp_path / "b", *shared, "agent=random")["best"]["test"]
     assert planned["success_rate"] >= 0.8 > 0.2 >= drifted["success_rate"]
     assert planned["collision_rate"] < drifted["collision_rate"]

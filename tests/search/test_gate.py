@@ -92,6 +92,10 @@ def test_inconclusive_says_what_could_be_detected_and_how_many_seeds_would_do():
     assert Difference(0.5, 1.0, 8).seeds_to_show(0, 0.025) == 34
 
 
+def test_gains_and_losses_that_cancel_leave_no_rounding_error():
+    assert Difference.of([0.1, 0.2, 0.0], [0.0, 0.0, 0.3]).mean == 0
+
+
 def test_a_real_gain_below_the_smallest_worthwhile_one_is_rejected():
     verdict = World(noise=0.01).judge({"score": 0.5}, gate=replace(GATE, min_gain=1.0))
     assert verdict.kind == "rejected" and "smallest worthwhile" in verdict.reason
