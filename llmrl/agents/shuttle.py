@@ -64,7 +64,7 @@ class Shuttle:
 def _rays(count: int) -> Floats:
     """The x and y of each ray's far end, from the sensor."""
     angles = math.pi - 2 * math.pi * np.arange(count) / count
-    return FARTHEST * np.array([np.cos(angles), np.sin(angles)])
+    return np.array([FARTHEST * np.cos(angles), FARTHEST * np.sin(angles)])
 
 
 @cache

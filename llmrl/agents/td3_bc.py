@@ -78,7 +78,7 @@ class TD3BC(TD3):  # type: ignore[misc]
         deterministic: bool = False,
     ) -> tuple[Any, Any]:
         """TD3's action. For a single observation, numpy finds it in a fifth of torch's time."""
-        if not self._layers or np.size(observation) != self._shape[0]:
+        if not self._layers or np.size(observation) != self.observation_space.shape[0]:
             return super().predict(observation, state, episode_start, deterministic)  # type: ignore[no-any-return]
         hidden = np.asarray(observation, np.float32)
         if self.magnify:
@@ -90,11 +90,10 @@ class TD3BC(TD3):  # type: ignore[misc]
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self._shape = self.observation_space.shape or ()
         plain = (
             self.device.type == "cpu"
             and isinstance(self.observation_space, spaces.Box)
-            and len(self._shape) == len(self.action_space.shape) == 1
+            and len(self.observation_space.shape) == len(self.action_space.shape) == 1
             and self.policy.activation_fn is torch.nn.ReLU
             and self.policy.features_extractor_class
             is (Magnified if self.magnify else FlattenExtractor)
