@@ -1,9 +1,9 @@
-"""Online shaping on the warehouse robot: good and timid constants, each proposer, and from scratch.
+"""Online shaping on the warehouse robot: good constants, a flipped sign, and from scratch.
 
     python scripts/benchmarks/online_shaping.py [--arms ...] [--jobs N] [--table]
 
-The studies are kept under outputs/benchmarks, so running the command again continues it. Each one's
-sealed test also trains its starting constants unchanged, so no arm is needed for those.
+The preset runs first, and the others share its warm start. Each sealed test also trains its starting
+constants unchanged, so those need no arm. Running the command again continues it.
 """
 
 import argparse
@@ -15,18 +15,18 @@ from resumable import finish, spread
 from llmrl.search.folder import read_study
 
 OUT = Path("outputs/benchmarks/online_shaping")
-TIMID = [
-    "rewards.collision_penalty=20",
-    "rewards.knobs.collision_penalty.high=80",
-    "rewards.delta_dist_weight=0.25",
-    "rewards.knobs.delta_dist_weight.low=0.05",
+PRESET = "default-llm"
+WARM = f"warm_start.checkpoint={OUT / PRESET / 'checkpoints/warm_start.npz'}"
+FLIPPED = [
+    "rewards.delta_dist_weight=-1",
+    "rewards.knobs.delta_dist_weight.low=-4",
+    "rewards.knobs.delta_dist_weight.scale=linear",
 ]
-ARMS = {  # longest first
-    "timid-llm": [*TIMID, "proposer=llm"],
-    "timid-random": [*TIMID, "proposer=random"],
-    "default-llm": ["proposer=llm"],
-    "default-random": ["proposer=random"],
+ARMS = {
+    "flipped-llm": [WARM, *FLIPPED, "proposer=llm"],
+    "default-random": [WARM, "proposer=random"],
     "scratch": ["warm_start.planner=null", "proposer=none"],
+    "flipped-random": [WARM, *FLIPPED, "proposer=random"],
 }
 
 
@@ -57,11 +57,12 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", help="for every study, such as llm.threads=1")
     options = parser.parse_args()
     shared = ["experiment=online_shaping", *options.overrides]
-    arms = [] if options.table else options.arms
-    spread(finish, [(OUT / arm, [*shared, *ARMS[arm]]) for arm in arms], options.jobs)
+    if not options.table:
+        finish(OUT / PRESET, shared)
+        spread(finish, [(OUT / arm, [*shared, *ARMS[arm]]) for arm in options.arms], options.jobs)
     print("Each pair is the sealed success_rate and collision_rate.")
     print("| Arm | Warm start | Fixed constants | Patches accepted | Their schedule | Gain |")
-    for arm in ARMS:
+    for arm in (PRESET, *ARMS):
         if (OUT / arm / "summary.json").exists():
             print_row(arm)
 
