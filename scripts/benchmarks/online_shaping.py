@@ -2,8 +2,8 @@
 
     python scripts/benchmarks/online_shaping.py [--arms ...] [--jobs N] [--table]
 
-The preset runs first, and the others share its warm start. Each sealed test also trains its starting
-constants unchanged, so those need no arm. Running the command again continues it.
+The preset runs first, and the others share its warm start. Each sealed test also trains its
+starting constants unchanged, so those need no arm. Running the command again continues it.
 """
 
 import argparse
