@@ -51,7 +51,7 @@ class DeepState:
                 column[: len(rows)] = rows
                 self._buffer.full, self._buffer.pos = divmod(len(rows), self.capacity)
         except _MISFITS as error:
-            raise ValueError(shorten(str(error))) from None
+            raise _misfit(error) from None
         for name in arrays.keys() & _COUNTERS:
             setattr(self.model, name, arrays[name].item())
 
@@ -63,7 +63,7 @@ class DeepState:
             _, parameters, _ = load_from_zip_file(file, load_data=False, device=self.model.device)
             self.model.policy.load_state_dict(parameters["policy"])
         except _MISFITS as error:
-            raise ValueError(shorten(str(error))) from None
+            raise _misfit(error) from None
 
     def repay(self, rewards: Any) -> None:
         self._buffer.rewards[self._latest(len(rewards)), 0] = rewards
@@ -85,3 +85,12 @@ class DeepState:
     def _loose(self) -> dict[str, Any]:
         """Tensors outside the networks, such as SAC's entropy weight."""
         return {name: getattr(self.model, name) for name in self.model._get_torch_save_params()[1]}
+
+
+def _misfit(error: Exception) -> ValueError:
+    if "size mismatch" in str(error):
+        return ValueError(
+            "its networks have another shape, which the observations, the actions, "
+            "agent.first_layer and agent.second_layer decide"
+        )
+    return ValueError(shorten(str(error)))

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.components import build
+from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
@@ -66,9 +66,20 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
         ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}"),
         ("steps", f"at most {most_steps(spec, budget):,} environment steps"),
     ]
+    rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
     return rows
+
+
+def _idle_knobs(spec: Spec) -> list[Row]:
+    if not hasattr(component_class(spec.setup.rewards), "unread"):
+        return []
+    rewards = build(with_values(spec.setup.rewards, "rewards", spec.baseline))
+    tuned = space_of(spec).reachable(spec.baseline)
+    idle = [name for name in rewards.unread if f"rewards.{name}" in tuned]
+    fix = "Leave it out of tune, or use it in the spec, rewards.progress or rewards.penalties."
+    return [("warning", f"rewards.{name} is tuned, but nothing reads it. {fix}") for name in idle]
 
 
 def estimate_rows(spec: Spec) -> list[Row]:

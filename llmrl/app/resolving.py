@@ -23,7 +23,6 @@ from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import build, component_class
 from llmrl.core.errors import BadInput, suggest
-from llmrl.core.patch_limits import NO_LIMITS
 from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, Spec, Tracking
@@ -71,7 +70,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
 
     proposer = read_group("proposer", settings["proposer"]).section
     searches = getattr(component_class(proposer), "searches", True)
-    limits = read_patch_limits(settings.get("patch"), space, baseline) if searches else NO_LIMITS
+    limits = read_patch_limits(
+        settings.get("patch") if searches else None, space, baseline, overrides
+    )
     if setup.segments:
         check_segments(
             setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()

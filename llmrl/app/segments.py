@@ -10,7 +10,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.segments import Demonstrations, Segments
 from llmrl.core.trials import Setup
 from llmrl.search.exports import model_file
-from llmrl.search.folder import read_study
+from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.search.segments import latest_checkpoint
 
 
@@ -43,6 +43,8 @@ def _checkpoint_file(path: Path) -> Path:
     """A study's folder stands for where its training got to, or else for its winner."""
     if not path.is_dir():
         return path
+    if (path / SWEEP_FILE).exists():
+        raise BadInput(f"{path} is a sweep.\nGive one of its studies, such as {path / '0'}.")
     record = read_study(path)
     found = latest_checkpoint(path, record) or model_file(path, record.incumbent)
     if not found.exists():

@@ -61,7 +61,8 @@ class Learner(ABC):
         except (ValueError, KeyError) as error:
             raise BadInput(
                 f"{path} does not fit this study: {error}.\n"
-                "Give the env, agent and rewards that it was made with."
+                "Give the env, agent and rewards that it was made with, or leave warm_start."
+                "checkpoint out. If only the rewards differ, give its study's best_model.zip."
             ) from None
 
     def checkpoint(self) -> Checkpoint:

@@ -60,7 +60,7 @@ class Ledger:
                 paid: Floats = sum(terms.values(), np.zeros(len(past["reward"])))
         except KeyError as error:
             name = str(error.args[0]).rpartition(".")[2]
-            raise ValueError(f"its stored steps lack {name}, which these rewards read") from None
+            raise ValueError(f"its stored steps lack {name}") from None
         if not np.isfinite(paid).all():
             raise TrialError("not_finite", "The reward of a stored step is not finite.")
         return paid

@@ -91,7 +91,7 @@ def _try_rewards(parts: Parts) -> None:
             reward(step)
         except TrialError as error:
             raise BadInput(
-                f"{error}\nMend it, or choose the env that it was written for."
+                f"{error}\nMend it, or choose other rewards or the env that it was written for."
             ) from None
 
 

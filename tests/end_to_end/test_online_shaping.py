@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from llmrl.app.cli import main
+from llmrl.app.plan import plan_rows
 from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
 from llmrl.llm.tape import read_calls
@@ -190,6 +191,7 @@ REFUSALS = [
     ([*GRID, "gate=periodic"], "gate=fork"),
     ([*GRID, "engine=compiled"], "engine=auto"),
     ([*GRID, "patch.changes=9"], "Use 1 to 4"),
+    ([*GRID, "patch.max_change=40"], "use 0.4"),
     ([*GRID, "patch.max_chnge=0.2"], "Did you mean patch.max_change?"),
     ([*GRID, "warm_start.checkpoint=missing.zip"], "No such file"),
     ([*GRID, "warm_start.checkpoint=mixed.yaml"], "cannot be read as a checkpoint"),
@@ -209,6 +211,15 @@ def test_what_cannot_work_is_refused_at_once(overrides, message, tmp_path, monke
     assert main(["proposer=random", *overrides]) == 2
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["mixed.yaml"]
+
+
+def test_typed_groups_replace_the_preset_s_and_an_unread_constant_is_named(tmp_path):
+    (tmp_path / "mine.yaml").write_text(MIXED.replace("state[0] - aim", "state[0]"))
+    own = [f"rewards.spec={tmp_path}/mine.yaml", "patch.groups={a:[rewards.aim], b:rewards.spare}"]
+    spec = spec_of(*ROBOT, *own, "+rewards.penalties.aim=gap")
+    assert spec.patch_limits.groups == {"a": ("rewards.aim",), "b": ("rewards.spare",)}
+    (warning,) = (text for label, text in plan_rows(spec, spec.budget) if label == "warning")
+    assert "rewards.spare is tuned, but nothing reads it" in warning
 
 
 def test_a_checkpoint_of_another_agent_or_task_is_refused(study):

@@ -124,6 +124,20 @@ def test_stored_steps_earn_what_they_would_have_under_the_patch(overrides, chang
     assert not np.allclose(before, lived, atol=1e-4)
 
 
+def test_stored_numbers_follow_their_definition_and_not_their_name(tmp_path):
+    def spec_with(old="", new=""):
+        (tmp_path / "spec.yaml").write_text(DERIVED.replace(old, new))
+        return spec_of(*SCRATCH, f"rewards.spec={tmp_path}/spec.yaml", "patch=null")
+
+    spec, file = spec_with(), tmp_path / "a.npz"
+    train(spec, file, [spec.baseline])
+    renamed, redefined = spec_with("speed", "pace"), spec_with("robot_v", "robot_omega")
+    repaid = stored_rewards(resumed(renamed, renamed.baseline, file))
+    np.testing.assert_allclose(repaid, stored_rewards(read_checkpoint(file)), atol=1e-6)
+    with pytest.raises(BadInput, match="lack speed, as the spec now defines it"):
+        resumed(redefined, redefined.baseline, file)
+
+
 def test_a_table_s_replay_is_paid_again_after_it_has_wrapped(tmp_path):
     spec = spec_of(*GRID, "agent.replay=1", "training.steps=5500", "rewards.sense=0")
     train(spec, tmp_path / "old.npz", [spec.baseline] * 2)

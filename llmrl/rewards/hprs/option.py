@@ -84,6 +84,14 @@ class HPRS:
             for constant in spec.constants_behind[name]
         }
 
+    @property
+    def unread(self) -> list[str]:
+        """The constants that change nothing."""
+        spec = self._parsed
+        read = {*self.progress, *self.penalties, *(each.constant for each in spec.requirements)}
+        read = read.union(*spec.constants_behind.values())
+        return [name for name in spec.constants if name not in read]
+
     def make(self) -> Shaping:
         spec, base = self._parsed, self.base
         if base == "auto":

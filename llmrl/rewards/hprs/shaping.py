@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -46,20 +47,25 @@ class Shaping:
         """The numbers behind the latest step of the environment that it follows."""
         assert self.latest is not None
         return {
-            f"{side}.{name}": state.values[name]
+            f"{side}.{column}": state.values[name]
             for side, state in zip(_SIDES, self.latest, strict=True)
-            for name in self.spec.measured
+            for name, column in self._columns.items()
         }
 
     def repaid(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
         """The terms of past steps. Each field and each fact is an array with an entry for each."""
+        columns = self._columns.items()
+        for name in (name for name, column in columns if f"after.{column}" not in facts):
+            raise KeyError(f"{name}, as the spec now defines it")
         before, after = (
-            reassess(
-                self.spec, self.constants, {n: facts[f"{side}.{n}"] for n in self.spec.measured}
-            )
+            reassess(self.spec, self.constants, {n: facts[f"{side}.{c}"] for n, c in columns})
             for side in _SIDES
         )
         return self._terms(transitions, before, after)
+
+    @cached_property
+    def _columns(self) -> dict[str, str]:
+        return self.spec.fingerprints(self.constants)
 
     def _terms(self, step: Transition, before: Assessment, after: Assessment) -> dict[str, Any]:
         if self.base == "native":

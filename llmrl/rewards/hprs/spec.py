@@ -1,5 +1,6 @@
 """Reading a spec: requirements, the variables that they speak of, and constants."""
 
+import hashlib
 import keyword
 import math
 import re
@@ -53,6 +54,7 @@ class Formula:
     expression: Expression
     label: str
     bounds: tuple[float, float] | None = None
+    text: str = ""
 
 
 @dataclass(frozen=True)
@@ -111,6 +113,15 @@ class Spec:
                 found.append(name)
                 known.add(name)
         return found
+
+    def fingerprints(self, constants: Mapping[str, float]) -> dict[str, str]:
+        """What each measured number is stored as. It follows the definition, and not the name."""
+        found = {name: repr(float(value)) for name, value in constants.items()}
+        for name, formula in self.formulas.items():
+            text = re.sub(r"\s", "", formula.text).replace('"', "'")
+            parts = [found.get(read, read) for read in sorted(formula.expression.reads)]
+            found[name] = hashlib.blake2s(repr((text, parts)).encode(), digest_size=8).hexdigest()
+        return {name: found[name] for name in self.measured}
 
     @cached_property
     def names_state(self) -> bool:
@@ -179,7 +190,7 @@ def _new_name(part: Part, known: Collection[str], taken: Collection[str] = ()) -
 def _formula(part: Part, names: list[str], bounds: tuple[float, float] | None = None) -> Formula:
     label = f"{part.place}: {shorten(part.text(), 80)}"
     try:
-        return Formula(expressions.parse(part.text(), names), label, bounds)
+        return Formula(expressions.parse(part.text(), names), label, bounds, part.text())
     except BadExpression as error:
         raise part.refusal(f"{shorten(part.text(), 80)} {error}", "Mend it there.") from None
 
