@@ -11,6 +11,8 @@ defaults:
   - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
   - optional preset/rewards: ${experiment}/${rewards}  # likewise for these rewards
   - optional preset/agent: ${experiment}/${env}/${agent}  # and for this agent in this environment
+  - optional preset/env: ${agent}/${env}  # the form that an environment takes for this agent
+  - optional preset/llm: ${agent}/${llm}  # and that a model takes
   - hydra: [llmrl]
   - override hydra/sweeper: llmrl
   - override hydra/launcher: joblib

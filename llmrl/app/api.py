@@ -23,6 +23,8 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
         from llmrl.app.resolving import resolve
 
         spec = resolve(config, overrides)
+        if spec.play and config.hydra.sweeper.get("params"):
+            raise BadInput(f"experiment={spec.choices['experiment']} is a sweep.\nAdd -m.")
         with readable_errors():
             folder = Path(config.hydra.run.dir).expanduser().absolute()
 

@@ -48,6 +48,8 @@ def idle_proposer(spec: Spec) -> Any:
 
 def check_spec(spec: Spec) -> None:
     """Refuse combinations that could not work, before anything is spent."""
+    if spec.play:
+        return _check_play(spec)
     gate, proposer = build(spec.gate), idle_proposer(spec)
     gate.check(spec.problem)
     if spec.setup.segments and spec.is_periodic:
@@ -57,6 +59,15 @@ def check_spec(spec: Spec) -> None:
     check_budget(spec, gate)
     if hasattr(proposer, "check"):
         proposer.check(space_of(spec), spec.baseline)
+    check_model(spec, spec.budget)
+
+
+def _check_play(spec: Spec) -> None:
+    if spec.budget.env_steps is not None and spec.budget.env_steps < spec.steps_per_run:
+        raise BadInput(
+            f"budget.env_steps={spec.budget.env_steps} is too small for one run, which takes "
+            f"{spec.steps_per_run:,} with its controls.\nRaise it, or lower training.steps."
+        )
     check_model(spec, spec.budget)
 
 

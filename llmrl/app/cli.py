@@ -20,12 +20,15 @@ llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps thos
   llmrl [KEY=VALUE ...]        run one study
   llmrl -m [KEY=VALUE ...]     the same in parallel; commas make several studies
   llmrl check [KEY=VALUE ...]  validate, and show the plan and its cost
+  llmrl ping [KEY=VALUE ...]   one call to each model, to see that it answers
   llmrl resume DIR             finish a study or a sweep; budget.NAME=... raises a cap
   llmrl compare DIR ...        compare finished studies [--out DIR], or play their
                                agents side by side: --models [--episodes N]
   llmrl watch DIR              play the best policy [--iteration N] [--envs N]
                                [--steps N] [--fps N] [--gif FILE] [--stats]
   llmrl summarize FILE         an SB3 monitor file's figures, as JSON [--last N]
+  llmrl analyze FILE           statistics and heatmaps of trajectories.jsonl
+                               [--out DIR] [--dims I,J]
   llmrl sync DIR ...           rebuild MLflow's view of studies
   llmrl ui                     open MLflow [--port N] [tracking.uri=...]
 
@@ -34,6 +37,7 @@ Examples:
   llmrl proposer=none env=frozenlake          only train, with no search
   llmrl llm=openai budget.usd=0.50            a hosted model, under a cap
   llmrl -m proposer=llm,tpe seed=0,1,2,3,4    was the LLM worth it?
+  llmrl -m experiment=llm_as_agent_quick      the model itself plays, from bare numbers
 
 Options:
 {options}
@@ -42,7 +46,7 @@ Options:
 Hydra's --info, --shell-completion and --hydra-help work too.
 """
 
-_COMMANDS = ("check", "resume", "compare", "watch", "summarize", "sync", "ui")
+_COMMANDS = ("check", "ping", "resume", "compare", "watch", "summarize", "analyze", "sync", "ui")
 _WATCH_FLAGS = {"iteration": int, "envs": int, "steps": int, "fps": float, "gif": str}
 _HYDRA_FLAGS = ("--cfg", "-c", "--info", "-i", "--shell-completion", "-sc", "--hydra-help")
 
@@ -89,6 +93,8 @@ def _dispatch(arguments: list[str]) -> int:
         raise BadInput(f"--{next(iter(viewing))} belongs to llmrl watch.\nSee llmrl --help.")
     if options.last is not None and name != "summarize":
         raise BadInput("--last belongs to llmrl summarize.\nSee llmrl --help.")
+    if options.dims is not None and name != "analyze":
+        raise BadInput("--dims belongs to llmrl analyze.\nSee llmrl --help.")
     if options.models and name != "compare":
         raise BadInput("--models belongs to llmrl compare.\nSee llmrl --help.")
     if options.episodes is not None and not options.models:
@@ -98,6 +104,10 @@ def _dispatch(arguments: list[str]) -> int:
             subcommands.run(words, options.config_dir, options.multirun)
         case "check":
             subcommands.check(words, options.config_dir)
+        case "ping":
+            subcommands.ping(words, options.config_dir)
+        case "analyze":
+            subcommands.analyze(words, options.out, options.dims)
         case "resume":
             subcommands.resume(words)
         case "compare":
@@ -129,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-m", "--multirun", action="store_true")
     parser.add_argument("-cd", "--config-dir")
     parser.add_argument("--out")
+    parser.add_argument("--dims")
     parser.add_argument("--models", action="store_true")
     parser.add_argument("--episodes", type=int)
     parser.add_argument("--last", type=int)

@@ -16,6 +16,7 @@ from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
 from llmrl.app.overrides import TRACKING_VARIABLE, split
 from llmrl.app.patch_limits import read_patch_limits
+from llmrl.app.play_settings import read_play
 from llmrl.app.schema import GuardrailSettings, Settings, checked
 from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
@@ -33,6 +34,7 @@ from llmrl.search.exports import Start, read_start
 from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
 from llmrl.training.segmented import check_segments
 
+_FEWEST_STEPS = 100
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
 
@@ -47,12 +49,13 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
     env = read_group("env", settings["env"])
+    play = read_play(settings, env, given)
     groups = [env, _rewards(settings, env, given), _agent(settings, env)]
     setup = Setup(
         env=env.section,
         rewards=groups[1].section,
         agent=groups[2].section,
-        training=_training(settings, env, given),
+        training=_training(settings, env, given, 1 if play else _FEWEST_STEPS),
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
     )
@@ -78,7 +81,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
             setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()
         )
     asks_a_model = any(field.name == "llm" for field in fields(component_class(proposer)))
-    llm = read_group("llm", settings["llm"]).section if asks_a_model else None
+    llm = read_group("llm", settings["llm"]).section if asks_a_model or play else None
     if llm is None:
         _check_unused_llm(settings["llm"])
     if settings["ablation_seeds"] == 1:
@@ -111,6 +114,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         ),
         published=Published(**settings["published"]),
         patch_limits=limits,
+        play=play,
     )
     check_spec(spec)
     return spec
@@ -134,11 +138,13 @@ def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
     return (value,) if isinstance(value, str) else tuple(value)
 
 
-def _training(settings: Mapping[str, Any], env: Group, given: set[str]) -> Training:
+def _training(settings: Mapping[str, Any], env: Group, given: set[str], fewest: int) -> Training:
     """Budgets bound a trial by episodes of full length, so steps are counted in those."""
     training = Training(**settings["training"])
     if training.steps is None:
         return training
+    if training.steps < fewest:
+        raise BadInput(f"training.steps={training.steps} is too few.\nUse {fewest} or more.")
     if "training.episodes" in given or settings["budget"].get("episodes") is not None:
         raise BadInput(
             f"This agent trains for training.steps={training.steps}, so episodes are not counted."

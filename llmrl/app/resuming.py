@@ -1,7 +1,7 @@
 """`llmrl resume`: the ordinary path, on a folder that already holds a study or a sweep."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +10,40 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
+from llmrl.app.changes import Changes
+from llmrl.app.commands import resume_command
 from llmrl.app.composing import compose, hydra_app
 from llmrl.app.overrides import prepare, split
 from llmrl.app.resolving import absolute_uri
-from llmrl.app.running import Changes, resumable, run_folder
-from llmrl.app.schema import BudgetSettings, checked, dotted_keys
+from llmrl.app.running import resumable, run_folder
+from llmrl.app.schema import BudgetSettings, InFlight, checked, dotted_keys
 from llmrl.app.sections import read_group
 from llmrl.core.budget import Budget
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.spec import Spec
-from llmrl.search.folder import SWEEP_FILE, locked, read_spec, read_sweep
+from llmrl.search.folder import SWEEP_FILE, locked, read_spec, read_sweep, sweep_of
 
 _CAPS = [f"budget.{field.name}" for field in fields(Budget)]
 # What a model's own errors may ask the user to change.
 _CONNECTION = ("api_key_file", "timeout", "retries", "backoff", "num_ctx", "context")
 
 
+@dataclass(frozen=True)
+class _Pace:
+    in_flight: InFlight
+
+
 def resume(folder: Path, overrides: Sequence[str]) -> None:
     """Finish what is in the folder. A sweep may be given another launcher."""
     folder, overrides = folder.expanduser().absolute(), prepare(overrides)
     if not (folder / SWEEP_FILE).exists():
-        changes = read_changes(overrides, [read_spec(folder)])
+        spec = read_spec(folder)
+        if spec.play and (sweep := sweep_of(folder)):
+            raise BadInput(
+                f"This study shares its caps with its sweep.\nUse {resume_command(sweep)}"
+            )
+        changes = read_changes(overrides, [spec])
         with locked(folder), resumable(folder):
             run_folder(folder, changes=changes)
         return
@@ -57,10 +69,13 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
     llm: dict[str, Any] = {}
+    in_flight = None
     for override in overrides:
         key, value = split(override)[0], _value(override)
         if key == "tracking.uri":
             tracking["uri"] = absolute_uri(value and str(value))
+        elif key == "in_flight" and specs[0].play:
+            in_flight = checked(_Pace, {key: value})[key]
         elif key in _CAPS:
             budget[key.removeprefix("budget.")] = value
         elif models := _models_with(key, specs):
@@ -73,7 +88,7 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
                 "For other settings start a new study, from this one's best with start=FOLDER."
             )
     valid = checked(BudgetSettings, {**asdict(specs[0].budget), **budget}, "budget.")
-    return Changes({name: valid[name] for name in budget}, tracking, llm)
+    return Changes({name: valid[name] for name in budget}, tracking, llm, in_flight)
 
 
 def _models_with(key: str, specs: Sequence[Spec]) -> list[Section]:

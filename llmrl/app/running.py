@@ -1,13 +1,12 @@
 """Running the study in a folder, with its terminal, its MLflow view and its final files."""
 
 import contextlib
-import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from llmrl.app.building import make_study
+from llmrl.app.changes import NO_CHANGES, Changes, unmasked
 from llmrl.app.commands import (
     command,
     resume_command,
@@ -17,13 +16,10 @@ from llmrl.app.commands import (
     ui_command,
 )
 from llmrl.app.feedback import comment_source
-from llmrl.app.overrides import TRACKING_VARIABLE
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
-from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
-from llmrl.core.secrets import MASK, redact
 from llmrl.core.spec import Spec
 from llmrl.report.console import Terminal
 from llmrl.report.live import LiveFiles
@@ -38,34 +34,6 @@ from llmrl.search.study import Study
 from llmrl.training.executor import Executor, close_worker, run_here
 
 
-@dataclass(frozen=True)
-class Changes:
-    """All that may differ on resume: higher caps, and how the model and MLflow are reached."""
-
-    budget: Mapping[str, Any]
-    tracking: Mapping[str, str | None]
-    llm: Mapping[str, Any]
-
-    def reconnection(self, spec: Spec) -> dict[str, Any]:
-        """The settings that differ from those of this study's model."""
-        own = spec.llm or {}
-        return {key: value for key, value in self.llm.items() if own.get(key, value) != value}
-
-    def raised(self, budget: Budget) -> Budget:
-        for name, cap in self.budget.items():
-            old = getattr(budget, name)
-            if cap is not None and (old is None or cap < old):
-                was = "has no cap" if old is None else f"is {old}"
-                raise BadInput(
-                    f"budget.{name} {was}, and a budget can only be raised on resume.\n"
-                    "Give a larger value, or null for no cap."
-                )
-        return replace(budget, **self.budget)
-
-
-NO_CHANGES = Changes({}, {}, {})
-
-
 def run_folder(
     folder: Path, execute: Executor = run_here, label: str = "", changes: Changes = NO_CHANGES
 ) -> Record:
@@ -73,7 +41,11 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    journal = Journal(folder, read_spec(folder))
+    if (spec := read_spec(folder)).play:
+        from llmrl.app.playing import play
+
+        return play(folder, [folder], changes)[0]
+    journal = Journal(folder, spec)
     record = journal.record
     budget = changes.raised(record.budget)
     if reconnection := changes.reconnection(record.spec):
@@ -108,14 +80,6 @@ def run_folder(
         files = [*export(folder, record), *save_plots(record, folder), *live]
         terminal.result(record, _next_steps(folder, spec, files, uri))
     return record
-
-
-def unmasked(uri: str) -> str | None:
-    """The tracking URI with its password, if it has one and the user has given it."""
-    if MASK not in uri:
-        return uri
-    given = os.environ.get(TRACKING_VARIABLE, "")
-    return given if redact(given) == uri else None
 
 
 def _run_watched(study: Study) -> list[Path]:

@@ -16,11 +16,13 @@ from llmrl.core.text import show
 from llmrl.core.verdicts import Goal
 
 MAX_VARIANTS = 100
+MAX_IN_FLIGHT = 256
 
 Count = Annotated[int, Field(ge=0)]
 PositiveCount = Annotated[int, Field(ge=1)]
 Amount = Annotated[float, Field(ge=0)]
 PositiveAmount = Annotated[float, Field(gt=0)]
+InFlight = Annotated[int, Field(ge=1, le=MAX_IN_FLIGHT)]
 Unchecked = Annotated[dict[str, Any], "its entries are checked by whoever reads them"]
 
 
@@ -29,7 +31,7 @@ class TrainingSettings:
     episodes: Annotated[int, Field(ge=0, le=10**8)]
     eval_episodes: Annotated[int, Field(ge=1, le=10**7)]
     threshold: float | None
-    steps: Annotated[int, Field(ge=100, le=10**8)] | None = None
+    steps: Annotated[int, Field(ge=1, le=10**8)] | None = None
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,8 @@ class Settings:
     segments: SegmentSettings | None = None
     warm_start: WarmStartSettings | None = None
     patch: PatchSettings | None = None
+    controls: dict[str, Any] | None = None
+    in_flight: InFlight | None = None
 
 
 def checked(

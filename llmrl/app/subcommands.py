@@ -12,6 +12,7 @@ from llmrl.core.errors import BadInput
 
 if TYPE_CHECKING:
     from llmrl.core.record import Record
+    from llmrl.core.spec import Spec
 
 _DEFAULT_URI = "sqlite:///mlruns/mlflow.db"
 
@@ -39,35 +40,51 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
 
 
 def check(overrides: list[str], config_dir: str | None) -> None:
-    from hydra.types import RunMode
-
-    from llmrl.app.composing import compose, given, hydra_app
-
-    with hydra_app() as hydra:
-        loader = hydra.config_loader
-        config, _ = compose(loader, prepare(overrides, config_dir), RunMode.MULTIRUN)
-
-        from llmrl.app.sweeper import expand
-
-        arguments = given(config, "task")
-        studies = expand(loader, config, arguments, config.hydra.sweeper.get("params"))
+    specs = _specs(overrides, config_dir)
 
     from llmrl.app.plan import estimate_rows, plan_rows
+    from llmrl.app.play_plan import play_rows
     from llmrl.report.console import Terminal
 
     # Seeds do not change a study's cost, so each arm is shown once.
-    arms: dict[tuple[str, ...], list[int]] = {}
-    for number, study in enumerate(studies):
-        arm = tuple(o for o in study.spec.overrides if split(o)[0] != "seed")
-        arms.setdefault(arm, []).append(number)
+    arms: dict[tuple[str, ...], list[Spec]] = {}
+    for spec in (spec for spec in specs if not spec.play):
+        arms.setdefault(tuple(o for o in spec.overrides if split(o)[0] != "seed"), []).append(spec)
     with Terminal() as terminal:
-        for numbers in arms.values():
-            spec = studies[numbers[0]].spec
+        if specs[0].play:
+            terminal.rows(play_rows(specs, specs[0].budget, specs[0].play.in_flight))
+        for spec, *others in arms.values():
             rows = [*plan_rows(spec, spec.budget), *estimate_rows(spec)]
-            if len(numbers) > 1:
-                rows.append(("studies", f"{len(numbers)} like this one, each costing as much"))
+            if others:
+                rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
             terminal.plan(spec, rows)
     print("The settings are valid. Nothing was spent.")
+
+
+def ping(overrides: list[str], config_dir: str | None) -> None:
+    specs = _specs(overrides, config_dir)
+
+    from llmrl.app import ping
+
+    ping.ping(specs)
+
+
+def analyze(words: list[str], out: str | None, dims: str | None) -> None:
+    if len(words) != 1:
+        raise BadInput("analyze takes one file.\nWrite llmrl analyze trajectories.jsonl.")
+    pair = re.fullmatch(r"(\d{1,3}), ?(\d{1,3})", dims or "0,1")
+    if not pair:
+        raise BadInput("--dims names two of a state's numbers, from 0.\nWrite --dims 0,2.")
+
+    from llmrl.report.runs import analysis
+    from llmrl.report.runs.files import RESULTS, TRAJECTORIES
+
+    path = Path(words[0]).expanduser()
+    if path.name == RESULTS:
+        raise BadInput(f"analyze reads a line for each run.\nGive {path.with_name(TRAJECTORIES)}.")
+    path = path / TRAJECTORIES if path.is_dir() else path
+    folder = Path(out).expanduser() if out else path.parent
+    analysis.analyze(path, folder, (int(pair[1]), int(pair[2])))
 
 
 def resume(words: list[str]) -> None:
@@ -89,7 +106,17 @@ def compare(
 
     studies = _studies(folders)
     target = Path(out).expanduser() if out else folders[0] if len(folders) == 1 else Path()
-    if models:
+    if plays := [folder for folder, record in studies if record.spec.play]:
+        if models or len(plays) < len(studies):
+            raise BadInput(
+                f"In {plays[0]} a model is the agent. It can be compared only with its like, and "
+                "has no saved agent.\nGive such folders alone, without --models."
+            )
+
+        from llmrl.app.playing import compare_plays
+
+        compare_plays(studies, target)
+    elif models:
         from llmrl.app.lineup import compare_models
 
         compare_models(studies, target, episodes)
@@ -130,23 +157,32 @@ def summarize(words: list[str], last: int | None) -> None:
 def sync(words: list[str]) -> None:
     folders, overrides = _folders_and_overrides(words, "sync")
 
+    from llmrl.app.changes import unmasked
     from llmrl.app.commands import short, ui_command
-    from llmrl.app.running import unmasked
+    from llmrl.app.playing import sync_plays
     from llmrl.report import tracking
+    from llmrl.search.folder import sweep_of
 
-    given = _tracking_uri(overrides, "sync")
+    given, done = _tracking_uri(overrides, "sync"), set()
     for folder, record in _studies(folders):
         uri = given or record.spec.tracking.uri
         store = unmasked(uri) if uri else None
         if not (uri and store):
             why = "its password is not stored" if uri else "it ran with MLflow off"
             raise BadInput(f"{folder} needs a store: {why}.\nAdd tracking.uri={_DEFAULT_URI}.")
-        tracking.sync(record, folder, store)
-        print(f"{short(folder)} is up to date. See it with: {ui_command(uri)}")
+        home = (record.spec.play and sweep_of(folder)) or folder
+        if home in done:
+            continue
+        if record.spec.play:
+            sync_plays(home, store)
+        else:
+            tracking.sync(record, folder, store)
+        done.add(home)
+        print(f"{short(home)} is up to date. See it with: {ui_command(uri)}")
 
 
 def ui(overrides: list[str], port: int) -> int:
-    from llmrl.app.running import unmasked
+    from llmrl.app.changes import unmasked
     from llmrl.report.ui import open_ui
 
     uri = _tracking_uri(overrides or [f"tracking.uri={_DEFAULT_URI}"], "ui")
@@ -167,6 +203,22 @@ def ask_hydra(arguments: list[str]) -> int:
     return 0
 
 
+def _specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
+    """The checked studies that these overrides would make with -m."""
+    from hydra.types import RunMode
+
+    from llmrl.app.composing import compose, given, hydra_app
+
+    with hydra_app() as hydra:
+        loader = hydra.config_loader
+        config, _ = compose(loader, prepare(overrides, config_dir), RunMode.MULTIRUN)
+
+        from llmrl.app.sweeper import expand
+
+        params = config.hydra.sweeper.get("params")
+        return [study.spec for study in expand(loader, config, given(config, "task"), params)]
+
+
 def _folders_and_overrides(words: Sequence[str], name: str) -> tuple[list[Path], list[str]]:
     """A word is a folder if it exists or has no `=`: Hydra's folder names may hold one."""
     folders = [word for word in words if "=" not in word or Path(word[:4096]).is_dir()]
@@ -181,11 +233,16 @@ def _studies(folders: Sequence[Path]) -> "list[tuple[Path, Record]]":
 
     found: dict[Path, None] = {}
     for folder in folders:
-        below = sorted(path.parent.resolve() for path in folder.rglob(SPEC_FILE))
+        below = sorted((path.parent.resolve() for path in folder.rglob(SPEC_FILE)), key=_natural)
         if not below:
             raise BadInput(f"There is no study in {folder}.\nGive a study's or a sweep's folder.")
         found |= dict.fromkeys(below)
     return [(study, read_study(study)) for study in found]
+
+
+def _natural(folder: Path) -> list[str]:
+    """An order in which a sweep's study 2 comes before its study 10."""
+    return [part.zfill(9) if part.isdigit() else part for part in folder.parts]
 
 
 def _tracking_uri(overrides: Sequence[str], name: str) -> str | None:

@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from llmrl.app.api import save_hydra_config
 from llmrl.app.composing import compose, given, readable_errors
 from llmrl.app.overrides import spell_out, split
+from llmrl.app.play_settings import check_together
 from llmrl.app.resolving import resolve
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec
@@ -79,6 +80,7 @@ def expand(
             "hydra.sweep.subdir does not give each study a folder of its own.\n"
             "Put ${hydra.job.num} or ${hydra.job.override_dirname} in it."
         )
+    check_together([study.spec for study in studies])
     return studies
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import psutil
 from omegaconf import DictConfig
 
+from llmrl.app.changes import NO_CHANGES, Changes
 from llmrl.app.commands import resume_command, short
 from llmrl.app.launching import Launcher
 from llmrl.app.overrides import split
 from llmrl.app.plan import plan_rows
-from llmrl.app.running import NO_CHANGES, Changes, run_folder
+from llmrl.app.running import run_folder
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
@@ -36,6 +37,11 @@ def run_sweep(
     for study, spec in specs.items():
         if not (study / SPEC_FILE).exists():
             write_spec(study, spec)
+    if any(spec.play for spec in specs.values()):
+        from llmrl.app.playing import play
+
+        play(folder, list(specs), changes)
+        return
     if len(specs) == 1:
         (study,) = specs
         with locked(study):

@@ -57,6 +57,10 @@ def watch(folder: Path, viewing: Viewing) -> None:
     if (folder / SWEEP_FILE).exists():
         raise BadInput(f"{folder} is a sweep.\nGive the folder of one of the studies inside it.")
     record = read_study(folder)
+    if record.spec.play:
+        raise BadInput(
+            "A model as the agent leaves no policy to play.\nSee what it did with llmrl analyze."
+        )
     spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)

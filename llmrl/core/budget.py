@@ -1,6 +1,7 @@
 """What a study may spend, and what it has spent."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from operator import add, sub
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,7 @@ class Spent:
     usd: float = 0.0
 
     def __add__(self, other: "Spent") -> "Spent":
-        return Spent(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Spent(*map(add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: "Spent") -> "Spent":
+        return Spent(*map(sub, vars(self).values(), vars(other).values()))

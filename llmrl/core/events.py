@@ -6,6 +6,7 @@ from typing import Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.trials import Failure, Measurement, Outcome
 from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
@@ -81,6 +82,13 @@ class Commented:
 
 
 @dataclass(frozen=True)
+class Played:
+    """A run of a model as the agent has ended, or was cut short. It replaces any earlier one."""
+
+    run: Run
+
+
+@dataclass(frozen=True)
 class Stopped:
     """The search is over. A larger budget reopens it unless it is `final`."""
 
@@ -131,6 +139,7 @@ Event = (
     | Judged
     | Confirmed
     | Commented
+    | Played
     | Stopped
     | Tested
     | Finished

@@ -3,8 +3,10 @@
 import codecs
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from llmrl.core.errors import BadInput
 
@@ -53,15 +55,21 @@ def read_json(path: Path, what: str, limit: int = MAX_BYTES) -> Any:
         raise BadInput(f"{what}: {path} is nested too deeply.\nCheck the file.") from None
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace a file in one step, so that a kill leaves the old content or the new."""
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    """Replace a file in one step on leaving, so that a kill leaves the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
     with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        file.write(text)
+        yield file
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text)
 
 
 def write_json(path: Path, data: object) -> None:

@@ -16,12 +16,15 @@ from llmrl.core.files import check_format
 
 
 class LogFile:
-    """Reading never changes the file. A torn last line is skipped, and mended by `append`."""
+    """Reading never changes the file. A torn last line is skipped, and mended by `append`.
 
-    def __init__(self, path: Path, kind: str, version: int) -> None:
+    A new file gets format `version`. Those up to `newest` are read, if that is higher.
+    """
+
+    def __init__(self, path: Path, kind: str, version: int, newest: int = 0) -> None:
         self.path = path
         self._header = {"format": version, "kind": kind}
-        self._version = version
+        self._version = max(version, newest)
         self._end: tuple[int, int, bool] | None = None  # whole lines, their bytes, last has "\n"
 
     def read(self) -> Iterator[Any]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Measurement, Result
@@ -35,6 +36,7 @@ class Record:
     `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
     `leader` is the cycle and index of the best variant that a periodic gate has seen.
     `segments` are those that training has moved on from: cycle k forks to make segment k + 1.
+    `runs` are by number, where the model is the agent.
     """
 
     spec: Spec
@@ -61,6 +63,7 @@ class Record:
     comments: list[events.Commented] = field(default_factory=list)
     warm_start: Measurement | None = None
     segments: list[Segment] = field(default_factory=list)
+    runs: dict[int, Run] = field(default_factory=dict)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -75,6 +78,11 @@ class Record:
         """The sealed test, unless cycles have run since."""
         current = self.tests and self.tests[-1].after_cycle == len(self.cycles)
         return self.tests[-1] if current else None
+
+    @property
+    def whole_runs(self) -> list[Run]:
+        """In order, without those that were cut short."""
+        return [run for _, run in sorted(self.runs.items()) if run.whole]
 
     @property
     def schedule(self) -> tuple[Candidate, ...]:
@@ -101,7 +109,8 @@ class Record:
         """A copy that later events do not change, for another thread to read."""
         names = ("accepted", "cycles", "tests", "confirmations", "comments", "segments")
         lists = {name: list(getattr(self, name)) for name in names}
-        return replace(self, results={}, latest=dict(self.latest), **lists)  # type: ignore[arg-type]
+        maps = {"results": {}, "latest": dict(self.latest), "runs": dict(self.runs)}
+        return replace(self, **maps, **lists)  # type: ignore[arg-type]
 
     def apply(self, event: events.Event, seconds: float) -> None:
         """Fold in one event, which happened `seconds` into the study."""
@@ -131,6 +140,9 @@ class Record:
                 self._confirm(confirmation)
             case events.Commented():
                 self.comments.append(event)
+            case events.Played(run):
+                self.runs[run.number] = run
+                self.spent = sum((each.spent for _, each in sorted(self.runs.items())), Spent())
             case events.Stopped(_, _, llm_spent):
                 self.stopped = event
                 self._note_llm(llm_spent)

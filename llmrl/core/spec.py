@@ -8,6 +8,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
+from llmrl.core.runs import Play
 from llmrl.core.trials import Setup
 from llmrl.core.verdicts import Guardrail, Objective
 
@@ -57,7 +58,10 @@ class Published:
 
 @dataclass(frozen=True)
 class Spec:
-    """`choices` maps each config group to its option. `model` is None if no model proposes."""
+    """`choices` maps each config group to its option. `model` is None if none is asked.
+
+    With `play`, the model is the agent, and each of the `test_seeds` is a run.
+    """
 
     study_id: str
     overrides: tuple[str, ...]
@@ -84,6 +88,7 @@ class Spec:
     tracking: Tracking
     published: Published = Published()
     patch_limits: PatchLimits = NO_LIMITS
+    play: Play | None = None
 
     @property
     def is_periodic(self) -> bool:
@@ -98,6 +103,16 @@ class Spec:
         """What one side of the sealed test can cost, in trials of one segment."""
         warm = self.setup.segments is not None and self.setup.segments.is_warm
         return self.test_seeds * (self.segments(budget) + warm)
+
+    @property
+    def run_length(self) -> int:
+        """The steps in a run of the model as the agent."""
+        return self.setup.training.length[0]
+
+    @property
+    def steps_per_run(self) -> int:
+        """The model's and its controls' together."""
+        return self.run_length * (1 + len(self.play.controls if self.play else ()))
 
     @property
     def episodes_per_trial(self) -> int:

@@ -1,7 +1,7 @@
 """The one repair loop: ask, tape the reply, parse it, and send it back until it can be used."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import sleep
@@ -16,7 +16,6 @@ from llmrl.llm.guard import (
     SHORT_QUOTE,
     Compose,
     Prompt,
-    fit_caps,
     fit_window,
     with_fitting_schema,
     worst_case,
@@ -33,17 +32,22 @@ from llmrl.llm.interface import (
     Unanswered,
 )
 from llmrl.llm.parsing import ends_unfinished, strip_reasoning
+from llmrl.llm.purse import Purse
 from llmrl.llm.tape import Tape, fingerprint
 
 T = TypeVar("T")
 
-ATTEMPTS = 10
+ATTEMPTS = Question.attempts
 _LONGEST_WAIT = 300.0  # a provider that asks for more is having an outage
 _ERROR_CHARACTERS = 3000
 
 
 class Conversation:
-    """A study's exchanges with its model. A cycle asks one question."""
+    """A study's exchanges with its model. A cycle asks one question.
+
+    With a `purse`, it is one of many that share caps, and asks at every step of an agent. Then its
+    tape is compact, and no line is shown for a reply.
+    """
 
     def __init__(
         self,
@@ -52,9 +56,12 @@ class Conversation:
         budget: Budget,
         watcher: Watcher,
         seconds_left: Callable[[], float | None],
+        purse: Purse | None = None,
     ) -> None:
         self._llm = llm
-        self._tape = Tape(folder)
+        self._tape = Tape(folder, compact=purse is not None)
+        self._purse = purse or Purse(budget, self._tape.spent)
+        self._on_reply = (Watcher() if purse else watcher).notice
         self._budget = budget
         self._watcher = watcher
         self._seconds_left = seconds_left
@@ -65,6 +72,17 @@ class Conversation:
         """The calls, tokens and dollars of the whole tape, failed requests included."""
         return self._tape.spent
 
+    def holds_to(self, schema: Mapping[str, Any]) -> bool:
+        """Whether this schema would cost no tokens, as where it only steers the decoding."""
+        return not self._llm.overhead(schema)
+
+    def history_shown(self, cycle: int) -> int:
+        """The history items in the first prompt of a cycle that has been asked."""
+        return self._tape.taped[cycle, 1].history
+
+    def was_sent_back(self, cycle: int) -> bool:
+        return (cycle, 2) in self._tape.taped
+
     def ask(self, question: Question[T]) -> T:
         """The first answer that `question.parse` accepts. Taped replies are used first.
 
@@ -73,17 +91,18 @@ class Conversation:
         """
         question = with_fitting_schema(self._llm, question)
         reply, error = None, ""
-        for attempt in range(1, ATTEMPTS + 1):
+        for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
             try:
                 return _understand(question, reply)
             except BadReply as bad:
                 error = _clean(str(bad))
-                self._watcher.notice(
-                    f"reply {attempt} of {ATTEMPTS} cannot be used: {shorten(error, 160)}"
+                self._on_reply(
+                    f"reply {attempt} of {question.attempts} cannot be used: {shorten(error, 160)}"
                 )
         raise NoValidReply(
-            f"No reply could be used in {ATTEMPTS} attempts. The last: {shorten(error, 300)}"
+            f"No reply could be used in {count(question.attempts, 'attempt')}. "
+            f"The last: {shorten(error, 300)}"
         )
 
     def _reply(self, question: Question[Any], attempt: int, compose: Compose) -> Reply:
@@ -106,7 +125,8 @@ class Conversation:
         while True:
             prompt = self._prompt(question, compose, scale)
             try:
-                return self._send(question, attempt, prompt)
+                with self._purse.reserved(self._llm, prompt, lambda: self.spent) as room:
+                    return self._send(question, attempt, replace(prompt, room=room))
             except TooLong as error:
                 window = self._llm.window()
                 if window is None or not prompt.tokens:
@@ -138,10 +158,8 @@ class Conversation:
         if call := self._llm.recorded(len(self._tape.taped)):
             history = min(call.history, question.history)
             tokens = call.reply.prompt_tokens + call.reply.reply_tokens
-            prompt = Prompt(compose(history, call.quoted), history, call.quoted, tokens, 0)
-        else:
-            prompt = fit_window(self._llm, question, compose, self._budget, scale)
-        return replace(prompt, room=fit_caps(self._llm, prompt, self._budget, self.spent))
+            return Prompt(compose(history, call.quoted), history, call.quoted, tokens, 0)
+        return fit_window(self._llm, question, compose, self._budget, scale)
 
     def _send(self, question: Question[Any], attempt: int, prompt: Prompt) -> None:
         llm, cycle = self._llm, question.cycle
@@ -173,7 +191,7 @@ class Conversation:
             Call(cycle, attempt, llm.name, prompt.messages, reply, started, seconds, **trim)
         )
         if reply.prompt_tokens or reply.reply_tokens:
-            self._watcher.notice(_usage(reply, llm.window(), prompt.history, question.history))
+            self._on_reply(_usage(reply, llm.window(), prompt.history, question.history))
 
     def _check_time(self, needed: float = 0.0) -> float | None:
         left = self._seconds_left()
@@ -191,8 +209,9 @@ def _composer(question: Question[Any], attempt: int, last: Reply | None, error: 
             limit = quoted if last.finish == "stop" else SHORT_QUOTE
             feedback = (
                 f"That reply cannot be used. {_clip(error, _ERROR_CHARACTERS)}\n"
-                f"This is attempt {attempt} of {ATTEMPTS}, with {ATTEMPTS - attempt} left after "
-                "it. Send the whole reply again, corrected."
+                f"This is attempt {attempt} of {question.attempts}, with "
+                f"{question.attempts - attempt} left after it. "
+                "Send the whole reply again, corrected."
             )
             said = _clip(strip_reasoning(last.text), limit) or "(no answer)"
             messages = (*messages, Message("assistant", said), Message("user", feedback))

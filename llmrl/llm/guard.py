@@ -99,6 +99,8 @@ def fit_caps(llm: LLM, prompt: Prompt, budget: Budget, spent: Spent) -> int:
             f"budget.usd cannot be enforced, because {llm.name} has no known price.\n"
             "Set llm.usd_per_million_input and llm.usd_per_million_output."
         )
+    if not passed(prompt.room):
+        return prompt.room
     if cap := passed(_least_room(prompt.room)):
         raise OutOfBudget(f"The next call to the model could pass {cap}.")
     return bisect_right(range(prompt.room + 1), False, key=lambda room: bool(passed(room))) - 1

@@ -10,6 +10,8 @@ from llmrl.core.watching import Watcher
 
 T = TypeVar("T")
 
+ATTEMPTS = 10
+
 
 @dataclass(frozen=True)
 class Message:
@@ -79,6 +81,7 @@ class Question(Generic[T]):
     schema: Mapping[str, Any] | None = None
     seed: int = 0
     short_schema: Mapping[str, Any] | None = None
+    attempts: int = ATTEMPTS
 
 
 class Unanswered(LlmrlError):
@@ -155,3 +158,11 @@ class LLM(ABC):
     def recorded(self, number: int) -> Call | None:
         """The call that will answer request `number`, if this is a replay."""
         return None
+
+    def concurrent(self) -> bool:
+        """Whether several threads gain by asking at once."""
+        return False
+
+    def for_run(self, number: int) -> "LLM":
+        """The model for one of a study's runs, each of which has a folder and a tape."""
+        return self

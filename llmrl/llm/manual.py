@@ -13,6 +13,7 @@ from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.files import read_text, write_text
+from llmrl.core.runs import run_folder
 from llmrl.core.secrets import redact
 from llmrl.core.watching import Watcher
 from llmrl.llm.interface import LLM, Message, Reply, Request
@@ -47,6 +48,9 @@ class Manual(LLM):
 
     def attach(self, watcher: Watcher) -> None:
         self._desk.watcher = watcher
+
+    def for_run(self, number: int) -> "Manual":
+        return Manual(self.model, run_folder(Path(self.folder), number))
 
     def complete(self, request: Request) -> Reply:
         folder, number = Path(self.folder).absolute() / "manual", f"{request.number + 1:03d}"

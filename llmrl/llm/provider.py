@@ -133,6 +133,9 @@ class Provider(LLM):
     def pauses(self) -> list[float]:
         return [min(self.backoff * 2**retry, _LONGEST_PAUSE) for retry in range(self.retries)]
 
+    def concurrent(self) -> bool:
+        return True
+
     def complete(self, request: Request) -> Reply:
         started = time.monotonic()
         load_litellm()

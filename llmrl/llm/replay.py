@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
+from llmrl.core.runs import RUNS, run_folder
 from llmrl.core.text import count, printable
 from llmrl.llm.interface import LLM, Call, Message, Reply, Request
 from llmrl.llm.tape import TAPE, read_calls
@@ -29,7 +30,7 @@ class Replay(LLM):
 
     @cached_property
     def name(self) -> str:
-        first = next(read_calls(self._folder), None)
+        first = next(self._all_calls(), None)
         if first is None:
             raise BadInput(
                 f"llm.tape: {self._folder} has no {TAPE} with a reply on it.\n"
@@ -38,8 +39,11 @@ class Replay(LLM):
         return f"replay of {first.model.removeprefix('replay of ')}"
 
     def check(self) -> list[str]:
-        calls = sum(1 for _ in read_calls(self._folder))
+        calls = sum(1 for _ in self._all_calls())
         return [f"The {self.name} has {count(calls, 'call')}, from {self._folder}."]
+
+    def for_run(self, number: int) -> "Replay":
+        return Replay(run_folder(self._folder, number))
 
     def recorded(self, number: int) -> Call:
         cursor = self._cursor
@@ -60,6 +64,10 @@ class Replay(LLM):
                 "Replay with the original study's settings, or choose a live model."
             )
         return replace(call.reply, usd=0.0)
+
+    def _all_calls(self) -> Iterator[Call]:
+        for folder in (self._folder, *sorted((self._folder / RUNS).glob("*/"))):
+            yield from read_calls(folder)
 
     @cached_property
     def _folder(self) -> Path:

@@ -3,8 +3,12 @@
 There are three kinds of record. A `call` is a prompt with its reply, and a `failure` is a request
 that got none. A `hold` is the worst case of a paid request, written before it is sent. The next
 call or failure replaces it, so a hold that is left alone was in flight at a kill, and is charged.
+
+In format 2, a call may have `same`: its first message begins with that many characters of the
+previous call's, which are left out. Otherwise a history that grows by the step would fill the disk.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,6 +23,7 @@ from llmrl.llm.interface import Call, Message, Reply
 
 TAPE = "tape.jsonl"
 FORMAT = 1
+COMPACT_FORMAT = 2
 
 
 class Taped(NamedTuple):
@@ -33,9 +38,10 @@ class Taped(NamedTuple):
 class Tape:
     """Opening one reads and checks the whole file, and writes nothing."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, compact: bool = False) -> None:
         self.taped: dict[tuple[int, int], Taped] = {}
-        self._log = _log(folder)
+        self._log = _log(folder, COMPACT_FORMAT if compact else FORMAT)
+        self._compact, self._opening = compact, ""
         self._settled = self._held = Spent()
         for record in _records(self._log):
             self._fold(record)
@@ -53,17 +59,22 @@ class Tape:
         )
 
     def call(self, call: Call) -> None:
-        self._append("call", **asdict(call))
+        fields = asdict(call)
+        if self._compact:
+            first = fields["messages"][0]
+            fields["same"] = _shared(self._opening, first["content"])
+            first["content"] = first["content"][fields["same"] :]
+        self._append("call", **fields)
 
     def _append(self, kind: str, **fields: object) -> None:
         record = {"kind": kind, **redact_data(fields)}
         self._log.path.parent.mkdir(parents=True, exist_ok=True)
         self._log.append(record)
-        self._fold(_decode(record))
+        self._fold(_decode(record, self._opening))
 
     def _fold(self, record: "Call | _Charge") -> None:
         if isinstance(record, Call):
-            reply = replace(record.reply, reasoning="")
+            reply, self._opening = replace(record.reply, reasoning=""), _opening(record)
             self.taped[record.cycle, record.attempt] = Taped(
                 reply, fingerprint(record.messages), record.history, record.quoted
             )
@@ -90,26 +101,42 @@ class _Charge(NamedTuple):
     held: bool
 
 
-def _log(folder: Path) -> LogFile:
-    return LogFile(Path(folder) / TAPE, "tape", FORMAT)
+def _log(folder: Path, version: int = FORMAT) -> LogFile:
+    return LogFile(Path(folder) / TAPE, "tape", version, newest=COMPACT_FORMAT)
+
+
+def _opening(call: Call) -> str:
+    return call.messages[0].content if call.messages else ""
+
+
+def _shared(old: str, new: str) -> int:
+    """The length of the start that they have in common."""
+    lengths = range(1, min(len(old), len(new)) + 1)
+    return bisect_left(lengths, True, key=lambda length: not new.startswith(old[:length]))
 
 
 def _records(log: LogFile) -> Iterator[Call | _Charge]:
+    opening = ""
     for line, data in enumerate(log.read(), start=2):
         try:
-            yield _decode(data)
-        except (KeyError, TypeError):
+            record = _decode(data, opening)
+        except (LookupError, TypeError):
             raise BadInput(
                 f"{log.path}, line {line} is not a record of a tape. Nothing was changed.\n"
                 "Restore the file from a copy."
             ) from None
+        opening = _opening(record) if isinstance(record, Call) else opening
+        yield record
 
 
-def _decode(data: Any) -> Call | _Charge:
+def _decode(data: Any, opening: str) -> Call | _Charge:
     if data["kind"] != "call":
         held = {"hold": True, "failure": False}[data["kind"]]
         return _Charge(Spent(llm_calls=1, tokens=data["tokens"], usd=data["usd"]), held)
-    fields = {name: value for name, value in data.items() if name != "kind"}
-    fields["messages"] = tuple(Message(**message) for message in data["messages"])
+    fields = {name: value for name, value in data.items() if name not in ("kind", "same")}
+    messages = [Message(**message) for message in data["messages"]]
+    if same := data.get("same"):
+        messages[0] = replace(messages[0], content=opening[:same] + messages[0].content)
+    fields["messages"] = tuple(messages)
     fields["reply"] = Reply(**data["reply"])
     return Call(**fields)

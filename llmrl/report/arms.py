@@ -28,16 +28,16 @@ def sort_studies(
         else:
             usable[key] = (folder, record)
     records = [record for _, record in usable.values()]
-    problems = _named([(_problem(record), record) for record in records], "env")
+    problems = named([(_problem(record), record) for record in records], "env")
     return {
-        problem: _named([(_method(record), record) for record in members], "proposer")
+        problem: named([(_method(record), record) for record in members], "proposer")
         for problem, members in problems.items()
     }, left_out
 
 
 def captions(records: Sequence[Record]) -> list[str]:
     """What sets each study apart: its arm's name, and its seed if the seeds differ."""
-    arms = _named([(_method(record), record) for record in records], "proposer")
+    arms = named([(_method(record), record) for record in records], "proposer")
     names = {id(record): name for name, members in arms.items() for record in members}
     seeded = len({record.spec.seed for record in records}) > 1
     return [names[id(r)] + (f" seed={r.spec.seed}" if seeded else "") for r in records]
@@ -53,8 +53,8 @@ def _problem(record: Record) -> Settings:
     spec = record.spec
     return {
         "env": env_name(record),
-        **_flat("objective", asdict(spec.objective)),
-        **_flat("env", spec.setup.env),
+        **flat("objective", asdict(spec.objective)),
+        **flat("env", spec.setup.env),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
     }
 
@@ -84,20 +84,20 @@ def _method(record: Record) -> Settings:
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
     }
     for name, section in sections.items():
-        settings |= _flat(name, section)
+        settings |= flat(name, section)
     plain = ("variants", "tune", "task", "notes", "test_seeds")
     return settings | {name: getattr(spec, name) for name in plain} | {"engine": setup.engine}
 
 
-def _flat(prefix: str, section: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(prefix: str, section: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
     for key, value in section.items():
         name = f"{prefix}.{key}"
-        flat |= _flat(name, value) if isinstance(value, Mapping) else {name: value}
-    return flat
+        found |= flat(name, value) if isinstance(value, Mapping) else {name: value}
+    return found
 
 
-def _named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, list[Record]]:
+def named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, list[Record]]:
     """Group equal settings. A group's name is its `lead` setting and what else sets it apart."""
     groups: dict[str, tuple[Settings, list[Record]]] = {}
     for settings, record in members:
@@ -105,7 +105,7 @@ def _named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, l
     # Keys that the user typed make the best names.
     typed = {o.partition("=")[0].lstrip("+~") for _, r in members for o in r.spec.overrides}
     keys = sorted({key: None for s, _ in members for key in s}, key=lambda key: key not in typed)
-    named: dict[str, list[Record]] = {}
+    arms: dict[str, list[Record]] = {}
     for settings, records in groups.values():
         words = [str(settings[lead])]
         rivals = [other for other, _ in groups.values() if other[lead] == settings[lead]]
@@ -115,5 +115,5 @@ def _named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, l
                 words.append(f"{key}={show(settings.get(key))}")
                 rivals = alike
         name = safe_line(" ".join(words), 200)
-        named[f"{name} #{len(named) + 1}" if name in named else name] = records
-    return named
+        arms[f"{name} #{len(arms) + 1}" if name in arms else name] = records
+    return arms

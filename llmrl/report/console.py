@@ -72,6 +72,10 @@ class Terminal(Watcher):
         self._row("proposer", wording.author(spec).removeprefix("proposer="))
         if spec.problem.isolation:
             self._row("sandbox", spec.problem.isolation)
+        self.rows(rows)
+
+    def rows(self, rows: Rows) -> None:
+        """A block of headings with their text, which is never wrapped."""
         self._copyable(rows)
         self._print()
 

@@ -84,11 +84,11 @@ def build_view(
         ending = artifacts.exchange(last) | {"reason.txt": record.stopped.reason}
         texts |= {f"stop/{name}": text for name, text in ending.items()}
     status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
-    parent = _run(
+    parent = safe_run(
         "study",
         f"{wording.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
         status,
-        _identity(record) | _study_params(record),
+        identity(record) | _study_params(record),
         _study_tags(record, folder),
         _study_points(record),
         texts,
@@ -101,7 +101,7 @@ def build_view(
     return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
 
 
-def _run(
+def safe_run(
     key: str,
     name: str,
     status: str,
@@ -133,7 +133,7 @@ def _param(value: object) -> str:
     return safe_line(json.dumps(value), 2000)
 
 
-def _identity(record: Record) -> dict[str, object]:
+def identity(record: Record) -> dict[str, object]:
     """The params that tell arms apart. Variants carry them too, so that one filter finds both."""
     spec = record.spec
     groups = ("env", "agent", "rewards", "proposer", "gate", "experiment")
@@ -232,11 +232,11 @@ def _confirmation_run(
     points = _measured(record, found.confirmed) if found.confirmed else {}
     if found.gain:
         points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(found.gain).items()}
-    return _run(
+    return safe_run(
         f"confirmation.{number}",
         f"cycle {found.cycle} on fresh seeds: {found.kind}",
         "FINISHED",
-        {**_identity(record), "cycle": found.cycle, **patch.candidate.values},
+        {**identity(record), "cycle": found.cycle, **patch.candidate.values},
         {**tags, "author": patch.author, "candidate": patch.candidate.id},
         points,
         texts,
@@ -246,11 +246,11 @@ def _confirmation_run(
 def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:
     verdict, patches = cycle.verdict, cycle.proposal.patches
     every = _has_few_cycles(record, cycle)
-    params = _identity(record) | {"cycle": cycle.number}
+    params = identity(record) | {"cycle": cycle.number}
     if every and not (patches and verdict.variants):
         tags = {"kind": "cycle", "verdict": verdict.kind, "reason": verdict.reason}
         name = f"cycle {cycle.number} {verdict.kind}"
-        yield _run(str(cycle.number), name, "FINISHED", params, tags, {}, shared)
+        yield safe_run(str(cycle.number), name, "FINISHED", params, tags, {}, shared)
     for index, (patch, variant) in enumerate(zip(patches, verdict.variants, strict=False)):
         nominated = index == verdict.nominee
         if not (every or nominated):
@@ -274,7 +274,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
         texts |= artifacts.sources(record, patch.candidate)
         if variant.failure:
             texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
-        yield _run(
+        yield safe_run(
             f"{cycle.number}.{index + 1}",
             f"cycle {cycle.number}.{index + 1} {variant.verdict}",
             "FAILED" if variant.failure else "FINISHED",

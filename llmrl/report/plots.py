@@ -34,7 +34,7 @@ _ARROWS = str.maketrans("^v<>", "↑↓←→")
 
 
 @contextmanager
-def drawing(path: Path, width: float, height: float) -> Iterator["Figure"]:
+def drawing(path: Path, width: float, height: float, pdf: bool = False) -> Iterator["Figure"]:
     """A figure that is saved whole on leaving. It needs no display, and reads no text as maths."""
     import matplotlib
     from matplotlib.figure import Figure
@@ -46,6 +46,10 @@ def drawing(path: Path, width: float, height: float) -> Iterator["Figure"]:
         draft = path.with_name(f".{path.name}.draft")
         figure.savefig(draft, format="png", dpi=110)
         draft.replace(path)
+        if pdf:
+            figure.set_layout_engine("none")  # it is laid out, which is most of the work
+            figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+            draft.replace(path.with_suffix(".pdf"))
 
 
 def save_plots(record: Record, folder: Path) -> list[Path]:

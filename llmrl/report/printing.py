@@ -1,6 +1,7 @@
 """Plain lines and tables, safe in any terminal."""
 
 import sys
+from collections.abc import Collection
 
 from llmrl.report.wording import safe
 
@@ -11,7 +12,11 @@ def say(text: str = "") -> None:
 
 
 def print_table(heads: list[str], rows: list[list[str]]) -> None:
+    say("\n".join(table_lines(heads, rows)))
+
+
+def table_lines(heads: list[str], rows: list[list[str]], left: Collection[int] = (0,)) -> list[str]:
+    """Columns are set to the right, but for those in `left`."""
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
-    for name, *cells in (heads, *rows):
-        padded = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
-        say("  ".join([name.ljust(widths[0]), *padded]).rstrip())
+    sides = [f"{'<' if place in left else '>'}{width}" for place, width in enumerate(widths)]
+    return ["  ".join(map(format, row, sides)).rstrip() for row in (heads, *rows)]

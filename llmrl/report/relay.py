@@ -15,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from llmrl.core.offline import keep_libraries_offline
 from llmrl.report.layout import View
@@ -27,6 +28,7 @@ _SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "OPENBLAS_NUM_THREADS": "1",
 }
+_STUDIES_KEPT = 64  # a writer that was dropped reads its study back from the store
 
 
 class StoreError(Exception):
@@ -111,9 +113,10 @@ def _serve() -> None:
     try:
         with _beating(say):
             prepare(uri)
-        writer = Writer(uri, say)
+        writer_of = lru_cache(_STUDIES_KEPT)(lambda _study: Writer(uri, say))
         while True:
-            say(json.dumps({"run": writer.write(views.get())}))
+            view = views.get()
+            say(json.dumps({"run": writer_of(view.study_id).write(view)}))
     except Exception as error:  # MLflow passes on the errors of every database and HTTP library
         say(json.dumps({"error": _cause(error)}))
         os._exit(1)

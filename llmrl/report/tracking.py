@@ -3,6 +3,7 @@
 import shlex
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +12,7 @@ from llmrl.core.errors import Halt
 from llmrl.core.record import Record
 from llmrl.core.watching import Watcher
 from llmrl.llm.tape import read_calls
-from llmrl.report.layout import MANY_CYCLES, build_view
+from llmrl.report.layout import MANY_CYCLES, View, build_view
 from llmrl.report.relay import Relay, StoreError, StoreSilent
 from llmrl.report.wording import safe
 
@@ -24,10 +25,14 @@ _CPU_SHARE = 0.02
 
 def sync(record: Record, folder: Path, uri: str) -> str:
     """Make MLflow show the study as it stands, with no duplicates. Returns the id of its run."""
-    view = build_view(record, folder.absolute(), list(read_calls(folder)))
+    return send([build_view(record, folder.absolute(), list(read_calls(folder)))], uri)
+
+
+def send(views: Iterable[View], uri: str) -> str:
+    """Write the views now. Returns the id of the last one's run."""
     relay = Relay(uri)
     try:
-        return relay.write(view, lambda: _PATIENCE)
+        return [relay.write(view, lambda: _PATIENCE) for view in views][-1]
     except StoreError as error:
         raise Halt(
             f"MLflow at {safe(uri)} cannot be written to: {error}.\n"
@@ -37,37 +42,20 @@ def sync(record: Record, folder: Path, uri: str) -> str:
         relay.close()
 
 
-class Tracker(Watcher):
-    """Sends what is new from a background thread, and the final files on leaving."""
+class Courier(Watcher):
+    """Sends views from a background thread, and the last ones on leaving."""
 
     def __init__(self, folder: Path, uri: str, notify: Watcher) -> None:
         self._folder, self._uri, self._notify = folder.absolute(), uri, notify
-        self._latest: Record | None = None
         self._news, self._leaving = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._keep_current, daemon=True)
         self._relay: Relay | None = None
-        self._sent_cycles = self._sent_calls = 0
-        self._problem, self._copied = "", 0.0
-        self._warned = self._abandoned = False
+        self._problem = ""
+        self._woken = self._warned = self._abandoned = False
 
     def __enter__(self) -> Self:
         self._thread.start()
         return self
-
-    def event(self, event: events.Event, record: Record) -> None:
-        # A sampler's cycles take a millisecond, which is less than a long record takes to copy.
-        routine = isinstance(event, events.TrialsRun) or (
-            isinstance(event, events.Proposed | events.Judged)
-            and len(record.cycles) > MANY_CYCLES
-            and time.monotonic() - self._copied < _PAUSE
-        )
-        if self._latest is None or not routine:
-            self.show(record)
-        self._warn()
-
-    def show(self, record: Record) -> None:
-        self._latest, self._copied = record.snapshot(), time.monotonic()
-        self._news.set()
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._leaving.set()
@@ -82,16 +70,27 @@ class Tracker(Watcher):
             self._warn()
             self._disconnect()
 
+    def _views(self, running: bool) -> Iterator[View]:
+        """What the store has yet to be given. Each is written before the next is asked for."""
+        raise NotImplementedError
+
+    def _forget(self) -> None:
+        """Take nothing as sent."""
+
+    def _wake(self) -> None:
+        self._woken = True
+        self._news.set()
+
     def _keep_current(self) -> None:
         while True:
             self._news.wait()
             self._news.clear()
             last = self._leaving.is_set()
-            if self._latest is None or self._abandoned:
+            if not self._woken or self._abandoned:
                 return
             began = time.thread_time()
             try:
-                self._send(self._latest, running=not last)
+                self._send(running=not last)
                 self._problem = ""
             except Exception as error:  # nothing that goes wrong with a view may stop a study
                 self._problem = str(error) or type(error).__name__
@@ -105,23 +104,14 @@ class Tracker(Watcher):
             if self._leaving.wait(_PAUSE_AFTER_FAILURE if self._problem else pause):
                 self._news.set()
 
-    def _send(self, record: Record, running: bool) -> None:
+    def _send(self, running: bool) -> None:
         relay = self._relay = self._relay or Relay(self._uri)
-        calls = list(read_calls(self._folder))
-        view = build_view(
-            record,
-            self._folder,
-            calls,
-            running=running,
-            skip_cycles=self._sent_cycles,
-            skip_calls=self._sent_calls,
-        )
-        relay.write(view, lambda: _PATIENCE_AT_EXIT if self._leaving.is_set() else _PATIENCE)
-        self._sent_cycles, self._sent_calls = len(record.cycles), len(calls)
+        for view in self._views(running):
+            relay.write(view, lambda: _PATIENCE_AT_EXIT if self._leaving.is_set() else _PATIENCE)
 
     def _disconnect(self) -> None:
         relay, self._relay = self._relay, None
-        self._sent_cycles = self._sent_calls = 0
+        self._forget()
         if relay:
             relay.close()
 
@@ -132,3 +122,44 @@ class Tracker(Watcher):
                 f"MLflow at {safe(self._uri)} is behind: {self._problem}. Nothing is lost. "
                 f"To catch up: llmrl sync {shlex.quote(str(self._folder))}"
             )
+
+
+class Tracker(Courier):
+    """Keeps one study current, and sends its final files on leaving."""
+
+    def __init__(self, folder: Path, uri: str, notify: Watcher) -> None:
+        super().__init__(folder, uri, notify)
+        self._latest: Record | None = None
+        self._sent_cycles = self._sent_calls = 0
+        self._copied = 0.0
+
+    def event(self, event: events.Event, record: Record) -> None:
+        # A sampler's cycles take a millisecond, which is less than a long record takes to copy.
+        routine = isinstance(event, events.TrialsRun) or (
+            isinstance(event, events.Proposed | events.Judged)
+            and len(record.cycles) > MANY_CYCLES
+            and time.monotonic() - self._copied < _PAUSE
+        )
+        if self._latest is None or not routine:
+            self.show(record)
+        self._warn()
+
+    def show(self, record: Record) -> None:
+        self._latest, self._copied = record.snapshot(), time.monotonic()
+        self._wake()
+
+    def _views(self, running: bool) -> Iterator[View]:
+        record, calls = self._latest, list(read_calls(self._folder))
+        assert record is not None
+        yield build_view(
+            record,
+            self._folder,
+            calls,
+            running=running,
+            skip_cycles=self._sent_cycles,
+            skip_calls=self._sent_calls,
+        )
+        self._sent_cycles, self._sent_calls = len(record.cycles), len(calls)
+
+    def _forget(self) -> None:
+        self._sent_cycles = self._sent_calls = 0

@@ -203,8 +203,8 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
     return f"{origin} {key}".strip()
 
 
-def spending(spent: Spent) -> str:
-    parts = [count(spent.trials, "trial"), count(spent.env_steps, "env step")]
+def spending(spent: Spent, trial: str = "trial") -> str:
+    parts = [count(spent.trials, trial), count(spent.env_steps, "env step")]
     if spent.llm_calls:
         parts += [count(spent.llm_calls, "LLM call"), count(spent.tokens, "token")]
     if spent.usd:

@@ -117,6 +117,13 @@ def read_sweep(folder: Path) -> Sweep:
         return Sweep(data["hydra"], specs)
 
 
+def sweep_of(study: Path) -> Path | None:
+    """The folder of the sweep that lists this study."""
+    study = study.resolve()
+    sweeps = (folder for folder in study.parents if (folder / SWEEP_FILE).is_file())
+    return next((folder for folder in sweeps if study in read_sweep(folder).specs), None)
+
+
 @contextmanager
 def _intact(path: Path) -> Iterator[None]:
     try:

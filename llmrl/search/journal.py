@@ -41,6 +41,10 @@ class Journal:
         """The time that the study has run, over all its resumptions."""
         return time.monotonic() - self._began
 
+    def catch_up(self, seconds: float) -> None:
+        """Count from this time, which is that of the studies that it runs beside."""
+        self._began = time.monotonic() - seconds
+
     def add(self, event: Event) -> None:
         """Write the event, then fold it, then tell the watchers."""
         seconds = round(self.seconds, 3)

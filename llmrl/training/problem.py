@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from llmrl.agents.deep import Deep
+from llmrl.agents.llm import LlmAgent
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, component_class
 from llmrl.core.errors import BadInput, TrialError
@@ -23,7 +24,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
     if not setup.segments:
-        _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
+        _check_steps(setup.training.steps, isinstance(parts.agent, Deep | LlmAgent))
         _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     with closed(world.make()) as env:

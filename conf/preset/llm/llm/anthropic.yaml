@@ -1,0 +1,2 @@
+# @package llm
+temperature: 1.0

@@ -1,0 +1,160 @@
+"""Running, reporting on and syncing studies in which the model is the agent."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+
+from llmrl.app.building import make_llm
+from llmrl.app.changes import NO_CHANGES, Changes, unmasked
+from llmrl.app.commands import command, resume_command, short, ui_command
+from llmrl.app.play_plan import Row, play_rows
+from llmrl.core import events
+from llmrl.core.budget import Spent
+from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.files import write_json
+from llmrl.core.record import Record
+from llmrl.core.runs import Standing
+from llmrl.core.text import digest
+from llmrl.llm.interface import LLM
+from llmrl.report import tracking, wording
+from llmrl.report.console import Terminal
+from llmrl.report.printing import say
+from llmrl.report.runs.cells import Study, places, sort_runs
+from llmrl.report.runs.files import RESULTS, TRAJECTORIES, write_files
+from llmrl.report.runs.grid import save_grids
+from llmrl.report.runs.table import RunCounter, findings_text
+from llmrl.report.runs.tracking import RunTracker
+from llmrl.report.runs.views import report_view, study_views
+from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_spec, read_study, read_sweep
+from llmrl.search.journal import Journal
+from llmrl.search.playing import Entrant, Schedule
+from llmrl.search.standings import standings, summary
+
+
+def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> list[Record]:
+    """Take the studies to their end, and report on them in `home`, whose lock the caller holds."""
+    journals = [Journal(folder, read_spec(folder)) for folder in folders]
+    records = [journal.record for journal in journals]
+    first = records[0].spec
+    assert first.play is not None
+    # A kill may have left a raised budget in only the first journals.
+    budget, in_flight = changes.raised(records[0].budget), changes.in_flight or first.play.in_flight
+    for journal in journals:
+        if reconnection := changes.reconnection(journal.record.spec):
+            journal.add(events.Reconnected(reconnection))
+    uri = changes.tracking.get("uri", first.tracking.uri)
+    asks = any(r.stopped is None or (r.budget != budget and not r.stopped.final) for r in records)
+    with Terminal() as terminal, ExitStack() as stack:
+        rows = play_rows([record.spec for record in records], budget, in_flight, asks)
+        terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
+        entrants = _entrants(folders, journals)
+        labels = {each.journal.record.spec.study_id: each.label for each in entrants}
+        counter = RunCounter(records, labels, terminal)
+        if any(record.seconds for record in records):
+            terminal.notice(f"resuming with {counter.done} of {counter.total} runs done")
+        tracker = _tracker(home, entrants, uri, terminal, stack)
+        for journal in journals:
+            journal.watchers += [counter, *([tracker] if tracker else [])]
+            if journal.record.budget != budget:
+                journal.add(events.BudgetRaised(budget))
+        errors = Schedule(entrants, budget, in_flight, terminal).play()
+        studies = list(zip(folders, records, strict=True))
+        for folder, record in studies:
+            if record.finished:
+                write_json(folder / "summary.json", summary(record))
+        if errors and not counter.done:
+            raise _combined(errors, home)
+        terminal.progress("writing the report")
+        found, files, notes = _write_report(studies, home)
+        terminal.progress("")
+        say("\n".join(["", findings_text(found), *notes, ""]))
+        terminal.rows(_closing_rows(records, counter, home, files, uri))
+        if tracker:
+            tracker.report(report_view(records, home, found, files))
+        if errors:
+            raise _combined(errors, home)
+    return records
+
+
+def compare_plays(studies: Sequence[Study], out: Path) -> None:
+    """One report for studies that ran apart, or have yet to finish."""
+    try:
+        found, files, notes = _write_report(studies, out)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write to {out} ({error.strerror}).\nChoose another folder."
+        ) from None
+    say("\n".join([findings_text(found), *notes, "", *map(str, files)]))
+
+
+def sync_plays(home: Path, uri: str) -> None:
+    """Make MLflow show a study or a whole sweep, with its report if that has been written."""
+    folders = list(read_sweep(home).specs) if (home / SWEEP_FILE).exists() else [home]
+    studies = [(folder, read_study(folder)) for folder in folders if (folder / SPEC_FILE).exists()]
+    views = [study_views(record, folder) for folder, record in studies]
+    names = (RESULTS, TRAJECTORIES, "results.png", "results.pdf", "returns.png", "returns.pdf")
+    if files := [home / name for name in names if (home / name).is_file()]:
+        found, records = standings(sort_runs(studies)[0]), [record for _, record in studies]
+        views.append(iter([report_view(records, home, found, files)]))
+    tracking.send(chain.from_iterable(views), uri)
+
+
+def _entrants(folders: Sequence[Path], journals: Sequence[Journal]) -> list[Entrant]:
+    models: dict[str, LLM] = {}
+    entrants, records = [], [journal.record for journal in journals]
+    seeded = len({record.spec.seed for record in records}) > 1
+    for folder, journal, (row, column) in zip(folders, journals, places(records), strict=True):
+        spec = journal.record.spec
+        assert spec.llm is not None
+        llm = make_llm(spec.llm, folder)
+        if not hasattr(llm, "folder"):  # what one study learns of a server holds for the next
+            llm = models.setdefault(digest(spec.llm), llm)
+        label = f"{row} on {column}" + (f" seed={spec.seed}" if seeded else "")
+        entrants.append(Entrant(label, folder, journal, llm))
+    return entrants
+
+
+def _tracker(
+    home: Path, entrants: Sequence[Entrant], uri: str | None, terminal: Terminal, stack: ExitStack
+) -> RunTracker | None:
+    if not uri:
+        return None
+    if not (store := unmasked(uri)):
+        again = command("sync", short(home), "tracking.uri=...")
+        terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
+        return None
+    folders = {each.journal.record.spec.study_id: each.folder for each in entrants}
+    tracker = stack.enter_context(RunTracker(home, folders, store, terminal))
+    for entrant in entrants:
+        tracker.show(entrant.journal.record)
+    return tracker
+
+
+def _write_report(
+    studies: Sequence[Study], out: Path
+) -> tuple[list[Standing], list[Path], list[str]]:
+    cells, notes = sort_runs(studies)
+    found = standings(cells)
+    return found, [*write_files(cells, found, out), *save_grids(cells, out)], notes
+
+
+def _closing_rows(
+    records: Sequence[Record], counter: RunCounter, home: Path, files: list[Path], uri: str | None
+) -> list[Row]:
+    spent = wording.spending(sum((record.spent for record in records), Spent()), "run")
+    rows = [("spent", f"{spent}, {wording.duration(max(r.seconds for r in records))}")]
+    if reasons := [r.stopped.reason for r in records if r.stopped and not r.stopped.final]:
+        rows.append(("stopped", f"after {counter.done} of {counter.total} runs. {reasons[0]}"))
+        if "budget." in reasons[0]:
+            rows.append(("go on", f"{resume_command(home)} budget.NAME=..."))
+    rows.append(("files", f"{short(home)}: {', '.join(path.name for path in files)}"))
+    rows.append(("heatmaps", command("analyze", short(home / TRAJECTORIES))))
+    return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
+
+
+def _combined(errors: Sequence[LlmrlError], home: Path) -> LlmrlError:
+    reasons = "\n".join(dict.fromkeys(map(str, errors)))
+    if all(isinstance(error, BadInput) for error in errors):
+        return BadInput(f"{reasons}\nThe runs are saved. To go on: {resume_command(home)}")
+    return Halt(reasons)

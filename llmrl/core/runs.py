@@ -1,0 +1,142 @@
+"""A run: an agent's first steps in an environment, on one seed, scored while it learns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from llmrl.core.budget import Spent
+from llmrl.core.components import Section
+from llmrl.core.errors import BadInput
+from llmrl.core.files import check_format, read_json, write_text
+from llmrl.core.verdicts import Interval
+
+RUNS, STEPS_FILE = "runs", "steps.json"
+STEPS_FORMAT = 1
+MODEL, RANDOM = "model", "random"  # two of a run's players; the rest are the other controls
+
+State = int | float | tuple[int | float, ...]
+Source = Literal["agent", "repaired", "fallback"]
+Answer = Literal["yes", "perhaps", "no", "worse"]
+
+
+@dataclass(frozen=True)
+class Play:
+    """`controls` are agents that play the same seeds and steps as the model, by name."""
+
+    controls: Mapping[str, Section]
+    in_flight: int
+
+
+class Step(NamedTuple):
+    """`reward` is the environment's own. Episodes count from 1."""
+
+    episode: int
+    state: State
+    action: int
+    reward: float
+    next_state: State
+    terminated: bool
+    truncated: bool
+    source: Source = "agent"
+
+
+@dataclass(frozen=True)
+class Run:
+    """`metrics` has each player's. A run that is not `whole` was cut short, and can go on."""
+
+    number: int
+    seed: int
+    steps: int
+    whole: bool
+    metrics: Mapping[str, Mapping[str, float]]
+    repaired: int
+    fallbacks: int
+    spent: Spent
+
+
+@dataclass(frozen=True)
+class Playthrough:
+    """Each player's steps in a run. `width` is the columns of a map whose cells are the states."""
+
+    actions: Sequence[int]
+    width: int | None
+    players: Mapping[str, Sequence[Step]]
+
+
+class Entry(NamedTuple):
+    folder: Path
+    run: Run
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One player's runs in one environment, as a report names them. `role` is its key in a run."""
+
+    player: str
+    env: str
+    role: str
+    entries: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mean over `runs` with its own 95% interval, and whether it is above zero.
+
+    "yes" and "worse" allow for every such question in the report. "perhaps" holds only alone.
+    """
+
+    interval: Interval
+    runs: int
+    answer: Answer
+
+
+@dataclass(frozen=True)
+class Standing:
+    """One player in one environment. Each finding is None where under two runs have it."""
+
+    player: str
+    env: str
+    is_model: bool
+    runs: int
+    score: float
+    cumulative_reward: float
+    over_random: Finding | None
+    improvement: Finding | None
+    steps: int
+    repaired: int = 0
+    fallbacks: int = 0
+
+
+def run_folder(study: Path, number: int) -> Path:
+    return study / RUNS / str(number)
+
+
+def episode_returns(steps: Sequence[Step]) -> list[float]:
+    """Of the episodes that ended."""
+    returns, total = [], 0.0
+    for step in steps:
+        total += step.reward
+        if step.terminated or step.truncated:
+            returns.append(total)
+            total = 0.0
+    return returns
+
+
+def write_playthrough(folder: Path, playthrough: Playthrough) -> None:
+    text = json.dumps({"format": STEPS_FORMAT, **vars(playthrough)}, allow_nan=False)
+    write_text(folder / STEPS_FILE, text + "\n")
+
+
+def read_playthrough(folder: Path) -> Playthrough:
+    path = folder / STEPS_FILE
+    data = read_json(path, "The run", limit=2**31)
+    check_format(data, STEPS_FORMAT, path)
+    try:
+        players = {name: [Step(*row) for row in rows] for name, rows in data["players"].items()}
+        return Playthrough(data["actions"], data["width"], players)
+    except (KeyError, TypeError, AttributeError):
+        raise BadInput(
+            f"{path} is damaged or was edited. Nothing was changed.\nRestore the file from a copy."
+        ) from None

@@ -1,0 +1,1 @@
+"""The reports of studies in which a model is the agent."""

@@ -1,0 +1,95 @@
+"""Whether each player beat random play, and whether it improved as its runs went on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+from llmrl.core.record import Record
+from llmrl.core.runs import MODEL, RANDOM, Answer, Cell, Finding, Run, Standing
+from llmrl.search.exports import SUMMARY_FORMAT
+from llmrl.search.statistics import Difference
+
+_TAIL = 0.025
+
+
+def standings(cells: Sequence[Cell]) -> list[Standing]:
+    """A grid asks dozens of questions, so a "yes" must survive Bonferroni's correction for all."""
+    runs = [[entry.run for entry in cell.entries if entry.run.whole] for cell in cells]
+    asked = [_differences(whole, cell.role) for cell, whole in zip(cells, runs, strict=True)]
+    level = _TAIL / max(sum(found is not None for pair in asked for found in pair), 1)
+    return [
+        Standing(
+            player=cell.player,
+            env=cell.env,
+            is_model=cell.role == MODEL,
+            runs=len(whole),
+            score=_means(whole, cell.role)["score"],
+            cumulative_reward=_means(whole, cell.role)["cumulative_reward"],
+            over_random=_finding(over_random, level),
+            improvement=_finding(improvement, level),
+            steps=sum(run.steps for run in whole),
+            repaired=sum(run.repaired for run in whole if cell.role == MODEL),
+            fallbacks=sum(run.fallbacks for run in whole if cell.role == MODEL),
+        )
+        for cell, whole, (over_random, improvement) in zip(cells, runs, asked, strict=True)
+        if whole
+    ]
+
+
+def summary(record: Record) -> dict[str, Any]:
+    """The fields of every study's summary, and the players. Nothing is tuned, so no gain."""
+    spec, runs = record.spec, record.whole_runs
+    assert record.stopped is not None and spec.play is not None
+    played = {"values": spec.baseline.values, "id": spec.baseline.id, "test": _means(runs, MODEL)}
+    return {
+        "format": SUMMARY_FORMAT,
+        "stop_reason": record.stopped.reason,
+        "model": spec.model,
+        "proposer": spec.choices.get("proposer"),
+        "seed": spec.seed,
+        "objective": asdict(spec.objective),
+        "baseline": played,
+        "best": played,
+        "gain": {"mean": 0.0, "low": 0.0, "high": 0.0},
+        "test_seeds": len(runs),
+        "cycles": [],
+        "spent": asdict(record.spent),
+        "players": {role: _player(runs, role) for role in (MODEL, *spec.play.controls)},
+        "repaired": sum(run.repaired for run in runs),
+        "fallbacks": sum(run.fallbacks for run in runs),
+    }
+
+
+def _player(runs: Sequence[Run], role: str) -> dict[str, Any]:
+    intervals = [asdict(found.interval()) if found else None for found in _differences(runs, role)]
+    return {"test": _means(runs, role), "over_random": intervals[0], "improvement": intervals[1]}
+
+
+def _means(runs: Sequence[Run], role: str) -> dict[str, float]:
+    """Each metric, over the runs that have it."""
+    found: list[Mapping[str, float]] = [run.metrics[role] for run in runs]
+    names = dict.fromkeys(name for metrics in found for name in metrics)
+    return {name: fmean(each[name] for each in found if name in each) for name in names}
+
+
+def _differences(runs: Sequence[Run], role: str) -> tuple[Difference | None, Difference | None]:
+    """The lead over random play on the same seeds, and late episodes' lead over early ones."""
+    own = [run.metrics[role] for run in runs]
+    chance = [run.metrics[RANDOM]["score"] for run in runs if role != RANDOM]
+    gains = [metrics["improvement"] for metrics in own if "improvement" in metrics]
+    return (
+        Difference.of([each["score"] for each in own], chance) if len(chance) > 1 else None,
+        Difference.of(gains, [0.0] * len(gains)) if len(gains) > 1 else None,
+    )
+
+
+def _finding(found: Difference | None, level: float) -> Finding | None:
+    if found is None:
+        return None
+    answer: Answer = "no"
+    if found.exceeds(0, _TAIL):
+        answer = "yes" if found.exceeds(0, level) else "perhaps"
+    elif Difference(-found.mean, found.spread, found.seeds).exceeds(0, level):
+        answer = "worse"
+    return Finding(found.interval(), found.seeds, answer)
