@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 training:
-  steps: 100
+  steps: 80
 test_seeds: 5
 
 hydra:
@@ -13,4 +13,4 @@ hydra:
     params:
       llm.model: HuggingFaceTB/SmolLM2-135M-Instruct,HuggingFaceTB/SmolLM2-360M-Instruct,HuggingFaceTB/SmolLM2-1.7B-Instruct
       env: frozenlake,cliffwalking,cartpole,mountaincar,blackjack,acrobot
-      env.step_limit: 50  # so that every run has an early episode and a late one
+      env.step_limit: 40  # so that every run has an early episode and a late one
