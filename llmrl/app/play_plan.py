@@ -1,6 +1,6 @@
 """What it will cost for models to be the agent, found without asking them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple, cast
 
@@ -56,13 +56,12 @@ def play_rows(
         ("work", f"{count(runs, 'run')} of {lengths} steps"),
     ]
     together = any(spec.llm and make_llm(spec.llm).concurrent() for spec in models)
-    rows += _cost_rows(specs, f"at most {in_flight} in flight" if together else "one at a time")
+    costs = _costs(specs)
+    rows += _cost_rows(costs, f"at most {in_flight} in flight" if together else "one at a time")
     caps = {k: cap for k, cap in vars(budget).items() if cap is not None and k != "cycles"}
     said = " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())
     rows.append(("caps", f"{said}, over all the runs together" if caps else "none"))
-    if budget.llm_calls is not None and budget.llm_calls < sum(map(_calls, specs)):
-        rows.append(("warning", "budget.llm_calls will stop it before the last run ends."))
-    return rows
+    return rows + _warnings([cost for own in costs.values() for cost in own], budget)
 
 
 def sample_questions(spec: Spec, conversation: Conversation | None = None) -> list[Question[int]]:
@@ -80,7 +79,8 @@ def sample_questions(spec: Spec, conversation: Conversation | None = None) -> li
     return questions
 
 
-def _cost_rows(specs: Sequence[Spec], pace: str) -> list[Row]:
+def _costs(specs: Sequence[Spec]) -> dict[str, list[_Cost]]:
+    """Each study's, by its model."""
     sizes: dict[str, list[int]] = {}
     costs: dict[str, list[_Cost]] = {}
     for spec in specs:
@@ -88,6 +88,24 @@ def _cost_rows(specs: Sequence[Spec], pace: str) -> list[Row]:
             prompts = (question.render(question.history) for question in sample_questions(spec))
             sizes[key] = [estimate_tokens(messages[0].content) for messages in prompts]
         costs.setdefault(str(spec.model), []).append(_cost(spec, sizes[key]))
+    return costs
+
+
+def _warnings(costs: Sequence[_Cost], budget: Budget) -> list[Row]:
+    needs = {
+        "llm_calls": sum(cost.calls for cost in costs),
+        "tokens": sum(cost.tokens for cost in costs),
+        "usd": sum(cost.usd or 0 for cost in costs),
+    }
+    caps = {name: cap for name in needs if (cap := getattr(budget, name)) is not None}
+    if low := [name for name, cap in caps.items() if cap < needs[name]]:
+        return [("warning", f"budget.{low[0]} is likely to stop it before the last run ends.")]
+    if needs["usd"] >= 1 and not caps:
+        return [("warning", "No cap limits the cost. Add budget.usd=...")]
+    return []
+
+
+def _cost_rows(costs: Mapping[str, Sequence[_Cost]], pace: str) -> list[Row]:
     everything = [cost for own in costs.values() for cost in own]
     calls, tokens = sum(c.calls for c in everything), sum(c.tokens for c in everything)
     dollars = [_dollars(everything)]
@@ -102,7 +120,7 @@ def _cost_rows(specs: Sequence[Spec], pace: str) -> list[Row]:
 
 def _cost(spec: Spec, sizes: Sequence[int]) -> _Cost:
     assert spec.llm is not None
-    llm, calls = make_llm(spec.llm), _calls(spec)
+    llm, calls = make_llm(spec.llm), spec.test_seeds * spec.run_length
     window, room = llm.window(), llm.reply_room()
     fitted = [s if not window or s + room <= window else _TRIMMED * (window - room) for s in sizes]
     prompt = max(round(fmean(fitted)), 0)
@@ -113,10 +131,6 @@ def _cost(spec: Spec, sizes: Sequence[int]) -> _Cost:
         None if usual is None else calls * usual,
         None if worst is None else calls * worst * spec.setup.agent["attempts"],
     )
-
-
-def _calls(spec: Spec) -> int:
-    return spec.test_seeds * spec.run_length
 
 
 def _dollars(costs: Sequence[_Cost]) -> str:

@@ -25,6 +25,8 @@ NEEDS = {
         for name in ("sac", "td3", "td3_bc", "steering", "shuttle")
     },
     "experiment=online_shaping": ["proposer=random"],
+    "agent=llm": ["experiment=llm_as_agent", "proposer=none"],
+    **{o: ["proposer=none"] for o in OPTIONS if o.startswith("experiment=llm_as_agent")},
     "env=warehouse": ["agent=steering"],
     "rewards=hprs": [
         "env=frozenlake",

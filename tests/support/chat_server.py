@@ -12,6 +12,7 @@ import math
 import random
 import select
 import threading
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ class ChatServer:
         self.prompt_tokens = self.reply_tokens = 0
         self._random = random.Random(seed)
         self._lock = threading.Lock()
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.chat = self
         self.port = self._http.server_port
 
@@ -113,6 +114,28 @@ class ChatServer:
             self.prompt_tokens += usage[0]
             self.reply_tokens += usage[1]
         return usage
+
+
+class Slow:
+    """An answer that takes a fixed time. `most` is the most requests that it has held at once."""
+
+    def __init__(self, answer, seconds):
+        self.answer, self.seconds = answer, seconds
+        self.most = self._held = 0
+        self._lock = threading.Lock()
+
+    def __call__(self, asked):
+        with self._lock:
+            self._held += 1
+            self.most = max(self.most, self._held)
+        time.sleep(self.seconds)
+        with self._lock:
+            self._held -= 1
+        return self.answer(asked)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # a connection that finds no room waits a second
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -29,7 +29,6 @@ class Trajectory:
     states: Any
     actions: Any
     rewards: Any
-    episodes: Any | None
     available_actions: tuple[int, ...]
     width: int | None
     fallbacks: int
@@ -98,12 +97,9 @@ def _trajectory(fields: Mapping[str, Any]) -> Trajectory:
             raise _BadLine(f"its {key} is not a name")
     actions, rewards = _numbers(fields, "actions", whole=True), _numbers(fields, "rewards")
     states, steps = _numbers(fields, "states", rows=True), len(actions)
-    episodes = _numbers(fields, "episodes", whole=True) if fields.get("episodes") else None
     # A last state, after the last action, is a common way to write a trajectory.
     lengths = {"rewards": len(rewards), "states": len(states) - (len(states) == steps + 1)}
-    for key, length in (
-        lengths | ({} if episodes is None else {"episodes": len(episodes)})
-    ).items():
+    for key, length in lengths.items():
         if length != steps:
             raise _BadLine(f"it has {steps:,} actions and {length:,} {key}")
     listed = fields.get("available_actions") and _numbers(fields, "available_actions", whole=True)
@@ -116,7 +112,6 @@ def _trajectory(fields: Mapping[str, Any]) -> Trajectory:
         states=states[:steps] if states.ndim == 2 else states[:steps, None],
         actions=actions,
         rewards=rewards,
-        episodes=episodes,
         available_actions=tuple(listed.tolist()) if isinstance(listed, np.ndarray) else (),
         width=width,
         fallbacks=sources.count("fallback") if isinstance(sources, list) else 0,
