@@ -5,12 +5,12 @@ defaults:
   - _self_
 
 training:
-  steps: 80
-test_seeds: 5
+  steps: 60
+test_seeds: 4
 
 hydra:
   sweeper:
     params:
       llm.model: HuggingFaceTB/SmolLM2-135M-Instruct,HuggingFaceTB/SmolLM2-360M-Instruct,HuggingFaceTB/SmolLM2-1.7B-Instruct
       env: frozenlake,cliffwalking,cartpole,mountaincar,blackjack,acrobot
-      env.step_limit: 40  # so that every run has an early episode and a late one
+      env.step_limit: 30  # so that every run has an early episode and a late one
