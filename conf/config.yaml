@@ -52,6 +52,21 @@ warm_start:  # what the first segment begins from; with neither of the first two
   kept: 30000  # further steps, which fill the replay buffer
   critic_updates: 3000  # on that buffer
 
+language:  # for a task in words: see docs/language.md
+  labels: llm  # who compares clips: llm, person, or a CSV or JSONL file
+  comparisons: 40
+  clip_steps: 3
+  gather_steps: 60000  # of exploring play, from which the clips are cut
+  encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
+  robust: true  # false trains one head in place of an ensemble
+  model_type: null  # your own subclass of the reward model, as package.module:Class
+  reward_model: null  # a saved one, or its study's folder, to use as it is
+  library: null  # a JSON file of skills, to draw on and add to
+  observations: []  # a name for each number, where llmrl has no words for the environment
+  actions: []
+  ending: the episode ends  # what it means when that environment terminates
+  versions: {}  # easier ones for a curriculum, as NAME: {meaning: ..., env: {KEY: VALUE}}
+
 published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
   optimum: null
   step_size: null

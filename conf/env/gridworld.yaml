@@ -32,5 +32,10 @@ training:
   episodes: 500
   threshold: 1.0
 
+language:
+  versions:
+    anywhere_safe: {meaning: "The agent starts anywhere, with fewer traps.", env: {train_extra_traps: -10}}
+    near_goal: {meaning: "The agent starts close to the goal.", env: {train_start_radius: 0.3}}
+
 guardrails:
   trap_rate: {goal: minimize, margin: 0.05, limit: null}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,6 +101,20 @@ class QAgent:
     def act(self, observation: Any) -> int:
         state = self._number(observation)
         return self._first_action + tabular.choose(self.rule, self.memory, state, self._rng)
+
+    def act_drawn_to(self, state: int, bonuses: Any) -> int:
+        """An action that also heeds another table of bonuses."""
+        own = self.memory.bonus_values
+        row = bonuses[state] + own[state] if len(own) else bonuses[state]
+        rule, memory = self._drawn
+        memory.bonus_values[state] = row
+        return self._first_action + tabular.choose(rule, memory, state, self._rng)
+
+    @cached_property
+    def _drawn(self) -> tuple[Rule, Memory]:
+        """The same agent, with a scratch table of bonuses."""
+        scratch = np.zeros(self.memory.values.shape[1:])
+        return self.rule._replace(count_bonus=1.0), self.memory._replace(bonus_values=scratch)
 
     def observe(
         self,

@@ -1,7 +1,9 @@
 """Numbering the observations of a space, so that a table can have a row for each."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ MAX_STATES = 1_000_000
 # Environments write "unbounded" as infinity, or as the largest float.
 _UNBOUNDED = 1e30
 _MAX_NUMBERS = 64
+_MAX_LEVERS = 3  # numbers in a continuous action
 
 
 class Numbering(NamedTuple):
@@ -23,12 +26,38 @@ class Numbering(NamedTuple):
     number: Callable[[Any], int]
 
 
-def numbering(space: Any, bins: int) -> Numbering:
-    """Raises `BadInput` if no table can hold the space."""
-    found = _numbering(space, bins)
+def numbering(space: Any, bins: int, cuts: Sequence[Sequence[float]] = ()) -> Numbering:
+    """`cuts` gives each number's edges, in place of equal bins.
+
+    Raises `BadInput` if no table can hold the space.
+    """
+    found = _cut(cuts) if cuts else _numbering(space, bins)
     if found.states > MAX_STATES:
         raise _too_large(space)
     return found
+
+
+def choices(space: Any) -> Sequence[Any]:
+    """The actions for a table's columns. A continuous one has each number's ends and middle."""
+    if isinstance(space, spaces.Discrete):
+        return range(int(space.start), int(space.start + space.n))
+    if isinstance(space, spaces.Box) and space.is_bounded() and space.low.size <= _MAX_LEVERS:
+        levels = np.linspace(space.low.ravel(), space.high.ravel(), 3).T
+        return [np.array(mix, space.dtype).reshape(space.shape) for mix in product(*levels)]
+    raise BadInput(
+        f"A table cannot hold the actions of {shorten(str(space), 80)}.\n"
+        "Choose another agent, such as agent=ppo."
+    )
+
+
+def _cut(cuts: Sequence[Sequence[float]]) -> Numbering:
+    def number(observation: Any) -> int:
+        state = 0
+        for edges, entry in zip(cuts, observation.tolist(), strict=True):
+            state = state * (len(edges) + 1) + bisect_right(edges, entry)
+        return state
+
+    return Numbering(math.prod(len(edges) + 1 for edges in cuts), number)
 
 
 def _numbering(space: Any, bins: int) -> Numbering:

@@ -181,6 +181,13 @@ def learn_bonus(
         bonus += rule.count_bonus / math.sqrt(memory.visits[state, action])
     if rule.curiosity > 0:
         bonus += rule.curiosity * surprise(memory, state, action, next_state)
+    carry_bonus(memory, state, action, bonus, next_state, terminated)
+
+
+def carry_bonus(
+    memory: Memory, state: int, action: int, bonus: float, next_state: int, terminated: bool
+) -> None:
+    """Move the bonus table towards a step's bonus and those that lie beyond it."""
     target = bonus
     if not terminated:
         ahead = 0.0

@@ -99,6 +99,19 @@ def make_study(
     if spec.llm is not None:
         llm = make_llm(spec.llm, folder)
         conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+
+    def llm_spent() -> Spent:
+        return conversation.spent if conversation else Spent()
+
+    teach = None
+    if spec.teaching:
+        from llmrl.search.labelling import Labeller, ModelLabeller, PersonLabeller
+        from llmrl.search.teaching import Teacher
+
+        label: Labeller = PersonLabeller(watcher, spec.teaching.comparisons)
+        if conversation and spec.teaching.labels == "llm":
+            label = ModelLabeller(conversation, str(spec.model))
+        teach = Teacher(folder, journal, label, llm_spent, watcher).teach
     return Study(
         folder=folder,
         journal=journal,
@@ -107,6 +120,7 @@ def make_study(
         gate=gate,
         runner=Runner(folder, journal, execute, allowance, watcher),
         allowance=allowance,
-        llm_spent=lambda: conversation.spent if conversation else Spent(),
+        llm_spent=llm_spent,
         watcher=watcher,
+        teach=teach,
     )

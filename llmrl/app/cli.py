@@ -38,6 +38,7 @@ Examples:
   llmrl llm=openai budget.usd=0.50            a hosted model, under a cap
   llmrl -m proposer=llm,tpe seed=0,1,2,3,4    was the LLM worth it?
   llmrl -m experiment=llm_as_agent_quick      the model itself plays, from bare numbers
+  llmrl experiment=language_guided "task=Go to the top left corner."
 
 Options:
 {options}

@@ -12,6 +12,8 @@ from llmrl.core.spec import Spec
 _DEFAULT_STORE = Path("mlruns/mlflow.db")
 # What has no bearing on training one candidate again.
 _SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
+# What a saved reward model takes the place of.
+_TEACHING_KEYS = ("labels", "robust", "comparisons", "clip_steps", "gather_steps", "reward_model")
 
 
 def short(path: Path) -> str:
@@ -39,14 +41,20 @@ def ui_command(uri: str) -> str:
 def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
     """The command that starts a new study from a candidate, or only trains it again."""
 
+    taught = spec.teaching and (spec.teaching.labels or spec.teaching.saved)
+
     def kept(key: str) -> bool:
         if key in ("start", "agent.file", "rewards.file") or key in spec.baseline.values:
+            return False
+        if taught and key.removeprefix("language.") in _TEACHING_KEYS:
             return False
         if key.startswith("hydra"):
             return key == "hydra.searchpath"
         return search or key.partition(".")[0] not in _SEARCH_KEYS
 
     overrides = [o for o in spec.overrides if kept(split(o)[0]) and o != "proposer=none"]
+    if taught:
+        overrides.append(_override("language.reward_model", short(candidate_file.parent)))
     overrides.append(_override("start", short(candidate_file)))
     return command(*overrides, *([] if search else ["proposer=none"]))
 

@@ -11,6 +11,16 @@ CONFIG_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.par
 
 def options_with(group: str, key: str) -> list[str]:
     """The shipped options whose file has this key. One that leaves it to the user comes alone."""
+    values = _values(group, key)
+    return [option for option, value in values.items() if value in (None, "???")] or list(values)
+
+
+def options_by(group: str, key: str) -> dict[object, str]:
+    """The shipped option that gives each value of a key."""
+    return {value: option for option, value in _values(group, key).items()}
+
+
+def _values(group: str, key: str) -> dict[str, object]:
     import yaml
 
     values = {}
@@ -18,4 +28,4 @@ def options_with(group: str, key: str) -> list[str]:
         data = yaml.safe_load(path.read_text(encoding="utf-8"))
         if key in (settings := data.get(group, data)):
             values[path.stem] = settings[key]
-    return [option for option, value in values.items() if value in (None, "???")] or list(values)
+    return values

@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
 from llmrl.core.budget import Budget, Spent
@@ -15,7 +16,8 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Failure, Outcome, Trial, summarize
 from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
-from llmrl.report import wording
+from llmrl.llm.interface import Question
+from llmrl.report import language, wording
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
@@ -60,6 +62,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     cycles = planned_cycles(spec, budget)
     search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
     rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
+    rows += language.plan_rows(spec)
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += [
@@ -92,7 +95,9 @@ def estimate_rows(spec: Spec) -> list[Row]:
     calls = 0
     if spec.llm is not None and hasattr(proposer, "calls"):
         calls = proposer.calls(planned_cycles(spec, budget))
-        calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
+    if spec.teaching and spec.teaching.labels == "llm":
+        calls += 2 * spec.teaching.comparisons
+    calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
     minutes = (trials * seconds + calls * _CALL_SECONDS) / 60
     minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
     pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
@@ -121,14 +126,21 @@ def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
     proposer = idle_proposer(spec)
-    if spec.llm is None or not hasattr(proposer, "sample_question"):
+    labels = spec.teaching and spec.teaching.labels == "llm"
+    if spec.llm is None or not (labels or hasattr(proposer, "sample_question")):
         return [("model cost", "0 calls, 0 tokens, $0")]
     llm = make_llm(spec.llm)
     record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
     if spec.setup.segments:
         record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
     evidence = gather_evidence(record, space_of(spec))
-    question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
+    question: Question[Any]
+    if hasattr(proposer, "sample_question"):
+        question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
+    else:
+        from llmrl.search.labelling import comparison_question
+
+        question = comparison_question(-1, spec.task, (), ())
     fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
     first = fitted.tokens
     prompt, reply = round(first * _HISTORY_GROWTH), fitted.room

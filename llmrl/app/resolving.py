@@ -14,6 +14,7 @@ from omegaconf import DictConfig
 from llmrl.app.building import check_spec, make_llm, make_space
 from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
+from llmrl.app.language import read_language, switched
 from llmrl.app.overrides import TRACKING_VARIABLE, split
 from llmrl.app.patch_limits import read_patch_limits
 from llmrl.app.play_settings import read_play
@@ -22,8 +23,9 @@ from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build, component_class
+from llmrl.core.components import build, component_class, has_field
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.language import JUDGED
 from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, Spec, Tracking
@@ -35,7 +37,7 @@ from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
 from llmrl.training.segmented import check_segments
 
 _FEWEST_STEPS = 100
-_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
+_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
@@ -48,7 +50,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
+    settings = switched(settings, given)
     env = read_group("env", settings["env"])
+    language, teaching = read_language(settings, env, given)
     play = read_play(settings, env, given)
     groups = [env, _rewards(settings, env, given), _agent(settings, env)]
     setup = Setup(
@@ -58,6 +62,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         training=_training(settings, env, given, 1 if play else _FEWEST_STEPS),
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
+        language=language,
     )
     setup = with_segments(setup, settings, given)
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
@@ -80,7 +85,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         check_segments(
             setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()
         )
-    asks_a_model = any(field.name == "llm" for field in fields(component_class(proposer)))
+    asks_a_model = has_field(proposer, "llm") or (teaching and teaching.labels == "llm")
     llm = read_group("llm", settings["llm"]).section if asks_a_model or play else None
     if llm is None:
         _check_unused_llm(settings["llm"])
@@ -115,6 +120,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         published=Published(**settings["published"]),
         patch_limits=limits,
         play=play,
+        teaching=teaching,
     )
     check_spec(spec)
     return spec

@@ -19,6 +19,7 @@ from llmrl.app.feedback import comment_source
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.report.console import Terminal
@@ -77,7 +78,12 @@ def run_folder(
         if searching:
             study = replace(study, ask_user=comment_source(spec, folder, terminal, alone=not label))
         live = _run_watched(study)
+        if spec.teaching:
+            from llmrl.search.teaching import remember_skills
+
+            remember_skills(folder, record)
         files = [*export(folder, record), *save_plots(record, folder), *live]
+        files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
         terminal.result(record, _next_steps(folder, spec, files, uri))
     return record
 

@@ -104,6 +104,23 @@ class PatchSettings:
 
 
 @dataclass(frozen=True)
+class LanguageSettings:
+    labels: str
+    comparisons: Annotated[int, Field(ge=1, le=5000)]
+    clip_steps: Annotated[int, Field(ge=1, le=50)]
+    gather_steps: Annotated[int, Field(ge=100, le=10**7)]
+    encoder: str
+    robust: bool
+    model_type: str | None
+    reward_model: Path | None
+    library: Path | None
+    observations: list[str | None]
+    actions: list[str]
+    ending: str
+    versions: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Settings:
     """The keys of conf/config.yaml. Each group is checked against its option's own dataclass."""
 
@@ -134,6 +151,13 @@ class Settings:
     patch: PatchSettings | None = None
     controls: dict[str, Any] | None = None
     in_flight: InFlight | None = None
+    language: LanguageSettings | None = None
+    use_reward_model: bool | None = None
+    use_skill_decomposition: bool | None = None
+    use_curriculum: bool | None = None
+    use_exploration_guide: bool | None = None
+    intrinsic_reward_scale: Amount | None = None
+    exploration_fraction: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 def checked(

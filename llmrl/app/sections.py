@@ -12,7 +12,7 @@ from llmrl.core.errors import BadInput, suggest
 from llmrl.core.knobs import Knob
 
 # Fields that the app fills in when it builds an option.
-SUPPLIED = ("llm", "folder", "settings")
+SUPPLIED = ("llm", "folder", "settings", "task_language")
 
 
 @dataclass

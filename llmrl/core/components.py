@@ -30,6 +30,10 @@ def component_class(section: Section) -> Any:
     return found
 
 
+def has_field(section: Section, name: str) -> bool:
+    return any(field.name == name for field in dataclasses.fields(component_class(section)))
+
+
 def build(section: Section, **supplied: object) -> Any:
     """The section's object. It takes those of `supplied` for which it has a field.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.language import Comparison, Fit, Scores, Skill
 from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.trials import Failure, Measurement, Outcome
@@ -24,6 +25,24 @@ class TrialsRun:
     env_steps: int
     seconds: float
     episodes: int = 0
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Labels for the reward model: one answer, or a whole file."""
+
+    comparisons: tuple[Comparison, ...]
+
+
+@dataclass(frozen=True)
+class Taught:
+    """The reward model, if there is one, is fixed from here on. `skills` are the library's."""
+
+    scores: Scores | None
+    fit: Fit | None
+    skills: tuple[Skill, ...]
+    env_steps: int
+    llm_spent: Spent
 
 
 @dataclass(frozen=True)
@@ -131,6 +150,8 @@ class Paused:
 
 Event = (
     TrialsRun
+    | Compared
+    | Taught
     | WarmStarted
     | Trained
     | BaselineMeasured

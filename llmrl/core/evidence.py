@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.events import Commented
+from llmrl.core.language import Language
 from llmrl.core.record import Cycle
 from llmrl.core.segments import Segment
 from llmrl.core.space import Space
@@ -41,6 +42,7 @@ class Evidence:
     warmup: Sequence[tuple[Candidate, float]] = ()
     comments: Sequence[Commented] = ()
     segment: Segment | None = None
+    language: Language | None = None
 
 
 class Proposer(Protocol):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.language import Comparison
 from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
@@ -36,7 +37,8 @@ class Record:
     `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
     `leader` is the cycle and index of the best variant that a periodic gate has seen.
     `segments` are those that training has moved on from: cycle k forks to make segment k + 1.
-    `runs` are by number, where the model is the agent.
+    `runs` are by number, where the model is the agent. Once `taught`, the spec's setup holds
+    what was learned from the `comparisons`.
     """
 
     spec: Spec
@@ -64,6 +66,8 @@ class Record:
     warm_start: Measurement | None = None
     segments: list[Segment] = field(default_factory=list)
     runs: dict[int, Run] = field(default_factory=dict)
+    comparisons: tuple[Comparison, ...] = ()
+    taught: events.Taught | None = None
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -124,6 +128,10 @@ class Record:
             case events.BaselineMeasured(measurement):
                 self.baseline_measurement = measurement
                 self._end_step()
+            case events.Compared(comparisons):
+                self.comparisons += comparisons
+            case events.Taught():
+                self._learn(event)
             case events.WarmStarted(measurement):
                 self.warm_start, self.results = measurement, {}
             case events.Trained(segment):
@@ -159,6 +167,14 @@ class Record:
                 self.budget = budget
                 if self.stopped and not self.stopped.final:
                     self.stopped, self.finished = None, False
+
+    def _learn(self, taught: events.Taught) -> None:
+        setup = self.spec.setup
+        assert setup.language is not None
+        language = replace(setup.language, scores=taught.scores, skills=taught.skills)
+        self.spec, self.taught = replace(self.spec, setup=replace(setup, language=language)), taught
+        self.spent += Spent(env_steps=taught.env_steps)
+        self._note_llm(taught.llm_spent)
 
     def _end_step(self) -> None:
         if not self.spec.setup.segments:  # where the next segment is among the results

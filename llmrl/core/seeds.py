@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from llmrl.core.text import digest
 
-Stage = Literal["screen", "confirm", "test", "ablation", "smoke", "propose"]
+Stage = Literal["screen", "confirm", "test", "ablation", "smoke", "propose", "teach"]
 
 MAX_REPLICATES = 2**12
 MAX_CYCLES = 2**16 - 1

@@ -7,6 +7,7 @@ from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.knobs import Knob
+from llmrl.core.language import Teaching
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.runs import Play
 from llmrl.core.trials import Setup
@@ -89,6 +90,7 @@ class Spec:
     published: Published = Published()
     patch_limits: PatchLimits = NO_LIMITS
     play: Play | None = None
+    teaching: Teaching | None = None
 
     @property
     def is_periodic(self) -> bool:

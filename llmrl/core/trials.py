@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import FailureKind
+from llmrl.core.language import Language
 from llmrl.core.segments import Course, Episode, Segments
 
 WORST_QUARTILE = "worst_quartile_score"
@@ -77,6 +78,7 @@ class Setup:
     limits: Limits
     engine: Literal["auto", "compiled", "generic"] = "auto"
     segments: Segments | None = None
+    language: Language | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class Outcome:
 
     A linear policy has `observations`, the ones it acted on. A table has `trajectory`, the first
     `MAX_TRAJECTORY` steps of its first episode. A segment that left a checkpoint has `episodes`.
+    With a phrasebook, `behaviour` says how often each clause held in evaluation, and `visited`
+    does so for a guided agent's training.
     """
 
     metrics: Mapping[str, float]
@@ -126,6 +130,8 @@ class Outcome:
     observations: Moments | None = None
     trajectory: Trajectory = ()
     episodes: tuple[Episode, ...] = field(default=(), compare=False)
+    behaviour: Mapping[str, float] = field(default_factory=dict)
+    visited: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -155,6 +161,8 @@ class Measurement:
     terms: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     observations: Moments | None = None
     trajectory: Trajectory = ()
+    behaviour: Mapping[str, float] = field(default_factory=dict)
+    visited: Mapping[str, float] = field(default_factory=dict)
 
 
 def summarize(outcomes: Sequence[Outcome]) -> Measurement:
@@ -184,7 +192,13 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
         terms=terms,
         observations=pooled(seen) if seen else None,
         trajectory=outcomes[0].trajectory,
+        behaviour=_mean_shares([outcome.behaviour for outcome in outcomes]),
+        visited=_mean_shares([outcome.visited for outcome in outcomes]),
     )
+
+
+def _mean_shares(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    return {name: float(f"{_mean([each[name] for each in shares]):.3g}") for name in shares[0]}
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -13,6 +13,7 @@ import gymnasium
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
 from llmrl.envs.interface import MAX_STEP_LIMIT, Env, Port
+from llmrl.envs.layout import Layout
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
 
@@ -81,10 +82,17 @@ class Registered:
         return (self._toy.observation, self._toy.action) if self._toy else ("", "")
 
     def draw(self, act: Callable[[Any], Any]) -> str:
-        if not self._toy or not (layout := self._toy.layout(self._sample.unwrapped)):
-            return ""
-        arrows = self._toy.arrows
-        return layout.draw(lambda cell: arrows[act(cell)])
+        return self.floor.draw(lambda cell: self.arrows[act(cell)]) if self.floor else ""
+
+    @property
+    def floor(self) -> Layout | None:
+        """Its map, if it is a grid."""
+        return self._toy.layout(self._sample.unwrapped) if self._toy else None
+
+    @property
+    def arrows(self) -> str:
+        """Each action's direction on that map."""
+        return self._toy.arrows if self._toy else ""
 
     @cached_property
     def _sample(self) -> Env:

@@ -61,7 +61,7 @@ class Conversation:
         self._llm = llm
         self._tape = Tape(folder, compact=purse is not None)
         self._purse = purse or Purse(budget, self._tape.spent)
-        self._on_reply = (Watcher() if purse else watcher).notice
+        self._shared = purse is not None
         self._budget = budget
         self._watcher = watcher
         self._seconds_left = seconds_left
@@ -83,13 +83,15 @@ class Conversation:
     def was_sent_back(self, cycle: int) -> bool:
         return (cycle, 2) in self._tape.taped
 
-    def ask(self, question: Question[T]) -> T:
+    def ask(self, question: Question[T], quiet: bool = False) -> T:
         """The first answer that `question.parse` accepts. Taped replies are used first.
 
+        With `quiet`, no line is shown for a reply.
         Raises `NoValidReply` after the last attempt, `OutOfBudget` at a cap, `Halt` in an outage,
         and `BadInput` for a wrong key, a wrong model or a prompt that cannot fit.
         """
         question = with_fitting_schema(self._llm, question)
+        self._on_reply = (Watcher() if quiet or self._shared else self._watcher).notice
         reply, error = None, ""
         for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))

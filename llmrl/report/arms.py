@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from llmrl.core.language import JUDGED
 from llmrl.core.record import Record
 from llmrl.core.text import digest, show
 from llmrl.report.wording import proposer_of, safe_line
@@ -54,6 +55,7 @@ def _problem(record: Record) -> Settings:
     return {
         "env": env_name(record),
         **flat("objective", asdict(spec.objective)),
+        **({"task": spec.task} if spec.objective.metric == JUDGED else {}),
         **flat("env", spec.setup.env),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
     }
@@ -79,6 +81,7 @@ def _method(record: Record) -> Settings:
         "budget": asdict(record.budget),
         "limits": asdict(setup.limits),
         "segments": asdict(setup.segments) if setup.segments else {},
+        "language": asdict(spec.teaching) if spec.teaching else {},
         "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
@@ -84,7 +85,7 @@ def verdict_text(cycle: Cycle) -> str:
 
 
 def final_files(folder: Path) -> list[Path]:
-    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT)
+    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT, *LANGUAGE_FILES)
     return [path for name in names if (path := folder / name).is_file()] + sorted(
         folder.glob("best_*.*")
     )

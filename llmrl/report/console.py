@@ -15,7 +15,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, show
 from llmrl.core.verdicts import SealedTest
 from llmrl.core.watching import Watcher
-from llmrl.report import wording
+from llmrl.report import language, wording
 from llmrl.report.progress import ProgressLine
 from llmrl.report.wording import figure, safe, safe_line
 
@@ -91,12 +91,15 @@ class Terminal(Watcher):
             self._print(Text(self._clean(text), "dim"))
 
     def event(self, event: events.Event, record: Record) -> None:
-        if not isinstance(event, events.TrialsRun):
+        if not isinstance(event, events.TrialsRun | events.Compared):
             self._progress.hide()  # the step that it told of is over
         if isinstance(event, events.Judged):
             self._verdict(record.cycles[-1])
         elif self._label:
             return
+        elif isinstance(event, events.Taught):
+            for head, body in language.taught_rows(record):
+                self._row(head, body)
         elif isinstance(event, events.WarmStarted):
             self._row("warm start", wording.figures(record.spec, event.measurement.metrics))
         elif isinstance(event, events.Trained):
@@ -124,6 +127,8 @@ class Terminal(Watcher):
             self._table(record, test)
             self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
         self._row("result", Text(self._clean(wording.claim(record)), "bold"))
+        for head, body in language.result_rows(test.best) if test else ():
+            self._row(head, body)
         if test and test.note:
             self._row("note", test.note)
         if wording.proposer_of(record.spec) == "placebo" and record.cycles:

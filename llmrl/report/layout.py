@@ -203,6 +203,12 @@ def _study_points(record: Record) -> dict[Point, float]:
         add("test_baseline", test.baseline.metrics, test.after_cycle)
         gain = {"gain": test.gain.mean, "gain_low": test.gain.low, "gain_high": test.gain.high}
         add("test", gain, test.after_cycle)
+    if record.test and record.spec.setup.language:
+        points |= _reward_terms(record, record.test.best)
+    if record.taught and (fit := record.taught.fit):
+        add("reward_model", {"comparisons": fit.comparisons, "decisive": fit.decisive}, 0)
+        if fit.held_out_accuracy is not None:
+            add("reward_model", {"held_out_accuracy": fit.held_out_accuracy}, 0)
     if record.finished:
         add("spent", asdict(record.spent), len(record.cycles))
     return points
@@ -291,4 +297,14 @@ def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
     length, slices = record.spec.setup.training.length[0], len(measurement.curve)
     for index, score in enumerate(measurement.curve, start=1):
         points["curve", index * length // slices] = score
-    return points
+    return points | (_reward_terms(record, measurement) if record.spec.setup.language else {})
+
+
+def _reward_terms(record: Record, measurement: Measurement) -> dict[Point, float]:
+    """Each term's total in an episode, through training."""
+    length = record.spec.setup.training.length[0]
+    return {
+        (f"reward.{name}", index * length // len(totals)): total
+        for name, totals in measurement.terms.items()
+        for index, total in enumerate(totals, start=1)
+    }

@@ -29,7 +29,8 @@ def write(uri: str, experiment: str, run_id: str, trace_id: str, call: Call) -> 
     from mlflow.entities import Span, TraceInfo, TraceLocation, TraceState
     from mlflow.tracing.client import TracingClient
 
-    reply, name = call.reply, f"cycle {call.cycle}, attempt {call.attempt}"
+    asked = f"cycle {call.cycle}" if call.cycle >= 0 else f"comparison {(1 - call.cycle) // 2}"
+    reply, name = call.reply, f"{asked}, attempt {call.attempt}"
     usage = {
         "input_tokens": reply.prompt_tokens,
         "output_tokens": reply.reply_tokens,

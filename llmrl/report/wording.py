@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import describe_changes
+from llmrl.core.language import JUDGED, Fit
 from llmrl.core.record import Cycle, Record
 from llmrl.core.secrets import redact
 from llmrl.core.spec import Spec
@@ -220,7 +221,23 @@ def duration(seconds: float) -> str:
 
 def claim(record: Record) -> str:
     """The study's result in one sentence. A gain is claimed only if its interval is above zero."""
-    return safe(_claim(record))
+    return safe(_claim(record) + _judged(record))
+
+
+def labelled_by(fit: Fit) -> str:
+    return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
+
+
+def _judged(record: Record) -> str:
+    test, taught = record.test, record.taught
+    if not (record.spec.objective.metric == JUDGED and test and taught and taught.fit):
+        return ""
+    sides = dict.fromkeys(figure(side.metrics["score"]) for side in (test.baseline, test.best))
+    own = f"{'went from' if len(sides) > 1 else 'is'} {' to '.join(sides)}"
+    return (
+        f" That is as judged by the model, which learned from {labelled_by(taught.fit)}. "
+        f"The environment's own score {own}."
+    )
 
 
 def _claim(record: Record) -> str:

@@ -53,7 +53,8 @@ def least_steps(spec: Spec, gate: Gate) -> int:
     """What `budget.env_steps` must be for the baseline and its sealed test."""
     trials, segments = gate.screen_seeds + spec.test_trials(spec.budget), spec.setup.segments
     warm = segments.warm_steps + spec.steps_per_trial if segments and segments.is_warm else 0
-    return warm + trials * spec.steps_per_trial
+    clips = spec.teaching.gather_steps if spec.teaching and spec.teaching.asks else 0
+    return warm + clips + trials * spec.steps_per_trial
 
 
 def check_budget(spec: Spec, gate: Gate) -> None:

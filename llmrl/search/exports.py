@@ -11,6 +11,7 @@ from llmrl.core.codec import encode
 from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import BadInput
 from llmrl.core.files import check_format, read_json, write_json, write_text
+from llmrl.core.language import JUDGED
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
@@ -119,6 +120,19 @@ def summary(record: Record) -> dict[str, Any]:
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
         **(_screening(record) if spec.is_periodic else {}),
+        **({"language": _language(record)} if record.taught else {}),
+    }
+
+
+def _language(record: Record) -> dict[str, Any]:
+    assert record.taught is not None and record.test is not None
+    fit, best = record.taught.fit, record.test.best
+    return {
+        "task": record.spec.task,
+        "judged_by_model": record.spec.objective.metric == JUDGED,
+        "reward_model": encode(fit) if fit else None,
+        "behaviour": best.behaviour,
+        "rewards": {name: list(totals) for name, totals in best.terms.items()},
     }
 
 

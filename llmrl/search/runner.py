@@ -14,6 +14,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import Halt
 from llmrl.core.events import TrialsRun
 from llmrl.core.seeds import Seeds, Stage
+from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
 from llmrl.core.watching import Watcher
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
@@ -46,9 +47,14 @@ class Runner:
         watcher: Watcher,
     ) -> None:
         self._folder, self._pending = folder, folder / "pending"
-        self._journal, self._record, self._spec = journal, journal.record, journal.record.spec
+        self._journal, self._record = journal, journal.record
         self._execute, self._allowance, self._watcher = execute, allowance, watcher
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
+
+    @property
+    def _spec(self) -> Spec:
+        """Not kept, as teaching adds to it."""
+        return self._record.spec
 
     def measure(
         self,

@@ -36,7 +36,10 @@ from llmrl.search.segments import prune
 
 @dataclass(frozen=True)
 class Study:
-    """`llm_spent` gives the tape's total. `ask_user` gets a comment on a candidate, or ""."""
+    """`llm_spent` gives the tape's total. `ask_user` gets a comment on a candidate, or "".
+
+    `teach` makes the reward model of a task in words.
+    """
 
     folder: Path
     journal: Journal
@@ -48,6 +51,7 @@ class Study:
     llm_spent: Callable[[], Spent]
     watcher: Watcher
     ask_user: Callable[[Record, Candidate], str] | None = None
+    teach: Callable[[], None] | None = None
 
     @property
     def record(self) -> Record:
@@ -56,6 +60,8 @@ class Study:
     def run(self) -> None:
         """Take the study from wherever it stands to its end. Raises `Halt` if it cannot yet."""
         try:
+            if self.teach and self.record.taught is None:
+                self.teach()
             if self.record.baseline_measurement is None:
                 self._warm_start()
                 self._measure_baseline()
@@ -243,4 +249,5 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         warmup=record.warmup or (),
         comments=record.comments,
         segment=record.segments[-1] if record.segments else None,
+        language=spec.setup.language,
     )

@@ -10,13 +10,14 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from llmrl.agents.deep import Deep
+from llmrl.agents.guided import Guided
 from llmrl.agents.policy import Linear, Lookup
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs.interface import Env
-from llmrl.training import deep
+from llmrl.training import deep, guided
 from llmrl.training.plan import (
     NO_LESSONS,
     Exam,
@@ -29,6 +30,7 @@ from llmrl.training.plan import (
     kept_env,
     total,
 )
+from llmrl.training.witness import Witness
 
 Act = Callable[[Any], Any]
 
@@ -57,7 +59,8 @@ def examine(plan: Plan, policy: Policy) -> tuple[Exam, str]:
 def _examine(plan: Plan, policy: Policy, real: Env, reward: Reward) -> tuple[Exam, str]:
     world = plan.parts.scoring
     exam = evaluate(plan, followed(real, reward, world), policy, reward)
-    return exam, world.draw(actor(policy, real)) if plan.draw else ""
+    drawn = plan.draw and not getattr(policy, "remembers", False)
+    return exam, world.draw(actor(policy, real)) if drawn else ""
 
 
 @contextmanager
@@ -71,6 +74,10 @@ def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Po
         if plan.model_file:
             greedy.save(plan.model_file)
         yield lessons, greedy
+        return
+    if isinstance(parts.agent, Guided):
+        with np.errstate(over="ignore", invalid="ignore"):
+            yield guided.train(plan, parts.agent, reward, _train)
         return
     with (
         closed(
@@ -125,14 +132,19 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
     act, linear = actor(policy, env), isinstance(policy, Linear)
     seen, trajectory = [], list[tuple[int, int, float]]()
+    witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
     for episode in range(plan.eval_episodes):
         policy.reset()
+        if witness:
+            witness.begin()
         score, paid, length = 0.0, 0.0, 0
         observations = []
         for step, _ in play(env, act, None if episode else plan.eval_seed):
             score += step.reward
             paid += total(reward(step), step)
             length += 1
+            if witness:
+                witness.see(step)
             for name, fired in exam.fired.items():
                 if step.signals[name] > 0:
                     fired[episode] = True
@@ -147,7 +159,8 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
         if linear:
             rows = np.array(observations, np.float64).reshape(length, -1)
             seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
-    return exam._replace(seen=np.array(seen) if linear else None, trajectory=tuple(trajectory))
+    sums = np.array(seen) if linear else None
+    return exam._replace(seen=sums, trajectory=tuple(trajectory), witness=witness)
 
 
 def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:

@@ -77,6 +77,7 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
         metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
     for name, totals in exam.gauged.items():
         metrics[name] = float((totals / exam.length).sum()) / played
+    metrics |= exam.witness.metrics() if exam.witness else {}
 
     terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
@@ -93,6 +94,8 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
         drawing=drawing,
         observations=_moments(exam),
         trajectory=exam.trajectory,
+        behaviour=exam.witness.shares() if exam.witness else {},
+        visited=lessons.visited or {},
     )
 
 

@@ -11,17 +11,20 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from llmrl.agents.deep import Deep
+from llmrl.agents.guided import Guided
 from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, build, with_values
+from llmrl.core.components import Section, build, has_field, with_values
 from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.language import Language, Version
 from llmrl.core.learning import AgentOption, Reward, RewardOption, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
 from llmrl.envs.interface import Env, World
 from llmrl.envs.table import Flags, Floats, Ints
 from llmrl.rewards.native import Native
+from llmrl.training.witness import Witness
 
 T = TypeVar("T")
 
@@ -53,7 +56,10 @@ def kept_env(key: Key) -> Env:
 
 @dataclass(frozen=True)
 class Parts:
-    """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it."""
+    """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it.
+
+    `easier` are the versions of `training` that a curriculum goes through first.
+    """
 
     scoring: World
     training: World
@@ -61,6 +67,8 @@ class Parts:
     rewards: RewardOption
     rewards_key: Key
     env_key: Key
+    language: Language | None = None
+    easier: tuple[World, ...] = ()
 
     @classmethod
     def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
@@ -68,14 +76,19 @@ class Parts:
         rewards = with_values(setup.rewards, "rewards", candidate)
         if rewards.get("discount", 1) is None:
             rewards = {**rewards, "discount": agent.get("discount")}
-        rewards_key, env_key = Key.of(rewards), Key.of(setup.env)
+        env, language = with_values(setup.env, "env", candidate), setup.language
+        rewards_key, env_key = Key.of(_told(rewards, language)), Key.of(setup.env)
+        learner = option(Key.of(_told(agent, language)))
+        stages = learner.stages if isinstance(learner, Guided) else ()
         return cls(
             scoring=option(env_key).world(),
-            training=option(Key.of(with_values(setup.env, "env", candidate))).training_world(),
-            agent=option(Key.of(agent)),
+            training=option(Key.of(env)).training_world(),
+            agent=learner,
             rewards=option(rewards_key),
             rewards_key=rewards_key,
             env_key=env_key,
+            language=language,
+            easier=tuple(easier(env, language.versions[name]) for name in stages if language),
         )
 
     @property
@@ -89,6 +102,8 @@ class Parts:
             return asked
         if type(self.agent) is not QLearning and not self.fixed:
             obstacle = "only Q-learning and fixed policies are compiled"
+        elif self.language and self.language.judged:
+            obstacle = "the judge reads every step"
         elif getattr(self.rewards, "needs_env", False):
             obstacle = "these rewards read more than the observation"
         elif self.scoring.table:
@@ -104,6 +119,16 @@ class Parts:
         if asked == "compiled":
             raise BadInput(f"engine=compiled cannot be used: {obstacle}.\nUse engine=auto.")
         return "generic"
+
+
+def easier(env: Section, version: Version) -> World:
+    world: World = option(Key.of({**env, **version.settings})).training_world()
+    return world
+
+
+def _told(section: Section, language: Language | None) -> Section:
+    wanted = language and has_field(section, "task_language")
+    return {**section, "task_language": language} if wanted else section
 
 
 @dataclass(frozen=True)
@@ -134,6 +159,7 @@ class Lessons(NamedTuple):
     length: Ints
     terms: Mapping[str, Floats]
     steps: int = 0
+    visited: Mapping[str, float] | None = None
 
 
 NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})
@@ -154,6 +180,7 @@ class Exam(NamedTuple):
     gauged: Mapping[str, Floats]
     seen: Floats | None = None
     trajectory: Trajectory = ()
+    witness: Witness | None = None
 
     @classmethod
     def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":

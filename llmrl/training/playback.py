@@ -8,14 +8,16 @@ from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.language import Language
 from llmrl.core.learning import Policy, Reward
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
-from llmrl.core.trials import Setup, Trial
+from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.envs.interface import Env, World
 from llmrl.training.generic import actor, evaluate, play, trained
 from llmrl.training.learners import learner_for
-from llmrl.training.plan import Key, Plan, closed, followed, option
+from llmrl.training.metrics import outcome
+from llmrl.training.plan import NO_LESSONS, Key, Plan, Run, closed, followed, option
 from llmrl.training.trial import plan_trial, stream_seed
 
 
@@ -109,6 +111,23 @@ def tallies(
                 collision=fired.get("collision"),
                 trap=fired.get("trap"),
             )
+
+
+def examined(
+    setup: Setup,
+    candidate: Candidate,
+    seed: int,
+    episodes: int,
+    saved: Path | None,
+    judge: Language | None,
+) -> Outcome:
+    """The outcome of new episodes, with `judge` in place of the setup's own."""
+    plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=episodes))
+    world = plan.parts.scoring
+    judged = replace(plan, parts=replace(plan.parts, language=judge))
+    with _ready(plan, world, saved) as (env, reward, policy):
+        exam = evaluate(judged, followed(env, reward, world), policy, reward)
+    return outcome(Run(NO_LESSONS, exam, ""), world, None)
 
 
 def _solved(env: Env, score: float) -> bool | None:

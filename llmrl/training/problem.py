@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from typing import Any
 
 from llmrl.agents.deep import Deep
+from llmrl.agents.guided import Guided
 from llmrl.agents.llm import LlmAgent
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, component_class
@@ -15,8 +16,10 @@ from llmrl.core.trials import Setup
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
 from llmrl.training.generic import play
+from llmrl.training.guided import experienced
 from llmrl.training.metrics import meanings
 from llmrl.training.plan import Key, Parts, closed, followed, option
+from llmrl.training.witness import MEANINGS
 
 
 def describe(setup: Setup, baseline: Candidate) -> Problem:
@@ -32,6 +35,10 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         parts.agent.check_spaces(observations, actions)
         if isinstance(parts.agent, Deep):
             parts.agent.check_arguments(env, setup.training.length[0])
+    if isinstance(parts.agent, Guided) and parts.agent.experience:
+        with closed(parts.rewards.make()) as reward:
+            agent = parts.agent.make(observations, actions, 0)
+            experienced(parts, agent, reward, parts.agent.experience, relearn=False)
     if getattr(parts.rewards, "per_signal", False) and not world.signals:
         raise BadInput(
             "These rewards weigh an environment's signals, and this one declares none.\n"
@@ -41,9 +48,10 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         _try_rewards(parts)
     confined = [part for part in (parts.agent, parts.rewards) if hasattr(part, "isolation")]
     isolations = [part.isolation() for part in confined]
+    judged = MEANINGS if setup.language and setup.language.judged else {}
     observation_words, action_words = world.explain_spaces()
     return Problem(
-        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed),
+        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed) | judged,
         signals=dict(world.signals),
         observation_space=_explained(observations, observation_words),
         action_space=_explained(actions, action_words),
@@ -62,21 +70,21 @@ def check_candidate(setup: Setup, candidate: Candidate) -> None:
 
 def signals_of(env_section: Section) -> Mapping[str, str]:
     """The meaning of each signal that an environment declares."""
-    return dict(_world(env_section).signals)
+    return dict(world_of_section(env_section).signals)
 
 
 def horizon_of(env_section: Section) -> int:
     """The most steps in an episode."""
-    return _world(env_section).horizon
+    return world_of_section(env_section).horizon
 
 
 def spaces_of(env_section: Section) -> tuple[Any, Any]:
     """An environment's observation and action spaces."""
-    with closed(_world(env_section).make()) as env:
+    with closed(world_of_section(env_section).make()) as env:
         return env.observation_space, env.action_space
 
 
-def _world(env_section: Section) -> World:
+def world_of_section(env_section: Section) -> World:
     settings = {key: value for key, value in env_section.items() if key != "knobs"}
     world: World = option(Key.of(settings)).world()
     return world

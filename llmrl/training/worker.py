@@ -88,6 +88,8 @@ def _plain(outcome: Outcome) -> Outcome:
         observations=outcome.observations,
         trajectory=outcome.trajectory,
         episodes=outcome.episodes,
+        behaviour=outcome.behaviour,
+        visited=outcome.visited,
     )
 
 

@@ -1,0 +1,69 @@
+"""Train on a reward model's scores, which a trial gets as a table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from llmrl.core.errors import BadInput
+from llmrl.core.language import Language
+from llmrl.core.learning import Transition
+from llmrl.core.phrasebook import Caption
+from llmrl.envs.table import Floats
+
+_LONGEST_ENDING = 1000.0  # steps, for a discount of 1
+
+
+@dataclass(frozen=True)
+class LanguageRewards:
+    """conf/rewards/language.yaml says what each setting means."""
+
+    extrinsic_weight: float
+    language_weight: float
+    caution: float
+    discount: float | None
+    task_language: Language | None = None
+
+    def __post_init__(self) -> None:
+        if self.discount is not None and not 0 <= self.discount <= 1:
+            raise BadInput(f"rewards.discount={self.discount} is not from 0 to 1.\nUse null.")
+
+    def make(self) -> "Paying":
+        assert self.task_language is not None
+        return Paying(self, self.task_language)
+
+
+class Paying:
+    """An ending is paid as if it lasted for ever, or a good step would be worth repeating."""
+
+    def __init__(self, option: LanguageRewards, language: Language) -> None:
+        self._option, self._scores, self._book = option, language.scores, language.phrasebook
+        self._lasting = 1 / max(1 - (option.discount or 0), 1 / _LONGEST_ENDING)
+        self._names = [f"clause.{place}" for place in range(len(self._book.states) + 1)]
+        self._known: dict[Caption, float] = {}
+        self._latest: Caption = ()
+
+    def __call__(self, transition: Transition) -> Mapping[str, float]:
+        _, action, reached, earned, _, terminated = transition
+        self._latest = caption = self._book.caption(action, reached, terminated)
+        return {
+            "extrinsic": self._option.extrinsic_weight * earned,
+            "language": self._worth(caption),
+        }
+
+    def facts(self) -> Mapping[str, float]:
+        """The latest caption. An ending's is padded with -1."""
+        return dict.fromkeys(self._names, -1) | dict(zip(self._names, self._latest, strict=False))
+
+    def repaid(self, transitions: Transition, facts: Mapping[str, Floats]) -> Mapping[str, Floats]:
+        rows = np.array([facts[name] for name in self._names], np.int64).T.tolist()
+        worth = [self._worth(tuple(place for place in row if place >= 0)) for row in rows]
+        earned = self._option.extrinsic_weight * np.asarray(transitions.reward)
+        return {"extrinsic": earned, "language": np.array(worth)}
+
+    def _worth(self, caption: Caption) -> float:
+        if caption not in self._known:
+            option, ends = self._option, caption[0] in self._book.spans[-1]
+            value = self._scores.value(caption, option.caution) if self._scores else 0.0
+            self._known[caption] = option.language_weight * value * (self._lasting if ends else 1)
+        return self._known[caption]

@@ -1,0 +1,56 @@
+"""What an agent did, in a phrasebook's words, and what the judge makes of it."""
+
+import math
+from collections import Counter
+
+from llmrl.core.language import JUDGE_CAUTION, JUDGED, UNFAMILIAR, Language
+from llmrl.core.learning import Transition
+from llmrl.core.phrasebook import Caption
+
+MEANINGS = {
+    JUDGED: "How well the reward model thinks that the task is done, from about -1 to 1.",
+    UNFAMILIAR: "The share of evaluation time in situations that the reward model never compared.",
+}
+
+
+class Witness:
+    """Call `begin` before each episode, and `see` after each step."""
+
+    def __init__(self, language: Language, horizon: int) -> None:
+        self._language, self._book, self._horizon = language, language.phrasebook, horizon
+        self._steps: Counter[Caption] = Counter()
+        # An ending stands for the rest of its episode's time, so that all episodes weigh alike.
+        self._afterwards: Counter[Caption] = Counter()
+        self._episodes = self._length = 0
+
+    def begin(self) -> None:
+        self._episodes, self._length = self._episodes + 1, 0
+
+    def see(self, step: Transition) -> None:
+        caption = self._book.caption(step.action, step.next_observation, step.terminated)
+        self._steps[caption] += 1
+        self._length += 1
+        if step.terminated:
+            self._afterwards[caption] += max(self._horizon - self._length, 0)
+
+    def shares(self) -> dict[str, float]:
+        """Of each ending, its share of episodes. Of any other clause, its share of steps."""
+        endings, counts = self._book.spans[-1], Counter[int]()
+        for caption, steps in self._steps.items():
+            counts.update(dict.fromkeys(caption, steps))
+        ongoing = self._steps.total() - sum(counts[place] for place in endings)
+        shares = {}
+        for place, clause in enumerate(self._book.clauses):
+            whole = self._episodes if place in endings else ongoing
+            shares[clause] = float(f"{counts[place] / max(whole, 1):.3g}")
+        return shares
+
+    def metrics(self) -> dict[str, float]:
+        if not self._language.judged:
+            return {}
+        scores, time = self._language.scores, self._steps + self._afterwards
+        if scores is None:  # a trial that only times the baseline
+            return dict.fromkeys(MEANINGS, 0.0)
+        worth = math.fsum(steps * scores.value(c, JUDGE_CAUTION) for c, steps in time.items())
+        doubted = sum(steps for caption, steps in time.items() if scores.doubts(caption))
+        return {JUDGED: worth / time.total(), UNFAMILIAR: doubted / time.total()}

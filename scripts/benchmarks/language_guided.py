@@ -1,0 +1,92 @@
+"""Whole studies of experiment=language_guided, with the default models.
+
+sentences: one study for each sentence. The figures are true metrics, which no reward reads.
+ablation: on key_door, each piece alone, all together, and two controls with no model. The arms
+that use the reward model share the one that `all` was taught.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from resumable import finish, spread
+
+from llmrl.app.overrides import quote
+from llmrl.search.folder import read_study
+
+OUT = Path("outputs/benchmarks/language_guided")
+PRESET = ["experiment=language_guided"]
+PIECES = ("reward_model", "skill_decomposition", "curriculum", "exploration_guide")
+SENTENCES = {
+    "goal": ("gridworld", "Reach the goal without falling into a trap."),
+    "trap": ("gridworld", "Fall into a trap as fast as you can."),
+    "goal-reworded": ("gridworld", "Find your way to the goal and steer clear of every trap."),
+    "left": ("cartpole", "Keep the cart on the left side while balancing the pole."),
+    "right": ("cartpole", "Keep the cart on the right side while balancing the pole."),
+    "left-reworded": ("cartpole", "Stay left of centre, and never let the pole drop."),
+}
+METRICS = ("success_rate", "trap_rate", "cart_position", "length", "curve_area")
+
+
+def only(*pieces: str) -> list[str]:
+    return [f"use_{piece}={piece in pieces}" for piece in PIECES]
+
+
+ARMS = {
+    "all": [],
+    "flat": ["proposer=none", *only()],
+    "count-bonus": ["proposer=none", "agent.count_bonus=0.5", *only()],
+    "curiosity": ["proposer=none", *only("exploration_guide")],
+    "reward": [f"language.reward_model={OUT / 'all'}", *only("reward_model")],
+    "skills": only("skill_decomposition"),
+    "curriculum": only("curriculum"),
+    "goals": only("exploration_guide"),
+    "gpt2": ["llm.model=gpt2", "llm.max_tokens=256", *only(*PIECES[1:])],
+}
+
+
+def overrides_of(name: str) -> list[str]:
+    if name in ARMS:
+        return ["env=key_door", "objective.metric=success_rate", "test_seeds=20", *ARMS[name]]
+    env, task = SENTENCES[name]
+    # A CartPole trial is long, so there the reward alone is offered.
+    return [f"env={env}", f"task={quote(task)}", *(only(PIECES[0]) if env == "cartpole" else [])]
+
+
+def print_row(name: str) -> None:
+    summary = json.loads((OUT / name / "summary.json").read_text())
+    test = read_study(OUT / name).test
+    figures = [
+        f"{metric} {test.baseline.metrics[metric]:.2f} -> {test.best.metrics[metric]:.2f} "
+        f"± {test.best.spread[metric]:.2f}"
+        for metric in METRICS
+        if metric in test.best.metrics
+    ]
+    verdicts = [f"{cycle['explanation']} {cycle['verdict']}" for cycle in summary["cycles"]]
+    print(
+        name, summary["model"], *figures, summary["language"]["reward_model"], *verdicts, sep="\n  "
+    )
+
+
+def run(name: str, more: list[str]) -> None:
+    typed = [word for word in more if "proposer=none" not in ARMS.get(name, [])]
+    finish(OUT / name, [*PRESET, *overrides_of(name), *typed])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument(
+        "--only", nargs="+", choices=[*SENTENCES, *ARMS], default=[*ARMS, *SENTENCES]
+    )
+    parser.add_argument("--jobs", type=int, default=1)
+    arguments = parser.parse_args()
+    last = [name for name in arguments.only if name == "reward"]  # it needs `all`
+    for names in ([name for name in arguments.only if name not in last], last):
+        spread(run, [(name, arguments.overrides) for name in names], arguments.jobs)
+    for name in arguments.only:
+        print_row(name)
+
+
+if __name__ == "__main__":
+    main()
