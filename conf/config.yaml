@@ -61,6 +61,7 @@ language:  # for a task in words: see docs/language.md
   robust: true  # false trains one head in place of an ensemble
   model_type: null  # your own subclass of the reward model, as package.module:Class
   reward_model: null  # a saved one, or its study's folder, to use as it is
+  optimistic: true  # the best step is paid 0, so that what is untried looks good; false, the average
   library: null  # a JSON file of skills, to draw on and add to
   observations: []  # a name for each number, where llmrl has no words for the environment
   actions: []

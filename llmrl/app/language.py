@@ -60,7 +60,8 @@ def read_language(
     if (settings.get("segments") or {}).get("enabled"):
         raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
     world = world_of_section(env.whole)
-    language = Language(_phrasebook(own, world), _versions(own, settings["env"], env), judged)
+    versions = _versions(own, settings["env"], env)
+    language = Language(_phrasebook(own, world), versions, judged, own["optimistic"])
     rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
     return language, _teaching(own, settings["task"], judged or rewarded, given)
 

@@ -111,6 +111,7 @@ class LanguageSettings:
     gather_steps: Annotated[int, Field(ge=100, le=10**7)]
     encoder: str
     robust: bool
+    optimistic: bool
     model_type: str | None
     reward_model: Path | None
     library: Path | None

@@ -78,7 +78,7 @@ class Proposal:
 def describe_changes(old: Candidate, new: Candidate) -> str:
     """`agent.discount 0.9 -> 0.99, ...`"""
     return ", ".join(
-        f"{name} {show(old.values[name])} -> {show(value)}"
+        f"{name} {show(old.values[name]) or 'none'} -> {show(value) or 'none'}"
         if name in old.values
         else f"{name} {show(value)}"
         for name, value in new.changes_from(old).items()

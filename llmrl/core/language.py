@@ -95,12 +95,14 @@ class Version:
 class Language:
     """All that a trial knows of the words. With `judged`, it reports the judge's score.
 
+    With `optimistic`, the best ordinary step is paid 0, and otherwise the average one is.
     `scores` and the library's `skills` are filled in once, before the baseline.
     """
 
     phrasebook: Phrasebook
     versions: Mapping[str, Version] = field(default_factory=dict)
     judged: bool = False
+    optimistic: bool = True
     scores: Scores | None = None
     skills: tuple[Skill, ...] = ()
 

@@ -61,7 +61,7 @@ class Conversation:
         self._llm = llm
         self._tape = Tape(folder, compact=purse is not None)
         self._purse = purse or Purse(budget, self._tape.spent)
-        self._shared = purse is not None
+        self._shared, self._quiet = purse is not None, False
         self._budget = budget
         self._watcher = watcher
         self._seconds_left = seconds_left
@@ -91,6 +91,9 @@ class Conversation:
         and `BadInput` for a wrong key, a wrong model or a prompt that cannot fit.
         """
         question = with_fitting_schema(self._llm, question)
+        if quiet != self._quiet:
+            self._quiet = quiet
+            self._llm.attach(_Hushed(self._watcher) if quiet else self._watcher)
         self._on_reply = (Watcher() if quiet or self._shared else self._watcher).notice
         reply, error = None, ""
         for attempt in range(1, question.attempts + 1):
@@ -200,6 +203,20 @@ class Conversation:
         if left is not None and left <= needed:
             raise OutOfBudget("budget.minutes leaves no time to wait for the model.")
         return left
+
+
+class _Hushed(Watcher):
+    """Leaves the progress line to the asker while the model reads and writes."""
+
+    def __init__(self, watcher: Watcher) -> None:
+        self._watcher = watcher
+
+    def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
+        if not activity.startswith("the model"):
+            self._watcher.progress(activity, done, total)
+
+    def notice(self, text: str) -> None:
+        self._watcher.notice(text)
 
 
 def _composer(question: Question[Any], attempt: int, last: Reply | None, error: str) -> Compose:

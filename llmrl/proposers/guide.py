@@ -27,9 +27,9 @@ _ASKS: dict[str, Callable[[Brief], Ask]] = {
 }
 _EXPLANATIONS = {
     REWARD: "Add the language reward.",
-    "agent.skills": "Learn the task as skills.",
-    "agent.curriculum": "Train in easier versions first.",
-    "agent.goals": "Explore by curiosity, towards the suggested goals.",
+    "agent.skills": "Learn the task as skills. {}.",
+    "agent.curriculum": "Train in easier versions first: {}.",
+    "agent.goals": "Explore by curiosity, towards these: {}.",
 }
 
 
@@ -115,7 +115,7 @@ class Guide:
     def _proposal(
         self, piece: str, changes: dict[str, object], evidence: Evidence, author: str
     ) -> Proposal:
-        batch, explanation = Batch(evidence, 1), _EXPLANATIONS[piece]
+        batch, explanation = Batch(evidence, 1), _EXPLANATIONS[piece].format(changes.get(piece))
         batch.add(changes | self._with(piece), explanation=explanation, author=author)
         return batch.proposal(explanation, {"piece": piece})
 

@@ -65,7 +65,7 @@ class Terminal(Watcher):
                 f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
                 f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all",
             )
-        if searches:
+        if searches and wording.proposer_of(spec) != "guide":  # which moves only its own
             self._row("knobs", _tunable(spec))
         if spec.patch_limits.restricts_values:
             self._row("a patch", f"changes {spec.patch_limits.words}")
@@ -285,5 +285,5 @@ def _tunable(spec: Spec) -> str:
     groups: dict[str, list[str]] = {}
     for name in Space(spec.knobs, spec.tune, limits=spec.patch_limits).reachable(spec.baseline):
         group, _, key = name.partition(".")
-        groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name])}")
+        groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name]) or 'none'}")
     return "\n".join(f"{group}: {', '.join(keys)}" for group, keys in groups.items()) or "none"

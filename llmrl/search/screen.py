@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from llmrl.core.candidates import Candidate
+from llmrl.core.language import JUDGED
 from llmrl.core.trials import Failure, Measurement, Outcome, summarize
 from llmrl.core.verdicts import Flag, Interval, Objective, Screened, Verdict, VerdictKind
 from llmrl.search import phrases
@@ -127,7 +128,8 @@ def _assess(contest: Contest, new: list[Outcome], old: list[Outcome]) -> Screene
             flags.append("guardrail")
             joint = "but" if gain > 0 else "and"
             reason += f", {joint} {phrases.movement(rail, new, old)}; the margin is {rail.margin:g}"
-    if _hacks_reward(new, old):
+    # A task in words may well ask for what the environment's own score punishes.
+    if contest.objective.metric != JUDGED and _hacks_reward(new, old):
         flags.append("reward_hacking")
         reason += "; reward hacking: its training reward rose while its score fell"
     promising = gain > 0 and "guardrail" not in flags

@@ -107,7 +107,7 @@ class Teacher:
         task, world = record.spec.task, world_of(record.spec.setup)
         self.watcher.progress("gathering clips")
         sizes = teaching.gather_steps, teaching.clip_steps, MOST_CLIPS
-        pairs = Pairs(gather_clips(world, book, *sizes, seed), book.clauses)
+        pairs = Pairs(gather_clips(world, book, *sizes, seed), book.clauses, book.ending.phrases)
         while (number := len(record.comparisons)) < teaching.comparisons:
             self.watcher.progress("comparing clips", number, teaching.comparisons)
             model.train_from_preferences(record.comparisons, held_out=False)

@@ -2,8 +2,8 @@
 
 Each figure is over seeds 0 to 4, which draw the clips, the pairs, the head and the training.
 
-accuracy: 200 random pairs of 3-step clips train it, and 500 others that the rule does not tie test it.
-flip: one model learns two sentences, 100 comparisons each, and is frozen. Only the sentence changes.
+accuracy: 200 random pairs of 3-step clips train it. It is tested on 500 others that are not ties.
+flip: one model learns two sentences, 40 pairs each, and is frozen. Then the sentence changes.
 hacking: no compared clip shows a trap, and the agent trains on the language reward alone.
 speed: processor time of the same training steps, with the learned reward at its weight and without.
 """
@@ -21,6 +21,7 @@ from llmrl.core.language import Clip, Comparison
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel
+from llmrl.rewards.language.pairs import MOST_CLIPS, Pairs
 from llmrl.training.gathering import gather_clips
 from llmrl.training.playback import world_of
 from llmrl.training.trial import run_trial
@@ -49,20 +50,31 @@ def spec_of(*overrides: str) -> Spec:
         return resolve(*compose(hydra.config_loader, [*preset, "llm=manual", *overrides]))
 
 
-def clips_of(spec: Spec, seed: int) -> list[Clip]:
+def clips_of(spec: Spec, seed: int, most: int = MOST_CLIPS) -> list[Clip]:
     book = spec.setup.language.phrasebook
-    return gather_clips(world_of(spec.setup), book, 30_000, 3, 10**6, seed)
+    return gather_clips(world_of(spec.setup), book, 30_000, 3, most, seed)
 
 
-def labelled(task: str, clips: list[Clip], number: int, seed: int) -> list[Comparison]:
-    rng, found = np.random.default_rng(seed), []
-    for first, second in rng.integers(len(clips), size=(number, 2)):
-        a, b = clips[first], clips[second]
-        lead = sum(RULES[task].get(clause, 0) for step in a for clause in step)
-        lead -= sum(RULES[task].get(clause, 0) for step in b for clause in step)
-        label = "tie" if abs(lead) < 1e-9 else "a" if lead > 0 else "b"
-        found.append(Comparison(task, a, b, label, "a rule"))
-    return found
+def by_rule(task: str, a: Clip, b: Clip) -> Comparison:
+    lead = sum(RULES[task].get(clause, 0) for step in a for clause in step)
+    lead -= sum(RULES[task].get(clause, 0) for step in b for clause in step)
+    return Comparison(task, a, b, "tie" if abs(lead) < 1e-9 else "a" if lead > 0 else "b", "a rule")
+
+
+def at_random(task: str, clips: list[Clip], number: int, seed: int) -> list[Comparison]:
+    pairs = np.random.default_rng(seed).integers(len(clips), size=(number, 2))
+    return [by_rule(task, clips[first], clips[second]) for first, second in pairs]
+
+
+def as_a_study_asks(task: str, clips: list[Clip], encoder: str, seed: int) -> list[Comparison]:
+    clauses = sorted({clause for clip in clips for step in clip for clause in step})
+    pairs = Pairs(clips, clauses, [ending for ending in (GOAL, TRAP) if ending in clauses])
+    model, asked = RobustLanguageRewardModel(encoder, seed), []
+    for number in range(40):
+        model.train_from_preferences(asked, held_out=False)
+        rng = np.random.default_rng([seed, number])
+        asked.append(by_rule(task, *pairs.next(model.clause_scores(task, clauses), asked, rng)))
+    return asked
 
 
 def trained(spec: Spec, model: LanguageRewardModel, task: str, seed: int) -> Outcome:
@@ -79,7 +91,7 @@ def accuracy(encoder: str) -> None:
     for env, task in (("gridworld", TO_GOAL), ("cartpole", ON_LEFT)):
         spec, fresh, reported = spec_of(f"env={env}"), [], []
         for seed in SEEDS:
-            pairs = labelled(task, clips_of(spec, seed), 2000, seed)
+            pairs = at_random(task, clips_of(spec, seed, 10**6), 2000, seed)
             model = RobustLanguageRewardModel(encoder, seed)
             reported.append(model.train_from_preferences(pairs[:200]).held_out_accuracy)
             seen = {frozenset((each.a, each.b)) for each in pairs[:200]}
@@ -94,9 +106,8 @@ def flip(encoder: str) -> None:
     spec, rows = spec_of("rewards.extrinsic_weight=0"), {}
     for seed in SEEDS:
         clips, model = clips_of(spec, seed), RobustLanguageRewardModel(encoder, seed)
-        model.train_from_preferences(
-            [c for task in (TO_GOAL, TO_TRAP) for c in labelled(task, clips, 100, seed)], False
-        )
+        asked = [as_a_study_asks(task, clips, encoder, seed) for task in (TO_GOAL, TO_TRAP)]
+        model.train_from_preferences([*asked[0], *asked[1]], held_out=False)
         for task in (TO_GOAL, TO_TRAP, *UNSEEN):
             metrics = trained(spec, model, task, seed).metrics
             figures = {"prefers the goal to a trap": model.preference(task, GOAL, TRAP)}
@@ -111,9 +122,10 @@ def hacking(encoder: str) -> None:
     spec, rows = spec_of("rewards.extrinsic_weight=0"), {}
     for seed in SEEDS:
         careful = [clip for clip in clips_of(spec, seed) if (TRAP,) not in clip]
+        asked = as_a_study_asks(TO_GOAL, careful, encoder, seed)
         for kind in (LanguageRewardModel, RobustLanguageRewardModel):
             model = kind(encoder, seed)
-            model.train_from_preferences(labelled(TO_GOAL, careful, 200, seed), False)
+            model.train_from_preferences(asked, held_out=False)
             metrics = trained(spec, model, TO_GOAL, seed).metrics
             figures = {name: metrics[name] for name in ("success_rate", "trap_rate")}
             if isinstance(model, RobustLanguageRewardModel):
@@ -131,7 +143,7 @@ def speed(encoder: str) -> None:
         settings += ["training.episodes=150"] if env == "cartpole" else []
         learned, plain = spec_of(*settings), spec_of(*settings, "rewards=native")
         model = RobustLanguageRewardModel(encoder)
-        model.train_from_preferences(labelled(task, clips_of(learned, 0), 200, 0), False)
+        model.train_from_preferences(at_random(task, clips_of(learned, 0), 200, 0), False)
         language = learned.setup.language
         language = replace(language, scores=model.tabulate(task, language.phrasebook))
         learned = replace(learned, setup=replace(learned.setup, language=language))

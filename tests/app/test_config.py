@@ -16,6 +16,7 @@ from tests.support.tasks import MUJOCO
 
 OPTIONS = [f"{g}={path.stem}" for g in GROUPS for path in sorted((CONFIG_DIR / g).glob("*.yaml"))]
 CONTINUOUS = [*MUJOCO, "mountaincar_continuous"]
+NO_JUDGE = ["use_reward_model=false", "objective.metric=score"]
 NEEDS = {
     **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
     "proposer=policy_search": ["experiment=policy_search"],
@@ -27,6 +28,10 @@ NEEDS = {
     "experiment=online_shaping": ["proposer=random"],
     "agent=llm": ["experiment=llm_as_agent", "proposer=none"],
     **{o: ["proposer=none"] for o in OPTIONS if o.startswith("experiment=llm_as_agent")},
+    "experiment=language_guided": ["proposer=guide", *NO_JUDGE],
+    **{
+        o: ["experiment=language_guided", *NO_JUDGE] for o in ("proposer=guide", "rewards=language")
+    },
     "env=warehouse": ["agent=steering"],
     "rewards=hprs": [
         "env=frozenlake",

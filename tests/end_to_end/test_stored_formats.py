@@ -36,6 +36,8 @@ def test_its_winner_can_start_a_new_study(study, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     groups = ("experiment", "env", "agent=", "rewards", "training.steps")
     setup = [override for override in read_spec(study).overrides if override.startswith(groups)]
+    if (study / "reward_model.json").exists():
+        setup += [f"language.reward_model='{study}'", "test_seeds=2"]
     summary = run(tmp_path / "next", *setup, "proposer=none", f"start='{study}'")
     values = summary["baseline"]["values"]
     assert summary_of(study)["best"]["values"].items() <= values.items()

@@ -42,6 +42,8 @@ class Paying:
         self._names = [f"clause.{place}" for place in range(len(self._book.states) + 1)]
         self._known: dict[Caption, float] = {}
         self._latest: Caption = ()
+        # A table that starts at 0 would settle for the first step that paid more than that.
+        self._zero = self._best_step() if language.optimistic else 0.0
 
     def __call__(self, transition: Transition) -> Mapping[str, float]:
         _, action, reached, earned, _, terminated = transition
@@ -61,9 +63,16 @@ class Paying:
         earned = self._option.extrinsic_weight * np.asarray(transitions.reward)
         return {"extrinsic": earned, "language": np.array(worth)}
 
+    def _value(self, caption: Caption) -> float:
+        return self._scores.value(caption, self._option.caution) if self._scores else 0.0
+
+    def _best_step(self) -> float:
+        best = (max(span, key=lambda c: self._value((c,))) for span in self._book.spans[:-1])
+        return self._value(tuple(best))
+
     def _worth(self, caption: Caption) -> float:
         if caption not in self._known:
             option, ends = self._option, caption[0] in self._book.spans[-1]
-            value = self._scores.value(caption, option.caution) if self._scores else 0.0
+            value = self._value(caption) - self._zero
             self._known[caption] = option.language_weight * value * (self._lasting if ends else 1)
         return self._known[caption]

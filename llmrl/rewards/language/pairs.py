@@ -14,24 +14,30 @@ _CHALLENGE_EVERY = 3
 class Pairs:
     """Every question that these clips allow. Two pairs that differ alike are one question."""
 
-    def __init__(self, clips: Sequence[Clip], clauses: Sequence[str]) -> None:
+    def __init__(
+        self, clips: Sequence[Clip], clauses: Sequence[str], endings: Sequence[str] = ()
+    ) -> None:
         self._clips, self._clauses = clips, clauses
         self._shares = np.array([self._row(clip) for clip in clips]).reshape(-1, len(clauses))
+        ended = self._shares[:, [clauses.index(ending) for ending in endings]]
+        self._ongoing, self._endings = ~ended.any(axis=1), np.nonzero(ended == 1)[0].tolist()
         self._first, self._second = np.triu_indices(len(clips), 1)
-        self._apart = (self._shares[self._first] - self._shares[self._second]).astype(np.float32)
+        apart = self._shares[self._first] - self._shares[self._second]
         # Random numbers name a question, and its sign the order, in one product.
         self._code = np.random.RandomState(0).uniform(1, 1000, len(clauses))
-        self._questions = self._question(self._shares[self._first] - self._shares[self._second])
-        self._words = np.maximum(np.count_nonzero(self._apart, axis=1), 1)
+        self._questions = self._question(apart)
+        # The shorter side counts most, or an ending would never be set against an ordinary step.
+        sides = np.sort([(apart > 0).sum(axis=1), (apart < 0).sum(axis=1)], axis=0)
+        self._words = np.maximum(sides[0] + sides[1] / 10, 1)
 
     def next(
         self, scores: Floats, asked: Sequence[Comparison], rng: np.random.Generator
     ) -> tuple[Clip, Clip] | None:
         """None if nothing is left to ask. `scores` has each member's for each clause.
 
-        An ensemble picks the pair that its members dispute most, for the fewest words. An agent
-        seeks out what scores best, so that clip is challenged regularly. A lone model picks at
-        random, and favours short questions too.
+        An ensemble picks the pair that its members dispute most, for the fewest words. A lone
+        model picks at random, and favours short questions too. An agent makes the most of any error
+        about an ending or about the best clip, so those are challenged in turn, disputed or not.
         """
         known = [self._question(self._row(each.a) - self._row(each.b)) for each in asked]
         fresh = ~np.isin(self._questions, np.array([0.0, *known]))
@@ -43,9 +49,14 @@ class Pairs:
             worth = np.tanh(margins / 2).var(axis=1) / np.sqrt(self._words)
         else:
             worth = rng.random(len(fresh)) / self._words
-        if len(scores) > 1 and len(asked) % _CHALLENGE_EVERY == _CHALLENGE_EVERY - 1:
-            best = int(totals.mean(axis=1).round(3).argmax())
-            challenges = fresh & ((self._first == best) | (self._second == best))
+        turn, place = divmod(len(asked), _CHALLENGE_EVERY)
+        if place == _CHALLENGE_EVERY - 1:
+            best = np.where(self._ongoing, totals.mean(axis=1).round(3), -np.inf).argmax()
+            subject = [*self._endings, best][turn % (len(self._endings) + 1)]
+            rival = self._first + self._second - subject
+            challenges = fresh & ((self._first == subject) | (self._second == subject))
+            if subject != best:
+                challenges[challenges] = self._ongoing[rival[challenges]]
             fresh = challenges if challenges.any() else fresh
         # Rounded, so that another processor's last digits choose the same pair.
         pick = rng.choice(np.flatnonzero(fresh & (worth.round(2) == worth[fresh].round(2).max())))

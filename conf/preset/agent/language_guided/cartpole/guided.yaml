@@ -6,6 +6,8 @@ agent:
   initial_value: 100.0  # what balancing for ever earns, so that what is untried does not look fatal
   knobs:
     initial_value: {high: 200}
+language:
+  optimistic: false  # this table is too large to try everything
 training:
   episodes: 800
   eval_episodes: 10
