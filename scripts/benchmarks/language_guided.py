@@ -49,8 +49,10 @@ def overrides_of(name: str) -> list[str]:
     if name in ARMS:
         return ["env=key_door", "objective.metric=success_rate", "test_seeds=20", *ARMS[name]]
     env, task = SENTENCES[name]
-    # A CartPole trial is long, so there the reward alone is offered.
-    return [f"env={env}", f"task={quote(task)}", *(only(PIECES[0]) if env == "cartpole" else [])]
+    # A CartPole trial is long, so only the first sentence is set against the baseline.
+    short = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"] * (name != "left")
+    more = [*only(PIECES[0]), *short] if env == "cartpole" else []
+    return [f"env={env}", f"task={quote(task)}", *more]
 
 
 def print_row(name: str) -> None:
@@ -69,8 +71,7 @@ def print_row(name: str) -> None:
 
 
 def run(name: str, more: list[str]) -> None:
-    typed = [word for word in more if "proposer=none" not in ARMS.get(name, [])]
-    finish(OUT / name, [*PRESET, *overrides_of(name), *typed])
+    finish(OUT / name, [*PRESET, *overrides_of(name), *more])
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from llmrl.language import IntegratedLLMAgent, LLMGuidedConfig, SkillLibrary, lo
 from llmrl.llm.tape import read_calls
 from llmrl.report.layout import build_view
 from llmrl.search.folder import read_study
+from tests.support.chat_server import KEY as KEY_VALUE
 from tests.support.chat_server import ChatServer, Error
 from tests.support.language import (
     DOOR,
@@ -41,13 +42,13 @@ def test_a_sentence_changes_the_behaviour_through_an_outage(tmp_path, capsys):
         model = [
             "llm=openai",
             f"llm.api_base={server.url()}",
-            "llm.api_key=sk-made-up",
+            f"llm.api_key={KEY_VALUE}",
             "llm.retries=0",
         ]
         with pytest.raises(Halt, match="resume"):
             run(tmp_path, *PRESET, *SMALL, *ONLY_REWARD, *model, f"task={quote(TO_TRAP)}")
         assert len(read_study(tmp_path).comparisons) == 3
-        assert main(["resume", str(tmp_path), "llm.api_key=sk-made-up"]) == 0
+        assert main(["resume", str(tmp_path), f"llm.api_key={KEY_VALUE}"]) == 0
     assert len(server.requests) == 2 * 15 + 1
 
     summary, said = summary_of(tmp_path), capsys.readouterr().out
