@@ -57,6 +57,7 @@ language:  # for a task in words: see docs/language.md
   comparisons: 40
   clip_steps: 3
   gather_steps: 60000  # of exploring play, from which the clips are cut
+  clauses_shown: 1  # of those in which two clips differ, to a model; null shows all
   encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
   robust: true  # false trains one head in place of an ensemble
   model_type: null  # your own subclass of the reward model, as package.module:Class

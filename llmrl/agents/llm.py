@@ -23,11 +23,17 @@ _ALONE = re.compile(rf"[\W_]*?({_NUMBER})[\W_]*")
 _ACTION = r"""\baction(?: is)?[\s:=*`"'#({\[]{0,8}"""
 _CHOICE = r"(?:\b(?:choose|chosen|select|pick|take|try|answer|final)\b(?: is)?[\s:*`]{0,8})"
 _NOT_A_LIST = r"(?!\s*(?:,|/|or|and)\s*(?:action )?[-+]?\d)"
-# In order of trust: a stated choice, any action that is named, any number at all.
+_ENDS = r"""(?=[ *`"']*(?:$|[\n.!:;(){}\]]|- |,\s*["']|(?:is|seems|looks) (?:the )?best))"""
+# In order of trust: a stated choice, an action that is named and not talked about, a first word.
 _MENTIONS = (
     re.compile(rf"{_CHOICE}(?:{_ACTION})?({_NUMBER}){_NOT_A_LIST}", re.IGNORECASE),
-    re.compile(rf"{_ACTION}({_NUMBER}){_NOT_A_LIST}", re.IGNORECASE),
-    re.compile(rf"({_NUMBER})"),
+    re.compile(rf"{_ACTION}({_NUMBER}){_ENDS}", re.IGNORECASE),
+    re.compile(rf"\A[\s*`]*({_NUMBER}){_ENDS}"),
+)
+# From a refusal to the end of its clause.
+_REFUSED = re.compile(
+    r"(?:\b(?:not|never|cannot|avoid\w*|instead of|rather than)|n['\u2019]t)\b(?:[^.,;!?\n]|\.\d)*",
+    re.IGNORECASE,
 )
 _LONGEST_LINE = 80
 
@@ -182,10 +188,11 @@ def parse_action(reply: str, actions: range) -> int:
     text = strip_reasoning(reply[-MAX_CHARACTERS:]).replace("\u2212", "-")
     lines = [line for line in text.splitlines() if re.search(r"\w", line)]
     ends = [_ALONE.fullmatch(line) for line in lines[:1] + lines[-1:] if len(line) <= _LONGEST_LINE]
+    text = _REFUSED.sub("", text)
     mentions = [[found[1] for found in ends if found], *(one.findall(text) for one in _MENTIONS)]
     chosen = next(({float(number) for number in found} for found in mentions if found), set())
     if len(chosen) != 1:
-        raise BadReply(f"It names {'several actions' if chosen else 'no action'}. {advice}")
+        raise BadReply(f"It chooses {'several actions' if chosen else 'no action'}. {advice}")
     (number,) = chosen
     if not number.is_integer() or int(number) not in actions:
         raise BadReply(f"{number:g} is not an available action. {advice}")

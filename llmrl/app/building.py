@@ -110,7 +110,9 @@ def make_study(
 
         label: Labeller = PersonLabeller(watcher, spec.teaching.comparisons)
         if conversation and spec.teaching.labels == "llm":
-            label = ModelLabeller(conversation, str(spec.model))
+            label = ModelLabeller(
+                conversation, str(spec.model), spec.teaching.clauses_shown, spec.teaching.encoder
+            )
         teach = Teacher(folder, journal, label, llm_spent, watcher).teach
     return Study(
         folder=folder,

@@ -13,7 +13,15 @@ _DEFAULT_STORE = Path("mlruns/mlflow.db")
 # What has no bearing on training one candidate again.
 _SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
 # What a saved reward model takes the place of.
-_TEACHING_KEYS = ("labels", "robust", "comparisons", "clip_steps", "gather_steps", "reward_model")
+_TEACHING_KEYS = (
+    "labels",
+    "robust",
+    "comparisons",
+    "clip_steps",
+    "gather_steps",
+    "clauses_shown",
+    "reward_model",
+)
 
 
 def short(path: Path) -> str:

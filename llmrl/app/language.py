@@ -20,7 +20,7 @@ from llmrl.training.problem import world_of_section
 
 _MODELS = "llmrl.rewards.language.model"
 _CURIOSITY = ("intrinsic_reward_scale", "exploration_fraction")
-_FOR_ASKING = ("comparisons", "clip_steps", "gather_steps")
+_FOR_ASKING = ("comparisons", "clip_steps", "gather_steps", "clauses_shown")
 
 
 def switched(settings: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:

@@ -59,11 +59,11 @@ def _ping(spec: Spec, purse: Purse, terminal: Terminal) -> None:
             verdict = f"it would be sent back: {str(error).partition('The last: ')[2]}"
         (call,) = read_calls(folder)
     reply = call.reply
-    cost = f"{count(reply.prompt_tokens + reply.reply_tokens, 'token')}, ${reply.usd:.2g}"
+    cost = f"{count(reply.prompt_tokens + reply.reply_tokens, 'token')}, ${reply.usd:.6f}"
     terminal.progress("")
     terminal.rows(
         [
-            ("model", f"{spec.model} answered in {call.seconds:.1f} s; {cost}"),
+            ("model", f"{spec.model} answered in {call.seconds:.1f} s, start-up included; {cost}"),
             ("reply", f"`{safe_line(reply.text, 200)}`; {verdict}"),
         ]
     )

@@ -140,7 +140,7 @@ def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
     else:
         from llmrl.search.labelling import comparison_question
 
-        question = comparison_question(-1, spec.task, (), ())
+        question = comparison_question(-1, spec.task, "", "")
     fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
     first = fitted.tokens
     prompt, reply = round(first * _HISTORY_GROWTH), fitted.room

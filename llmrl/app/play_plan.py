@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 from llmrl.agents.llm import Player
 from llmrl.agents.random import Random
 from llmrl.app.building import check_model, make_llm
-from llmrl.core.budget import Budget
+from llmrl.core.budget import Budget, Spent
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
@@ -56,7 +56,9 @@ def play_rows(
         ("work", f"{count(runs, 'run')} of {lengths} steps"),
     ]
     together = any(spec.llm and make_llm(spec.llm).concurrent() for spec in models)
-    costs = _costs(specs)
+    costs: dict[str, list[_Cost]] = {}
+    for spec, cost in zip(specs, _costs(specs), strict=True):
+        costs.setdefault(str(spec.model), []).append(cost)
     rows += _cost_rows(costs, f"at most {in_flight} in flight" if together else "one at a time")
     caps = {k: cap for k, cap in vars(budget).items() if cap is not None and k != "cycles"}
     said = " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())
@@ -79,15 +81,26 @@ def sample_questions(spec: Spec, conversation: Conversation | None = None) -> li
     return questions
 
 
-def _costs(specs: Sequence[Spec]) -> dict[str, list[_Cost]]:
-    """Each study's, by its model."""
+def run_costs(specs: Sequence[Spec]) -> list[Spent]:
+    """What one run of each study is likely to spend on its model."""
+    return [
+        Spent(
+            llm_calls=spec.run_length,
+            tokens=round(cost.tokens / spec.test_seeds),
+            usd=(cost.usd or 0) / spec.test_seeds,
+        )
+        for spec, cost in zip(specs, _costs(specs), strict=True)
+    ]
+
+
+def _costs(specs: Sequence[Spec]) -> list[_Cost]:
     sizes: dict[str, list[int]] = {}
-    costs: dict[str, list[_Cost]] = {}
+    costs = []
     for spec in specs:
         if (key := repr((spec.setup, spec.task, spec.notes))) not in sizes:
             prompts = (question.render(question.history) for question in sample_questions(spec))
             sizes[key] = [estimate_tokens(messages[0].content) for messages in prompts]
-        costs.setdefault(str(spec.model), []).append(_cost(spec, sizes[key]))
+        costs.append(_cost(spec, sizes[key]))
     return costs
 
 
@@ -99,7 +112,8 @@ def _warnings(costs: Sequence[_Cost], budget: Budget) -> list[Row]:
     }
     caps = {name: cap for name in needs if (cap := getattr(budget, name)) is not None}
     if low := [name for name, cap in caps.items() if cap < needs[name]]:
-        return [("warning", f"budget.{low[0]} is likely to stop it before the last run ends.")]
+        share = min(caps[name] / needs[name] for name in low)
+        return [("warning", f"budget.{low[0]} pays for about {share:.0%} of the runs.")]
     if needs["usd"] >= 1 and not caps:
         return [("warning", "No cap limits the cost. Add budget.usd=...")]
     return []

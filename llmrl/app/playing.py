@@ -1,16 +1,18 @@
 """Running, reporting on and syncing studies in which the model is the agent."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from llmrl.app.building import make_llm
 from llmrl.app.changes import NO_CHANGES, Changes, unmasked
 from llmrl.app.commands import command, resume_command, short, ui_command
-from llmrl.app.play_plan import Row, play_rows
+from llmrl.app.play_plan import Row, play_rows, run_costs
 from llmrl.core import events
-from llmrl.core.budget import Spent
+from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.files import write_json
 from llmrl.core.record import Record
@@ -48,7 +50,7 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
     with Terminal() as terminal, ExitStack() as stack:
         rows = play_rows([record.spec for record in records], budget, in_flight, asks)
         terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
-        entrants = _entrants(folders, journals)
+        entrants = _entrants(folders, journals, budget)
         labels = {each.journal.record.spec.study_id: each.label for each in entrants}
         counter = RunCounter(records, labels, terminal)
         if any(record.seconds for record in records):
@@ -100,18 +102,24 @@ def sync_plays(home: Path, uri: str) -> None:
     tracking.send(chain.from_iterable(views), uri)
 
 
-def _entrants(folders: Sequence[Path], journals: Sequence[Journal]) -> list[Entrant]:
+def _entrants(
+    folders: Sequence[Path], journals: Sequence[Journal], budget: Budget
+) -> list[Entrant]:
     models: dict[str, LLM] = {}
     entrants, records = [], [journal.record for journal in journals]
     seeded = len({record.spec.seed for record in records}) > 1
-    for folder, journal, (row, column) in zip(folders, journals, places(records), strict=True):
+    capped = any(cap is not None for cap in (budget.llm_calls, budget.tokens, budget.usd))
+    costs = run_costs([r.spec for r in records]) if capped else [Spent()] * len(records)
+    for folder, journal, (row, column), cost in zip(
+        folders, journals, places(records), costs, strict=True
+    ):
         spec = journal.record.spec
         assert spec.llm is not None
         llm = make_llm(spec.llm, folder)
         if not hasattr(llm, "folder"):  # what one study learns of a server holds for the next
             llm = models.setdefault(digest(spec.llm), llm)
         label = f"{row} on {column}" + (f" seed={spec.seed}" if seeded else "")
-        entrants.append(Entrant(label, folder, journal, llm))
+        entrants.append(Entrant(label, folder, journal, llm, cost))
     return entrants
 
 
@@ -142,12 +150,16 @@ def _write_report(
 def _closing_rows(
     records: Sequence[Record], counter: RunCounter, home: Path, files: list[Path], uri: str | None
 ) -> list[Row]:
-    spent = wording.spending(sum((record.spent for record in records), Spent()), "run")
+    total = sum((record.spent for record in records), Spent())
+    spent = wording.spending(replace(total, trials=counter.done), "whole run")
     rows = [("spent", f"{spent}, {wording.duration(max(r.seconds for r in records))}")]
+    models = {str(r.spec.model): make_llm(r.spec.llm) for r in records if r.spec.llm}
+    if unpriced := [name for name, llm in models.items() if llm.price(1, 1) is None]:
+        rows.append(("not priced", ", ".join(unpriced)))
     if reasons := [r.stopped.reason for r in records if r.stopped and not r.stopped.final]:
         rows.append(("stopped", f"after {counter.done} of {counter.total} runs. {reasons[0]}"))
-        if "budget." in reasons[0]:
-            rows.append(("go on", f"{resume_command(home)} budget.NAME=..."))
+        if cap := re.search(r"budget\.\w+", reasons[0]):
+            rows.append(("go on", f"{resume_command(home)} {cap[0]}=MORE"))
     rows.append(("files", f"{short(home)}: {', '.join(path.name for path in files)}"))
     rows.append(("heatmaps", command("analyze", short(home / TRAJECTORIES))))
     return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows

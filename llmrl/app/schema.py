@@ -109,6 +109,7 @@ class LanguageSettings:
     comparisons: Annotated[int, Field(ge=1, le=5000)]
     clip_steps: Annotated[int, Field(ge=1, le=50)]
     gather_steps: Annotated[int, Field(ge=100, le=10**7)]
+    clauses_shown: PositiveCount | None
     encoder: str
     robust: bool
     optimistic: bool

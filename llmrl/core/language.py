@@ -121,6 +121,7 @@ class Teaching:
     comparisons: int
     clip_steps: int
     gather_steps: int
+    clauses_shown: int | None
     saved: str | None = None
     library: str | None = None
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from llmrl.core.errors import BadReply, Halt, NoValidReply
-from llmrl.core.language import Clip, Comparison, Preferred
+from llmrl.core.language import DEFAULT_ENCODER, Clip, Comparison, Preferred
 from llmrl.core.text import printable
 from llmrl.core.watching import Watcher
 from llmrl.llm.conversation import Conversation
+from llmrl.llm.encoder import encoder
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.parsing import extract_json
 from llmrl.prompts import render
@@ -35,13 +36,13 @@ _WORTH = {"a": 1, "b": -1, "tie": 0}
 _KEYS: dict[str, Preferred] = {"a": "a", "b": "b", "t": "tie", "s": "skipped"}
 
 
-def comparison_question(key: int, task: str, a: Clip, b: Clip) -> Question[int]:
+def comparison_question(key: int, task: str, a: str, b: str) -> Question[int]:
     """Its answer is 1 if the first is better, -1 if the second is, and 0 for a tie."""
     turns = [Message("system", render("compare_system"))]
     for example, first, second, better in _EXAMPLES:
         turns.append(Message("user", render("compare", task=example, a=first, b=second)))
         turns.append(Message("assistant", json.dumps({"better": better})))
-    turns.append(Message("user", render("compare", task=task, a=contrast(a, b), b=contrast(b, a))))
+    turns.append(Message("user", render("compare", task=task, a=a, b=b)))
     return Question(key, lambda _: tuple(turns), 0, _parse, _SCHEMA, -key, attempts=_ATTEMPTS)
 
 
@@ -56,16 +57,29 @@ def _parse(reply: str) -> int:
 class ModelLabeller:
     """Asks in both orders, so a model that favours one place gives a tie.
 
-    On the tape, these questions count down from cycle -1.
+    A small model is misled by more than a clause a side, so it is `shown` only so many: those that
+    the encoder finds nearest to the task. On the tape, these questions count down from cycle -1.
     """
 
     conversation: Conversation
     model: str
+    shown: int | None = None
+    encoder_name: str = DEFAULT_ENCODER
 
     def __call__(self, number: int, task: str, a: Clip, b: Clip) -> Comparison:
+        def nearest(clauses: list[str]) -> list[str]:
+            if self.shown is None or len(clauses) <= self.shown:
+                return clauses
+            read = encoder(self.encoder_name).embed
+            nearness = (read(clauses) @ read([task])[0]).round(4)
+            return [clauses[place] for place in (-nearness).argsort(kind="stable")[: self.shown]]
+
+        one, other, key = contrast(a, b, nearest), contrast(b, a, nearest), -2 * number - 1
         try:
-            lead = self.conversation.ask(comparison_question(-2 * number - 1, task, a, b), True)
-            lead -= self.conversation.ask(comparison_question(-2 * number - 2, task, b, a), True)
+            lead = self.conversation.ask(comparison_question(key, task, one, other), quiet=True)
+            lead -= self.conversation.ask(
+                comparison_question(key - 1, task, other, one), quiet=True
+            )
         except NoValidReply:
             return Comparison(task, a, b, "skipped", self.model)
         return Comparison(task, a, b, "a" if lead > 0 else "b" if lead < 0 else "tie", self.model)

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,12 +33,16 @@ _REPEAT_SECONDS = 60.0
 
 @dataclass(frozen=True, eq=False)
 class Entrant:
-    """One model in one environment. Studies of the same model share its `llm`."""
+    """One model in one environment. Studies of the same model share its `llm`.
+
+    `run_cost` is an estimate, by which runs wait for each other when a cap is near.
+    """
 
     label: str
     folder: Path
     journal: Journal
     llm: LLM
+    run_cost: Spent = field(default_factory=Spent)
 
 
 class _Job(NamedTuple):
@@ -56,6 +60,8 @@ class Schedule:
         self._watcher = watcher
         self._turn, self._leaving = threading.RLock(), threading.Event()
         self._voice = _Voice(watcher, self._turn)
+        self._in_play: list[_Job] = []
+        self._run_ended = threading.Condition(self._turn)
         self._errors: dict[object, Exception] = {}  # by the entrant or the model that it ends
         self._capped: dict[object, str] = {}  # likewise
         seconds = max(entrant.journal.record.seconds for entrant in entrants)
@@ -111,20 +117,34 @@ class Schedule:
                 self._errors.setdefault(id(entrant.llm), error)
             except Exception as error:  # raised again by `play`, as a thread cannot
                 self._errors.setdefault(entrant, error)
+            finally:
+                with self._turn:
+                    self._in_play.remove(job)
+                    self._run_ended.notify_all()
 
     def _take(self, jobs: deque[_Job]) -> _Job | None:
         """The next run that may begin, with its environment steps set aside."""
         with self._turn:
             while jobs:
+                if self._in_play and self._may_pass_a_cap(jobs[0]):
+                    self._run_ended.wait()
+                    continue
                 job = jobs.popleft()
                 if self._is_halted(job.entrant) or id(job.entrant.llm) in self._capped:
                     continue
                 steps, cap = job.entrant.journal.record.spec.steps_per_run, self._budget.env_steps
                 if cap is None or self._env_steps + steps <= cap:
                     self._env_steps += steps
+                    self._in_play.append(job)
                     return job
                 self._capped[job.entrant] = f"Another run would pass budget.env_steps={cap}."
         return None
+
+    def _may_pass_a_cap(self, job: _Job) -> bool:
+        """Runs that share the last of a budget would all be cut short, and count for nothing."""
+        needed = sum((each.entrant.run_cost for each in (*self._in_play, job)), self._purse.spent)
+        caps = {name: getattr(self._budget, name) for name in ("llm_calls", "tokens", "usd")}
+        return any(cap is not None and getattr(needed, name) > cap for name, cap in caps.items())
 
     def _is_halted(self, entrant: Entrant) -> bool:
         return self._leaving.is_set() or entrant in self._errors or id(entrant.llm) in self._errors

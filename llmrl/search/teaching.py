@@ -91,7 +91,8 @@ class Teacher:
             self.journal.add(events.Compared(tuple(given)))
         save_preferences(self.folder / COMPARISONS_FILE, record.comparisons)
         self.watcher.progress("training the reward model")
-        if not model.train_from_preferences(record.comparisons).decisive:
+        fit = model.train_from_preferences(record.comparisons, clauses=language.phrasebook.clauses)
+        if not fit.decisive:
             raise Halt(
                 f"None of {count(len(record.comparisons), 'comparison')} preferred a clip, so "
                 "there is no reward to learn.\nIf a cap stopped them, raise it. Otherwise start "
@@ -107,10 +108,12 @@ class Teacher:
         task, world = record.spec.task, world_of(record.spec.setup)
         self.watcher.progress("gathering clips")
         sizes = teaching.gather_steps, teaching.clip_steps, MOST_CLIPS
-        pairs = Pairs(gather_clips(world, book, *sizes, seed), book.clauses, book.ending.phrases)
+        clips, shown = gather_clips(world, book, *sizes, seed), teaching.clauses_shown
+        most_apart = shown if teaching.labels == "llm" else None
+        pairs = Pairs(clips, book.clauses, book.ending.phrases, most_apart)
         while (number := len(record.comparisons)) < teaching.comparisons:
             self.watcher.progress("comparing clips", number, teaching.comparisons)
-            model.train_from_preferences(record.comparisons, held_out=False)
+            model.train_from_preferences(record.comparisons, held_out=False, clauses=book.clauses)
             scores = model.clause_scores(task, book.clauses)
             pair = pairs.next(scores, record.comparisons, np.random.default_rng([seed, number]))
             if pair is None:

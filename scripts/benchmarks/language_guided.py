@@ -18,7 +18,7 @@ OUT = Path("outputs/benchmarks/language_guided")
 PRESET = ["experiment=language_guided"]
 PIECES = ("reward_model", "skill_decomposition", "curriculum", "exploration_guide")
 SENTENCES = {
-    "goal": ("gridworld", "Reach the goal without falling into a trap."),
+    "goal": ("gridworld", "Reach the goal, and stay out of the traps."),
     "trap": ("gridworld", "Fall into a trap as fast as you can."),
     "goal-reworded": ("gridworld", "Find your way to the goal and steer clear of every trap."),
     "left": ("cartpole", "Keep the cart on the left side while balancing the pole."),

@@ -71,7 +71,7 @@ def as_a_study_asks(task: str, clips: list[Clip], encoder: str, seed: int) -> li
     pairs = Pairs(clips, clauses, [ending for ending in (GOAL, TRAP) if ending in clauses])
     model, asked = RobustLanguageRewardModel(encoder, seed), []
     for number in range(40):
-        model.train_from_preferences(asked, held_out=False)
+        model.train_from_preferences(asked, held_out=False, clauses=clauses)
         rng = np.random.default_rng([seed, number])
         asked.append(by_rule(task, *pairs.next(model.clause_scores(task, clauses), asked, rng)))
     return asked

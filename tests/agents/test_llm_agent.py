@@ -77,13 +77,23 @@ def test_history_can_be_cleared_each_episode_or_left_out():
         "<think>0 or 1? No, 3.</think>2",
         "Action 1 gave -1 in state 3, so I choose action 2.",
         "2\n\nState 0 paid 1 before.",
+        "2 (right)",
+        "Action 2 is best.",
+        '{"action": 2, "reason": "it paid 1"}',
+        "I won't take action 1, and choose 2.",
     ],
 )
 def test_a_reply_that_chooses_one_action_is_understood(reply):
     assert parse_action(reply, range(4)) == 2
 
 
-@pytest.mark.parametrize("reply", ["left", "4", "-1", "1.5", "0 or 1", "Action 0, 1", "1e3", "21"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("left", "4", "-1", "1.5", "0 or 1", "Action 0, 1", "1e3", "21"),
+        *("I will not take action 1.", "Avoid 3", "I reached state 2.", "Action 2 was bad."),
+    ],
+)
 def test_any_other_reply_is_sent_back_with_the_legal_actions(reply):
     with pytest.raises(BadReply, match="one of 0, 1, 2, 3"):
         parse_action(reply, range(4))

@@ -126,6 +126,12 @@ def test_a_cap_holds_over_all_the_studies_and_can_be_raised(tmp_path, cap, capsy
     assert len(server.requests) == 96 and all(run["whole"] for run in results_of(tmp_path)["runs"])
 
 
+def test_a_cap_buys_whole_runs_and_not_the_beginning_of_each(tmp_path):
+    with ChatServer(Lines("1")) as server:
+        summary = play(tmp_path, server, "training.steps=10", "test_seeds=8", "budget.llm_calls=55")
+    assert summary["test_seeds"] == 5
+
+
 def test_time_is_capped_too(tmp_path):
     with ChatServer(Slow(by_prompt, 0.2)) as server:
         summary = play(tmp_path, server, "budget.minutes=0.02", "training.steps=100")

@@ -56,10 +56,18 @@ def _save(cells: Sequence[Cell], path: Path, curve: Curve, unit: str, title: str
     size = max(2.7 * len(envs) + 1, 7.5), max(2.3 * len(models) + 1.2, 4.5)
     with drawing(path, *size, pdf=True) as figure:
         grid = figure.subplots(len(models), len(envs), sharex="col", sharey="col", squeeze=False)
-        for cell in cells:
-            band, column = _band(cell, curve), grid[:, envs.index(cell.env)]
+        bands = [(cell, _band(cell, curve)) for cell in cells]
+        for cell, band in bands:
+            column = grid[:, envs.index(cell.env)]
             for axes in [column[models.index(cell.player)]] if cell.role == MODEL else column:
                 _draw(axes, band, *styles[cell.role])
+                if not len(band.mean):
+                    _note(
+                        axes,
+                        f"{'model' if cell.role == MODEL else cell.role}: a run ended no episode",
+                    )
+        for axes, env in zip(grid[0], envs, strict=True):
+            _keep_means_legible(axes, [band for cell, band in bands if cell.env == env])
         for top, bottom, env in zip(grid[0], grid[-1], envs, strict=True):
             top.set_title(label(env, 28))
             bottom.set_xlabel(unit)
@@ -86,9 +94,26 @@ def _band(cell: Cell, curve: Curve) -> _Band:
     return _Band(values.mean(0), stdtrit(runs - 1, 0.975) * values.std(0, ddof=1) / runs**0.5)
 
 
+def _note(axes: "Axes", text: str) -> None:
+    height = 0.03 + 0.09 * len(axes.texts)
+    axes.text(0.03, height, text, transform=axes.transAxes, size=7, color=GREY)
+
+
+def _keep_means_legible(axes: "Axes", bands: Sequence[_Band]) -> None:
+    """With two runs a band is 13 standard errors wide. It may then run off the plot."""
+    means = np.concatenate([band.mean for band in bands])
+    if len(means) and (span := np.ptp(means)):
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, means.min() - span), min(high, means.max() + span))
+
+
 def _draw(axes: "Axes", band: _Band, colour: str, dashes: str) -> None:
     places, solid = np.arange(1, len(band.mean) + 1), dashes == "-"
     marker = "o" if len(places) <= 10 else ""
-    axes.plot(places, band.mean, color=colour, ls=dashes, marker=marker, ms=3, lw=1.4 + 0.5 * solid)
+    # The model's line is wider and lies beneath, so that it shows where a control plays alike.
+    style: dict[str, Any] = (
+        {"lw": 3.0, "ms": 5, "zorder": 2} if solid else {"lw": 1.3, "ms": 2.5, "zorder": 3}
+    )
+    axes.plot(places, band.mean, color=colour, ls=dashes, marker=marker, **style)
     low, high = band.mean - band.reach, band.mean + band.reach
     axes.fill_between(places, low, high, color=colour, alpha=0.22 if solid else 0.11, lw=0)

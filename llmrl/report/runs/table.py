@@ -14,7 +14,8 @@ _MANY_FALLBACKS = 0.05
 _KEY = """\
 Score is the mean return of an episode. Improved is a run's later episodes less its earlier ones.
 Each has its own 95% interval over runs. "yes" and "worse" allow for every question in this table;
-"perhaps" holds only when asked alone, so try it again with another seed. "-": too few to tell."""
+"perhaps" holds only when asked alone, so try it again with another seed. "no" means not shown.
+"-": too few to tell."""
 
 
 class RunCounter(Watcher):

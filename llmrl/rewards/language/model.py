@@ -40,6 +40,7 @@ _USUAL_DISTANCE = 0.45  # between two clauses, assumed until there are some to m
 # Scores may change this many times faster from clause to clause than from task to task.
 _SHARPNESS = 3.0
 _FAMILIAR = 0.1  # of the usual distance
+_IRRELEVANT = 0.15  # of the prior's width
 _WINS = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 
@@ -56,6 +57,7 @@ class LanguageRewardModel:
         self.fit = Fit()
         self._weights: Floats | None = None
         self._distance = _USUAL_DISTANCE
+        self._vocabulary: list[str] = []
         self._usual: dict[str, float] = {}  # each compared clause's share of the compared steps
 
     def features(self, task: str, clauses: Sequence[str]) -> Floats:
@@ -65,7 +67,8 @@ class LanguageRewardModel:
         for_task, for_clause, phases = self._layer
         angles = sentence @ for_task + math.sqrt(_SHARPNESS) * rows @ for_clause
         hidden = math.sqrt(2 / _HIDDEN) * np.cos(angles / math.sqrt(self._distance) + phases)
-        return np.column_stack([hidden, 1 - (1 - rows @ sentence) / self._distance])
+        features = np.column_stack([hidden, 1 - (1 - rows @ sentence) / self._distance])
+        return features * self._relevance(task, clauses)[:, None]
 
     def clause_scores(self, task: str, clauses: Sequence[str]) -> Floats:
         """A row for each member of the ensemble, and a column for each clause."""
@@ -87,9 +90,12 @@ class LanguageRewardModel:
         return (1 + math.tanh((self.score(task, a) - self.score(task, b)) / 2)) / 2
 
     def train_from_preferences(
-        self, preferences: Iterable[Comparison], held_out: bool = True
+        self, preferences: Iterable[Comparison], held_out: bool = True, clauses: Iterable[str] = ()
     ) -> Fit:
-        """Learn afresh from these. Each is also predicted by a head that was trained without it."""
+        """Learn afresh from these. Each is also predicted by a head that was trained without it.
+
+        `clauses` are any others that it will be asked about.
+        """
         used = [each for each in preferences if each.preferred != "skipped"]
         shares = [_difference(each) for each in used]
         items = sorted({item for row in shares for item in row})
@@ -101,6 +107,7 @@ class LanguageRewardModel:
         compared = sorted({clause for _, clause in items})
         clips = [_shares(as_clip(clip)) for each in used for clip in (each.a, each.b)]
         self._usual = {c: sum(clip.get(c, 0) for clip in clips) / len(clips) for c in compared}
+        self._vocabulary = sorted({*compared, *clauses})
         self._measure_distance()
         wins = np.array([_WINS[each.preferred] for each in used])
         self._weights, accuracy = None, None
@@ -145,6 +152,7 @@ class LanguageRewardModel:
             "seed": self.seed,
             "fit": asdict(self.fit),
             "distance": self._distance,
+            "vocabulary": self._vocabulary,
             "usual": self._usual,
             "weights": self._weights.tolist(),
         }
@@ -166,6 +174,7 @@ class LanguageRewardModel:
                 kind = RobustLanguageRewardModel if len(weights) > 1 else LanguageRewardModel
             model: Self = kind(str(data["encoder"]), int(data["seed"]))
             model.fit = decode(Fit, data["fit"])
+            model._vocabulary = list(map(str, data["vocabulary"]))
             model._usual = {str(clause): float(share) for clause, share in data["usual"].items()}
         except (KeyError, AttributeError, TypeError, ValueError):
             raise BadInput(
@@ -188,10 +197,24 @@ class LanguageRewardModel:
         drawn = PRIOR * rng.standard_normal((self.members // 2, width))
         return np.vstack([drawn, -drawn, np.zeros((self.members % 2, width))])
 
+    def _relevance(self, task: str, clauses: Sequence[str]) -> Floats:
+        """A clause that has little to do with the task needs more evidence to score far from 0.
+
+        Without this, a labeller's whims about such clauses add up to more than the task.
+        """
+        read = encoder(self.model_name).embed
+        sentence = read([task])[0]
+        known = read(self._vocabulary) @ sentence if self._vocabulary else np.zeros(1)
+        if not np.ptp(known):
+            return np.ones(len(clauses))
+        place = np.clip((read(clauses) @ sentence - known.min()) / np.ptp(known), 0, 1)
+        relevance: Floats = _IRRELEVANT + (1 - _IRRELEVANT) * place**2
+        return relevance
+
     def _measure_distance(self) -> None:
         """Encoders differ a hundredfold in how far apart they put texts."""
-        if len(self._usual) > 1:
-            rows = encoder(self.model_name).embed(list(self._usual))
+        if len(self._vocabulary) > 1:
+            rows = encoder(self.model_name).embed(self._vocabulary)
             apart = (1 - rows @ rows.T)[np.triu_indices(len(rows), 1)]
             self._distance = max(round(float(np.quantile(apart, 0.75)), 6), 1e-6)
 

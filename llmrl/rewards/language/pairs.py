@@ -1,6 +1,6 @@
 """Choosing which two clips to ask about next."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,10 +12,17 @@ _CHALLENGE_EVERY = 3
 
 
 class Pairs:
-    """Every question that these clips allow. Two pairs that differ alike are one question."""
+    """Every question that these clips allow. Two pairs that differ alike are one question.
+
+    With `most_apart`, two ongoing clips may each have only so many clauses that the other lacks.
+    """
 
     def __init__(
-        self, clips: Sequence[Clip], clauses: Sequence[str], endings: Sequence[str] = ()
+        self,
+        clips: Sequence[Clip],
+        clauses: Sequence[str],
+        endings: Sequence[str] = (),
+        most_apart: int | None = None,
     ) -> None:
         self._clips, self._clauses = clips, clauses
         self._shares = np.array([self._row(clip) for clip in clips]).reshape(-1, len(clauses))
@@ -29,6 +36,8 @@ class Pairs:
         # The shorter side counts most, or an ending would never be set against an ordinary step.
         sides = np.sort([(apart > 0).sum(axis=1), (apart < 0).sum(axis=1)], axis=0)
         self._words = np.maximum(sides[0] + sides[1] / 10, 1)
+        whole = np.isin(self._first, self._endings) | np.isin(self._second, self._endings)
+        self._allowed = (sides[1] <= (most_apart or len(clauses))) | (whole & (sides[0] <= 1))
 
     def next(
         self, scores: Floats, asked: Sequence[Comparison], rng: np.random.Generator
@@ -40,7 +49,7 @@ class Pairs:
         about an ending or about the best clip, so those are challenged in turn, disputed or not.
         """
         known = [self._question(self._row(each.a) - self._row(each.b)) for each in asked]
-        fresh = ~np.isin(self._questions, np.array([0.0, *known]))
+        fresh = self._allowed & ~np.isin(self._questions, np.array([0.0, *known]))
         if not fresh.any():
             return None
         totals = self._shares @ scores.T
@@ -70,16 +79,13 @@ class Pairs:
         return named
 
 
-def contrast(clip: Clip, other: Clip) -> str:
-    """What the clip has more of than the other. A small model is misled by what they share."""
+def contrast(clip: Clip, other: Clip, choose: Callable[[list[str]], list[str]] = list) -> str:
+    """What the clip has more of than the other, or those clauses of it that `choose` keeps."""
 
     def share(of: Clip, clause: str) -> float:
         return sum(clause in step for step in of) / len(of)
 
     clauses = dict.fromkeys(clause for step in clip for clause in step)
     leads = {clause: share(clip, clause) - share(other, clause) for clause in clauses}
-    return ", ".join(
-        clause if lead == 1 else f"{clause} more often"
-        for clause, lead in leads.items()
-        if lead > 0
-    )
+    shown = choose([clause for clause, lead in leads.items() if lead > 0])
+    return ", ".join(clause if leads[clause] == 1 else f"{clause} more often" for clause in shown)

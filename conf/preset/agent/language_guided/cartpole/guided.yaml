@@ -7,6 +7,7 @@ agent:
   knobs:
     initial_value: {high: 200}
 language:
+  comparisons: 20  # there are few clauses
   optimistic: false  # this table is too large to try everything
 training:
   episodes: 800
