@@ -13,6 +13,7 @@ defaults:
   - optional preset/agent: ${experiment}/${env}/${agent}  # and for this agent in this environment
   - optional preset/env: ${agent}/${env}  # the form that an environment takes for this agent
   - optional preset/llm: ${agent}/${llm}  # and that a model takes
+  - optional project: own  # project.yaml in your --config-dir
   - hydra: [llmrl]
   - override hydra/sweeper: llmrl
   - override hydra/launcher: joblib
@@ -60,7 +61,7 @@ language:  # for a task in words: see docs/language.md
   clauses_shown: 1  # of those in which two clips differ, to a model; null shows all
   encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
   robust: true  # false trains one head in place of an ensemble
-  model_type: null  # your own subclass of the reward model, as package.module:Class
+  model_type: null  # your own subclass of the reward model, as file.py:Class
   reward_model: null  # a saved one, or its study's folder, to use as it is
   optimistic: true  # the best step is paid 0, so that what is untried looks good; false, the average
   library: null  # a JSON file of skills, to draw on and add to
@@ -100,6 +101,9 @@ budget:  # hard caps; null is no cap
 limits:  # a trial that passes one fails alone
   seconds: 600
   memory_mb: 4096
+
+trials_per_job: null  # that a launcher runs at a time; null gives a job all of one variant's seeds
+gpus: []  # this machine's GPUs by number, one for each job; name one twice to let two jobs share it
 
 tracking:
   uri: sqlite:///mlruns/mlflow.db  # any MLflow tracking URI; null switches MLflow off

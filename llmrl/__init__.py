@@ -10,11 +10,11 @@ __all__ = ["__version__", "run"]
 keep_libraries_offline()
 
 
-def run(overrides: list[str]) -> dict[str, Any]:
+def run(overrides: list[str], config_dir: str | None = None) -> dict[str, Any]:
     """Run the study that `llmrl OVERRIDES` runs, and return its summary.
 
     Raises `llmrl.core.errors.BadInput` where the command would exit with status 2.
     """
     from llmrl.app.api import run_study
 
-    return run_study(overrides)
+    return run_study(overrides, config_dir)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from llmrl.core.errors import BadInput, BadValue, TrialError, suggest
+from llmrl.core.errors import BadInput, BadValue, TrialError, needs_extra, suggest
 from llmrl.core.text import shorten
 
 _ACTIONS = {
@@ -42,10 +42,7 @@ class Deep:
 
     def __post_init__(self) -> None:
         if importlib.util.find_spec("stable_baselines3") is None:
-            raise BadInput(
-                f"agent={self.algorithm.lower()} needs an extra.\n"
-                "In llmrl's checkout, run: scripts/setup deep"
-            )
+            raise needs_extra(f"agent={self.algorithm.lower()}", "deep")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise BadValue(f"agent.device={self.device} is not auto, cpu, cuda, cuda:N or mps.")
         if not 1 <= self.threads <= 256:

@@ -19,6 +19,9 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
         raise BadInput("Overrides are a list.\nWrite llmrl.run(['seed=1', 'proposer=tpe']).")
     with hydra_app() as hydra:
         config, overrides = compose(hydra.config_loader, prepare(overrides, config_dir))
+        launcher = config.hydra.runtime.choices["hydra/launcher"]
+        if launcher.startswith(("ray", "submitit")):
+            raise BadInput(f"hydra/launcher={launcher} is used only by a sweep.\nAdd -m.")
         # Imported once the overrides are known to compose, so that a typo is refused at once.
         from llmrl.app.resolving import resolve
 

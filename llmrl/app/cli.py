@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+import textwrap
 import traceback
 from collections.abc import Sequence
 from types import FrameType
@@ -19,9 +20,12 @@ llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps thos
 
   llmrl [KEY=VALUE ...]        run one study
   llmrl -m [KEY=VALUE ...]     the same in parallel; commas make several studies
+  llmrl init env FILE.py:Name  write a config folder for your own environment,
+  llmrl init script "COMMAND"  or for your own training script [--out DIR]
   llmrl check [KEY=VALUE ...]  validate, and show the plan and its cost
   llmrl ping [KEY=VALUE ...]   one call to each model, to see that it answers
   llmrl resume DIR             finish a study or a sweep; budget.NAME=... raises a cap
+  llmrl report DIR ...         one HTML file to hand on [--out FILE]
   llmrl compare DIR ...        compare finished studies [--out DIR], or play their
                                agents side by side: --models [--episodes N]
   llmrl watch DIR              play the best policy [--iteration N] [--envs N]
@@ -37,17 +41,31 @@ Examples:
   llmrl proposer=none env=frozenlake          only train, with no search
   llmrl llm=openai budget.usd=0.50            a hosted model, under a cap
   llmrl -m proposer=llm,tpe seed=0,1,2,3,4    was the LLM worth it?
+  llmrl env=custom env.entry_point=my.py:Env  your own environment
   llmrl -m experiment=llm_as_agent_quick      the model itself plays, from bare numbers
   llmrl experiment=language_guided "task=Go to the top left corner."
 
 Options:
 {options}
 
-`llmrl --cfg job` prints every setting. --config-dir DIR adds your own options.
-Hydra's --info, --shell-completion and --hydra-help work too.
+`llmrl --cfg job` prints every setting. --config-dir DIR adds your own config.
+For tab completion: eval "$(llmrl -sc install=bash)"
+Hydra's --info and --hydra-help work too.
 """
 
-_COMMANDS = ("check", "ping", "resume", "compare", "watch", "summarize", "analyze", "sync", "ui")
+_COMMANDS = (
+    "init",
+    "check",
+    "ping",
+    "resume",
+    "report",
+    "compare",
+    "watch",
+    "summarize",
+    "analyze",
+    "sync",
+    "ui",
+)
 _WATCH_FLAGS = {"iteration": int, "envs": int, "steps": int, "fps": float, "gif": str}
 _HYDRA_FLAGS = ("--cfg", "-c", "--info", "-i", "--shell-completion", "-sc", "--hydra-help")
 
@@ -103,6 +121,10 @@ def _dispatch(arguments: list[str]) -> int:
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
+        case "init":
+            subcommands.init(words, options.out)
+        case "report":
+            subcommands.report(words, options.out)
         case "check":
             subcommands.check(words, options.config_dir)
         case "ping":
@@ -157,7 +179,8 @@ def _help() -> str:
     lines = []
     for group in GROUPS:
         names = sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
-        lines.append(f"  {group + '=':<12}{', '.join(names)}")
+        line = f"  {group + '=':<12}{', '.join(names)}"
+        lines.append(textwrap.fill(line, 88, subsequent_indent=" " * 14))
     return HELP.format(options="\n".join(lines))
 
 

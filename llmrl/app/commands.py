@@ -6,6 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from llmrl.app.config_files import PROJECT_SCHEME
 from llmrl.app.overrides import quote, split
 from llmrl.core.spec import Spec
 
@@ -64,7 +65,33 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
     if taught:
         overrides.append(_override("language.reward_model", short(candidate_file.parent)))
     overrides.append(_override("start", short(candidate_file)))
-    return command(*overrides, *([] if search else ["proposer=none"]))
+    return _study_command([*overrides, *([] if search else ["proposer=none"])])
+
+
+def repeat_command(spec: Spec, replay: Path | None = None) -> str:
+    """The command that runs a study again. With `replay`, on the replies in that folder's tape."""
+    dropped = ("hydra", "llm") if replay else ("hydra",)
+    overrides = [
+        override
+        for override in spec.overrides
+        if (key := split(override)[0]) == "hydra.searchpath"
+        or re.split("[./]", key)[0] not in dropped
+    ]
+    taped = ["llm=replay", _override("llm.tape", short(replay))] if replay else []
+    return _study_command([*overrides, *taped], sweep=spec.play is not None)
+
+
+def _study_command(overrides: list[str], sweep: bool = False) -> str:
+    """The search path goes back to being the flag that the user typed."""
+    flags, rest = ["-m"] * sweep, []
+    for override in overrides:
+        if found := re.fullmatch(
+            rf"hydra\.searchpath=\['{PROJECT_SCHEME}://([^'\\]*)'\]", override
+        ):
+            flags += ["--config-dir", short(Path(found[1]))]
+        else:
+            rest.append(override)
+    return command(*flags, *rest)
 
 
 def start_override(candidate_file: Path) -> str:

@@ -17,8 +17,15 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from llmrl.app.config_files import CONFIG_DIR
 from llmrl.app.overrides import quote, split, unquote
-from llmrl.core.errors import BadInput, suggest
+from llmrl.app.project import register_source
+from llmrl.core.errors import BadInput, needs_extra, suggest
 from llmrl.core.text import shorten
+
+_LAUNCHER_EXTRAS = {
+    "hydra/launcher/ray": "ray",
+    "hydra/launcher/submitit_slurm": "slurm",
+    "hydra/launcher/submitit_local": "slurm",
+}
 
 
 @contextmanager
@@ -26,6 +33,7 @@ def hydra_app() -> Iterator[Any]:
     """Hydra set up for llmrl. A caller that is itself a Hydra app gets its own back afterwards."""
     theirs, their_config = GlobalHydra.instance().hydra, HydraConfig.instance().cfg
     GlobalHydra.instance().clear()
+    register_source()
     try:
         with initialize_config_dir(str(CONFIG_DIR), job_name="llmrl", version_base="1.3"):
             yield GlobalHydra.instance().hydra
@@ -117,6 +125,8 @@ def _parsed(override: str, mode: RunMode) -> str:
 
 def _translate(error: Exception, loader: Any, overrides: Sequence[str]) -> BadInput:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        if extra := _LAUNCHER_EXTRAS.get(error.missing_cfg_file):
+            return needs_extra("=".join(error.missing_cfg_file.rsplit("/", 1)), extra)
         for key, value in map(split, overrides):
             if error.missing_cfg_file == f"{key}/{unquote(value)}":
                 options = error.options or loader.get_group_options(key)

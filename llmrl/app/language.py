@@ -8,6 +8,7 @@ from llmrl.app.sections import Group, read_group
 from llmrl.core.components import has_field
 from llmrl.core.errors import BadInput
 from llmrl.core.language import JUDGED, UNFAMILIAR, Language, Teaching, Version
+from llmrl.core.loading import pinned
 from llmrl.core.phrasebook import Phrasebook
 from llmrl.envs.interface import World
 from llmrl.envs.naming import named_phrasebook
@@ -119,7 +120,7 @@ def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection
     from llmrl.search.teaching import model_class
 
     usual = f"{_MODELS}:{'Robust' if own['robust'] else ''}LanguageRewardModel"
-    kind, saved, labels = own["model_type"] or usual, own["reward_model"], own["labels"]
+    kind, saved, labels = pinned(own["model_type"] or usual), own["reward_model"], own["labels"]
     name = own["encoder"]
     model_class(kind)
     if saved:

@@ -1,6 +1,7 @@
 """Handing work to Hydra's launcher as functions, so that no data passes through an override."""
 
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from functools import partial
@@ -12,7 +13,9 @@ from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, open_dict, read_write
 
 from llmrl.app.overrides import quote
+from llmrl.core.errors import BadInput
 from llmrl.core.lifetime import exit_with_parent
+from llmrl.core.text import shorten
 from llmrl.training.executor import Job, run_job
 from llmrl.training.supervisor import MachineFault
 
@@ -35,6 +38,9 @@ class Launcher:
                 config.hydra.launcher.batch_size = "1"  # jobs differ too much to be bundled
                 if most_at_once and config.hydra.launcher.n_jobs == -1:
                     config.hydra.launcher.n_jobs = min(most_at_once, os.cpu_count() or 1)
+            if "ray" in config.hydra.launcher and "init" in config.hydra.launcher.ray:
+                # Hydra's launcher would set a size, with which Ray refuses to join a cluster.
+                config.hydra.launcher.ray.init.setdefault("object_store_memory", None)
 
     def call(self, functions: Sequence[Callable[[], T]]) -> list[T]:
         """Call each function in a job of its own, and raise the first error among them."""
@@ -47,15 +53,34 @@ class Launcher:
             returns = launcher.launch([self._job_overrides] * len(functions), initial_job_idx=0)
         except (BrokenExecutor, TimeoutError) as error:
             raise MachineFault(f"the launcher lost a process ({type(error).__name__})") from None
+        except Exception as error:
+            raise _as_fault(error) from None
         results = [job.return_value for job in returns]
         for result in results:
             if isinstance(result, Exception):
-                raise result
+                raise _as_fault(result)
         return results
 
     def run_jobs(self, jobs: Sequence[Job]) -> None:
         """The executor of `-m`."""
         self.call([partial(run_job, job) for job in jobs])
+
+
+def check_launcher(config: DictConfig) -> None:
+    if config.hydra.launcher._target_.endswith("SlurmLauncher") and not shutil.which("sbatch"):
+        raise BadInput(
+            "hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here.\n"
+            "Run llmrl on a login node, or try hydra/launcher=submitit_local."
+        )
+
+
+def _as_fault(error: Exception) -> Exception:
+    """A lost node, or a job that the scheduler ended, is no fault of the candidate's."""
+    if type(error).__module__.partition(".")[0] not in ("submitit", "ray"):
+        return error
+    return MachineFault(
+        f"the launcher lost a job ({type(error).__name__}: {shorten(str(error), 400)})"
+    )
 
 
 def _call_for_job(functions: Sequence[Callable[[], T]], _config: DictConfig) -> T | Exception:

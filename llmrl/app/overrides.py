@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from llmrl.app.config_files import PROJECT_FILE, PROJECT_SCHEME
 from llmrl.core.errors import BadInput, LlmrlError
 from llmrl.core.secrets import KEY_VARIABLE, MASK, is_secret_name, redact, remember_secret
 
@@ -41,7 +43,10 @@ def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str
     if config_dir:
         if not Path(config_dir).is_dir():
             raise BadInput(f"--config-dir {config_dir} is not a folder.\nCheck the path.")
-        prepared.append(f"hydra.searchpath=[{quote(f'file://{Path(config_dir).resolve()}')}]")
+        folder = Path(config_dir).resolve()
+        if (folder / "config.yaml").exists() and not (folder / PROJECT_FILE).exists():
+            print(f"{config_dir}/config.yaml is not read. Name it {PROJECT_FILE}.", file=sys.stderr)
+        prepared.append(f"hydra.searchpath=[{quote(f'{PROJECT_SCHEME}://{folder}')}]")
     return spell_out(prepared)
 
 

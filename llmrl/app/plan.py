@@ -1,31 +1,32 @@
 """What a study will cost at most, and what `llmrl check` expects it to cost."""
 
-from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
+from llmrl.app.contracts import NOT_REPEATABLE, try_baseline
+from llmrl.app.own_code import plan_rows_of_own_code
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import build, component_class, with_values
-from llmrl.core.errors import Halt, OutOfBudget
+from llmrl.core.errors import OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
-from llmrl.core.trials import Failure, Outcome, Trial, summarize
+from llmrl.core.trials import Outcome, Trial, summarize
 from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
 from llmrl.llm.interface import Question
 from llmrl.report import language, wording
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
-from llmrl.training.supervisor import MachineFault, Worker
 
 Row = tuple[str, str]
 
 _TIMED_TRIALS = 2
+_QUICK_SCRIPT = 60  # seconds
 _CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
 
@@ -65,10 +66,12 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += language.plan_rows(spec)
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
-    rows += [
-        ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}"),
-        ("steps", f"at most {most_steps(spec, budget):,} environment steps"),
-    ]
+    rows += plan_rows_of_own_code(spec)
+    rows.append(
+        ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}")
+    )
+    if spec.counts_steps:
+        rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
@@ -87,7 +90,9 @@ def _idle_knobs(spec: Spec) -> list[Row]:
 
 def estimate_rows(spec: Spec) -> list[Row]:
     """Estimates from two trials of the baseline. The model is not asked."""
-    outcomes, seconds = _time_baseline(spec)
+    outcomes, seconds, warnings = (
+        _try_script(spec) if spec.setup.is_script else (*_time_baseline(spec), [])
+    )
     budget, proposer = spec.budget, idle_proposer(spec)
     warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
     trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
@@ -103,25 +108,39 @@ def estimate_rows(spec: Spec) -> list[Row]:
     pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
     pace += "; making the warm start comes on top" if warm else ""
     return [
-        ("trials", f"up to {trials:,.0f}: about {steps:,.0f} steps at the baseline's pace"),
+        ("tried", wording.glance(spec, summarize(outcomes))),
+        (
+            "trials",
+            f"up to {trials:,.0f}"
+            + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
+        ),
         ("minutes", f"about {minutes:.1f} on one core ({pace})"),
         *_model_rows(spec, calls, outcomes),
+        *(("warning", text) for text in warnings),
     ]
 
 
 def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
     seeds = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _TIMED_TRIALS)
-    outcomes, seconds = [], 0.0
-    try:
-        with closing(Worker()) as worker:
-            for result, taken in worker.run(spec.setup, [Trial(spec.baseline, s) for s in seeds]):
-                if isinstance(result, Failure):
-                    raise Halt(f"The baseline cannot run ({result.kind}).\n{result.message}")
-                outcomes.append(result)
-                seconds = taken  # the first trial also pays for setting up
-    except MachineFault as error:
-        raise Halt(f"The baseline could not be tried: {error}") from None
-    return outcomes, seconds
+    tried = [*try_baseline(spec.setup, [Trial(spec.baseline, seed) for seed in seeds])]
+    return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
+
+
+def _try_script(spec: Spec) -> tuple[list[Outcome], float, list[str]]:
+    """Only a quick one is run twice more, to see that its seed decides its result."""
+    first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
+    outcomes, seconds, warnings = [], 0.0, []
+    for outcome, seconds in try_baseline(
+        spec.setup, [Trial(spec.baseline, s) for s in (first, other, first)]
+    ):
+        outcomes.append(outcome)
+        if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
+            return outcomes, seconds, []
+    if outcomes[0] == outcomes[1]:
+        warnings.append("Two seeds gave the same result. Does the script use its seed?")
+    if outcomes[0].metrics["score"] != outcomes[2].metrics["score"] and spec.setup.agent["seeded"]:
+        warnings.append(f"One seed gave two different scores. {NOT_REPEATABLE}")
+    return outcomes[:2], seconds, warnings
 
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:

@@ -19,6 +19,7 @@ from llmrl.core.record import Record
 from llmrl.core.runs import Standing
 from llmrl.core.text import digest
 from llmrl.llm.interface import LLM
+from llmrl.prompts import replaced_by
 from llmrl.report import tracking, wording
 from llmrl.report.console import Terminal
 from llmrl.report.printing import say
@@ -48,6 +49,7 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
     uri = changes.tracking.get("uri", first.tracking.uri)
     asks = any(r.stopped is None or (r.budget != budget and not r.stopped.final) for r in records)
     with Terminal() as terminal, ExitStack() as stack:
+        stack.enter_context(replaced_by(first.prompts))
         rows = play_rows([record.spec for record in records], budget, in_flight, asks)
         terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
         entrants = _entrants(folders, journals, budget)

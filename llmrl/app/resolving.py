@@ -16,9 +16,12 @@ from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
 from llmrl.app.language import read_language, switched
 from llmrl.app.overrides import TRACKING_VARIABLE, split
+from llmrl.app.own_code import own_files
 from llmrl.app.patch_limits import read_patch_limits
 from llmrl.app.play_settings import read_play
+from llmrl.app.project import own_prompts
 from llmrl.app.schema import GuardrailSettings, Settings, checked
+from llmrl.app.script_settings import refuse_beside_a_script, script_training
 from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
 from llmrl.core.budget import Budget
@@ -30,7 +33,7 @@ from llmrl.core.secrets import redact, redact_data
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, Spec, Tracking
 from llmrl.core.text import digest
-from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
+from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.search.exports import Start, read_start
 from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
@@ -51,6 +54,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
     settings = switched(settings, given)
+    script = settings["agent"].get("type") == SCRIPT
+    if script:
+        refuse_beside_a_script(settings, choices, given)
     env = read_group("env", settings["env"])
     language, teaching = read_language(settings, env, given)
     play = read_play(settings, env, given)
@@ -59,10 +65,14 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         env=env.section,
         rewards=groups[1].section,
         agent=groups[2].section,
-        training=_training(settings, env, given, 1 if play else _FEWEST_STEPS),
+        training=script_training(settings)
+        if script
+        else _training(settings, env, given, 1 if play else _FEWEST_STEPS),
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
         language=language,
+        trials_per_job=settings.get("trials_per_job"),
+        gpus=tuple(settings.get("gpus") or ()),
     )
     setup = with_segments(setup, settings, given)
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
@@ -121,7 +131,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         patch_limits=limits,
         play=play,
         teaching=teaching,
+        prompts=own_prompts(config.hydra.searchpath),
     )
+    spec = replace(spec, files=own_files(spec))
     check_spec(spec)
     return spec
 

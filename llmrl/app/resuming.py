@@ -48,6 +48,7 @@ def resume(folder: Path, overrides: Sequence[str]) -> None:
             run_folder(folder, changes=changes)
         return
 
+    from llmrl.app.launching import check_launcher
     from llmrl.app.sweeps import run_sweep
 
     stored = read_sweep(folder)
@@ -61,6 +62,7 @@ def resume(folder: Path, overrides: Sequence[str]) -> None:
     kept = [o for o in stored.hydra if not (replaced and "launcher" in split(o)[0])]
     with hydra_app() as hydra, locked(folder), resumable(folder):
         config, _ = compose(hydra.config_loader, [*kept, *launching], RunMode.MULTIRUN)
+        check_launcher(config)
         run_sweep(folder, HydraContext(hydra.config_loader, Callbacks(config)), config, changes)
 
 

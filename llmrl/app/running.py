@@ -16,12 +16,14 @@ from llmrl.app.commands import (
     ui_command,
 )
 from llmrl.app.feedback import comment_source
+from llmrl.app.own_code import changed_files
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
+from llmrl.prompts import replaced_by
 from llmrl.report.console import Terminal
 from llmrl.report.live import LiveFiles
 from llmrl.report.plots import save_plots
@@ -55,6 +57,7 @@ def run_folder(
     uri = changes.tracking.get("uri", spec.tracking.uri)
     screen = ScreeningTerminal if spec.is_periodic else Terminal
     with screen(label) as terminal, contextlib.ExitStack() as stack:
+        stack.enter_context(replaced_by(spec.prompts))
         study = make_study(folder, journal, budget, execute, terminal)
         searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
         rows = plan_rows(spec, budget, asks_model=searching)
@@ -73,6 +76,11 @@ def run_folder(
             terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
         if record.seconds:
             terminal.notice(f"resuming after cycle {len(record.cycles)}")
+        for file in changed_files(spec):
+            terminal.notice(
+                f"{short(file)} has changed since the study began. Earlier verdicts were "
+                f"reached without that."
+            )
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
         if searching:
@@ -136,6 +144,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
             f"{any_version}, with an id from summary.json",
         ),
     ]
+    rows.append(("report", command("report", short(folder))))
     return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
 
 

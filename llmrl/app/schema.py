@@ -148,6 +148,8 @@ class Settings:
     llm: Unchecked
     proposer: Unchecked
     gate: Unchecked
+    trials_per_job: PositiveCount | None = None
+    gpus: list[Count] | None = None
     segments: SegmentSettings | None = None
     warm_start: WarmStartSettings | None = None
     patch: PatchSettings | None = None

@@ -10,6 +10,7 @@ from llmrl.app.schema import checked
 from llmrl.core.components import Section, build, component_class
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.knobs import Knob
+from llmrl.core.loading import pinned
 
 # Fields that the app fills in when it builds an option.
 SUPPLIED = ("llm", "folder", "settings", "task_language")
@@ -32,7 +33,7 @@ class Group:
 
 def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
     """Check a group against its option's dataclass. The knobs in `without` are left out."""
-    kind = component_class(data)
+    kind, data = component_class(data), {**data, "type": pinned(str(data.get("type")))}
     if hasattr(kind, "expanded"):
         data = kind.expanded(data)
     _refuse_keys_of_other_options(name, kind, data)

@@ -1,5 +1,6 @@
 """What each command does. Each imports only what it needs, so that bad input is refused quickly."""
 
+import argparse
 import json
 import re
 import sys
@@ -36,14 +37,20 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
         config, overrides = compose(hydra.config_loader, prepared, RunMode.MULTIRUN)
         if not config.hydra.sweeper._target_.startswith("hydra_plugins.llmrl_sweeper"):
             raise BadInput("Studies need llmrl's own sweeper.\nLeave out hydra/sweeper.")
+
+        from llmrl.app.launching import check_launcher
+
+        check_launcher(config)
         hydra.multirun("config", lambda _: None, overrides, with_log_configuration=False)
 
 
 def check(overrides: list[str], config_dir: str | None) -> None:
     specs = _specs(overrides, config_dir)
 
+    from llmrl.app.contracts import contract_rows
     from llmrl.app.plan import estimate_rows, plan_rows
     from llmrl.app.play_plan import play_rows
+    from llmrl.prompts import replaced_by
     from llmrl.report.console import Terminal
 
     # Seeds do not change a study's cost, so each arm is shown once.
@@ -52,9 +59,13 @@ def check(overrides: list[str], config_dir: str | None) -> None:
         arms.setdefault(tuple(o for o in spec.overrides if split(o)[0] != "seed"), []).append(spec)
     with Terminal() as terminal:
         if specs[0].play:
-            terminal.rows(play_rows(specs, specs[0].budget, specs[0].play.in_flight))
+            with replaced_by(specs[0].prompts):
+                terminal.rows(play_rows(specs, specs[0].budget, specs[0].play.in_flight))
         for spec, *others in arms.values():
-            rows = [*plan_rows(spec, spec.budget), *estimate_rows(spec)]
+            terminal.progress("trying the baseline")
+            with replaced_by(spec.prompts):
+                rows = [*plan_rows(spec, spec.budget), *contract_rows(spec), *estimate_rows(spec)]
+            terminal.progress("")
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
             terminal.plan(spec, rows)
@@ -65,8 +76,10 @@ def ping(overrides: list[str], config_dir: str | None) -> None:
     specs = _specs(overrides, config_dir)
 
     from llmrl.app import ping
+    from llmrl.prompts import replaced_by
 
-    ping.ping(specs)
+    with replaced_by(specs[0].prompts):
+        ping.ping(specs)
 
 
 def analyze(words: list[str], out: str | None, dims: str | None) -> None:
@@ -104,6 +117,8 @@ def compare(
     if overrides:
         raise BadInput(f"{split(overrides[0])[0]}: compare takes folders only.\nLeave it out.")
 
+    from llmrl.app.script_settings import refuse_script
+
     studies = _studies(folders)
     target = Path(out).expanduser() if out else folders[0] if len(folders) == 1 else Path()
     if plays := [folder for folder, record in studies if record.spec.play]:
@@ -117,6 +132,8 @@ def compare(
 
         compare_plays(studies, target)
     elif models:
+        for _, record in studies:
+            refuse_script(record.spec)
         from llmrl.app.lineup import compare_models
 
         compare_models(studies, target, episodes)
@@ -124,6 +141,24 @@ def compare(
         from llmrl.report import comparison
 
         comparison.compare(studies, target)
+
+
+def report(words: list[str], out: str | None) -> None:
+    folders, overrides = _folders_and_overrides(words, "report")
+    if overrides:
+        raise BadInput(f"{split(overrides[0])[0]}: report takes folders only.\nLeave it out.")
+    studies = _studies(folders)
+
+    from llmrl.app.reporting import write_report
+
+    home = folders[0] if len(folders) == 1 else Path()
+    write_report(studies, Path(out).expanduser() if out else home)
+
+
+def init(words: list[str], out: str | None) -> None:
+    from llmrl.app import starting
+
+    starting.init(words, out)
 
 
 def watch(words: list[str], flags: dict[str, Any]) -> None:
@@ -196,9 +231,18 @@ def ask_hydra(arguments: list[str]) -> int:
     import hydra
 
     from llmrl.app.config_files import CONFIG_DIR
+    from llmrl.app.project import register_source
 
-    completing = "-sc" in arguments or "--shell-completion" in arguments
-    sys.argv[1:] = arguments if completing else prepare(arguments)
+    register_source()
+    if "-sc" not in arguments and "--shell-completion" not in arguments:
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("-cd", "--config-dir")
+        options, rest = parser.parse_known_args(arguments)
+        # Hydra takes overrides only side by side, so the folder's goes next to the others.
+        place = next((n for n, word in enumerate(rest) if "=" in word and word[0] != "-"), 0)
+        arguments = [*rest[:place], *prepare([], options.config_dir), *rest[place:]]
+        arguments = prepare(arguments)
+    sys.argv[1:] = arguments
     hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(lambda _: None)()
     return 0
 

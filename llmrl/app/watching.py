@@ -10,13 +10,14 @@ from statistics import fmean, stdev
 
 from llmrl.app.commands import command, short
 from llmrl.app.flags import can_write_in, within
+from llmrl.app.script_settings import refuse_script
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
 from llmrl.envs.interface import MAX_STEP_LIMIT
-from llmrl.report.graphics import graphics, has_screen
+from llmrl.report.graphics import NoPicture, graphics, has_screen, picture_of
 from llmrl.report.stage import VERDICTS, Stage, amount, save_gif
 from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.search.segments import saved_agent
@@ -61,6 +62,7 @@ def watch(folder: Path, viewing: Viewing) -> None:
         raise BadInput(
             "A model as the agent leaves no policy to play.\nSee what it did with llmrl analyze."
         )
+    refuse_script(record.spec)
     spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
@@ -97,6 +99,23 @@ def show_policy(spec: Spec, candidate: Candidate, animation: Path) -> bool:
         with _batches(spec, candidate, viewing) as batch:
             _present(spec, _title(spec, "the best seen so far"), viewing, batch)
     return viewing.gif is None
+
+
+def save_animation(
+    folder: Path, record: Record, candidate: Candidate, name: str, viewing: Viewing
+) -> bool:
+    """What `llmrl watch --gif` makes, with nothing printed. False if there is no picture."""
+    spec, saved = record.spec, saved_agent(folder, record, candidate)
+    with graphics():
+        with closing(world_of(spec.setup).make(render=True)) as env:
+            env.reset(seed=0)
+            try:
+                picture_of(env)
+            except NoPicture:
+                return False
+        with _batches(spec, candidate, viewing, saved) as batch:
+            _present(spec, _title(spec, name), viewing, batch)
+    return True
 
 
 def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:

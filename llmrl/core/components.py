@@ -1,30 +1,29 @@
 """Building environments, rewards, agents, models, proposers and gates from plain data.
 
-A section is one config group's YAML: `type: module:Class` names a dataclass, and the other keys
-are its fields. Only the user's config ever supplies `type`; a candidate supplies values alone.
+A section is one config group's YAML: `type` names a dataclass, and the other keys are its fields.
+Only the user's config ever supplies `type`; a candidate supplies values alone.
 """
 
 import dataclasses
-import importlib
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.loading import load, pinned
 
 Section = Mapping[str, Any]
 
 
 def component_class(section: Section) -> Any:
     """The dataclass that a section names."""
-    name = str(section.get("type"))
-    module, _, attribute = name.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise BadInput(
-            f"type={name} cannot be loaded ({error}).\nWrite it as package.module:Class."
-        ) from None
+    return _class_named(pinned(str(section.get("type"))))
+
+
+@cache
+def _class_named(name: str) -> Any:
+    found = load(name, "type")
     if not dataclasses.is_dataclass(found):
         raise BadInput(f"type={name} is not a dataclass.\nDeclare its settings as fields.")
     return found

@@ -53,6 +53,10 @@ class TrialError(LlmrlError):
         self.kind = kind
 
 
+def needs_extra(what: str, extra: str) -> BadInput:
+    return BadInput(f"{what} needs an extra.\nInstall it with: pip install 'llmrl[{extra}]'")
+
+
 def suggest(name: str, options: Iterable[str]) -> str:
     """One sentence that leads from a wrong name to the nearest right one."""
     known = sorted(options)

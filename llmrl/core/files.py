@@ -3,7 +3,7 @@
 import codecs
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -36,19 +36,25 @@ def read_text(path: Path, what: str, limit: int = MAX_BYTES) -> str:
     raise BadInput(f"{what}: {path} is not a text file.\nSave it as UTF-8.")
 
 
-def read_json(path: Path, what: str, limit: int = MAX_BYTES) -> Any:
-    """A JSON file's data. A key that appears twice is an error."""
+def unique_keys(source: str) -> Callable[[list[tuple[str, Any]]], dict[str, Any]]:
+    """An `object_pairs_hook` for which a key that appears twice is an error."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         data: dict[str, Any] = {}
         for key, value in pairs:
             if key in data:
-                raise BadInput(f"{what}: {path} gives {key!r} twice.\nKeep one of them.")
+                raise BadInput(f"{source} gives {key!r} twice.\nKeep one of them.")
             data[key] = value
         return data
 
+    return unique
+
+
+def read_json(path: Path, what: str, limit: int = MAX_BYTES) -> Any:
+    """A JSON file's data. A key that appears twice is an error."""
     try:
-        return json.loads(read_text(path, what, limit), object_pairs_hook=unique)
+        text = read_text(path, what, limit)
+        return json.loads(text, object_pairs_hook=unique_keys(f"{what}: {path}"))
     except ValueError as error:
         raise BadInput(f"{what}: {path} is not valid JSON ({error}).\nMend it there.") from None
     except RecursionError:

@@ -8,6 +8,7 @@ _SWITCHES = {
     "LITELLM_MODE": "PRODUCTION",  # otherwise it loads keys from any .env file that it finds
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
+    "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
 

@@ -1,7 +1,7 @@
 """A study's resolved settings: plain data, written once, and all that resuming needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -61,7 +61,8 @@ class Published:
 class Spec:
     """`choices` maps each config group to its option. `model` is None if none is asked.
 
-    With `play`, the model is the agent, and each of the `test_seeds` is a run.
+    With `play`, the model is the agent, and each of the `test_seeds` is a run. `prompts` are the
+    user's own templates, and `files` has a hash of each file of their code that the study names.
     """
 
     study_id: str
@@ -91,6 +92,8 @@ class Spec:
     patch_limits: PatchLimits = NO_LIMITS
     play: Play | None = None
     teaching: Teaching | None = None
+    prompts: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_periodic(self) -> bool:
@@ -115,6 +118,16 @@ class Spec:
     def steps_per_run(self) -> int:
         """The model's and its controls' together."""
         return self.run_length * (1 + len(self.play.controls if self.play else ()))
+
+    @property
+    def counts_steps(self) -> bool:
+        """A script's are known only if it is given training.steps."""
+        return not self.setup.is_script or self.setup.training.steps is not None
+
+    @property
+    def is_self_reported(self) -> bool:
+        """Whether the program that trains also gives the score."""
+        return self.setup.is_script and not self.setup.agent["evaluate"]
 
     @property
     def episodes_per_trial(self) -> int:

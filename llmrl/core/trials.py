@@ -14,6 +14,7 @@ from llmrl.core.segments import Course, Episode, Segments
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
+SCRIPT = "llmrl.agents.script:Script"
 
 # State, action and reward of each step.
 Trajectory = tuple[tuple[int, int, float], ...]
@@ -79,6 +80,13 @@ class Setup:
     engine: Literal["auto", "compiled", "generic"] = "auto"
     segments: Segments | None = None
     language: Language | None = None
+    trials_per_job: int | None = None
+    gpus: tuple[int, ...] = ()
+
+    @property
+    def is_script(self) -> bool:
+        """Whether a trial is a user's command, of whose episodes nothing is known."""
+        return self.agent.get("type") == SCRIPT
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,7 @@ class Trial:
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
     saves its model in `model_file`, and so does any agent that trains a `course` of segments.
+    A script runs in `folder`.
     """
 
     candidate: Candidate
@@ -98,6 +107,7 @@ class Trial:
     real: bool = False
     model_file: Path | None = None
     course: Course | None = None
+    folder: Path | None = None
 
     @property
     def key(self) -> str:
@@ -176,7 +186,9 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
     metrics = across(_mean)
     scores = sorted(outcome.metrics["score"] for outcome in outcomes)
     metrics[WORST_QUARTILE] = _mean(scores[: math.ceil(len(scores) / 4)])
-    points = list(zip(*(outcome.curve for outcome in outcomes), strict=True))
+    points = list(
+        zip(*(outcome.curve for outcome in outcomes), strict=False)
+    )  # a script's may be empty
     terms = {}
     for name in dict.fromkeys(name for outcome in outcomes for name in outcome.terms):
         paid = [outcome.terms[name] for outcome in outcomes if name in outcome.terms]

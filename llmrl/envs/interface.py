@@ -1,17 +1,37 @@
 """What training needs to know of an environment."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from statistics import fmean
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 
+from llmrl.core.errors import BadInput
 from llmrl.envs.robots import Robot
 from llmrl.envs.table import Table
 
 Env = gymnasium.Env[Any, Any]
 
 MAX_STEP_LIMIT = 1_000_000
+# The ways in which a signal's values over an episode make one number.
+PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
+    "mean": fmean,
+    "sum": math.fsum,
+    "last": itemgetter(-1),
+    "max": max,
+    "any": lambda values: float(max(values) > 0),
+}
+
+
+def check_step_limit(limit: int | None) -> None:
+    if limit is not None and not 1 <= limit <= MAX_STEP_LIMIT:
+        raise BadInput(
+            f"env.step_limit={limit} is outside its range, 1 to {MAX_STEP_LIMIT:,}.\n"
+            "Choose a value inside it."
+        )
 
 
 class Port(NamedTuple):
@@ -27,7 +47,10 @@ class Port(NamedTuple):
 
 
 class World(Protocol):
-    """One fully specified environment."""
+    """One fully specified environment.
+
+    It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`.
+    """
 
     @property
     def signals(self) -> Mapping[str, str]:

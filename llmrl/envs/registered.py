@@ -10,9 +10,9 @@ from typing import Any, SupportsFloat
 
 import gymnasium
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, needs_extra
 from llmrl.core.text import shorten
-from llmrl.envs.interface import MAX_STEP_LIMIT, Env, Port
+from llmrl.envs.interface import Env, Port, check_step_limit
 from llmrl.envs.layout import Layout
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
@@ -31,11 +31,7 @@ class Registered:
     def __post_init__(self) -> None:
         if not self.id:
             raise BadInput("env.id is not set.\nName an environment, as in env.id=Taxi-v4.")
-        if self.step_limit is not None and not 1 <= self.step_limit <= MAX_STEP_LIMIT:
-            raise BadInput(
-                f"env.step_limit={self.step_limit} is outside its range, "
-                f"1 to {MAX_STEP_LIMIT:,}.\nChoose a value inside it."
-            )
+        check_step_limit(self.step_limit)
 
     def world(self) -> "Registered":
         return self
@@ -123,6 +119,8 @@ class Registered:
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             entry = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
             extra = next((extra for extra in _EXTRAS if extra in entry), None)
+            if extra == "mujoco":
+                raise needs_extra(f"env.id={name}", extra) from None
             if extra:
                 raise BadInput(
                     f"env.id={name} needs an extra.\n"

@@ -1,23 +1,71 @@
-"""The Jinja templates of every prompt."""
+"""The Jinja templates of every prompt, and a user's own in place of them."""
 
 import json
 import re
-from functools import cache
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from llmrl.core.errors import BadInput
 from llmrl.core.text import show
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+# Those of the study under way come last. A context variable would miss the study's threads.
+_in_use: list[tuple[tuple[str, str], ...]] = [()]
 
-@cache
-def _environment() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined
 
-    environment = Environment(
-        loader=PackageLoader("llmrl", "prompts"),
-        undefined=StrictUndefined,
+@contextmanager
+def replaced_by(own: Mapping[str, str]) -> Iterator[None]:
+    """Render these texts in place of the files of their names."""
+    _in_use.append(tuple(own.items()))
+    try:
+        yield
+    finally:
+        _in_use.pop()
+
+
+def shipped_templates() -> list[str]:
+    return sorted(path.name for path in Path(__file__).parent.glob("*.jinja"))
+
+
+def check_template(text: str, path: Path) -> None:
+    from jinja2 import TemplateSyntaxError
+
+    try:
+        _environment(()).compile(text)
+    except TemplateSyntaxError as error:
+        raise BadInput(f"{path}, line {error.lineno}: {error.message}\nMend it there.") from None
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a template. The values are never read as templates themselves."""
+    from jinja2 import TemplateError
+
+    own = _in_use[-1]
+    try:
+        return _environment(own).get_template(f"{template}.jinja").render(**values).strip()
+    except (TemplateError, RecursionError) as error:
+        if not own:
+            raise
+        raise BadInput(
+            f"With your {', '.join(dict(own))}, the prompt {template}.jinja fails: {error}.\n"
+            f"It may use {', '.join(values) or 'no variables'}, and extend llmrl/{template}.jinja."
+        ) from None
+
+
+@lru_cache(maxsize=4)
+def _environment(own: tuple[tuple[str, str], ...]) -> "Environment":
+    import jinja2
+
+    shipped = jinja2.PackageLoader("llmrl", "prompts")
+    loaders = [jinja2.DictLoader(dict(own)), shipped, jinja2.PrefixLoader({"llmrl": shipped})]
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
@@ -40,8 +88,3 @@ def _fenced(source: str) -> str:
     """Python in a fence that nothing inside it can close."""
     ticks = max(["``", *re.findall("`+", source)], key=len) + "`"
     return f"{ticks}python\n{source.rstrip()}\n{ticks}"
-
-
-def render(template: str, **values: object) -> str:
-    """Fill in a template. The values are never read as templates themselves."""
-    return _environment().get_template(f"{template}.jinja").render(**values).strip()

@@ -46,6 +46,10 @@ def captions(records: Sequence[Record]) -> list[str]:
 
 def env_name(record: Record) -> str:
     option = record.spec.choices.get("env", "custom")
+    if record.spec.setup.is_script:
+        return "script"
+    if entry_point := record.spec.setup.env.get("entry_point"):
+        return str(entry_point.rpartition(":")[2])
     return str(record.spec.setup.env["id"] if option == "gym" else option)
 
 
@@ -57,8 +61,15 @@ def _problem(record: Record) -> Settings:
         **flat("objective", asdict(spec.objective)),
         **({"task": spec.task} if spec.objective.metric == JUDGED else {}),
         **flat("env", spec.setup.env),
+        **(_scoring(spec.setup.agent) if spec.setup.is_script else {}),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
     }
+
+
+def _scoring(script: Mapping[str, Any]) -> Settings:
+    command = script["evaluate"] or script["command"]
+    read = {f"agent.{key}": script[key] for key in ("results", "score", "last")}
+    return {"command": command, "agent.zoo.env": (script["zoo"] or {}).get("env"), **read}
 
 
 def _method(record: Record) -> Settings:
@@ -84,6 +95,7 @@ def _method(record: Record) -> Settings:
         "language": asdict(spec.teaching) if spec.teaching else {},
         "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
+        "prompts": {name: digest(text) for name, text in spec.prompts.items()},
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
     }
     for name, section in sections.items():

@@ -35,7 +35,7 @@ def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
     try:
         write_text(out / "comparison.csv", _arms_csv(comparisons))
         write_text(out / "differences.csv", _differences_csv(comparisons))
-        _plot(comparisons, out / "comparison.png")
+        plot(comparisons, out / "comparison.png")
     except OSError as error:
         raise BadInput(
             f"Cannot write to {out} ({error.strerror}).\nChoose another folder."
@@ -45,44 +45,54 @@ def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
         say(str(out / name))
 
 
-def _print(comparison: Comparison) -> None:
+def heading(comparison: Comparison) -> str:
     objective = comparison.objective
     better = "higher" if objective.goal == "maximize" else "lower"
-    say(f"\n{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study")
-    print_table(
-        ["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"],
+    return f"{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study"
+
+
+def arm_rows(comparison: Comparison) -> list[list[str]]:
+    """The heads, and a row for each arm."""
+    return [["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"]] + [
         [
-            [
-                arm.name,
-                str(len(arm.scores)),
-                figure(arm.mean),
-                _ends(arm.interval),
-                figure(arm.interquartile_mean),
-                _rounded(arm.env_steps),
-                _rounded(arm.tokens),
-                f"{arm.usd:.3g}",
-            ]
-            for arm in comparison.arms
-        ],
-    )
+            arm.name,
+            str(len(arm.scores)),
+            figure(arm.mean),
+            _ends(arm.interval),
+            figure(arm.interquartile_mean),
+            _rounded(arm.env_steps),
+            _rounded(arm.tokens),
+            f"{arm.usd:.3g}",
+        ]
+        for arm in comparison.arms
+    ]
+
+
+def difference_rows(comparison: Comparison) -> list[list[str]]:
+    """The heads, and a row for each pair of arms."""
+    return [["pair", "lead", "joint 95% interval", "P(improvement)", ""]] + [
+        [
+            f"{pair.first} over {pair.second}",
+            figure(pair.mean, "+"),
+            _ends(pair.interval),
+            f"{pair.probability:.0%}" if pair.interval else "-",
+            "clear" if pair.clear else "",
+        ]
+        for pair in comparison.differences
+    ]
+
+
+def _print(comparison: Comparison) -> None:
+    say(f"\n{heading(comparison)}")
+    heads, *rows = arm_rows(comparison)
+    print_table(heads, rows)
     for model in dict.fromkeys(arm.model for arm in comparison.arms):
         names = ", ".join(arm.name for arm in comparison.arms if arm.model == model)
         say(f"{names}: {model or 'no model'}")
     if comparison.differences:
         say()
-        print_table(
-            ["pair", "lead", "joint 95% interval", "P(improvement)", ""],
-            [
-                [
-                    f"{pair.first} over {pair.second}",
-                    figure(pair.mean, "+"),
-                    _ends(pair.interval),
-                    f"{pair.probability:.0%}" if pair.interval else "-",
-                    "clear" if pair.clear else "",
-                ]
-                for pair in comparison.differences
-            ],
-        )
+        heads, *rows = difference_rows(comparison)
+        print_table(heads, rows)
     say(f"\n{comparison.sentence}")
 
 
@@ -140,7 +150,7 @@ def _differences_csv(comparisons: Sequence[Comparison]) -> str:
     return csv_text(rows)
 
 
-def _plot(comparisons: Sequence[Comparison], path: Path) -> None:
+def plot(comparisons: Sequence[Comparison], path: Path) -> None:
     heights = [max(4.2, 1.5 + 0.4 * len(comparison.arms)) for comparison in comparisons]
     with drawing(path, 12, sum(heights)) as picture:
         rows = picture.subfigures(len(comparisons), squeeze=False, height_ratios=heights)[:, 0]

@@ -55,7 +55,11 @@ class Terminal(Watcher):
         if spec.problem.optimum is not None and spec.objective.metric == "score":
             objective += f"; the best possible score is {figure(spec.problem.optimum)}"
         self._row("task", spec.task)
-        self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
+        if spec.setup.is_script:
+            self._row("setup", setup.removeprefix("env=none ").replace(" rewards=native", ""))
+            self._copyable(wording.script_rows(spec))
+        else:
+            self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
         self._row("objective", objective)
         searches = wording.proposer_of(spec) != "none"
         guarded = searches and spec.choices.get("gate") != "threshold"

@@ -148,7 +148,7 @@ def _study_params(record: Record) -> dict[str, object]:
         **spec.baseline.values,
         "objective": f"{spec.objective.goal} {spec.objective.metric}",
         "variants": spec.variants,
-        f"training.{unit}s": length,
+        **({f"training.{unit}s": length} if spec.counts_steps else {}),
         "test_seeds": spec.test_seeds,
     }
 

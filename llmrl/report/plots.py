@@ -110,7 +110,10 @@ def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
             axes.fill_between(times, curve - spread, curve + spread, color=colour, alpha=0.18, lw=0)
     _draw_optimum(axes, record)
     axes.set_title(f"Learning: mean and standard deviation of {count(test.baseline.seeds, 'seed')}")
-    axes.set(xlabel=f"training {unit}", ylabel="score while training, exploration included")
+    axes.set_xlabel(f"training {unit}" if record.spec.counts_steps else "percent of training")
+    axes.set(
+        ylabel="score while training" + ", exploration included" * (not record.spec.setup.is_script)
+    )
     axes.legend()
 
 

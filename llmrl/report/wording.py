@@ -205,7 +205,9 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
 
 
 def spending(spent: Spent, trial: str = "trial") -> str:
-    parts = [count(spent.trials, trial), count(spent.env_steps, "env step")]
+    parts = [count(spent.trials, trial)]
+    if spent.env_steps or not spent.trials:  # a script's may be unknown
+        parts.append(count(spent.env_steps, "env step"))
     if spent.llm_calls:
         parts += [count(spent.llm_calls, "LLM call"), count(spent.tokens, "token")]
     if spent.usd:
@@ -221,11 +223,34 @@ def duration(seconds: float) -> str:
 
 def claim(record: Record) -> str:
     """The study's result in one sentence. A gain is claimed only if its interval is above zero."""
-    return safe(_claim(record) + _judged(record))
+    return safe(_claim(record) + _judged(record) + _reported(record))
 
 
 def labelled_by(fit: Fit) -> str:
     return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
+
+
+def script_rows(spec: Spec) -> list[tuple[str, str]]:
+    agent = spec.setup.agent
+    commands = {
+        name: agent[key] for name, key in (("script", "command"), ("evaluation", "evaluate"))
+    }
+    here = f"{agent['project']}/"
+    rows = [(name, " ".join(words).replace(here, "")) for name, words in commands.items() if words]
+    origin = "self-reported by the script" if spec.is_self_reported else "from the evaluation"
+    return [*rows, ("score", f"{agent['score']} in {agent['results']}, {origin}")]
+
+
+def _reported(record: Record) -> str:
+    test, spec = record.test, record.spec
+    if not (test and spec.setup.is_script):
+        return ""
+    words = " The metrics are self-reported by the script." if spec.is_self_reported else ""
+    if not any(spread for side in (test.baseline, test.best) for spread in side.spread.values()):
+        words += (
+            " Every seed gave the same result: if the script ignores its seed, this is one run."
+        )
+    return words
 
 
 def _judged(record: Record) -> str:

@@ -45,6 +45,11 @@ def model_file(folder: Path, candidate: Candidate) -> Path:
     return folder.absolute() / "models" / f"{candidate.id}.zip"
 
 
+def trial_folder(folder: Path, candidate: Candidate, seed: int) -> Path:
+    """Where a script runs."""
+    return folder.absolute() / "trials" / candidate.id / str(seed)
+
+
 def read_start(path: Path) -> Start:
     """A candidate file, or a study folder's best."""
     if path.is_dir():
@@ -81,10 +86,11 @@ def export(folder: Path, record: Record) -> list[Path]:
             }
             programs.append(folder / f"best_{group}.py")
             write_text(programs[-1], standalone(str(best.values[knob.name]), values))
-    if hasattr(component_class(spec.setup.rewards), "exported"):
-        name, text = build(with_values(spec.setup.rewards, "rewards", best)).exported()
-        programs.append(folder / name)
-        write_text(programs[-1], text)
+    for group, section in (("rewards", spec.setup.rewards), ("agent", spec.setup.agent)):
+        exports = hasattr(component_class(section), "exported")
+        if exports and (file := build(with_values(section, group, best)).exported()):
+            programs.append(folder / file[0])
+            write_text(programs[-1], file[1])
     if model_file(folder, best).exists():
         programs.append(shutil.copyfile(model_file(folder, best), folder / "best_model.zip"))
     write_json(folder / "summary.json", summary(record))
@@ -119,6 +125,7 @@ def summary(record: Record) -> dict[str, Any]:
         "cycles": [_cycle(cycle) for cycle in record.cycles],
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
+        **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **(_screening(record) if spec.is_periodic else {}),
         **({"language": _language(record)} if record.taught else {}),
     }

@@ -19,7 +19,7 @@ from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
 from llmrl.core.watching import Watcher
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
 from llmrl.search.contest import Sample
-from llmrl.search.exports import model_file
+from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
 from llmrl.search.segments import course_of, warm_course
 from llmrl.training.executor import Executor, Job, read_spool
@@ -81,6 +81,10 @@ class Runner:
         for row in rows.values() if self._spec.setup.segments else ():
             course = partial(course_of, self._folder, self._record, stage)
             row[:] = [replace(t, course=course(t.candidate, i)) for i, t in enumerate(row)]
+        for row in rows.values() if self._spec.setup.is_script else ():
+            row[:] = [
+                replace(t, folder=trial_folder(self._folder, t.candidate, t.seed)) for t in row
+            ]
         self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
         return [self._sample(rows[candidate.id]) for candidate in candidates]
 
@@ -103,17 +107,10 @@ class Runner:
             most = sum(self._most_steps(trial) for row in missing for trial in row)
             left = self._allowance.admit(most, phase)
             deadline = None if left is None else time.time() + left
-            self._pending.mkdir(exist_ok=True)
-            if self._spec.setup.segments and stage == "test":  # each is long enough to be a job
-                missing = [(trial,) for row in missing for trial in row]
-            jobs = [
-                Job(self._spec.setup, row, self._pending / f"{uuid.uuid4().hex}.jsonl", deadline)
-                for row in missing
-            ]
             before, fault = len(self._record.results), "the launcher lost its jobs"
             began = time.monotonic() - self._record.trial_seconds
             try:
-                with self._progress(activity, jobs):
+                with self._jobs(missing, stage, deadline) as jobs, self._progress(activity, jobs):
                     self._execute(jobs)
             except (MachineFault, OSError) as error:
                 fault = str(error)
@@ -127,6 +124,29 @@ class Runner:
                 self._watcher.notice(f"{fault}; trying again")
                 time.sleep(0.5 * faults)
 
+    @contextmanager
+    def _jobs(
+        self, rows: list[tuple[Trial, ...]], stage: Stage, deadline: float | None
+    ) -> Iterator[list[Job]]:
+        """Jobs that hold good until the block ends. Those of a driver that was killed end here."""
+        setup, ticket = self._spec.setup, self._pending / f"{uuid.uuid4().hex}.ticket"
+        # A sealed test's whole course of segments is long enough to be a job.
+        size = 1 if setup.segments and stage == "test" else setup.trials_per_job
+        if size:
+            rows = [row[start : start + size] for row in rows for start in range(0, len(row), size)]
+        self._pending.mkdir(exist_ok=True)
+        for stale in self._pending.glob("*.ticket"):
+            stale.unlink()
+        ticket.touch()
+        spools = [self._pending / f"{uuid.uuid4().hex}.jsonl" for _ in rows]
+        try:
+            yield [
+                Job(setup, row, spool, deadline, ticket)
+                for row, spool in zip(rows, spools, strict=True)
+            ]
+        finally:
+            ticket.unlink(missing_ok=True)
+
     def _missing(self, row: list[Trial]) -> tuple[Trial, ...]:
         results = self._record.results
         if any(isinstance(results.get(trial.key), Failure) for trial in row):
@@ -134,13 +154,9 @@ class Runner:
         return tuple(trial for trial in row if trial.key not in results)
 
     def _sample(self, row: list[Trial]) -> Sample:
-        outcomes = []
-        for trial in row:
-            result = self._record.results[trial.key]
-            if isinstance(result, Failure):
-                return result
-            outcomes.append(result)
-        return outcomes
+        results = [self._record.results.get(trial.key) for trial in row]
+        failures = (result for result in results if isinstance(result, Failure))
+        return next(failures, None) or [each for each in results if isinstance(each, Outcome)]
 
     def _collect(self, trials: dict[str, Trial], stage: Stage) -> None:
         """Move these trials' saved results into the journal."""
@@ -174,7 +190,7 @@ class Runner:
             raise Halt(
                 f"The baseline cannot run ({broken_baseline.kind}), so there is nothing to "
                 f"improve on.\n{broken_baseline.message}\nIf a setting or your own code is at "
-                "fault, mend it and start a new study: this one keeps its own copy of both."
+                "fault, mend it and start a new study."
             )
 
     def _most_steps(self, trial: Trial) -> int:
@@ -184,7 +200,8 @@ class Runner:
             self._spec.setup.segments,
         )
         warming = segments and trial.course and trial.course.makes_warm_start
-        return steps + (segments.warm_steps if segments and warming else 0)
+        steps += segments.warm_steps if segments and warming else 0
+        return steps if self._spec.counts_steps else 0
 
     def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training

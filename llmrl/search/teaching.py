@@ -1,6 +1,5 @@
 """What comes before the baseline of a task in words: its reward model, and the library's skills."""
 
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from llmrl.core import events
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, OutOfBudget
 from llmrl.core.language import COMPARISONS_FILE, MODEL_FILE, Language, Skill, Teaching
+from llmrl.core.loading import load
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
@@ -33,14 +33,7 @@ _SKILLS_OFFERED = 8
 
 
 def model_class(name: str) -> type[LanguageRewardModel]:
-    module, _, attribute = name.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
-        raise BadInput(
-            f"language.model_type={name} cannot be loaded ({error}).\n"
-            "Write it as package.module:Class."
-        ) from None
+    found = load(name, "language.model_type")
     if not (isinstance(found, type) and issubclass(found, LanguageRewardModel)):
         raise BadInput(
             f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."

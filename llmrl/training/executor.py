@@ -1,15 +1,18 @@
 """Jobs: a candidate's trials, each saved as it ends, so that a lost batch loses no result."""
 
 import contextlib
+import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from llmrl.core.codec import decode
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, Halt
 from llmrl.core.logfile import LogFile
 from llmrl.core.trials import Failure, Outcome, Result, Setup, Trial
+from llmrl.training.gpus import one_of
 from llmrl.training.supervisor import Worker
 
 SPOOL_FORMAT = 1
@@ -18,12 +21,16 @@ _WORTH_A_SYNC = 1.0  # seconds of training
 
 @dataclass(frozen=True)
 class Job:
-    """`spool` is a file of the job's own. `deadline` is Unix time."""
+    """`spool` is a file of the job's own. `deadline` is Unix time.
+
+    The driver removes `ticket` once it waits no longer, which stops a job left on a cluster.
+    """
 
     setup: Setup
     trials: tuple[Trial, ...]
     spool: Path
     deadline: float | None = None
+    ticket: Path | None = None
 
 
 # Calls `run_job` for every job, here or elsewhere, and raises what any of them raised.
@@ -32,21 +39,57 @@ Executor = Callable[[Sequence[Job]], None]
 
 def run_job(job: Job) -> None:
     """Run trials until one fails: that disqualifies the candidate, so the rest would be wasted."""
-    if not _worker().alive:
-        close_worker()
-    spool = _spool(job.spool)
-    with contextlib.closing(_worker().run(job.setup, job.trials, job.deadline)) as results:  # type: ignore[type-var]
-        for index, (result, seconds) in enumerate(results):
-            trial = job.trials[index]
-            kind = "failure" if isinstance(result, Failure) else "outcome"
-            entry = {"key": trial.key, "seconds": seconds, kind: vars(result)}
-            spool.append(entry, durable=seconds > _WORTH_A_SYNC)
+    _run(job)
 
 
 def run_here(jobs: Sequence[Job]) -> None:
     """The executor of the plain command: one job after another."""
+    failed = set()
     for job in jobs:
-        run_job(job)
+        if (candidate := job.trials[0].candidate.id) not in failed and not _run(job):
+            failed.add(candidate)
+
+
+def _run(job: Job) -> bool:
+    """Whether no trial failed. A job that a scheduler starts again goes on from its spool."""
+    if not job.spool.parent.is_dir():
+        raise Halt(
+            f"{job.spool.parent.parent} cannot be seen from {socket.gethostname()}.\n"
+            "Move the sweep to a folder that every node shares, under the same path."
+        )
+    saved = {key: result for key, result, _ in read_spool(job.spool)}
+    if any(isinstance(result, Failure) for result in saved.values()):
+        return False
+    trials, spool = [trial for trial in job.trials if trial.key not in saved], _spool(job.spool)
+    if not trials or _is_withdrawn(job):
+        return True
+    with (
+        worker_for(job.setup) as worker,
+        contextlib.closing(worker.run(job.setup, trials, job.deadline)) as results,  # type: ignore[type-var]
+    ):
+        for index, (result, seconds) in enumerate(results):
+            kind = "failure" if isinstance(result, Failure) else "outcome"
+            entry = {"key": trials[index].key, "seconds": seconds, kind: vars(result)}
+            spool.append(entry, durable=seconds > _WORTH_A_SYNC)
+            if _is_withdrawn(job):
+                break
+    return kind == "outcome"
+
+
+def _is_withdrawn(job: Job) -> bool:
+    return job.ticket is not None and not job.ticket.exists()
+
+
+@contextlib.contextmanager
+def worker_for(setup: Setup) -> Iterator[Worker]:
+    """One that is given a GPU ends with its job, as it would go on holding that GPU's memory."""
+    if setup.gpus:
+        with one_of(setup.gpus) as gpu, contextlib.closing(Worker(gpu)) as worker:
+            yield worker
+        return
+    if not _worker().alive or _worker().gpus != os.environ.get("CUDA_VISIBLE_DEVICES"):
+        close_worker()
+    yield _worker()
 
 
 def read_spool(path: Path) -> Iterator[tuple[str, Result, float]]:

@@ -16,7 +16,7 @@ from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
-from llmrl.envs.interface import Env
+from llmrl.envs.interface import PER_EPISODE, Env
 from llmrl.training import deep, guided
 from llmrl.training.plan import (
     NO_LESSONS,
@@ -133,12 +133,14 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     act, linear = actor(policy, env), isinstance(policy, Linear)
     seen, trajectory = [], list[tuple[int, int, float]]()
     witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
+    measures = getattr(world, "measures", {})
+    measured: dict[str, list[float]] = {name: [] for name in measures}
     for episode in range(plan.eval_episodes):
         policy.reset()
         if witness:
             witness.begin()
         score, paid, length = 0.0, 0.0, 0
-        observations = []
+        observations, signals = [], []
         for step, _ in play(env, act, None if episode else plan.eval_seed):
             score += step.reward
             paid += total(reward(step), step)
@@ -150,17 +152,23 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
                     fired[episode] = True
             for name, totals in exam.gauged.items():
                 totals[episode] += step.signals[name]
+            if measures:
+                signals.append(step.signals)
             if linear:
                 observations.append(step.observation)
             elif isinstance(policy, Lookup) and not episode and length <= MAX_TRAJECTORY:
                 trajectory.append((policy.number(step.observation), step.action, step.reward))
         exam.score[episode], exam.length[episode] = score, length
         exam.training_reward[episode], exam.timed_out[episode] = paid, not step.terminated
+        for name, how in measures.items():
+            measured[name].append(PER_EPISODE[how]([each[name] for each in signals]))
         if linear:
             rows = np.array(observations, np.float64).reshape(length, -1)
             seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
     sums = np.array(seen) if linear else None
-    return exam._replace(seen=sums, trajectory=tuple(trajectory), witness=witness)
+    return exam._replace(
+        seen=sums, trajectory=tuple(trajectory), witness=witness, measured=measured
+    )
 
 
 def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:

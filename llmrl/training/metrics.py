@@ -31,6 +31,13 @@ _MEANINGS = {
     "steps_to_threshold": "The training steps taken before the score reached the threshold.",
     "optimum_gap": "The best possible score minus the score.",
 }
+_WAYS = {
+    "mean": "Its mean over an episode.",
+    "sum": "Its sum over an episode.",
+    "last": "Its value as an episode ends.",
+    "max": "Its highest value in an episode.",
+    "any": "The share of episodes in which it is ever above zero.",
+}
 
 
 def meanings(world: World, threshold: float | None, trains: bool = True) -> dict[str, str]:
@@ -43,9 +50,8 @@ def meanings(world: World, threshold: float | None, trains: bool = True) -> dict
     if not trains:
         absent.update(_OF_TRAINING)
     common = {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
-    return common | {
-        name: f"{world.signals[name]} Its mean over an episode." for name in world.gauges
-    }
+    own = dict.fromkeys(world.gauges, "mean") | dict(getattr(world, "measures", {}))
+    return common | {name: f"{world.signals[name]} {_WAYS[how]}" for name, how in own.items()}
 
 
 @lru_cache(maxsize=16)
@@ -77,6 +83,7 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
         metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
     for name, totals in exam.gauged.items():
         metrics[name] = float((totals / exam.length).sum()) / played
+    metrics |= {name: math.fsum(each) / played for name, each in exam.measured.items()}
     metrics |= exam.witness.metrics() if exam.witness else {}
 
     terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}

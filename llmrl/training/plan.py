@@ -1,7 +1,7 @@
 """What an engine is given, and what it hands back."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -168,8 +168,8 @@ NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})
 class Exam(NamedTuple):
     """Each evaluation episode. `fired` says whether each signal was ever above zero in it.
 
-    `gauged` has each gauge's total. Only a fixed policy has the last two: `seen[episode]` holds the
-    sums of the observations and of their squares.
+    `gauged` has each gauge's total, and `measured` each of the world's measures. For a fixed
+    policy, `seen[episode]` holds the sums of the observations and of their squares.
     """
 
     score: Floats
@@ -181,6 +181,7 @@ class Exam(NamedTuple):
     seen: Floats | None = None
     trajectory: Trajectory = ()
     witness: Witness | None = None
+    measured: Mapping[str, Sequence[float]] = {}
 
     @classmethod
     def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":

@@ -8,7 +8,7 @@ from llmrl.agents.deep import Deep
 from llmrl.agents.guided import Guided
 from llmrl.agents.llm import LlmAgent
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, component_class
+from llmrl.core.components import Section, build, component_class, with_values
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
@@ -24,6 +24,8 @@ from llmrl.training.witness import MEANINGS
 
 def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
+    if setup.is_script:
+        return _describe_script(setup, baseline)
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
     if not setup.segments:
@@ -61,6 +63,15 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         isolation=isolations[0] if isolations else None,
         layout=getattr(world, "text_map", ""),
     )
+
+
+def _describe_script(setup: Setup, baseline: Candidate) -> Problem:
+    script = build(with_values(setup.agent, "agent", baseline))
+    script.check(setup.training.steps)
+    source = "the evaluation command" if script.evaluate else "the training script"
+    names = {"score": script.score, **script.metrics}
+    metrics = {ours: f"It is the {theirs} that {source} reports." for ours, theirs in names.items()}
+    return Problem(metrics, {}, "unknown", "unknown", step_limit=1, engine="script")
 
 
 def check_candidate(setup: Setup, candidate: Candidate) -> None:

@@ -20,8 +20,10 @@ from llmrl.core.trials import Failure, Limits, Result, Setup, Trial
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
 _OUTPUT_KEPT = 2000
+_SCRIPT_GRACE = 30.0  # a script's trial keeps its own time, so that it can show the output
+USERS_PYTHONPATH = "LLMRL_USERS_PYTHONPATH"
 # Signals that come from outside: an operator, a scheduler, the kernel short of memory.
-_OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
+OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
 # Parallel trials must not fight over cores.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
@@ -33,7 +35,12 @@ class MachineFault(Exception):
 class Worker:
     """One child process. It serves many jobs, until a trial fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpu: int | None = None) -> None:
+        variables = {**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        variables[USERS_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
+        if gpu is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = str(gpu)
+        self.gpus = variables.get("CUDA_VISIBLE_DEVICES")
         self._connection, theirs = Pipe()
         command = [sys.executable, "-P", "-m", "llmrl.training.worker"]
         with theirs:
@@ -43,7 +50,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                env={**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=variables,
                 start_new_session=True,
             )
         assert self._process.stdout is not None
@@ -68,7 +75,9 @@ class Worker:
         try:
             self._send((setup, trials))
             while pending:
-                result, seconds = self._await_result(setup.limits, deadline)
+                result, seconds = self._await_result(
+                    setup.limits, deadline, _SCRIPT_GRACE * setup.is_script
+                )
                 yield result, seconds
                 if isinstance(result, Failure):
                     break
@@ -92,7 +101,9 @@ class Worker:
         with contextlib.suppress(ConnectionError):  # the wait that follows says why it is gone
             self._connection.send(message)
 
-    def _await_result(self, limits: Limits, deadline: float | None) -> tuple[Result, float]:
+    def _await_result(
+        self, limits: Limits, deadline: float | None, grace: float
+    ) -> tuple[Result, float]:
         self._output = b""
         used = preparing = 0.0
         last = measured = time.monotonic()
@@ -118,7 +129,7 @@ class Worker:
                 self._preparing = kind == "compiling"
             if preparing > _START_SECONDS:
                 raise MachineFault(f"a worker took over {_START_SECONDS:g} seconds to start")
-            if used > limits.seconds:
+            if used > limits.seconds + grace:
                 message = f"The trial ran past limits.seconds={limits.seconds:g}."
                 return Failure("timeout", message), used
             if now - measured >= _POLL_SECONDS and not self._preparing:
@@ -145,7 +156,7 @@ class Worker:
             return Failure("crash", "The trial closed the worker's connection.")
         self._read_output()
         output = redact(self._output.decode(errors="replace")).strip()
-        if -status in _OUTSIDE_SIGNALS:
+        if -status in OUTSIDE_SIGNALS:
             raise MachineFault(f"a worker was ended by {signal.Signals(-status).name}")
         if self._preparing:
             raise MachineFault(f"a worker could not start:\n{output}")

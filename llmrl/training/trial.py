@@ -3,6 +3,7 @@
 import hashlib
 
 from llmrl.core.candidates import SALT
+from llmrl.core.components import build, with_values
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.training import generic
 from llmrl.training.metrics import TERM_SLICES, outcome, slicing
@@ -18,6 +19,14 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
         from llmrl.training.course import run_course
 
         return run_course(setup, trial)
+    if setup.is_script:
+        from llmrl.training import script
+
+        salt, seed = trial.candidate.values.get(SALT), int(trial.seed)
+        seeds = stream_seed("agent", seed, salt), stream_seed("evaluation", seed)
+        return script.run(
+            setup, build(with_values(setup.agent, "agent", trial.candidate)), trial, seeds
+        )
     plan = plan_trial(setup, trial)
     parts = plan.parts
     if parts.engine(setup.engine) == "generic" or (trial.real and parts.fixed):

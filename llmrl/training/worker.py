@@ -20,7 +20,7 @@ from llmrl.core.secrets import redact
 from llmrl.core.trials import Failure, Outcome, Result, Setup, Trial
 from llmrl.training.trial import run_trial
 
-_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE}
+_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
 _PR_SET_PDEATHSIG = 1
 _MAX_MESSAGE = 4000
 

@@ -49,10 +49,11 @@ def overrides_of(name: str) -> list[str]:
     if name in ARMS:
         return ["env=key_door", "objective.metric=success_rate", "test_seeds=20", *ARMS[name]]
     env, task = SENTENCES[name]
-    # A CartPole trial is long, so only the first sentence is set against the baseline.
+    # Trials are long, so only one sentence goes through the gate. The rest are only trained.
     short = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"] * (name != "left")
-    more = [*only(PIECES[0]), *short] if env == "cartpole" else []
-    return [f"env={env}", f"task={quote(task)}", *more]
+    # The grid's own reward asks for the goal too, and would get the credit.
+    alone = ["rewards.extrinsic_weight=0"] * (env == "gridworld")
+    return [f"env={env}", f"task={quote(task)}", *only(PIECES[0]), *short, *alone]
 
 
 def print_row(name: str) -> None:

@@ -17,6 +17,7 @@ from tests.support.tasks import MUJOCO
 OPTIONS = [f"{g}={path.stem}" for g in GROUPS for path in sorted((CONFIG_DIR / g).glob("*.yaml"))]
 CONTINUOUS = [*MUJOCO, "mountaincar_continuous"]
 NO_JUDGE = ["use_reward_model=false", "objective.metric=score"]
+SCRIPT = "agent.command='{python} -m train {x} {seed}'"
 NEEDS = {
     **{f"env={name}": ["agent=policy"] for name in CONTINUOUS},
     "proposer=policy_search": ["experiment=policy_search"],
@@ -36,6 +37,17 @@ NEEDS = {
     "rewards=hprs": [
         "env=frozenlake",
         f"rewards.spec='{CONFIG_DIR.parent}/examples/frozenlake.hprs.yaml'",
+    ],
+    "env=custom": [
+        f"env.entry_point='{CONFIG_DIR.parent}/examples/own_env/greenhouse.py:Greenhouse'"
+    ],
+    **{
+        o: ["agent=script", SCRIPT, "agent.knobs.x={value:1,low:0,high:2,meaning:X}"]
+        for o in ("env=none", "agent=script")
+    },
+    "agent=zoo": [
+        "agent.zoo.env=CartPole-v1",
+        f"agent.zoo.file='{CONFIG_DIR.parent}/tests/fixtures/zoo.yml'",
     ],
     "env=gym": ["env.id=Taxi-v4"],
     "llm=litellm": ["llm.model=openai/gpt-4o-mini"],

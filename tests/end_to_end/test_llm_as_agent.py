@@ -127,7 +127,7 @@ def test_a_cap_holds_over_all_the_studies_and_can_be_raised(tmp_path, cap, capsy
 
 
 def test_a_cap_buys_whole_runs_and_not_the_beginning_of_each(tmp_path):
-    with ChatServer(Lines("1")) as server:
+    with ChatServer(by_prompt) as server:
         summary = play(tmp_path, server, "training.steps=10", "test_seeds=8", "budget.llm_calls=55")
     assert summary["test_seeds"] == 5
 

@@ -170,4 +170,4 @@ def test_a_missing_mujoco_is_named_with_its_install_command():
         "sys.exit(main(['check', 'experiment=policy_search', 'proposer=none', 'env=hopper']))"
     )
     ran = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert ran.returncode == 2 and "pip install 'gymnasium[mujoco]'" in ran.stderr
+    assert ran.returncode == 2 and "pip install 'llmrl[mujoco]'" in ran.stderr

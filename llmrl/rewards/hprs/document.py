@@ -8,8 +8,7 @@ import yaml
 
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
-
-MAX_DEPTH = 20
+from llmrl.core.yaml_files import MAX_DEPTH, not_yaml
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,7 @@ class Part:
                     raise BadInput(f"{place}: aliases are not read.\nWrite the value out.")
             root = yaml.compose(text, yaml.SafeLoader)
         except yaml.YAMLError as error:
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
-            place = f"{file}, line {mark.line + 1}" if mark else file
-            raise BadInput(
-                f"{place}: this is not valid YAML ({shorten(str(problem))}).\n"
-                "Mend it there, and indent with spaces."
-            ) from None
+            raise not_yaml(error, file) from None
         if root is None:
             raise BadInput(f"{file} is empty.\nIt needs specs and variables.")
         return cls(file, root)

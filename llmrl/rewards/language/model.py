@@ -68,7 +68,8 @@ class LanguageRewardModel:
         angles = sentence @ for_task + math.sqrt(_SHARPNESS) * rows @ for_clause
         hidden = math.sqrt(2 / _HIDDEN) * np.cos(angles / math.sqrt(self._distance) + phases)
         features = np.column_stack([hidden, 1 - (1 - rows @ sentence) / self._distance])
-        return features * self._relevance(task, clauses)[:, None]
+        scaled: Floats = features * self._relevance(task, clauses)[:, None]
+        return scaled
 
     def clause_scores(self, task: str, clauses: Sequence[str]) -> Floats:
         """A row for each member of the ensemble, and a column for each clause."""

@@ -61,7 +61,8 @@ class Pairs:
         turn, place = divmod(len(asked), _CHALLENGE_EVERY)
         if place == _CHALLENGE_EVERY - 1:
             best = np.where(self._ongoing, totals.mean(axis=1).round(3), -np.inf).argmax()
-            subject = [*self._endings, best][turn % (len(self._endings) + 1)]
+            subjects: list[int] = [*map(int, self._endings), int(best)]
+            subject = subjects[turn % len(subjects)]
             rival = self._first + self._second - subject
             challenges = fresh & ((self._first == subject) | (self._second == subject))
             if subject != best:

@@ -1,0 +1,27 @@
+# @package _global_
+# Your own training script, unchanged: see docs/your-script.md.
+defaults:
+  - override /env: none
+
+agent:
+  type: llmrl.agents.script:Script
+  command: null  # such as `python train.py --lr {lr} --seed {seed}`; no shell reads it
+  evaluate: null  # a second command, which scores what the first left in {trained}
+  results: stdout  # the last JSON line printed; or monitor, tensorboard, or a JSON or CSV file
+  score: score  # the number in the results that is the score
+  metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
+  last: null  # of a series, the values that are averaged; null is 1, or 100 of a monitor's episodes
+  workdir: trial  # where it runs: in the trial's own folder, or in the `project`'s
+  variables: {}  # of its environment, which may hold {placeholders} too
+  pass_keys: []  # variables that look like keys, and that it may still see
+  seeded: true  # false, if it takes no seed and draws a new one for itself each time
+  zoo: null  # RL Zoo's hyperparameters: see agent=zoo
+  knobs: {}  # as NAME: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: ...}
+
+trials_per_job: 1
+test_seeds: 10
+ablation_seeds: 0
+
+limits:
+  seconds: 3600
+  memory_mb: 16384

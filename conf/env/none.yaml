@@ -1,0 +1,2 @@
+# For agent=script, which makes its own environment.
+type: llmrl.envs.absent:Absent

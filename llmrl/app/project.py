@@ -1,0 +1,77 @@
+"""A user's config folder: its options, its project.yaml and its prompts."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import Path
+
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.object_type import ObjectType
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from llmrl.app.config_files import PROJECT_FILE, PROJECT_SCHEME
+from llmrl.core.errors import BadInput
+from llmrl.core.files import read_text
+from llmrl.core.text import shorten
+from llmrl.core.yaml_files import MAX_BYTES, parse_yaml
+from llmrl.prompts import check_template, shipped_templates
+
+_PROJECT_OPTION = "project/own"  # how conf/config.yaml asks for project.yaml
+_MAX_PROMPT_BYTES = 100_000
+
+
+class ProjectSource(FileConfigSource):
+    """Hydra's own reader misses a header behind a BOM, and has no limits of size or nesting."""
+
+    @staticmethod
+    def scheme() -> str:
+        return PROJECT_SCHEME
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = self._file(config_path)
+        text = read_text(path, "--config-dir", MAX_BYTES)
+        data, header = parse_yaml(text, str(path)), self._get_header_dict(text[:512])
+        if not isinstance(data, dict | None):
+            raise BadInput(f"{path} holds no settings.\nWrite them as `key: value`, one a line.")
+        if config_path.removesuffix(".yaml") == _PROJECT_OPTION:
+            header["package"] = "_global_"
+        try:
+            config = OmegaConf.create(data or {})
+        except OmegaConfBaseException as error:
+            raise BadInput(f"{path}: {shorten(str(error))}\nMend it there.") from None
+        return ConfigResult(self.provider, self.full_path(), config, header)
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path).is_file()
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path == "project" or super().is_group(config_path)
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        exists = Path(self.path, config_path).is_dir()
+        return super().list(config_path, results_filter) if exists else []
+
+    def _file(self, config_path: str) -> Path:
+        name = config_path.removesuffix(".yaml")
+        name = Path(PROJECT_FILE).stem if name == _PROJECT_OPTION else name
+        files = [Path(self.path, f"{name}.{suffix}") for suffix in ("yaml", "yml")]
+        return next((file for file in files if file.is_file()), files[0])
+
+
+def register_source() -> None:
+    SourcesRegistry.instance().register(ProjectSource)
+
+
+def own_prompts(searchpath: Sequence[str]) -> dict[str, str]:
+    """The templates in the folders' prompts/, by name. They are kept with the study."""
+    prefix, prompts = f"{PROJECT_SCHEME}://", {}
+    folders = [Path(entry.removeprefix(prefix)) for entry in searchpath if entry.startswith(prefix)]
+    for path in (path for folder in folders for path in sorted(folder.glob("prompts/*.jinja"))):
+        shipped = shipped_templates()
+        if path.name not in shipped and (near := get_close_matches(path.name, shipped, 1, 0.9)):
+            raise BadInput(f"{path} replaces none of llmrl's prompts. Did you mean {near[0]}?")
+        prompts[path.name] = read_text(path, "prompts", _MAX_PROMPT_BYTES)
+        check_template(prompts[path.name], path)
+    return prompts

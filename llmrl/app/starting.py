@@ -1,0 +1,171 @@
+"""`llmrl init`: a small, commented config folder for a user's environment or script."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from llmrl.app.commands import command, short
+from llmrl.app.config_files import PROJECT_FILE
+from llmrl.core.errors import BadInput
+from llmrl.core.files import write_text
+
+_FOLDER = "conf"
+_USAGE = """\
+init needs to know what to improve. Write one of:
+  llmrl init env my_env.py:MyEnv
+  llmrl init script "python train.py --lr 0.001 --seed 0\""""
+
+_ENV = """\
+# Any of llmrl's settings may go here. `llmrl --config-dir {folder} --cfg job` lists them.
+defaults:
+  - override /env: custom
+  - override /agent: {agent}
+  - override /gate: {gate}  # sequential takes more seeds than short, and finds smaller gains
+
+task: Earn the highest return.  # tell the model what the agent is for
+
+env:
+  entry_point: {entry_point}  # from the folder in which you run llmrl
+  kwargs: {{}}  # its arguments
+  wrappers: []  # each as file.py:Name
+  step_limit: {step_limit}  # episodes are cut here
+  info: {info}  # the metrics: each key's mean, sum, last, max or any
+"""
+_SCRIPT = """\
+# Any of llmrl's settings may go here. `llmrl --config-dir {folder} --cfg job` lists them.
+defaults:
+  - override /agent: script
+  - override /gate: short  # sequential takes more seeds, and finds smaller gains
+
+task: Earn the highest return.  # tell the model what the script trains
+
+agent:
+  # It runs in a new folder, {{dir}}, with no shell. This folder is {{project}}.{seed_hint}
+  command: {command}
+  results: stdout  # its last JSON line; or monitor, tensorboard, or a JSON or CSV file's name
+  score: score  # the name of the number to raise
+  knobs:  # each is {{NAME}} in the command. The ranges are guesses; the model reads the meanings
+{knobs}
+"""
+_KNOB = (
+    "    {name}: {{value: {value}, low: {low:.6g}, high: {high:.6g}, scale: "
+    "{scale}, meaning: {meaning}}}"
+)
+_NO_KNOB = (
+    "    # lr: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: Higher learns faster.}"
+)
+
+
+def init(words: Sequence[str], out: str | None) -> None:
+    if len(words) != 2 or words[0] not in ("env", "script"):
+        raise BadInput(_USAGE)
+    folder = Path(out or _FOLDER).expanduser()
+    if not out and any(folder.glob("*")) and not (folder / PROJECT_FILE).exists():
+        folder = Path("llmrl_conf")  # conf/ is another program's
+    if (path := folder / PROJECT_FILE).exists():
+        raise BadInput(f"{path} is there already.\nEdit it, or choose another folder with --out.")
+    template, values = (_ENV, _env(words[1])) if words[0] == "env" else (_SCRIPT, _script(words[1]))
+    try:
+        write_text(path, template.format(folder=short(folder), **values))
+    except OSError as error:
+        raise BadInput(f"Cannot write {path} ({error.strerror}).\nChoose another --out.") from None
+    flag = ("--config-dir", short(folder))
+    print(f"Wrote {short(path)}. Read it over, and then:")
+    print(f"  {command('check', *flag)}\n  {command('-m', *flag)}")
+
+
+def _env(entry_point: str) -> dict[str, Any]:
+    from llmrl.envs.custom import Custom
+
+    found = Custom.expanded({"entry_point": entry_point})
+    with closing(Custom(**found).make()) as env:
+        agent = "q_learning" if _fits_a_table(env) else "ppo"
+    info = {key: reading["episode"] for key, reading in found["info"].items()}
+    return {
+        "agent": agent,
+        "gate": "sequential" if agent == "q_learning" else "short",
+        "entry_point": _scalar(entry_point),
+        "step_limit": found["step_limit"],
+        "info": "{" + ", ".join(f"{_scalar(key)}: {how}" for key, how in info.items()) + "}",
+    }
+
+
+def _fits_a_table(env: Any) -> bool:
+    from gymnasium.spaces import Discrete
+
+    from llmrl.agents.states import numbering
+
+    try:
+        return (
+            isinstance(env.action_space, Discrete)
+            and numbering(env.observation_space, 8).states <= 10_000
+        )
+    except BadInput:
+        return False
+
+
+def _script(typed: str) -> dict[str, Any]:
+    """A flag with a fraction becomes a knob. A whole number may be a budget, and is left alone."""
+    from llmrl.agents.command import arguments
+
+    typed = f"python {typed}" if re.match(r"\S+\.py(\s|$)", typed) else typed
+    try:
+        arguments(typed, "The command")
+    except BadInput:
+        typed = re.sub(r"^python3?(?= )", "{python}", typed)
+        arguments(typed, "The command")
+    words, knobs = shlex.split(typed), {}
+    for place, word in enumerate(words[1:], start=1):
+        flag, sign, value = word.rpartition("=")
+        flag = flag if sign else words[place - 1] if words[place - 1].startswith("-") else ""
+        name = re.sub(r"\W+", "_", flag).strip("_")
+        if name.endswith("seed") and value.isdigit():
+            name = "seed"
+        elif name.isidentifier() and re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?e-\d+)", value):
+            knobs[name] = _KNOB.format(
+                name=name,
+                value=value,
+                meaning=_scalar(f"The script's {flag}."),
+                **_range(float(value)),
+            )
+        else:
+            continue
+        words[place] = f"{flag * bool(sign)}{sign}{{{name}}}"
+    line = " ".join(
+        word if re.fullmatch(r"[\w@%+=:,./{}-]+", word) else shlex.quote(word) for word in words
+    )
+    return {
+        "command": _scalar(line),
+        "seed_hint": "" if "{seed}" in line else " Pass it {seed}.",
+        "knobs": "\n".join(knobs.values()) or _NO_KNOB,
+    }
+
+
+def _range(value: float) -> dict[str, Any]:
+    if 0.8 <= value < 1:
+        return {"low": 0.5, "high": 1, "scale": "near_high"}
+    if value > 0:
+        return {
+            "low": value / 10,
+            "high": min(value * 10, 1) if value < 1 else value * 10,
+            "scale": "log",
+        }
+    return {"low": value * 10, "high": 0 if value else 0.1, "scale": "linear"}
+
+
+def _scalar(text: str) -> str:
+    """Text as YAML and OmegaConf read it back."""
+    plain = re.fullmatch(r"[A-Za-z_][\w./]+(:\w+)?", text) and text.lower() not in (
+        "on",
+        "off",
+        "yes",
+        "no",
+        "true",
+        "false",
+        "null",
+    )
+    return text if plain else json.dumps(text.replace("${", "\\${"), ensure_ascii=False)
