@@ -12,6 +12,7 @@ agent:
     env: ???  # the entry to start from, such as CartPole-v1
     algorithm: ppo
     file: null  # null is the installed Zoo's file for the algorithm
+    steps: ${training.steps}  # in place of the entry's n_timesteps
     ranges:  # each is a knob if the entry has it, widened if need be to hold the entry's value
       learning_rate: {low: 0.00001, high: 0.01, scale: log, meaning: "Higher learns faster but more noisily."}
       gamma: {low: 0.8, high: 1, scale: near_high, meaning: "Higher values distant rewards more."}

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from llmrl.agents import zoo as zoos
 from llmrl.agents.command import arguments, placeholders
-from llmrl.agents.zoo import Zoo
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
 
@@ -33,7 +32,7 @@ class Script:
     variables: dict[str, str]
     pass_keys: list[str]
     seeded: bool
-    zoo: Zoo | None
+    zoo: dict[str, Any] | None
     project: str
     settings: Mapping[str, Any] = field(default_factory=dict)
 
@@ -133,7 +132,7 @@ class Script:
             ),
             ("steps" in used and not steps, "{steps} has no value", "Set training.steps"),
             (
-                steps and not (self.zoo or "steps" in training),
+                steps and not ((self.zoo or {}).get("steps") or "steps" in training),
                 "training.steps never reaches the script",
                 "Put {steps} in agent.command",
             ),
@@ -157,11 +156,9 @@ class Script:
         found = sorted(word for word in relative if Path(self.project, word).is_file())
         return found if self.workdir == "trial" else []
 
-    def hyperparameters(self, steps: int | None = None) -> str:
-        assert isinstance(self.zoo, Mapping)
-        return zoos.entry_text(
-            self.zoo, {**self.settings, **({"n_timesteps": steps} if steps else {})}
-        )
+    def hyperparameters(self) -> str:
+        assert self.zoo is not None
+        return zoos.entry_text(self.zoo, self.settings)
 
     def exported(self) -> tuple[str, str] | None:
         return ("best_hyperparams.yml", self.hyperparameters()) if self.zoo else None

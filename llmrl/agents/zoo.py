@@ -3,29 +3,20 @@
 import importlib.util
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput, suggest
 
 _SCHEDULE = re.compile(r"lin_(\d*\.?\d+(?:[eE][-+]?\d+)?)")
-
-
-@dataclass(frozen=True)
-class Zoo:
-    """`entry` is read from the file as the study begins."""
-
-    env: str
-    algorithm: str = "ppo"
-    file: str | None = None
-    ranges: dict[str, Any] = field(default_factory=dict)
-    entry: dict[str, Any] = field(default_factory=dict)
+_SETTINGS = ("env", "algorithm", "file", "steps", "ranges")
 
 
 def read_entry(zoo: Mapping[str, Any]) -> dict[str, Any]:
     from llmrl.core.yaml_files import read_yaml
 
+    for key in sorted(zoo.keys() - _SETTINGS):
+        raise BadInput(f"agent.zoo.{key} is not a setting. {suggest(key, _SETTINGS)}")
     env = str(zoo.get("env"))
     path = Path(str(zoo["file"])) if zoo.get("file") else _installed(zoo.get("algorithm", "ppo"))
     entries = read_yaml(path, "agent.zoo.file")
@@ -36,7 +27,7 @@ def read_entry(zoo: Mapping[str, Any]) -> dict[str, Any]:
         )
     if env not in entries:
         raise BadInput(f"agent.zoo.env: {path} has no {env}. {suggest(env, map(str, entries))}")
-    return dict(entries[env])
+    return {**entries[env], **({"n_timesteps": zoo["steps"]} if zoo.get("steps") else {})}
 
 
 def knob_value(written: object) -> object:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -234,7 +235,12 @@ def ask_hydra(arguments: list[str]) -> int:
     from llmrl.app.project import register_source
 
     register_source()
-    if "-sc" not in arguments and "--shell-completion" not in arguments:
+    if "-sc" in arguments or "--shell-completion" in arguments:
+        if line := os.environ.get("COMP_LINE"):  # Hydra knows no commands
+            os.environ["COMP_LINE"] = re.sub(r"(?<=llmrl) (check|ping)(?= )", "", line, count=1)
+            if re.search(r"llmrl +[a-z]+ ", os.environ["COMP_LINE"]):
+                return 0  # the others take files, which the shell completes
+    else:
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("-cd", "--config-dir")
         options, rest = parser.parse_known_args(arguments)

@@ -63,9 +63,7 @@ def _run_in(
     values = {"python": sys.executable, "project": script.project, "steps": setup.training.steps}
     values |= {"trained": folder, "zoo": folder / "hyperparams.yml", **script.settings}  # type: ignore[dict-item]
     if script.zoo:
-        (folder / "hyperparams.yml").write_text(
-            script.hyperparameters(setup.training.steps), "utf-8"
-        )
+        (folder / "hyperparams.yml").write_text(script.hyperparameters(), "utf-8")
     stages = [("The script", script.command, folder)]
     stages += [("The evaluation", script.evaluate, folder / EVALUATION)] if script.evaluate else []
     deadline, own = time.monotonic() + setup.limits.seconds, folder

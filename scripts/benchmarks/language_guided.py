@@ -1,6 +1,6 @@
 """Whole studies of experiment=language_guided, with the default models.
 
-sentences: one study for each sentence. The figures are true metrics, which no reward reads.
+sentences: one study for each, with no search. The figures are true metrics, which no reward reads.
 ablation: on key_door, each piece alone, all together, and two controls with no model. The arms
 that use the reward model share the one that `all` was taught.
 """
@@ -47,10 +47,10 @@ ARMS = {
 
 def overrides_of(name: str) -> list[str]:
     if name in ARMS:
-        return ["env=key_door", "objective.metric=success_rate", "test_seeds=20", *ARMS[name]]
+        return ["env=key_door", "objective.metric=success_rate", "test_seeds=10", *ARMS[name]]
     env, task = SENTENCES[name]
-    # Trials are long, so only one sentence goes through the gate. The rest are only trained.
-    short = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"] * (name != "left")
+    short = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"]
+    short += ["test_seeds=6"] * (env == "cartpole")  # whose trials are long
     # The grid's own reward asks for the goal too, and would get the credit.
     alone = ["rewards.extrinsic_weight=0"] * (env == "gridworld")
     return [f"env={env}", f"task={quote(task)}", *only(PIECES[0]), *short, *alone]

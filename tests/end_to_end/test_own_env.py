@@ -25,7 +25,8 @@ def test_signals_and_metrics_come_from_info(tmp_path):
 
 
 def test_arguments_and_wrappers_are_applied(tmp_path):
-    wrappers = f"['{tmp_path}/corridor.py:Doubled',{{entry_point:'{tmp_path}/corridor.py:Doubled',kwargs:{{by:5}}}}]"
+    doubled = f"'{tmp_path}/corridor.py:Doubled'"
+    wrappers = f"[{doubled},{{entry_point:{doubled},kwargs:{{by:5}}}}]"
     found = metrics_of(*corridor(tmp_path), "env.kwargs.length=2", f"env.wrappers={wrappers}")
     assert found["length"] == 2 and found["score"] == pytest.approx(9.8, abs=0.03)
 

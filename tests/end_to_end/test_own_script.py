@@ -27,7 +27,6 @@ DAEMON = """
     if os.fork() == 0:
         os.setsid()
         if os.fork() == 0:
-            os.rename(open("draft", "w").name, "draft")
             os.symlink(str(os.getpid()), sys.argv[3])
             time.sleep(600)
         os._exit(0)
@@ -35,7 +34,7 @@ DAEMON = """
         time.sleep(0.01)
     print('{"score": 1}', "last words", sep="\\n")
     time.sleep(float(sys.argv[4]))
-""".replace('            os.rename(open("draft", "w").name, "draft")\n', "")
+"""
 
 
 def trial_of(folder, *overrides, values=None):
@@ -161,7 +160,13 @@ def test_a_zoo_entry_is_the_baseline_and_the_winner_goes_back_in_its_form(tmp_pa
     command = f"{{python}} -S {write(tmp_path / 'zoo.py', reads)} {{zoo}} {{seed}}"
     replies = scripted(tmp_path, tune({"agent.learning_rate": 0.005}))
     summary = run(
-        tmp_path / "s", *ZOO, f"agent.command='{command}'", "agent.results=stdout", *replies, *FEW
+        tmp_path / "s",
+        *ZOO,
+        f"agent.command='{command}'",
+        "agent.results=stdout",
+        *replies,
+        *FEW,
+        "gate.looks=[6]",
     )
     values = {"learning_rate": 0.002, "gamma": 0.7, "n_steps": 64, "n_epochs": 2}
     assert summary["baseline"]["values"] == {f"agent.{name}": v for name, v in values.items()}

@@ -56,7 +56,7 @@ PARTS = """
     class Upward:
         def propose(self, evidence, n, rng):
             changes = {"agent.right": rng.uniform(0.99, 1)}
-            patch = evidence.space.patch(evidence.incumbent, changes, explanation="Up.", author="upward")
+            patch = evidence.space.patch(evidence.incumbent, changes, explanation="Up", author="me")
             return Proposal((patch,), "Up.")
 """
 PROJECT = """\
@@ -65,10 +65,10 @@ defaults:
   - override /agent: biased
   - override /rewards: near
   - override /proposer: upward
-env: {entry_point: corridor.py:Corridor}
+env: {entry_point: 'corridor.py:Corridor'}
 training: {episodes: 2, eval_episodes: 20}
 agent: {right: 1e-1}
-""".replace("corridor.py:Corridor", "'corridor.py:Corridor'")
+"""
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ def report(*folders, out):
 def test_a_report_holds_the_whole_study_and_changes_none_of_it(study, tmp_path):
     before, page = contents(study), report(study, out=tmp_path / "r.html")
     gain = summary_of(study)["gain"]
-    assert contents(study) == before and f"{gain['mean']:+.2f}" in page.text
+    assert contents(study) == before and f"{gain['mean']:+.3f}" in page.text
     for part in (
         "95% interval",
         "+0.5",

@@ -8,7 +8,6 @@ agent:
     initial_value: {high: 200}
 language:
   comparisons: 20  # there are few clauses
-  optimistic: false  # this table is too large to try everything
 training:
   episodes: 800
   eval_episodes: 10
