@@ -90,7 +90,7 @@ def _study_command(overrides: list[str], sweep: bool = False) -> str:
         ):
             flags += ["--config-dir", short(Path(found[1]))]
         else:
-            rest.append(override)
+            rest.append(re.sub(r"='([^'\"\\]*)'$", r'="\1"', override))  # tidier inside the shell's
     return command(*flags, *rest)
 
 

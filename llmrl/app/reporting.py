@@ -163,7 +163,8 @@ def _commands(folder: Path, record: Record) -> dict[str, str]:
 
 
 def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
-    comparisons, left_out = rank(studies) if len(studies) > 1 else ([], [])
+    ranked, left_out = rank(studies)
+    comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
     if not comparisons:
         return Overview(notes=left_out)
     comparison.plot(comparisons, scratch / "arms.png")

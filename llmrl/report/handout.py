@@ -1,12 +1,13 @@
 """Studies as one HTML page that needs nothing else, and runs no script."""
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from llmrl.core.candidates import describe_changes, unified_diff
+from llmrl.core.candidates import Candidate, describe_changes, unified_diff
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
@@ -104,7 +105,7 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         else "inconclusive",
         "notes": [note for note in notes if note],
         "metrics": _metrics(record),
-        "diff": unified_diff(spec.baseline, record.incumbent).splitlines(),
+        "diff": _diff(spec.baseline, record.incumbent),
         "changes": wording.schedule(record) if spec.setup.segments else [],
         "ablation": [(part.knob, wording.contribution(part)) for part in record.ablation],
         "cycles": [
@@ -115,6 +116,23 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "stopped": _stopped(record, chapter.calls.get(len(record.cycles) + 1, ())),
         "facts": _facts(record),
     }
+
+
+def _diff(old: Candidate, new: Candidate) -> list[str]:
+    """A plain value takes two lines. Code and maps are compared line by line."""
+    lines = []
+    for name, value in new.changes_from(old).items():
+        sides = {"-": old.values, "+": new.values}
+        if isinstance(value, str) and "\n" in value:
+            only = (Candidate({name: side.get(name, "")}) for side in sides.values())
+            lines += unified_diff(*only).splitlines()
+        else:
+            lines += [
+                f"{sign} {name}: {json.dumps(side[name])}"
+                for sign, side in sides.items()
+                if name in side
+            ]
+    return lines
 
 
 def _metrics(record: Record) -> list[list[str]]:
@@ -153,9 +171,7 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
                 else "-",
                 "verdict": entry.verdict,
                 "reason": entry.reason,
-                "diff": unified_diff(cycle.parent, patch.candidate).splitlines()
-                if rewritten
-                else [],
+                "diff": _diff(cycle.parent, patch.candidate) if rewritten else [],
                 "failure": entry.failure.message if entry.failure else "",
             }
         )
@@ -173,7 +189,7 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
 
 
 def _stopped(record: Record, calls: Sequence[Call]) -> dict[str, Any] | None:
-    if record.stopped is None:
+    if record.stopped is None or wording.is_demo(record):
         return None
     return {"reason": record.stopped.reason, "exchange": _exchange(calls)}
 

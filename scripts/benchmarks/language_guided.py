@@ -1,8 +1,8 @@
 """Whole studies of experiment=language_guided, with the default models.
 
 sentences: one study for each, with no search. The figures are true metrics, which no reward reads.
-ablation: on key_door, each piece alone, all together, and two controls with no model. The arms
-that use the reward model share the one that `all` was taught.
+ablation: on key_door, the whole preset, and then each piece of its guidance alone, beside controls
+that have no model.
 """
 
 import argparse
@@ -16,6 +16,7 @@ from llmrl.search.folder import read_study
 
 OUT = Path("outputs/benchmarks/language_guided")
 PRESET = ["experiment=language_guided"]
+FIXED = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"]
 PIECES = ("reward_model", "skill_decomposition", "curriculum", "exploration_guide")
 SENTENCES = {
     "goal": ("gridworld", "Reach the goal, and stay out of the traps."),
@@ -32,25 +33,39 @@ def only(*pieces: str) -> list[str]:
     return [f"use_{piece}={piece in pieces}" for piece in PIECES]
 
 
+# Each takes the answer that `all` was given for this knob, whether or not the gate kept it.
+ALONE = {"skills": "agent.skills", "curriculum": "agent.curriculum", "goals": "agent.goals"}
 ARMS = {
     "all": [],
-    "flat": ["proposer=none", *only()],
-    "count-bonus": ["proposer=none", "agent.count_bonus=0.5", *only()],
-    "curiosity": ["proposer=none", *only("exploration_guide")],
-    "reward": [f"language.reward_model={OUT / 'all'}", *only("reward_model")],
-    "skills": only("skill_decomposition"),
-    "curriculum": only("curriculum"),
-    "goals": only("exploration_guide"),
-    "gpt2": ["llm.model=gpt2", "llm.max_tokens=256", *only(*PIECES[1:])],
+    "gpt2": ["llm.model=gpt2", "llm.max_tokens=256", *only("skill_decomposition")],
+    "flat": [*FIXED, *only()],
+    "count-bonus": [*FIXED, "agent.count_bonus=0.5", *only()],
+    "curiosity": [*FIXED, *only("exploration_guide")],
+    "reward": [*FIXED, f"language.reward_model={OUT / 'all'}", *only("reward_model")],
+    **{name: [*FIXED, *only()] for name in ALONE},
 }
+
+
+def answer(knob: str) -> list[str]:
+    patches = [
+        patch for cycle in read_study(OUT / "all").cycles for patch in cycle.proposal.patches
+    ]
+    changes = next(patch.changes for patch in patches if knob in patch.changes)
+    return [f"{name}={quote(v) if isinstance(v, str) else v}" for name, v in changes.items()]
 
 
 def overrides_of(name: str) -> list[str]:
     if name in ARMS:
-        return ["env=key_door", "objective.metric=success_rate", "test_seeds=10", *ARMS[name]]
+        given = answer(ALONE[name]) if name in ALONE else []
+        return [
+            "env=key_door",
+            "objective.metric=success_rate",
+            "test_seeds=10",
+            *ARMS[name],
+            *given,
+        ]
     env, task = SENTENCES[name]
-    short = ["proposer=none", "gate.screen_seeds=2", "gate.first_seeds=null"]
-    short += ["test_seeds=6"] * (env == "cartpole")  # whose trials are long
+    short = [*FIXED, *["test_seeds=6"] * (env == "cartpole")]  # whose trials are long
     # The grid's own reward asks for the goal too, and would get the credit.
     alone = ["rewards.extrinsic_weight=0"] * (env == "gridworld")
     return [f"env={env}", f"task={quote(task)}", *only(PIECES[0]), *short, *alone]
@@ -83,7 +98,7 @@ def main() -> None:
     )
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
-    last = [name for name in arguments.only if name == "reward"]  # it needs `all`
+    last = [name for name in arguments.only if name in ("reward", *ALONE)]  # they need `all`
     for names in ([name for name in arguments.only if name not in last], last):
         spread(run, [(name, arguments.overrides) for name in names], arguments.jobs)
     for name in arguments.only:

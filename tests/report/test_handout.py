@@ -49,10 +49,10 @@ def test_a_report_holds_the_whole_study_and_changes_none_of_it(study, tmp_path):
     assert contents(study) == before and f"{gain['mean']:+.3f}" in page.text
     for part in (
         "95% interval",
-        "+0.5",
+        "+ agent.learning_rate: 0.5",
         "Knobs:",
         "Cycle 1 accepted",
-        "of the gain",
+        "it alone is undone",
         "2 LLM calls",
     ):
         assert part in page.text

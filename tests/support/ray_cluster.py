@@ -18,13 +18,14 @@ from tests.support.studies import wait_until
 def main(arguments):
     assert [name for _, name in socket.if_nameindex()] == ["lo"]
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    from ray.cluster_utils import Cluster
-
     small = {"num_cpus": 1, "num_gpus": 1, "object_store_memory": 80_000_000}
     with tempfile.TemporaryDirectory() as name:
+        os.environ.update(HOME=name, RAY_TMPDIR=name, RAY_USAGE_STATS_ENABLED="0")
+        from ray.cluster_utils import Cluster
+
         cluster = Cluster()
         try:
-            cluster.add_node(**small, include_dashboard=False, temp_dir=name)
+            cluster.add_node(**small, include_dashboard=False)
             doomed = cluster.add_node(**small)
             raylet = psutil.Process(doomed.all_processes["raylet"][0].process.pid)
             address = f"hydra.launcher.ray.init.address={cluster.address}"
@@ -49,5 +50,4 @@ def main(arguments):
 
 
 if __name__ == "__main__":
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     sys.exit(main(sys.argv[1:]))
