@@ -93,5 +93,5 @@ def _one_of(known: Sequence[str], given: str, knob: str) -> str:
     raise BadValue(
         f"agent.{knob}: `{shorten(given, 80)}` is not known in this environment. "
         f"{suggest(given.replace('.', ''), known)}",
-        "`llmrl check` lists the clauses and the versions.",
+        f"Divide entries with `;`. It knows: {shorten('; '.join(known), 600)}.",
     )

@@ -69,6 +69,7 @@ class SkillLibrary:
         if not self.path.exists():
             return [], []
         data = read_json(self.path, "language.library", MAX_BYTES)
+        data = {"format": LIBRARY_FORMAT, **data} if isinstance(data, dict) else data  # by hand
         check_format(data, LIBRARY_FORMAT, self.path)
         try:
             return [decode(Skill, entry) for entry in data["skills"]], list(data.get("studies", []))

@@ -123,6 +123,11 @@ class Script:
                 "and the same",
                 "Pass {seed} to it. If it draws a new seed each time, set agent.seeded=false",
             ),
+            (
+                self.evaluate and "trained" not in used,
+                "agent.evaluate runs in a folder of its own, and is not told what was trained",
+                "Name the training's files as {trained}/FILE",
+            ),
             ("trained" in training, "{trained} is for agent.evaluate", "Use {dir}"),
             ("zoo" in used and not self.zoo, "{zoo} needs hyperparameters", "Use agent=zoo"),
             (

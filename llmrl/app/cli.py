@@ -7,10 +7,12 @@ import sys
 import textwrap
 import traceback
 from collections.abc import Sequence
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
 from llmrl import __version__
+from llmrl.app.config_files import CONFIG_DIR, GROUPS, PROJECT_FILE
 from llmrl.core.errors import BadInput, LlmrlError, suggest
 from llmrl.core.secrets import redact
 from llmrl.core.text import printable
@@ -118,6 +120,10 @@ def _dispatch(arguments: list[str]) -> int:
         raise BadInput("--models belongs to llmrl compare.\nSee llmrl --help.")
     if options.episodes is not None and not options.models:
         raise BadInput("--episodes belongs to llmrl compare --models.\nSee llmrl --help.")
+    if name in (None, "check") and not options.config_dir and Path("conf", PROJECT_FILE).is_file():
+        print(
+            f"conf/{PROJECT_FILE} is not in use. For that, add --config-dir conf.", file=sys.stderr
+        )
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
@@ -174,8 +180,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _help() -> str:
-    from llmrl.app.config_files import CONFIG_DIR, GROUPS
-
     lines = []
     for group in GROUPS:
         names = sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))

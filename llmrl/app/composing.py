@@ -97,7 +97,7 @@ def _parsed(override: str, mode: RunMode) -> str:
     if "=" not in override and not override.startswith("~"):
         raise BadInput(
             f"`{shorten(override, 60)}` is not an override.\nWrite it as key=value, with no spaces "
-            "around the sign."
+            'around the sign. A value with spaces needs quotes: "task=Reach the goal."'
         )
     sentence = key in ("task", "notes") and value[:1] not in "'\"["
     if sentence and ", " in value:

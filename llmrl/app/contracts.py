@@ -78,6 +78,9 @@ def findings(group: str, spec: Spec) -> list[str]:
         found.append(str(error))
     except Exception as error:
         found.append(f"The {group} failed. {where_it_failed(error)}")
+        if group == "rewards" and isinstance(error, KeyError | AttributeError):
+            signals = ", ".join(spec.problem.signals) or "none"
+            found.append(f"A step has {', '.join(Transition._fields)}. The signals are {signals}.")
     return list(dict.fromkeys(found))
 
 
@@ -181,6 +184,11 @@ def _proposer(spec: Spec) -> Iterator[str]:
         for cycle in range(1, _CYCLES + 1) if getattr(proposer, "searches", True) else ():
             evidence = gather_evidence(record, space)
             proposal = proposer.propose(evidence, spec.variants, np.random.default_rng(cycle))
+            if not isinstance(proposal, Proposal):
+                yield (
+                    "`propose` must give a llmrl.core.candidates.Proposal, which holds the patches."
+                )
+                return
             if proposal != made().propose(evidence, spec.variants, np.random.default_rng(cycle)):
                 yield (
                     "A new proposer gave other variants for the same evidence and "

@@ -1,7 +1,7 @@
 """An agent to give instructions to from Python. Each training is an ordinary study."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 from pathlib import Path
@@ -15,12 +15,13 @@ from llmrl.app.config_files import CONFIG_DIR, options_by
 from llmrl.app.overrides import keys_for_one_study, prepare, quote, split
 from llmrl.app.resolving import resolve
 from llmrl.core.errors import BadInput
-from llmrl.core.language import MODEL_FILE, Comparison, Fit, Skill
+from llmrl.core.language import MODEL_FILE, Fit, Skill
 from llmrl.core.spec import Spec
 from llmrl.core.watching import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.proposers.guidance import Brief, ask_skills
+from llmrl.rewards.language.comparisons import Given, as_comparisons
 from llmrl.search.folder import read_study
 from llmrl.search.segments import saved_agent
 from llmrl.search.teaching import known_skills, model_class
@@ -100,12 +101,12 @@ class IntegratedLLMAgent:
         found = examined(spec.setup, best, playback_seed(spec), num_episodes, saved, language)
         return {**found.metrics, "behaviour": dict(found.behaviour)}
 
-    def train_from_preferences(self, preferences: Iterable[Comparison]) -> Fit:
+    def train_from_preferences(self, preferences: Given, task: str | None = None) -> Fit:
         """Train the reward model that later studies use, in place of asking for comparisons."""
         spec = self._spec("A task.", "llm=manual", "use_reward_model=true", keep_llm=False)
         assert spec.teaching is not None
         model = model_class(spec.teaching.model_type)(spec.teaching.encoder, spec.seed)
-        fit = model.train_from_preferences(preferences)
+        fit = model.train_from_preferences(as_comparisons(preferences, task))
         path = self._fresh("preferences") / MODEL_FILE
         model.save(path)
         self._reward_model = path

@@ -1,6 +1,8 @@
 """Reading the settings of a task in words."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,8 @@ from llmrl.core.errors import BadInput
 from llmrl.core.language import JUDGED, UNFAMILIAR, Language, Teaching, Version
 from llmrl.core.loading import pinned
 from llmrl.core.phrasebook import Phrasebook
+from llmrl.core.spec import Spec
+from llmrl.core.text import shorten
 from llmrl.envs.interface import World
 from llmrl.envs.naming import named_phrasebook
 from llmrl.envs.phrasebooks import known_phrasebook
@@ -20,6 +24,7 @@ from llmrl.training.plan import closed, easier
 from llmrl.training.problem import world_of_section
 
 _MODELS = "llmrl.rewards.language.model"
+_MOST_WARNINGS = 3
 _CURIOSITY = ("intrinsic_reward_scale", "exploration_fraction")
 _FOR_ASKING = ("comparisons", "clip_steps", "gather_steps", "clauses_shown")
 
@@ -91,9 +96,11 @@ def _versions(own: Mapping[str, Any], data: Mapping[str, Any], env: Group) -> di
                 f"language.versions.{name} is not a version.\n"
                 "Write NAME: {meaning: a sentence, env: {KEY: VALUE}}, with one word as its name."
             )
-        whole = read_group("env", {**data, **entry["env"], "type": data["type"]}).whole
-        versions[name] = Version(str(entry["meaning"]), {key: whole[key] for key in entry["env"]})
         try:
+            whole = read_group("env", {**data, **entry["env"], "type": data["type"]}).whole
+            versions[name] = Version(
+                str(entry["meaning"]), {key: whole[key] for key in entry["env"]}
+            )
             world = easier(env.whole, versions[name])
             _check_version(world, real)
         except BadInput as error:
@@ -101,6 +108,41 @@ def _versions(own: Mapping[str, Any], data: Mapping[str, Any], env: Group) -> di
                 f"language.versions.{name}: {error}\nTo drop it: language.versions.{name}=null."
             ) from None
     return versions
+
+
+def warning_rows(spec: Spec) -> list[tuple[str, str]]:
+    """Where the user's files do not fit this sentence or this environment. Either may be meant."""
+    teaching, language = spec.teaching, spec.setup.language
+    if not (teaching and language):
+        return []
+    from llmrl.agents.library import SkillLibrary
+    from llmrl.rewards.language.comparisons import load_preferences
+    from llmrl.search.teaching import model_class
+
+    tasks, said, known = list[str](), dict[str, str](), language.phrasebook.clauses
+    with suppress(BadInput):  # a study that has been taught needs these files no longer
+        if teaching.saved:
+            tasks = model_class(teaching.model_type).load(teaching.saved).tasks
+        elif teaching.labels and not teaching.asks:
+            given = load_preferences(teaching.labels, spec.task)
+            tasks = sorted({each.task for each in given})
+            said = {c: "comparisons" for each in given for step in (*each.a, *each.b) for c in step}
+        if teaching.library:
+            said |= {skill.subgoal: "library" for skill in SkillLibrary(teaching.library).skills}
+    found = []
+    if tasks and spec.task not in tasks:
+        found.append(
+            f"The reward was taught for `{shorten('`, `'.join(tasks))}`, and not for this task."
+        )
+    strange = [clause for clause in said if clause not in known]
+    for clause in strange[:_MOST_WARNINGS]:
+        near = [f" The nearest is `{one}`." for one in get_close_matches(clause[:200], known, 1)]
+        found.append(
+            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a clause here.{''.join(near)}"
+        )
+    if len(strange) > _MOST_WARNINGS:
+        found.append(f"Nor are {len(strange) - _MOST_WARNINGS:,} others.")
+    return [("warning", text) for text in found]
 
 
 def _check_version(world: World, real: World) -> None:

@@ -4,9 +4,11 @@ import hashlib
 from pathlib import Path
 
 from llmrl.core.components import build, component_class, with_values
+from llmrl.core.errors import suggest
 from llmrl.core.loading import file_of
 from llmrl.core.spec import Spec
 from llmrl.envs.custom import Custom
+from llmrl.prompts import shipped_templates
 
 
 def own_files(spec: Spec) -> dict[str, str]:
@@ -28,11 +30,20 @@ def changed_files(spec: Spec) -> list[Path]:
 def plan_rows_of_own_code(spec: Spec) -> list[tuple[str, str]]:
     """What llmrl took from the user's code without being told."""
     rows = [("prompts", f"your own {', '.join(spec.prompts)}")] if spec.prompts else []
+    for name in sorted(spec.prompts.keys() - set(shipped_templates())):
+        if spec.proposer["type"].startswith("llmrl.") and name not in "".join(
+            spec.prompts.values()
+        ):
+            rows.append(("warning", f"Nothing uses {name}. {suggest(name, shipped_templates())}"))
     if component_class(spec.setup.env) is Custom:
         rows.append(
             ("episodes", f"end after {spec.problem.step_limit:,} steps at most: see env.step_limit")
         )
-        read = [f"{key} ({how['episode']})" for key, how in spec.setup.env["info"].items()]
+        info = spec.setup.env["info"]
+        read = [
+            f"{key} ({how['episode']}{', not seen in random play' * ('unseen' in how)})"
+            for key, how in info.items()
+        ]
         rows.append(("from info", ", ".join(read) or "no numbers were seen: see env.info"))
     if spec.setup.is_script:
         for word in build(with_values(spec.setup.agent, "agent", spec.baseline)).stranded:

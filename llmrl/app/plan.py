@@ -6,6 +6,7 @@ from typing import Any
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
 from llmrl.app.contracts import NOT_REPEATABLE, try_baseline
+from llmrl.app.language import warning_rows
 from llmrl.app.own_code import plan_rows_of_own_code
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import build, component_class, with_values
@@ -63,7 +64,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     cycles = planned_cycles(spec, budget)
     search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
     rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
-    rows += language.plan_rows(spec)
+    rows += [*language.plan_rows(spec), *warning_rows(spec)]
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += plan_rows_of_own_code(spec)
@@ -108,7 +109,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
     pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
     pace += "; making the warm start comes on top" if warm else ""
     return [
-        ("tried", wording.glance(spec, summarize(outcomes))),
+        *([] if spec.teaching else [("tried", wording.glance(spec, summarize(outcomes)))]),
         (
             "trials",
             f"up to {trials:,.0f}"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.sources_registry import SourcesRegistry
@@ -11,7 +12,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from llmrl.app.config_files import PROJECT_FILE, PROJECT_SCHEME
+from llmrl.app.config_files import GROUPS, PROJECT_FILE, PROJECT_SCHEME
 from llmrl.core.errors import BadInput
 from llmrl.core.files import read_text
 from llmrl.core.text import shorten
@@ -36,7 +37,7 @@ class ProjectSource(FileConfigSource):
         if not isinstance(data, dict | None):
             raise BadInput(f"{path} holds no settings.\nWrite them as `key: value`, one a line.")
         if config_path.removesuffix(".yaml") == _PROJECT_OPTION:
-            header["package"] = "_global_"
+            data, header["package"] = _with_choices(data or {}), "_global_"
         try:
             config = OmegaConf.create(data or {})
         except OmegaConfBaseException as error:
@@ -58,6 +59,23 @@ class ProjectSource(FileConfigSource):
         name = Path(PROJECT_FILE).stem if name == _PROJECT_OPTION else name
         files = [Path(self.path, f"{name}.{suffix}") for suffix in ("yaml", "yml")]
         return next((file for file in files if file.is_file()), files[0])
+
+
+def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
+    """`agent: ppo` chooses that option, as on the command line. Hydra wants `override /agent`."""
+    chosen = {key: value for key, value in data.items() if key in GROUPS and isinstance(value, str)}
+    listed = data.get("defaults") or []
+    if not isinstance(listed, list):
+        return data
+    defaults = []
+    for entry in [*listed, *({group: option} for group, option in chosen.items())]:
+        if isinstance(entry, dict):
+            groups = {key: str(key).removeprefix("override ").lstrip("/") for key in entry}
+            entry = {
+                f"override /{g}" if g in GROUPS else key: entry[key] for key, g in groups.items()
+            }
+        defaults.append(entry)
+    return {key: value for key, value in data.items() if key not in chosen} | {"defaults": defaults}
 
 
 def register_source() -> None:

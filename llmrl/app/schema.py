@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -180,7 +181,9 @@ def checked(
         if key not in fields:
             names = [f"{prefix}{name}" for name in fields]
             if not prefix:
-                names += [key for key in dotted_keys(data) if key.partition(".")[0] in fields]
+                nested = [key for key in dotted_keys(data) if key.partition(".")[0] in fields]
+                knobs = [re.sub(r"\.knobs\.(\w+)\.\w+$", r".\1", key) for key in nested]
+                names = list({*names, *nested, *knobs})
             wrong = next(iter(dotted_keys({key: data[key]}, prefix)), f"{prefix}{key}")
             raise BadInput(f"{wrong} is not a setting. {suggest(wrong, names)}")
     hints = _hints(kind, supplied)

@@ -32,6 +32,12 @@ def refuse_beside_a_script(
         "use_reward_model"
     ) is not None:
         raise BadInput(f"experiment={choices['experiment']} cannot run a script.\nLeave it out.")
+    if settings["objective"]["metric"] == "score" and settings["objective"]["goal"] == "minimize":
+        name = settings["agent"].get("score")
+        raise BadInput(
+            "A higher score is always better, in the curves and the worst quartile too.\n"
+            f"Leave out objective.goal, and write agent.score=-{name} to lower that number."
+        )
     for key in _IDLE:
         if key in given:
             raise BadInput(f"{key} would do nothing for a script.\nLeave it out.")

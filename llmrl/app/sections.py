@@ -62,7 +62,10 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
     for key in extra:
         if key not in own and not has_code:
             names = [f"{name}.{known}" for known in (*fields, *own)]
-            raise BadInput(f"{name}.{key} is not a setting. {suggest(f'{name}.{key}', names)}")
+            raise BadInput(
+                f"{name}.{key} is not a setting. {suggest(f'{name}.{key}', names)}\n"
+                f"If it is meant as a new knob, give it a range under {name}.knobs."
+            )
     typed = checked(kind, {k: v for k, v in given.items() if k not in extra}, f"{name}.", SUPPLIED)
     section = {"type": data["type"], **typed, **extra}
     if hasattr(kind, "embedded"):  # files are read now, so that the study never needs them again

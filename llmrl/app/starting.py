@@ -1,6 +1,7 @@
 """`llmrl init`: a small, commented config folder for a user's environment or script."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -14,9 +15,10 @@ from llmrl.core.errors import BadInput
 from llmrl.core.files import write_text
 
 _FOLDER = "conf"
+_OUTPUT = r"out|save|log|result|metric|model|checkpoint"  # such a file is each trial's own
 _USAGE = """\
 init needs to know what to improve. Write one of:
-  llmrl init env my_env.py:MyEnv
+  llmrl init env my_env.py:MyEnv [ARGUMENT=VALUE ...]
   llmrl init script "python train.py --lr 0.001 --seed 0\""""
 
 _ENV = """\
@@ -30,7 +32,7 @@ task: Earn the highest return.  # tell the model what the agent is for
 
 env:
   entry_point: {entry_point}  # from the folder in which you run llmrl
-  kwargs: {{}}  # its arguments
+  kwargs: {kwargs}  # its arguments
   wrappers: []  # each as file.py:Name
   step_limit: {step_limit}  # episodes are cut here
   info: {info}  # the metrics: each key's mean, sum, last, max or any
@@ -45,9 +47,9 @@ task: Earn the highest return.  # tell the model what the script trains
 
 agent:
   # It runs in a new folder, {{dir}}, with no shell. This folder is {{project}}.{seed_hint}
-  command: {command}
+  command: {command}{variables}
   results: stdout  # its last JSON line; or monitor, tensorboard, or a JSON or CSV file's name
-  score: score  # the name of the number to raise
+  score: score  # the name of the number to raise; -loss lowers `loss`
   knobs:  # each is {{NAME}} in the command. The ranges are guesses; the model reads the meanings
 {knobs}
 """
@@ -61,27 +63,41 @@ _NO_KNOB = (
 
 
 def init(words: Sequence[str], out: str | None) -> None:
-    if len(words) != 2 or words[0] not in ("env", "script"):
+    case, more = words[0] if len(words) > 1 else None, words[2:]
+    if not (
+        (case == "env" and all("=" in word for word in more)) or (case == "script" and not more)
+    ):
         raise BadInput(_USAGE)
     folder = Path(out or _FOLDER).expanduser()
     if not out and any(folder.glob("*")) and not (folder / PROJECT_FILE).exists():
         folder = Path("llmrl_conf")  # conf/ is another program's
     if (path := folder / PROJECT_FILE).exists():
         raise BadInput(f"{path} is there already.\nEdit it, or choose another folder with --out.")
-    template, values = (_ENV, _env(words[1])) if words[0] == "env" else (_SCRIPT, _script(words[1]))
+    template, values = (
+        (_ENV, _env(words[1], more)) if case == "env" else (_SCRIPT, _script(words[1]))
+    )
     try:
         write_text(path, template.format(folder=short(folder), **values))
     except OSError as error:
         raise BadInput(f"Cannot write {path} ({error.strerror}).\nChoose another --out.") from None
     flag = ("--config-dir", short(folder))
     print(f"Wrote {short(path)}. Read it over, and then:")
+    if case == "script":
+        print("  add any whole-number flag as a knob, and see that the command has {seed}")
     print(f"  {command('check', *flag)}\n  {command('-m', *flag)}")
 
 
-def _env(entry_point: str) -> dict[str, Any]:
+def _env(entry_point: str, arguments: Sequence[str]) -> dict[str, Any]:
+    from llmrl.core.yaml_files import parse_yaml
     from llmrl.envs.custom import Custom
 
-    found = Custom.expanded({"entry_point": entry_point})
+    pairs = (word.removeprefix("env.kwargs.").partition("=") for word in arguments)
+    kwargs = {name: parse_yaml(value, name) for name, _, value in pairs}
+    try:
+        found = Custom.expanded({"entry_point": entry_point, "kwargs": kwargs})
+    except BadInput as error:
+        fix = f"give its arguments: llmrl init env {entry_point} NAME=VALUE"
+        raise BadInput(str(error).replace("check env.kwargs and env.wrappers", fix)) from None
     with closing(Custom(**found).make()) as env:
         agent = "q_learning" if _fits_a_table(env) else "ppo"
     info = {key: reading["episode"] for key, reading in found["info"].items()}
@@ -89,6 +105,7 @@ def _env(entry_point: str) -> dict[str, Any]:
         "agent": agent,
         "gate": "sequential" if agent == "q_learning" else "short",
         "entry_point": _scalar(entry_point),
+        "kwargs": json.dumps(kwargs),
         "step_limit": found["step_limit"],
         "info": "{" + ", ".join(f"{_scalar(key)}: {how}" for key, how in info.items()) + "}",
     }
@@ -112,6 +129,9 @@ def _script(typed: str) -> dict[str, Any]:
     """A flag with a fraction becomes a knob. A whole number may be a budget, and is left alone."""
     from llmrl.agents.command import arguments
 
+    variables = {}
+    while found := re.match(r"\s*(\w+)=(\S*)\s+", typed):
+        variables[found[1]], typed = found[2].strip("'\""), typed[found.end() :]
     typed = f"python {typed}" if re.match(r"\S+\.py(\s|$)", typed) else typed
     try:
         arguments(typed, "The command")
@@ -123,6 +143,10 @@ def _script(typed: str) -> dict[str, Any]:
         flag, sign, value = word.rpartition("=")
         flag = flag if sign else words[place - 1] if words[place - 1].startswith("-") else ""
         name = re.sub(r"\W+", "_", flag).strip("_")
+        is_input = place > 1 and os.path.isfile(value) and not re.search(_OUTPUT, name)  # noqa: PTH113
+        if is_input and not Path(value).is_absolute() and not value.endswith(".py"):
+            words[place] = f"{flag * bool(sign)}{sign}{{project}}/{value}"
+            continue
         if name.endswith("seed") and value.isdigit():
             name = "seed"
         elif name.isidentifier() and re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?e-\d+)", value):
@@ -140,6 +164,7 @@ def _script(typed: str) -> dict[str, Any]:
     )
     return {
         "command": _scalar(line),
+        "variables": f"\n  variables: {json.dumps(variables)}" * bool(variables),
         "seed_hint": "" if "{seed}" in line else " Pass it {seed}.",
         "knobs": "\n".join(knobs.values()) or _NO_KNOB,
     }
@@ -159,13 +184,5 @@ def _range(value: float) -> dict[str, Any]:
 
 def _scalar(text: str) -> str:
     """Text as YAML and OmegaConf read it back."""
-    plain = re.fullmatch(r"[A-Za-z_][\w./]+(:\w+)?", text) and text.lower() not in (
-        "on",
-        "off",
-        "yes",
-        "no",
-        "true",
-        "false",
-        "null",
-    )
+    plain = re.fullmatch(r"(?i)(?!(on|off|yes|no|true|false|null)$)[a-z_][\w./]+(:\w+)?", text)
     return text if plain else json.dumps(text.replace("${", "\\${"), ensure_ascii=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llmrl.app.overrides import prepare, split, unquote
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, Halt
 
 if TYPE_CHECKING:
     from llmrl.core.record import Record
@@ -65,7 +65,12 @@ def check(overrides: list[str], config_dir: str | None) -> None:
         for spec, *others in arms.values():
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
-                rows = [*plan_rows(spec, spec.budget), *contract_rows(spec), *estimate_rows(spec)]
+                rows = [*plan_rows(spec, spec.budget), *contract_rows(spec)]
+                try:
+                    rows += estimate_rows(spec)
+                except Halt as error:  # a warning may well be the cause
+                    warnings = [f"Also: {text}" for head, text in rows if head == "warning"]
+                    raise Halt("\n".join([str(error), *warnings])) from None
             terminal.progress("")
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))

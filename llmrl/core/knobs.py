@@ -53,7 +53,7 @@ class Knob:
     def range(self) -> str:
         """The allowed values in words."""
         if self.kind == "choice":
-            return " or ".join(map(show, self.choices))
+            return " or ".join(show(choice) or '""' for choice in self.choices)
         if self.kind in ("code", "text"):
             return "Python source" if self.kind == "code" else "text"
         return f"{show(self.low)} to {show(self.high)}"

@@ -69,6 +69,11 @@ class Custom:
         )
         found_limit, found = env._probe()
         own = {str(key): _reading(str(key), entry) for key, entry in info.items()}
+        own |= {
+            key: {**entry, "unseen": "yes"}
+            for key, entry in own.items()
+            if entry and key not in found
+        }
         return {
             **data,
             "entry_point": env.entry_point,
@@ -189,10 +194,15 @@ def _random_play(env: Env, limit: int | None) -> Iterator[tuple[int, bool, bool,
 
 
 def _flat(info: Mapping[Any, Any]) -> Mapping[str, Any]:
-    """llmrl's own environments keep their numbers under `signals`, and a user's may too."""
-    nested = info.get("signals")
-    both = {**info, **nested} if isinstance(nested, Mapping) else info
-    return {key: value for key, value in both.items() if isinstance(key, str)}
+    """`info["costs"]["fuel"]` is `costs_fuel`. Those under `signals` keep their names."""
+    flat = {}
+    for key, value in info.items():
+        if type(value) is dict:
+            prefix = "" if key == "signals" else f"{key}_"
+            flat.update({f"{prefix}{inner}": number for inner, number in value.items()})
+        else:
+            flat[str(key)] = value
+    return flat
 
 
 def _wrapper(entry: object) -> dict[str, Any]:
@@ -212,7 +222,7 @@ def _reading(key: str, entry: object) -> dict[str, str] | None:
         return None
     given = entry if isinstance(entry, dict) else {"episode": entry}
     reading = {"episode": "mean", "meaning": f"info[{key!r}].", **given}
-    if wrong := sorted(reading.keys() - {"episode", "meaning"}):
+    if wrong := sorted(reading.keys() - {"episode", "meaning", "unseen"}):
         raise BadInput(f"env.info.{key}.{wrong[0]} is not a setting.\nUse episode and meaning.")
     if (how := str(reading["episode"])) not in PER_EPISODE:
         raise BadInput(
@@ -231,7 +241,7 @@ class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        flat, signals = _flat(info) if "signals" in info else info, {"reward": float(reward)}
+        flat, signals = _flat(info), {"reward": float(reward)}
         for name, key in self._keys.items():
             try:
                 signals[name] = float(flat.get(key) or 0)

@@ -8,12 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import show
 
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_BLOCK = re.compile(r"\{%-? *block +(\w+)")
 # Those of the study under way come last. A context variable would miss the study's threads.
 _in_use: list[tuple[tuple[str, str], ...]] = [()]
 
@@ -33,8 +34,17 @@ def shipped_templates() -> list[str]:
 
 
 def check_template(text: str, path: Path) -> None:
+    """Refuse what would fail later, or silently change nothing."""
     from jinja2 import TemplateSyntaxError
 
+    parent = re.search(r"""\{%-? *extends +["']([^"']+)""", text)
+    if parent and parent[1] == path.name:
+        raise BadInput(f"{path} extends itself.\nFor llmrl's own, write llmrl/{path.name}.")
+    if parent and parent[1].startswith("llmrl/"):
+        files = Path(__file__).parent.glob("*.jinja")
+        known = {name for file in files for name in _BLOCK.findall(file.read_text("utf-8"))}
+        for name in sorted(set(_BLOCK.findall(text)) - known):
+            raise BadInput(f"{path}: llmrl's prompts have no block {name}. {suggest(name, known)}")
     try:
         _environment(()).compile(text)
     except TemplateSyntaxError as error:

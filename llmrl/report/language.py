@@ -45,6 +45,8 @@ def taught_rows(record: Record) -> Rows:
         return rows
     clauses, members = language.phrasebook.clauses, taught.scores.members
     means = [sum(column) / len(members) for column in zip(*members, strict=True)]
+    for place in taught.scores.unfamiliar:  # which are never paid above the average
+        means[place] = min(means[place], 0.0)
     ranked = sorted(zip(means, clauses, strict=True), reverse=True)
     rows.append(("reward", _fit(taught.fit)))
     for head, part, sign in (("likes", ranked, 1), ("dislikes", ranked[::-1], -1)):
@@ -65,7 +67,8 @@ def result_rows(best: Measurement) -> Rows:
     if best.metrics.get(UNFAMILIAR, 0) > _EXPLOITED:
         warning = (
             f"The reward may be exploited: {best.metrics[UNFAMILIAR]:.0%} of the agent's time is "
-            "in situations that were never compared. Add comparisons of them."
+            "in clauses that were never compared. Compare those listed as unfamiliar, with ties "
+            "for any that do not matter."
         )
         rows.append(("warning", warning))
     return rows

@@ -71,6 +71,7 @@ def _describe_script(setup: Setup, baseline: Candidate) -> Problem:
     source = "the evaluation command" if script.evaluate else "the training script"
     names = {"score": script.score, **script.metrics}
     metrics = {ours: f"It is the {theirs} that {source} reports." for ours, theirs in names.items()}
+    metrics["score"] = metrics["score"].replace("It is the -", "It is minus the ")
     return Problem(metrics, {}, "unknown", "unknown", step_limit=1, engine="script")
 
 

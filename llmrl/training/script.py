@@ -140,11 +140,14 @@ def _check_status(name: str, status: int | str, limit: float) -> None:
 
 
 def _outcome(script: Script, folder: Path, steps: int) -> Outcome:
-    names = {"score": script.score, **script.metrics}
+    names = {"score": script.score.removeprefix("-"), **script.metrics}
     try:
         series, usual = read_results(folder, script.results.removeprefix("{dir}/"), names)
     except BadInput as error:
-        raise TrialError("output", " ".join(str(error).splitlines())) from None
+        whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
+        raise TrialError("output", whose + " ".join(str(error).splitlines())) from None
+    if script.score.startswith("-"):
+        series["score"] = [-value for value in series["score"]]
     scores, curve = np.array(series["score"]), []
     if len(scores) >= CURVE_SLICES:
         curve = [part.mean() for part in np.array_split(scores, CURVE_SLICES)]

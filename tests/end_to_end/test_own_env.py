@@ -80,6 +80,12 @@ def test_check_warns_when_a_seed_does_not_repeat_an_episode(tmp_path, capsys):
     contracts.check_env(corridor(tmp_path))
 
 
+def test_check_gives_the_likely_cause_of_a_baseline_that_fails(tmp_path, capsys):
+    small = corridor(tmp_path, CORRIDOR.replace("Discrete(9)", "Discrete(2)"))
+    assert main(["check", "proposer=none", *SHORT, *small]) == 1
+    assert "The observation 2 is not in its space" in capsys.readouterr().err
+
+
 def test_dict_observations_and_continuous_actions_need_an_agent_that_takes_them(tmp_path):
     text = CORRIDOR.replace(
         "spaces.Discrete(9), spaces.Discrete(2)",

@@ -74,6 +74,7 @@ def test_an_evaluation_gives_the_score_in_place_of_the_script(tmp_path):
     )
     settings = [*script(tmp_path, boasts), f"agent.evaluate='{{python}} {judge} {{trained}}/model'"]
     assert trial_of(tmp_path, *settings).metrics == {"score": 0.1}
+    assert trial_of(tmp_path, *settings, "agent.score=-score").metrics == {"score": -0.1}
     assert not spec_of("proposer=none", *settings).is_self_reported
 
 
@@ -140,6 +141,8 @@ def test_a_script_that_ignores_its_seed_is_found_out(tmp_path, capsys):
         ("{x} {seed} {steps}", [], "Set training.steps"),
         ("{x} {seed}", ["training.steps=500"], "never reaches the script"),
         ("{x} {seed}", ["budget.env_steps=500"], "cannot be enforced"),
+        ("{x} {seed}", ["objective.goal=minimize"], "agent.score=-score"),
+        ("{x} {seed}", ["x=0.5"], "Did you mean agent.x"),
         ("{x} {seed}", ["env=cartpole"], "brings its own"),
         ("{x} {seed}", ["agent.results=../r.json"], "not inside the trial's folder"),
         ("{x} {seed}", ["agent.knobs.x.kind=text"], "cannot be an argument"),

@@ -63,8 +63,8 @@ PROJECT = """\
 defaults:
   - override /env: custom
   - override /agent: biased
-  - override /rewards: near
-  - override /proposer: upward
+  - rewards: near
+proposer: upward
 env: {entry_point: 'corridor.py:Corridor'}
 training: {episodes: 2, eval_episodes: 20}
 agent: {right: 1e-1}
@@ -144,9 +144,14 @@ def test_a_users_prompt_is_used_and_kept_with_the_study(project):
         ("project.yaml", "- seed", "holds no settings"),
         ("project.yaml", "#" * 600_000, "over the limit"),
         ("prompts/tune.jinja", "{% if %}", "tune.jinja, line 1"),
+        (
+            "prompts/tune.jinja",
+            '{% extends "llmrl/tune.jinja" %}{% block questoin %}{% endblock %}',
+            "Did you mean question",
+        ),
         ("prompts/tunes.jinja", "Hello", "Did you mean tune.jinja"),
     ],
-    ids=["twice", "typo", "list", "large", "syntax", "name"],
+    ids=["twice", "typo", "list", "large", "syntax", "block", "name"],
 )
 def test_a_bad_file_is_refused(project, file, text, said):
     write(project / "conf" / file, text)
@@ -158,14 +163,21 @@ def test_a_bad_file_is_refused(project, file, text, said):
 def test_init_writes_a_short_config_that_works_and_overwrites_nothing(tmp_path, monkeypatch, case):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "corridor.py", CORRIDOR)
+    write(tmp_path / "data.csv", "")
     write(
         tmp_path / "train.py", NOISY.replace("argv[2]", "argv[3][7:]").replace("argv[1]", "argv[2]")
     )
-    what = {"env": "corridor.py:Corridor", "script": "train.py --x 1e-2 --seed=0 --steps 100"}[case]
+    what = {
+        "env": "corridor.py:Corridor",
+        "script": "A=1 train.py --x 1e-2 --seed=0 --steps 100 --data data.csv",
+    }[case]
     assert main(["init", case, what]) == 0
     written = (tmp_path / "conf/project.yaml").read_text()
     assert len([line for line in written.splitlines() if line.strip()]) <= 20
-    assert case == "env" or "train.py --x {x} --seed={seed} --steps 100" in written
+    assert (
+        case == "env"
+        or "train.py --x {x} --seed={seed} --steps 100 --data {project}/data.csv" in written
+    )
     assert main(["check", "--config-dir", "conf", "proposer=tpe"]) == 0
     assert (
         main(["init", case, what]) == 2 and (tmp_path / "conf/project.yaml").read_text() == written

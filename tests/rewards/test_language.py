@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from llmrl.app.language import warning_rows
 from llmrl.core.errors import BadInput
 from llmrl.core.language import Comparison, Scores
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel, load_preferences
-from llmrl.rewards.language.comparisons import save_preferences
+from llmrl.rewards.language.comparisons import as_comparisons, save_preferences
 from llmrl.rewards.language.pairs import Pairs, contrast
 from llmrl.training.gathering import gather_clips
 from llmrl.training.playback import world_of
@@ -178,3 +179,25 @@ def test_a_subclass_chooses_what_the_head_sees():
     model = ByLength()
     model.train_from_preferences([Comparison("Go.", "long words", "short", "a")])
     assert model.preference("Go.", "an unheard of clause", "tiny") > 0.9
+
+
+def test_comparisons_may_be_plain_rows():
+    rows = [(GOAL, TRAP, "A"), {"a": TRAP, "b": GOAL, "preferred": "tie", "task": "Another."}]
+    first, second = as_comparisons(rows, TO_GOAL)
+    assert (first.task, first.a, first.preferred, second.task) == (
+        TO_GOAL,
+        ((GOAL,),),
+        "a",
+        "Another.",
+    )
+    with pytest.raises(BadInput, match="Comparison 2: it is not a comparison"):
+        as_comparisons([first, 7])
+
+
+def test_the_plan_warns_of_labels_for_another_task_and_of_a_mistyped_clause(tmp_path):
+    (tmp_path / "labels.csv").write_text(
+        f"a,b,preferred,task\nthe agent reachs the goal,{TRAP},a,Go."
+    )
+    labels = f"language.labels='{tmp_path / 'labels.csv'}'"
+    other, mistyped = (text for _, text in warning_rows(spec_of("use_reward_model=true", labels)))
+    assert "taught for `Go.`" in other and f"nearest is `{GOAL}`" in mistyped

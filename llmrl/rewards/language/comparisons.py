@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,24 @@ _LABELS: dict[str, Preferred] = {
 }  # fmt: skip
 
 Rows = Iterator[tuple[int, Mapping[str, Any]]]
+Given = Iterable[Comparison | Mapping[str, Any] | Sequence[str]] | Path | str
+
+
+def as_comparisons(given: Given, task: str | None = None) -> list[Comparison]:
+    """From a file, or from rows: each a `Comparison`, a dict, or (a, b, preferred[, task])."""
+    if isinstance(given, Path | str):
+        return load_preferences(given, task)
+    found = []
+    for number, row in enumerate(given, 1):
+        try:
+            if isinstance(row, tuple | list):
+                row = dict(zip((*_COLUMNS, "task"), row, strict=False))
+            if not isinstance(row, Comparison | Mapping):
+                raise BadInput("it is not a comparison.\nGive (a, b, preferred, task).")
+            found.append(row if isinstance(row, Comparison) else _comparison(row, task, "Python"))
+        except BadInput as error:
+            raise BadInput(f"Comparison {number}: {error}") from None
+    return found
 
 
 def as_clip(value: Any) -> Clip:
@@ -83,7 +101,7 @@ def _comparison(row: Mapping[str, Any], task: str | None, source: str) -> Compar
         raise BadInput(f"preferred is {shorten(label, 30)}.\nWrite a, b or tie.")
     sentence = str(row.get("task") or task or "").strip()
     if not sentence:
-        raise BadInput("it has no task.\nAdd a column named task.")
+        raise BadInput("it has no task.\nGive the row one, or give all of them one with task=...")
     source = shorten(str(row.get("source") or source))
     return Comparison(sentence, as_clip(row["a"]), as_clip(row["b"]), _LABELS[label], source)
 

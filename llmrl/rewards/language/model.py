@@ -28,7 +28,7 @@ from llmrl.core.language import (
 from llmrl.core.phrasebook import Phrasebook
 from llmrl.envs.table import Floats
 from llmrl.llm.encoder import encoder
-from llmrl.rewards.language.comparisons import as_clip
+from llmrl.rewards.language.comparisons import Given, as_clip, as_comparisons
 from llmrl.rewards.language.fitting import PRIOR, fitted
 
 MODEL_FORMAT = 1
@@ -55,6 +55,7 @@ class LanguageRewardModel:
     def __init__(self, model_name: str = DEFAULT_ENCODER, seed: int = 0) -> None:
         self.model_name, self.seed = model_name, seed
         self.fit = Fit()
+        self.tasks: list[str] = []  # the sentences that it learned
         self._weights: Floats | None = None
         self._distance = _USUAL_DISTANCE
         self._vocabulary: list[str] = []
@@ -91,13 +92,14 @@ class LanguageRewardModel:
         return (1 + math.tanh((self.score(task, a) - self.score(task, b)) / 2)) / 2
 
     def train_from_preferences(
-        self, preferences: Iterable[Comparison], held_out: bool = True, clauses: Iterable[str] = ()
+        self, preferences: Given, held_out: bool = True, clauses: Iterable[str] = ()
     ) -> Fit:
         """Learn afresh from these. Each is also predicted by a head that was trained without it.
 
         `clauses` are any others that it will be asked about.
         """
-        used = [each for each in preferences if each.preferred != "skipped"]
+        used = [each for each in as_comparisons(preferences) if each.preferred != "skipped"]
+        self.tasks = sorted({each.task for each in used})
         shares = [_difference(each) for each in used]
         items = sorted({item for row in shares for item in row})
         if len(items) > MAX_ITEMS:
@@ -152,6 +154,7 @@ class LanguageRewardModel:
             "encoder": self.model_name,
             "seed": self.seed,
             "fit": asdict(self.fit),
+            "tasks": self.tasks,
             "distance": self._distance,
             "vocabulary": self._vocabulary,
             "usual": self._usual,
@@ -175,6 +178,7 @@ class LanguageRewardModel:
                 kind = RobustLanguageRewardModel if len(weights) > 1 else LanguageRewardModel
             model: Self = kind(str(data["encoder"]), int(data["seed"]))
             model.fit = decode(Fit, data["fit"])
+            model.tasks = list(map(str, data.get("tasks", ())))
             model._vocabulary = list(map(str, data["vocabulary"]))
             model._usual = {str(clause): float(share) for clause, share in data["usual"].items()}
         except (KeyError, AttributeError, TypeError, ValueError):
@@ -259,6 +263,7 @@ class RobustLanguageRewardModel(LanguageRewardModel):
 
     def unfamiliar(self, clauses: Sequence[str]) -> list[bool]:
         """Whether each clause is far from all that was compared."""
+        clauses = [clauses] if isinstance(clauses, str) else clauses
         if not self._usual:
             return [True] * len(clauses)
         read = encoder(self.model_name).embed
