@@ -111,7 +111,11 @@ def make_study(
         label: Labeller = PersonLabeller(watcher, spec.teaching.comparisons)
         if conversation and spec.teaching.labels == "llm":
             label = ModelLabeller(
-                conversation, str(spec.model), spec.teaching.clauses_shown, spec.teaching.encoder
+                conversation,
+                str(spec.model),
+                spec.teaching.clauses_shown,
+                spec.teaching.encoder,
+                lambda: journal.record.comparisons,
             )
         teach = Teacher(folder, journal, label, llm_spent, watcher).teach
     return Study(

@@ -80,6 +80,11 @@ class Conversation:
         """The history items in the first prompt of a cycle that has been asked."""
         return self._tape.taped[cycle, 1].history
 
+    def chance(self, cycle: int) -> float | None:
+        """How likely the model found its last reply in that cycle, if it can tell."""
+        last = max(attempt for own, attempt in self._tape.taped if own == cycle)
+        return self._tape.taped[cycle, last].reply.chance
+
     def was_sent_back(self, cycle: int) -> bool:
         return (cycle, 2) in self._tape.taped
 

@@ -36,7 +36,10 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
-    """`text` is whole and as written. `reasoning` is what the provider sent beside it."""
+    """`text` is whole and as written. `reasoning` is what the provider sent beside it.
+
+    `chance` is how likely the model finds this reply among those allowed, where that is known.
+    """
 
     text: str
     reasoning: str = ""
@@ -44,6 +47,7 @@ class Reply:
     prompt_tokens: int = 0
     reply_tokens: int = 0
     usd: float = 0.0
+    chance: float | None = None
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def only(*pieces: str) -> list[str]:
 # Each takes the answer that `all` was given for this knob, whether or not the gate kept it.
 ALONE = {"skills": "agent.skills", "curriculum": "agent.curriculum", "goals": "agent.goals"}
 ARMS = {
-    "all": [],
+    "all": ["gate.screen_seeds=2", "gate.first_seeds=null"],
     "gpt2": ["llm.model=gpt2", "llm.max_tokens=256", *only("skill_decomposition")],
     "flat": [*FIXED, *only()],
     "count-bonus": [*FIXED, "agent.count_bonus=0.5", *only()],

@@ -49,7 +49,8 @@ def test_a_sentence_changes_the_behaviour_through_an_outage(tmp_path, capsys):
             run(tmp_path, *PRESET, *SMALL, *ONLY_REWARD, *model, f"task={quote(TO_TRAP)}")
         assert len(read_study(tmp_path).comparisons) == 3
         assert main(["resume", str(tmp_path), f"llm.api_key={KEY_VALUE}"]) == 0
-    assert len(server.requests) == 2 * 15 + 1
+    prompts = [call.messages for call in read_calls(tmp_path)]
+    assert len(set(prompts)) == len(prompts) == len(server.requests) - 1 <= 2 * 15
 
     summary, said = summary_of(tmp_path), capsys.readouterr().out
     assert (

@@ -7,13 +7,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmrl.app.language import warning_rows
+from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.language import Comparison, Scores
+from llmrl.core.watching import Watcher
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel, load_preferences
+from llmrl.llm.conversation import Conversation
+from llmrl.llm.interface import Reply
 from llmrl.rewards.language.comparisons import as_comparisons, save_preferences
 from llmrl.rewards.language.pairs import Pairs, contrast
+from llmrl.search.labelling import ModelLabeller
 from llmrl.training.gathering import gather_clips
 from llmrl.training.playback import world_of
+from tests.llm.test_conversation import Puppet
 from tests.support.language import (
     FAR,
     GOAL,
@@ -201,3 +207,23 @@ def test_the_plan_warns_of_labels_for_another_task_and_of_a_mistyped_clause(tmp_
     labels = f"language.labels='{tmp_path / 'labels.csv'}'"
     other, mistyped = (text for _, text in warning_rows(spec_of("use_reward_model=true", labels)))
     assert "taught for `Go.`" in other and f"nearest is `{GOAL}`" in mistyped
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "preferred"),
+    [
+        ((GOAL, 0.98), (TRAP, 0.65), "a"),
+        ((GOAL, 0.6), (TRAP, 0.9), "b"),
+        ((GOAL, 0.7), (TRAP, 0.7), "tie"),
+        ((GOAL, None), (TRAP, None), "tie"),
+        ((TRAP, 0.1), (TRAP, 0.4), "a"),
+    ],
+)
+def test_a_models_log_odds_are_added_over_both_orders(tmp_path, first, second, preferred):
+    model = Puppet([Reply(json.dumps({"better": said}), chance=p) for said, p in (first, second)])
+    conversation, asked = Conversation(model, tmp_path, Budget(1), Watcher(), lambda: None), []
+    label = ModelLabeller(conversation, "a puppet", earlier=lambda: asked)
+    asked.append(label(0, TO_GOAL, ((GOAL,),), ((TRAP,),)))
+    again = label(1, TO_GOAL, ((TRAP,),), ((GOAL,),))
+    assert asked[0].preferred == preferred and conversation.spent.llm_calls == 2
+    assert again.preferred == {"a": "b", "b": "a"}.get(preferred, "tie")

@@ -102,8 +102,12 @@ def write(
     temperature: float,
     seed: int,
     report: Report,
+    chances: list[float] | None = None,
 ) -> tuple[list[int], bool]:
-    """The reply's tokens, and whether it ended by itself within `limit`."""
+    """The reply's tokens, and whether it ended by itself within `limit`.
+
+    `chances` gets each chosen token's probability among those allowed, at a temperature of 1.
+    """
     rng = np.random.default_rng(seed % 2**64)
     reply: list[int] = []
 
@@ -118,7 +122,11 @@ def write(
             if len(options) > 1:
                 scores = network.scores(prompt + reply, guess)
                 options = options[options < len(scores)]
-                options = options[[_sample(scores[options], temperature, rng)]]
+                allowed = scores[options]
+                options = options[[pick := _sample(allowed, temperature, rng)]]
+                if chances is not None:
+                    weights = np.exp(allowed.astype(np.float64) - allowed.max())
+                    chances.append(float(weights[pick] / weights.sum()))
             tokens = [int(options[0])]
             if tokens[0] in grammar.ends:
                 return reply, True

@@ -97,17 +97,18 @@ class LocalModel(LLM):
         limit = min(self.max_tokens, window - len(prompt))
         if request.max_tokens is not None:
             limit = min(limit, request.max_tokens)
-        grammar = Grammar(chat, request.schema)
+        grammar, chances = Grammar(chat, request.schema), list[float]()
         with borrow(folder, self.device, self.precision, window, self.threads, report) as network:
             network.read(prompt, report)
             tokens, ended = write(
-                network, grammar, prompt, limit, self.temperature, request.seed, report
+                network, grammar, prompt, limit, self.temperature, request.seed, report, chances
             )
         return Reply(
             text=chat.decode(tokens),
             finish="stop" if ended else "length",
             prompt_tokens=len(prompt),
             reply_tokens=len(tokens),
+            chance=round(math.prod(chances), 4),
         )
 
     def _folder(self) -> Path:
