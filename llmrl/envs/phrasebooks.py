@@ -106,7 +106,13 @@ _CONTROL = {
         ),
         action=_about("motor", 0, ("pushes back", "pushes forward"), 0.5),
         ending=Aspect(("the pole falls over",)),
-        cuts=(_even(-2.4, 2.4, 4), _even(-1.5, 1.5, 6), _even(-0.1, 0.1, 8), _even(-1.5, 1.5, 8)),
+        # The table must tell apart the places that the clauses do, or it cannot seek one.
+        cuts=(
+            (-1.5, -0.4, 0.4, 1.5),
+            _even(-1.5, 1.5, 6),
+            _even(-0.1, 0.1, 8),
+            _even(-1.5, 1.5, 8),
+        ),
     ),
     "MountainCar-v0": _mountain_car(0.5, 1.5),
     "MountainCarContinuous-v0": _mountain_car(-0.33, 0.33),

@@ -24,7 +24,6 @@ SENTENCES = {
     "goal-reworded": ("gridworld", "Find your way to the goal and steer clear of every trap."),
     "left": ("cartpole", "Keep the cart on the left side while balancing the pole."),
     "right": ("cartpole", "Keep the cart on the right side while balancing the pole."),
-    "left-reworded": ("cartpole", "Stay left of centre, and never let the pole drop."),
 }
 METRICS = ("success_rate", "trap_rate", "cart_position", "length", "curve_area")
 
@@ -65,10 +64,9 @@ def overrides_of(name: str) -> list[str]:
             *given,
         ]
     env, task = SENTENCES[name]
-    short = [*FIXED, *["test_seeds=6"] * (env == "cartpole")]  # whose trials are long
     # The grid's own reward asks for the goal too, and would get the credit.
     alone = ["rewards.extrinsic_weight=0"] * (env == "gridworld")
-    return [f"env={env}", f"task={quote(task)}", *only(PIECES[0]), *short, *alone]
+    return [f"env={env}", f"task={quote(task)}", *only(PIECES[0]), *FIXED, *alone]
 
 
 def print_row(name: str) -> None:
