@@ -37,7 +37,7 @@ def test_a_librarys_policy_is_followed_untrained():
 
 
 def test_the_scores_decide_the_behaviour_and_each_reward_is_logged():
-    spec = spec_of(*SMALL)
+    spec = spec_of(*SMALL, "agent.learning_rate=0.5", "agent.discount=0.95")  # for a short training
     curious = {"agent.intrinsic_reward_scale": 0.1}
     trap, corner = trial(spec, {TRAP: 1.0}, values=curious), trial(spec, {CORNER: 1.0})
     assert trap.metrics["trap_rate"] > 0.8 and trap.metrics["judged_score"] > 0.7
