@@ -30,7 +30,7 @@ _Loader.add_implicit_resolver(  # type: ignore[no-untyped-call]
     re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"),
     [*"-+.0123456789"],
 )
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def read_yaml(path: Path, what: str) -> Any:

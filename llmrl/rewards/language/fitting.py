@@ -1,8 +1,9 @@
 """Bradley-Terry regression, from each of several starting points."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from llmrl.envs.table import Floats
+Floats = NDArray[np.float64]
 
 # The standard deviation of a score before any comparison, in log-odds.
 PRIOR = 4.0

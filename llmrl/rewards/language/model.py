@@ -26,10 +26,9 @@ from llmrl.core.language import (
     Scores,
 )
 from llmrl.core.phrasebook import Phrasebook
-from llmrl.envs.table import Floats
 from llmrl.llm.encoder import encoder
 from llmrl.rewards.language.comparisons import Given, as_clip, as_comparisons
-from llmrl.rewards.language.fitting import PRIOR, fitted
+from llmrl.rewards.language.fitting import PRIOR, Floats, fitted
 
 MODEL_FORMAT = 1
 MAX_ITEMS = 3000  # different pairs of a task and a clause

@@ -9,7 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.language import Language
 from llmrl.core.learning import Transition
 from llmrl.core.phrasebook import Caption
-from llmrl.envs.table import Floats
+from llmrl.rewards.language.fitting import Floats
 
 _LONGEST_ENDING = 1000.0  # steps, for a discount of 1
 

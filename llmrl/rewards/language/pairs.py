@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from llmrl.core.language import Clip, Comparison
-from llmrl.envs.table import Floats
+from llmrl.rewards.language.fitting import Floats
 
 MOST_CLIPS = 300
 _CHALLENGE_EVERY = 3
@@ -66,7 +66,7 @@ class Pairs:
             rival = self._first + self._second - subject
             challenges = fresh & ((self._first == subject) | (self._second == subject))
             if subject != best:
-                challenges[challenges] = self._ongoing[rival[challenges]]
+                challenges[challenges] = np.asarray(self._ongoing)[rival[challenges]]
             fresh = challenges if challenges.any() else fresh
         # Rounded, so that another processor's last digits choose the same pair.
         pick = rng.choice(np.flatnonzero(fresh & (worth.round(2) == worth[fresh].round(2).max())))
