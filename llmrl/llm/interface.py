@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 from llmrl.core.errors import LlmrlError
@@ -47,7 +47,7 @@ class Reply:
     prompt_tokens: int = 0
     reply_tokens: int = 0
     usd: float = 0.0
-    chance: float | None = None
+    chance: float | None = field(default=None, compare=False)  # its last digits vary by machine
 
 
 @dataclass(frozen=True)
