@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from numpy.typing import NDArray
 
 from llmrl.agents.code_spaces import is_countable
 from llmrl.agents.states import numbering
+from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
 from llmrl.core.text import shorten, show
@@ -89,7 +89,7 @@ class FixedPolicy:
             )
         return Linear(self.matrix(_outputs(action_space)), action_space)
 
-    def matrix(self, outputs: int) -> NDArray[np.float64]:
+    def matrix(self, outputs: int) -> Floats:
         """A row of weights for each number observed, then the bias, which is zero if unused."""
         assert self.params is not None
         padding = [] if self.bias else [0.0] * outputs
@@ -141,7 +141,7 @@ class _Untrained:
 class Linear(_Untrained):
     """observation . W + b, unclipped. With discrete actions, the first largest output wins."""
 
-    def __init__(self, matrix: NDArray[np.float64], actions: Any) -> None:
+    def __init__(self, matrix: Floats, actions: Any) -> None:
         self._weights, self._bias, self._shape = matrix[:-1], matrix[-1], actions.shape
         self._first = int(actions.start) if isinstance(actions, Discrete) else None
 

@@ -10,13 +10,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from llmrl.agents import steering
 from llmrl.agents.steering import FARTHEST, RADIUS, SENSOR_OFFSET
+from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput
-
-Floats = NDArray[np.float64]
 
 _HEADINGS = 48
 _BLENDED, _BLEND = 4, 0.14  # headings on each side of the best, and the metres of cost that count

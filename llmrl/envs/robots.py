@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from llmrl.envs.table import Floats
+from llmrl.core.arrays import Floats
 
 _TOP_SPEED = 10.0  # larger velocities are observed as this
 _FINGERTIP, _TARGET = -2, -1  # Reacher's last two bodies

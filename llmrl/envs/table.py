@@ -7,13 +7,14 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from llmrl.core.arrays import Flags, Floats, Ints
 from llmrl.core.learning import Transition
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Flags = NDArray[np.bool_]
+__all__ = [
+    "Branches", "Dynamics", "Flags", "Floats", "Ints", "Table", "optimum", "tabulate", "thresholds",
+]  # fmt: skip
+
 # What one action can lead to, each with its probability.
 Branches = Sequence[tuple[float, Transition]]
 

@@ -7,7 +7,7 @@ centre of each box.
 
 import math
 
-from llmrl.envs.table import Floats
+from llmrl.core.arrays import Floats
 
 HALF_WIDTH, HALF_DEPTH = 6.25, 3.75
 HALF_BOX = 0.5

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from llmrl.envs.table import Floats
+from llmrl.core.arrays import Floats
 from llmrl.envs.warehouse.geometry import HALF_BOX
 
 ROBOT_RADIUS, MOVER_RADIUS, LOOSE_RADIUS = 0.3, 0.3, 0.2

@@ -1,9 +1,8 @@
 """Bradley-Terry regression, from each of several starting points."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from llmrl.core.arrays import Floats
 
 # The standard deviation of a score before any comparison, in log-odds.
 PRIOR = 4.0

@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from llmrl.core.arrays import Floats
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput
 from llmrl.core.files import check_format, read_json, write_json
@@ -28,7 +29,7 @@ from llmrl.core.language import (
 from llmrl.core.phrasebook import Phrasebook
 from llmrl.llm.encoder import encoder
 from llmrl.rewards.language.comparisons import Given, as_clip, as_comparisons
-from llmrl.rewards.language.fitting import PRIOR, Floats, fitted
+from llmrl.rewards.language.fitting import PRIOR, fitted
 
 MODEL_FORMAT = 1
 MAX_ITEMS = 3000  # different pairs of a task and a clause

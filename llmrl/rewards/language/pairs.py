@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from llmrl.core.arrays import Floats
 from llmrl.core.language import Clip, Comparison
-from llmrl.rewards.language.fitting import Floats
 
 MOST_CLIPS = 300
 _CHALLENGE_EVERY = 3
