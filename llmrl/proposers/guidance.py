@@ -9,6 +9,7 @@ from llmrl.core.errors import BadReply
 from llmrl.core.language import Language, Skill, Version
 from llmrl.core.text import shorten
 from llmrl.llm.interface import Message
+from llmrl.llm.json_schema import array_of, object_of, one_of, string
 from llmrl.llm.parsing import extract_json
 from llmrl.prompts import render
 
@@ -38,8 +39,7 @@ class Ask(NamedTuple):
 
 def ask_skills(brief: Brief) -> Ask:
     situations = brief.language.phrasebook.situations
-    name = {"type": "string", "maxLength": _NAME_LENGTH}
-    skill = _object(name=name, subgoal=_choice(situations))
+    skill = object_of(name=string(_NAME_LENGTH), subgoal=one_of(*situations))
     example = [
         {"name": name, "subgoal": subgoal}
         for name, subgoal in zip(("fill", "boil", "pour"), _KITCHEN[1:], strict=True)
@@ -62,7 +62,7 @@ def ask_skills(brief: Brief) -> Ask:
             skills.setdefault(_chosen(entry.get("subgoal"), situations), name or "skill")
         return "; ".join(f"{name}: {subgoal}" for subgoal, name in skills.items())
 
-    return Ask(messages, _object(skills=_some(skill, 1, _MOST_SKILLS)), read)
+    return Ask(messages, object_of(skills=array_of(skill, 1, _MOST_SKILLS)), read)
 
 
 def ask_goals(brief: Brief) -> Ask:
@@ -90,9 +90,9 @@ def ask_goals(brief: Brief) -> Ask:
         ]
         return "; ".join(dict.fromkeys(goals))
 
-    schema = _object(
-        goals=_some(_choice(book.situations), 1, _MOST_GOALS),
-        actions=_some(_choice(actions), 0, _MOST_ACTIONS),
+    schema = object_of(
+        goals=array_of(one_of(*book.situations), 1, _MOST_GOALS),
+        actions=array_of(one_of(*actions), 0, _MOST_ACTIONS),
     )
     return Ask(messages, schema, read)
 
@@ -115,7 +115,7 @@ def ask_curriculum(brief: Brief) -> Ask:
         names = [_chosen(name, list(versions)) for name in _list(extract_json(reply), "order")]
         return "; ".join(dict.fromkeys(names))
 
-    return Ask(messages, _object(order=_some(_choice(list(versions)), 1, len(versions))), read)
+    return Ask(messages, object_of(order=array_of(one_of(*versions), 1, len(versions))), read)
 
 
 def _messages(
@@ -138,23 +138,6 @@ def _messages(
 
 def _often(share: float) -> str:
     return "never" if not share else f"{share:.0%}" if share >= 0.01 else "under 1%"
-
-
-def _object(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def _choice(options: Sequence[str]) -> dict[str, Any]:
-    return {"type": "string", "enum": list(options)}
-
-
-def _some(items: Mapping[str, Any], least: int, most: int) -> dict[str, Any]:
-    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
 
 
 def _list(data: Mapping[str, Any], key: str) -> list[Any]:

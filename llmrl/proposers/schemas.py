@@ -7,12 +7,10 @@ Every allowed value stays open: a schema rules out only what the parser would re
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
-
-Schema = dict[str, Any]
+from llmrl.llm.json_schema import Schema, array_of, object_of, one_of, string
 
 _EXPLANATION, _CODE_EXPLANATION = 240, 600  # characters
 
@@ -31,17 +29,18 @@ def tuning_schema(
     """
 
     def change(names: Iterable[str]) -> Schema:
-        return {"anyOf": [o for n in names if n in knobs for o in _changes(knobs[n], values[n])]}
+        reachable = [knobs[name] for name in names if name in knobs]
+        return {"anyOf": [way for knob in reachable for way in _changes(knob, values[knob.name])]}
 
     rewrite = any(knob.kind == "code" for knob in knobs.values())
     if limits.only_groups:
-        variant = _object(**{group: change(names) for group, names in limits.groups.items()})
+        variant = object_of(**{group: change(names) for group, names in limits.groups.items()})
     else:
-        variant = _array(change(knobs), limits.changes or 1, limits.changes or changes)
-    return _object(
-        explanation=_string(_CODE_EXPLANATION if rewrite else _EXPLANATION),
-        action=_enum("tune", *["rewrite"] * rewrite, *["stop"] * may_stop),
-        variants=_array(variant, 0 if may_stop else 1 if rewrite else n, n),
+        variant = array_of(change(knobs), limits.changes or 1, limits.changes or changes)
+    return object_of(
+        explanation=string(_CODE_EXPLANATION if rewrite else _EXPLANATION),
+        action=one_of("tune", *["rewrite"] * rewrite, *["stop"] * may_stop),
+        variants=array_of(variant, 0 if may_stop else 1 if rewrite else n, n),
     )
 
 
@@ -50,15 +49,15 @@ def advice_schema(
 ) -> Schema:
     """Up to `moves` moves: a direction for a number, or a value to look near."""
     options = [
-        _object(**{direction: _enum(*names)})
+        object_of(**{direction: one_of(*names)})
         for direction in ("raise", "lower")
         if (names := [n for n, knob in knobs.items() if direction in directions(knob, values[n])])
     ]
-    options += [_object(set=_enum(name), to=_value(knob)) for name, knob in knobs.items()]
-    return _object(
-        explanation=_string(_EXPLANATION),
-        action=_enum("advise", *["stop"] * may_stop),
-        moves=_array({"anyOf": options}, 0 if may_stop else 1, moves),
+    options += [object_of(set=one_of(name), to=_value(knob)) for name, knob in knobs.items()]
+    return object_of(
+        explanation=string(_EXPLANATION),
+        action=one_of("advise", *["stop"] * may_stop),
+        moves=array_of({"anyOf": options}, 0 if may_stop else 1, moves),
     )
 
 
@@ -70,7 +69,7 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
     change = {
         "type": "object",
         "properties": {
-            **{verb: _string() for verb in ("raise", "lower", "set")},
+            **{verb: string() for verb in ("raise", "lower", "set")},
             "from": {"type": "number"},
             "to": {"anyOf": values},
         },
@@ -82,11 +81,11 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
     else:
         variant = parts["variants"]["items"]
         if "properties" in variant:
-            variant = _object(**dict.fromkeys(variant["properties"], change))
+            variant = object_of(**dict.fromkeys(variant["properties"], change))
         else:
             variant = {**variant, "items": change}
         parts["variants"] = {**parts["variants"], "items": variant}
-    return _object(**parts)
+    return object_of(**parts)
 
 
 def directions(knob: Knob, current: Value) -> list[str]:
@@ -100,7 +99,7 @@ def directions(knob: Knob, current: Value) -> list[str]:
 
 def _changes(knob: Knob, current: Value) -> list[Schema]:
     if knob.kind not in ("real", "integer"):
-        return [_object(set=_enum(knob.name), to=_value(knob))]
+        return [object_of(set=one_of(knob.name), to=_value(knob))]
     assert isinstance(current, int | float)
     low, high = _ends(knob)
     if knob.kind == "integer":
@@ -115,8 +114,8 @@ def _changes(knob: Knob, current: Value) -> list[Schema]:
         }
     kind = _value(knob)["type"]
     return [
-        _object(
-            **{way: _enum(knob.name), "from": _enum(current), "to": {"type": kind, **bounds[way]}}
+        object_of(
+            **{way: one_of(knob.name), "from": one_of(current), "to": {"type": kind, **bounds[way]}}
         )
         for way in directions(knob, current)
     ]
@@ -131,38 +130,14 @@ def _value(knob: Knob) -> Schema:
         case "integer":
             return {**number, "type": "integer"}
         case "choice":
-            return _enum(*knob.choices)
+            return one_of(*knob.choices)
         case "vector":
-            return _array(number, knob.size, knob.size)
-    edit = _object(find=_string(), replace=_string())
-    return {"anyOf": [_object(edits={"type": "array", "items": edit, "minItems": 1}), _string()]}
+            return array_of(number, knob.size, knob.size)
+    edit = object_of(find=string(), replace=string())
+    return {"anyOf": [object_of(edits={"type": "array", "items": edit, "minItems": 1}), string()]}
 
 
 def _ends(knob: Knob) -> tuple[float, float]:
     if knob.kind == "integer":
         return math.ceil(knob.low), math.floor(knob.high)
     return knob.low, knob.high
-
-
-def _object(**properties: Schema) -> Schema:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
-def _array(items: Schema, least: int, most: int) -> Schema:
-    return {"type": "array", "items": items, "minItems": least, "maxItems": most}
-
-
-def _string(longest: int | None = None) -> Schema:
-    return {"type": "string"} | ({"maxLength": longest} if longest else {})
-
-
-def _enum(*values: object) -> Schema:
-    """Hosted models want a type beside an enum."""
-    names = {bool: "boolean", int: "integer", float: "number", str: "string"}
-    types = sorted({names[type(value)] for value in values})
-    return {"type": types[0] if len(types) == 1 else types, "enum": list(values)}

@@ -5,13 +5,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from llmrl.core.errors import BadReply
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.text import shorten, show
 from llmrl.llm.interface import Message, Question
+from llmrl.llm.json_schema import Schema, array_of, object_of, string
 from llmrl.llm.parsing import extract_json, strip_reasoning
 from llmrl.prompts import render
 from llmrl.proposers.policies.parsing import parse_vector
@@ -103,22 +103,14 @@ def _steps(entry: Entry) -> str:
     return steps + " ..." * (len(entry.trajectory) > len(shown))
 
 
-def _schema(knob: Knob, explain: bool) -> dict[str, Any]:
-    number: dict[str, Any] = {"type": "number", "minimum": knob.low, "maximum": knob.high}
+def _schema(knob: Knob, explain: bool) -> Schema:
+    number: Schema = {"type": "number", "minimum": knob.low, "maximum": knob.high}
     if knob.decimals == 0:
         number["type"] = "integer"
     elif knob.decimals is not None:
         number["multipleOf"] = float(f"1e-{knob.decimals}")
-    properties = {
-        "params": {"type": "array", "items": number, "minItems": knob.size, "maxItems": knob.size},
-        **({"explanation": {"type": "string", "maxLength": _EXPLANATION}} if explain else {}),
-    }
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
+    explanation = {"explanation": string(_EXPLANATION)} if explain else {}
+    return object_of(params=array_of(number, knob.size, knob.size), **explanation)
 
 
 def _answer(reply: str, knob: Knob, tried: Mapping[Vector, Entry | None]) -> Answer:
