@@ -12,6 +12,7 @@ from llmrl.core.space import Space
 from llmrl.llm.interface import Question
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.guidance import Ask, Brief, ask_curriculum, ask_goals, ask_skills
+from llmrl.proposers.settings import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -48,8 +49,7 @@ class Guide:
     llm: "Conversation | None" = None
 
     def __post_init__(self) -> None:
-        if self.tries < 1:
-            raise BadValue(f"proposer.tries={self.tries} is too low.", "Use 1 or more.")
+        at_least(self, tries=1)
         if self.use_exploration_guide and self.intrinsic_reward_scale <= 0:
             raise BadValue(
                 "The exploration guide works through curiosity.",
@@ -92,10 +92,8 @@ class Guide:
             "agent.curriculum": self.use_curriculum and bool(_language(evidence).versions),
             "agent.goals": self.use_exploration_guide,
         }
-        incumbent, offered = (
-            evidence.incumbent,
-            [c.proposal.memo["piece"] for c in evidence.history],
-        )
+        incumbent = evidence.incumbent
+        offered = [cycle.proposal.memo["piece"] for cycle in evidence.history]
         left = [
             piece
             for piece in evidence.space.tunable(incumbent)

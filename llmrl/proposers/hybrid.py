@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from llmrl.core.candidates import Proposal
 from llmrl.core.codec import decode, encode
-from llmrl.core.errors import BadValue, NoValidReply
+from llmrl.core.errors import NoValidReply
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.llm.interface import Question
@@ -18,6 +18,7 @@ from llmrl.proposers.briefing import advice_prompt, may_stop
 from llmrl.proposers.observations import observations
 from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
 from llmrl.proposers.schemas import advice_schema, short_schema
+from llmrl.proposers.settings import at_least
 from llmrl.proposers.tpe import TRIES, Estimator
 
 if TYPE_CHECKING:
@@ -35,9 +36,7 @@ class _Advised(Sampler, ABC):
     startup: int
 
     def __post_init__(self) -> None:
-        for name, least in (("every", 1), ("moves", 1), ("startup", 0)):
-            if (value := getattr(self, name)) < least:
-                raise BadValue(f"proposer.{name}={value} is too low.", f"Use {least} or more.")
+        at_least(self, every=1, moves=1, startup=0)
 
     @property
     @abstractmethod
@@ -48,7 +47,8 @@ class _Advised(Sampler, ABC):
         """New advice, or a stop."""
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
-        if (evidence.cycle - 1) % self.every == 0 or not evidence.history:
+        due = (evidence.cycle - 1) % self.every == 0
+        if due or not evidence.history:
             advice = self.advise(evidence, rng)
             if isinstance(advice, Proposal):
                 return advice
@@ -59,7 +59,7 @@ class _Advised(Sampler, ABC):
         batch = Batch(evidence, n)
         for index in range(_advised_share(evidence, n) if moves else 0):
             # The first follows all of the advice. The rest take parts, in case some is wrong.
-            whole = index == 0 and (evidence.cycle - 1) % self.every == 0
+            whole = index == 0 and due
             part = [move for move in moves if whole or rng.random() < 0.6]
             part = part or [moves[rng.integers(len(moves))]]
             estimator = Estimator(
@@ -98,8 +98,7 @@ class Hybrid(_Advised):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.history < 0:
-            raise BadValue(f"proposer.history={self.history} is too low.", "Use 0 or more.")
+        at_least(self, history=0)
 
     @property
     def adviser(self) -> str:

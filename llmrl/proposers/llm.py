@@ -5,13 +5,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.errors import BadInput
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.interface import Question
 from llmrl.proposers.briefing import may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.schemas import short_schema, tuning_schema
+from llmrl.proposers.settings import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -28,9 +29,7 @@ class LLMProposer:
     llm: "Conversation | None" = None
 
     def __post_init__(self) -> None:
-        for name, least in (("changes", 1), ("history", 0)):
-            if (value := getattr(self, name)) < least:
-                raise BadValue(f"proposer.{name}={value} is too low.", f"Use {least} or more.")
+        at_least(self, changes=1, history=0)
 
     def check(self, space: Space, baseline: Candidate) -> None:
         if not space.tunable(baseline):

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 from llmrl.core.candidates import Candidate, Patch, Proposal
-from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.errors import BadInput
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.record import Cycle
 from llmrl.core.space import Space
+from llmrl.proposers.settings import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -31,9 +32,7 @@ class VectorProposer:
             )
 
     def at_least(self, **least: float) -> None:
-        for name, bound in least.items():
-            if (value := getattr(self, name)) < bound:
-                raise BadValue(f"proposer.{name}={value} is too low.", f"Use {bound} or more.")
+        at_least(self, **least)
 
 
 def knob_of(evidence: Evidence) -> Knob:
