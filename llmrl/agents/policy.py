@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from llmrl.agents.code_spaces import is_countable
 from llmrl.agents.states import numbering
+from llmrl.agents.untrained import Untrained
 from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
@@ -125,20 +126,7 @@ def _outputs(actions: Any) -> int:
     return int(actions.n) if isinstance(actions, Discrete) else math.prod(actions.shape)
 
 
-class _Untrained:
-    """An agent that is its own policy."""
-
-    def observe(self, *step: Any, **named: Any) -> None:
-        """It learns nothing."""
-
-    def policy(self) -> Self:
-        return self
-
-    def reset(self) -> None:
-        """It remembers nothing of an episode."""
-
-
-class Linear(_Untrained):
+class Linear(Untrained):
     """observation . W + b, unclipped. With discrete actions, the first largest output wins."""
 
     def __init__(self, matrix: Floats, actions: Any) -> None:
@@ -155,7 +143,7 @@ class Linear(_Untrained):
 
 
 @dataclass(frozen=True)
-class Lookup(_Untrained):
+class Lookup(Untrained):
     """`number` turns an observation into its state."""
 
     actions: Sequence[int]

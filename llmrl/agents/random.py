@@ -4,6 +4,8 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+from llmrl.agents.untrained import Untrained
+
 
 @dataclass(frozen=True)
 class Random:
@@ -14,7 +16,7 @@ class Random:
         return RandomAgent(action_space, seed)
 
 
-class RandomAgent:
+class RandomAgent(Untrained):
     """Draws every action from the action space, in training and after it."""
 
     def __init__(self, action_space: Any, seed: int) -> None:
@@ -23,20 +25,3 @@ class RandomAgent:
 
     def act(self, observation: Any) -> Any:
         return self._actions.sample()
-
-    def observe(
-        self,
-        observation: Any,
-        action: Any,
-        reward: float,
-        next_observation: Any,
-        terminated: bool,
-        truncated: bool,
-    ) -> None:
-        """It learns nothing."""
-
-    def policy(self) -> "RandomAgent":
-        return self
-
-    def reset(self) -> None:
-        """It remembers nothing of an episode."""

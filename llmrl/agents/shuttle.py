@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from llmrl.agents import steering
-from llmrl.agents.steering import FARTHEST, RADIUS, SENSOR_OFFSET
+from llmrl.agents.steering import FARTHEST, RADIUS, SENSOR_OFFSET, Planner
 from llmrl.core.arrays import Floats
-from llmrl.core.errors import BadInput
 
 _HEADINGS = 48
 _BLENDED, _BLEND = 4, 0.14  # headings on each side of the best, and the metres of cost that count
@@ -26,20 +25,7 @@ _PUSH = 2.2  # how hard an obstacle at no distance pushes, in top speeds
 
 
 @dataclass(frozen=True)
-class Shuttle:
-    clearance: float
-    look_ahead: float
-    turn_cost: float
-    keep_away: float
-
-    def check_spaces(self, observation_space: Any, action_space: Any) -> None:
-        lows = np.ravel(getattr(observation_space, "low", [])).tolist()
-        if lows[:6] != [0, -1, -1, -1, -1, 0] or action_space.shape != (2,):
-            raise BadInput("agent=shuttle drives only the warehouse robot.\nAdd env=warehouse.")
-
-    def make(self, observation_space: Any, action_space: Any, seed: int) -> "Shuttle":
-        return self
-
+class Shuttle(Planner):
     def act(self, observation: Any) -> Any:
         distance, sine, cosine = observation[:3].tolist()
         hits = observation[5:] * _rays(len(observation) - 5)
@@ -47,15 +33,6 @@ class Shuttle:
         goal = distance * FARTHEST, math.atan2(sine, cosine)
         knobs = map(float, (self.clearance, self.look_ahead, self.turn_cost, self.keep_away))
         return np.array(_compiled_plan()(hits, *goal, *knobs, np.empty(_HEADINGS)), np.float32)
-
-    def observe(self, *step: Any) -> None:
-        """It learns nothing."""
-
-    def policy(self) -> "Shuttle":
-        return self
-
-    def reset(self) -> None:
-        """It remembers nothing of an episode."""
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box
 
+from llmrl.agents.untrained import Untrained
 from llmrl.core.errors import BadInput
 
 # What it knows of its own body and sensors, in metres. A test holds them equal to the warehouse's.
@@ -18,7 +19,9 @@ _BRAKING = 0.4  # metres of free way below which it slows
 
 
 @dataclass(frozen=True)
-class Steering:
+class Planner(Untrained):
+    """The knobs of a scripted planner, which conf/agent/steering.yaml explains."""
+
     clearance: float
     look_ahead: float
     turn_cost: float
@@ -27,11 +30,15 @@ class Steering:
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:
         lows = observation_space.low.tolist() if isinstance(observation_space, Box) else []
         if lows[:6] != [0, -1, -1, -1, -1, 0] or action_space.shape != (2,):
-            raise BadInput("agent=steering drives only the warehouse robot.\nAdd env=warehouse.")
+            name = type(self).__name__.lower()
+            raise BadInput(f"agent={name} drives only the warehouse robot.\nAdd env=warehouse.")
 
-    def make(self, observation_space: Any, action_space: Any, seed: int) -> "Steering":
+    def make(self, observation_space: Any, action_space: Any, seed: int) -> Self:
         return self
 
+
+@dataclass(frozen=True)
+class Steering(Planner):
     def act(self, observation: Any) -> Any:
         distance, sine, cosine = observation[:3].tolist()
         distance, bearing = distance * FARTHEST, math.atan2(sine, cosine)
@@ -53,15 +60,6 @@ class Steering:
             way, sign = (behind, -1) if nearest.real > 0 else (ahead, 1)
             speed = sign * min(way / _BRAKING, 0.5)
         return np.clip([speed, course / _FULL_TURN], -1, 1).astype(np.float32)
-
-    def observe(self, *step: Any) -> None:
-        """It learns nothing."""
-
-    def policy(self) -> "Steering":
-        return self
-
-    def reset(self) -> None:
-        """It remembers nothing of an episode."""
 
 
 def _free(hits: Any, headings: Any, clearance: float) -> Any:
