@@ -9,7 +9,7 @@ import numpy as np
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.files import read_text
 from llmrl.envs.grid import Grid
-from llmrl.envs.interface import MAX_STEP_LIMIT
+from llmrl.envs.interface import check_range, check_step_limit
 from llmrl.envs.layout import MAX_SIDE, Layout, parse_layout, shuffled, with_traps
 
 _MAX_MAP_BYTES = 100_000
@@ -34,11 +34,11 @@ class GridWorld:
     train_layout: str = ""
 
     def __post_init__(self) -> None:
-        _within("size", self.size, 2, MAX_SIDE)
-        _within("slip", self.slip, 0, 1)
-        _within("step_limit", self.step_limit, 1, MAX_STEP_LIMIT)
-        _within("layout_seed", self.layout_seed, 0, 2**32)
-        _within("train_layout_seed", self.train_layout_seed, 0, 2**32)
+        check_range("size", self.size, 2, MAX_SIDE)
+        check_range("slip", self.slip, 0, 1)
+        check_step_limit(self.step_limit)
+        check_range("layout_seed", self.layout_seed, 0, 2**32)
+        check_range("train_layout_seed", self.train_layout_seed, 0, 2**32)
         if self.layout is not None and self.layout_file is not None:
             raise BadInput("env.layout and env.layout_file both give a map.\nKeep one of them.")
         self.training_world()
@@ -89,14 +89,6 @@ class GridWorld:
             layout=_evolved(layout, self.train_extra_traps, self.train_layout_seed),
             slip=min(max(self.slip + self.train_extra_slip, 0.0), 1.0),
             start_radius=self.train_start_radius,
-        )
-
-
-def _within(name: str, value: float, low: int, high: int) -> None:
-    if not low <= value <= high:
-        raise BadInput(
-            f"env.{name}={value} is outside its range, {low} to {high:,}.\n"
-            "Choose a value inside it."
         )
 
 

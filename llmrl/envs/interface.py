@@ -26,12 +26,17 @@ PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
 }
 
 
-def check_step_limit(limit: int | None) -> None:
-    if limit is not None and not 1 <= limit <= MAX_STEP_LIMIT:
+def check_range(setting: str, value: float | None, low: float, high: float) -> None:
+    """Refuse a setting of the env group that is outside its range. None is not checked."""
+    if value is not None and not low <= value <= high:
         raise BadInput(
-            f"env.step_limit={limit} is outside its range, 1 to {MAX_STEP_LIMIT:,}.\n"
+            f"env.{setting}={value} is outside its range, {low} to {high:,}.\n"
             "Choose a value inside it."
         )
+
+
+def check_step_limit(limit: int | None) -> None:
+    check_range("step_limit", limit, 1, MAX_STEP_LIMIT)
 
 
 class Port(NamedTuple):

@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Transition
 from llmrl.envs import canvas
-from llmrl.envs.interface import MAX_STEP_LIMIT
+from llmrl.envs.interface import check_step_limit
 from llmrl.envs.layout import Layout, parse_layout
 from llmrl.envs.table import Table, tabulate
 
@@ -38,11 +38,7 @@ class KeyDoor:
     reusable: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        if not 1 <= self.step_limit <= MAX_STEP_LIMIT:
-            raise BadInput(
-                f"env.step_limit={self.step_limit} is outside its range, "
-                f"1 to {MAX_STEP_LIMIT:,}.\nChoose a value inside it."
-            )
+        check_step_limit(self.step_limit)
         if any(self._marks.count(mark) != 1 for mark in "SKDG") or set(self._marks) & set("XTH"):
             raise BadInput(f"env.layout needs {_LEGEND}, and no traps.\nMend the map.")
         locked = replace(self.floor, goal=self.key, walls=self.floor.walls | {self.door})

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from llmrl.core.errors import BadInput
-from llmrl.envs.interface import MAX_STEP_LIMIT, Env
+from llmrl.envs.interface import Env, check_range, check_step_limit
 from llmrl.envs.warehouse.floor import FARTHEST, Floor
 from llmrl.envs.warehouse.geometry import TICK, TOP_SPEED, TOP_TURN
 from llmrl.envs.warehouse.scene import MOST_BOXES, MOST_MOVERS
@@ -28,19 +28,11 @@ class Warehouse:
     reusable = True
 
     def __post_init__(self) -> None:
-        ranges = {
-            "rays": (4, 360),
-            "control_step": (TICK, 1),
-            "step_limit": (1, MAX_STEP_LIMIT),
-            "boxes": (0, MOST_BOXES),
-            "movers": (0, MOST_MOVERS),
-        }
-        for name, (low, high) in ranges.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise BadInput(
-                    f"env.{name}={value} is outside its range, {low} to {high:,}.\n"
-                    "Choose a value inside it."
-                )
+        check_range("rays", self.rays, 4, 360)
+        check_range("control_step", self.control_step, TICK, 1)
+        check_step_limit(self.step_limit)
+        check_range("boxes", self.boxes, 0, MOST_BOXES)
+        check_range("movers", self.movers, 0, MOST_MOVERS)
         if not math.isclose(self._ticks * TICK, self.control_step):
             raise BadInput(
                 f"env.control_step={self.control_step} is not a multiple of the physics' {TICK} s."
