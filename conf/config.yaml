@@ -29,8 +29,8 @@ variants: 3  # patches tried in each cycle
 tune: [agent.*, rewards.*]  # the knobs that a patch may change
 engine: auto  # compiled, generic, or auto: compiled wherever it can be
 
-training:
-  episodes: 500
+training:  # the length of a trial
+  episodes: 500  # of training
   steps: null  # a deep agent trains for these instead, and so does any agent in a segment
   eval_episodes: 100  # played by the trained policy, on the true environment
   threshold: null  # the training score that steps_to_threshold waits for
@@ -42,7 +42,7 @@ patch:  # limits on one patch; null sets none
   explained: false  # whether an empty explanation is refused
 
 segments:  # one agent trains on from cycle to cycle: see docs/online-shaping.md
-  enabled: false
+  enabled: false  # true trains in segments of training.steps
   keep: 2  # the latest checkpoints that stay on disk, besides the warm start
 
 warm_start:  # what the first segment begins from; with neither of the first two, from scratch
@@ -55,8 +55,8 @@ warm_start:  # what the first segment begins from; with neither of the first two
 
 language:  # for a task in words: see docs/language.md
   labels: llm  # who compares clips: llm, person, or a CSV or JSONL file
-  comparisons: 40
-  clip_steps: 3
+  comparisons: 40  # the pairs of clips that are compared
+  clip_steps: 3  # the length of a clip
   gather_steps: 60000  # of exploring play, from which the clips are cut
   clauses_shown: 1  # of those in which two clips differ, to a model; null shows all
   encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
@@ -66,19 +66,19 @@ language:  # for a task in words: see docs/language.md
   optimistic: true  # the best step is paid 0, so that what is untried looks good; false, the average
   library: null  # a JSON file of skills, to draw on and add to
   observations: []  # a name for each number, where llmrl has no words for the environment
-  actions: []
+  actions: []  # likewise a clause for each discrete action, or a name for a continuous one
   ending: the episode ends  # what it means when that environment terminates
   versions: {}  # easier ones for a curriculum, as NAME: {meaning: ..., env: {KEY: VALUE}}
 
 published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
-  optimum: null
-  step_size: null
-  warmup: null
-  description: null
+  optimum: null  # the score to aim at
+  step_size: null  # the size of change to try
+  warmup: null  # random policies that are scored before the first prompt
+  description: null  # of the observations, actions and rewards
   rules: false  # true takes the paper's version of a task where ours differs: a slippery cliff
 
-objective:
-  metric: score
+objective:  # what a variant must improve
+  metric: score  # any of those in docs/agents.md
   goal: null  # maximize or minimize; null will do for a score or a success rate
 
 # Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: null}.
@@ -90,21 +90,21 @@ test_seeds: 50  # for the sealed test
 ablation_seeds: 16  # 0 skips the ablation
 
 budget:  # hard caps; null is no cap
-  cycles: 6
-  env_steps: null
-  minutes: null
-  llm_calls: null
-  tokens: null
-  usd: null
+  cycles: 6  # of the search
+  env_steps: null  # of training and evaluation, in every stage
+  minutes: null  # from the plan to the end of the ablation
+  llm_calls: null  # retries included
+  tokens: null  # of prompts and replies
+  usd: null  # dollars, at list prices
   episodes: null  # all that come before the sealed test
 
 limits:  # a trial that passes one fails alone
-  seconds: 600
-  memory_mb: 4096
+  seconds: 600  # for one trial
+  memory_mb: 4096  # likewise
 
 trials_per_job: null  # that a launcher runs at a time; null gives a job all of one variant's seeds
 gpus: []  # this machine's GPUs by number, one for each job; name one twice to let two jobs share it
 
-tracking:
+tracking:  # MLflow: see docs/mlflow.md
   uri: sqlite:///mlruns/mlflow.db  # any MLflow tracking URI; null switches MLflow off
-  experiment: llmrl
+  experiment: llmrl  # the name of MLflow's experiment

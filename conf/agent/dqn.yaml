@@ -4,7 +4,7 @@ defaults:
   - /preset/off_policy
 
 agent:
-  algorithm: DQN
+  algorithm: DQN  # the class that trains
   learning_rate: 0.0001
   batch_size: 32
   first_layer: 64

@@ -6,7 +6,7 @@ agent:
   # The rest apply to linear policies.
   bias: true  # false leaves out the last row of the vector
   param_min: -6.0  # the range of a search
-  param_max: 6.0
+  param_max: 6.0  # and its upper end
   decimals: 1  # the precision of a search; null is full precision
 
 training:

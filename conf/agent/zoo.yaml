@@ -10,7 +10,7 @@ agent:
   results: monitor
   zoo:
     env: ???  # the entry to start from, such as CartPole-v1
-    algorithm: ppo
+    algorithm: ppo  # the Zoo's name for it
     file: null  # null is the installed Zoo's file for the algorithm
     steps: ${training.steps}  # in place of the entry's n_timesteps
     ranges:  # each is a knob if the entry has it, widened if need be to hold the entry's value

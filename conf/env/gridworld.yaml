@@ -7,9 +7,9 @@ task: Reach the goal of a slippery grid from a random start, quickly and without
 env:
   type: llmrl.envs.gridworld:GridWorld
   size: 12  # cells a side
-  traps: 20
+  traps: 20  # at most three fifths of the cells
   slip: 0.02  # the chance that a move goes to one side
-  step_limit: 100
+  step_limit: 100  # steps before an episode is cut off
   layout_seed: 3  # places the goal and the traps
   redraw_traps: false  # true moves the traps in every episode, so that sensing pays
   layout: null  # a map such as S..X/.#../...G, in place of size, traps and layout_seed

@@ -1,4 +1,5 @@
 # @package _global_
+# Any registered Gymnasium environment.
 task: Earn the highest return.
 
 env:

@@ -3,8 +3,9 @@ task: Pick up the key, open the door with it, and then reach the goal.
 
 env:
   type: llmrl.envs.key_door:KeyDoor
+  # A text map with one S, K, D and G, and no traps.
   layout: ......S#......./.......D......./.......#......./.......#......./.......#......./.......#......./K......#......G
-  step_limit: 100
+  step_limit: 100  # steps before an episode is cut off
   train_start: start  # key or door begins training there, with that stage done
 
 training:

@@ -6,8 +6,8 @@ env:
   rays: 36  # up to 360
   control_step: 0.2  # seconds from one action to the next, a multiple of 0.02
   step_limit: null  # null is 40 seconds
-  boxes: 3
-  movers: 4
+  boxes: 3  # that stand still, up to 4
+  movers: 4  # obstacles that move, up to 8
 
 training:
   episodes: 100

@@ -8,12 +8,12 @@ defaults:
   - override /proposer: guide
   - override /gate: short
 
-use_reward_model: true
-use_skill_decomposition: true
-use_curriculum: true
-use_exploration_guide: true
-intrinsic_reward_scale: 0.5
-exploration_fraction: 0.1
+use_reward_model: true  # offer the language reward
+use_skill_decomposition: true  # offer skills
+use_curriculum: true  # offer easier versions to train in first
+use_exploration_guide: true  # offer curiosity, with suggested goals
+intrinsic_reward_scale: 0.5  # what curiosity pays for a new state
+exploration_fraction: 0.1  # the share of actions chosen for novelty alone
 
 variants: 1
 objective:

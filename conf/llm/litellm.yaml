@@ -1,6 +1,6 @@
 # Any model that LiteLLM knows. The key is read from its provider's usual variable.
 type: llmrl.llm.provider:Provider
-provider: null
+provider: null  # LiteLLM's name for it; null takes it from `model`
 model: null  # PROVIDER/MODEL, such as mistral/mistral-small-latest
 api_base: null  # the server, where it is not the provider's own
 api_key_file: null  # a file that holds the key
@@ -16,4 +16,4 @@ retries: 8  # after a timeout, a rate limit, a server error or a dropped connect
 backoff: 0.5  # seconds before the first retry; it doubles each time, up to 15
 
 usd_per_million_input: null  # null takes the list price from LiteLLM's table
-usd_per_million_output: null
+usd_per_million_output: null  # likewise, for replies

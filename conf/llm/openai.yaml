@@ -16,4 +16,4 @@ retries: 8  # after a timeout, a rate limit, a server error or a dropped connect
 backoff: 0.5  # seconds before the first retry; it doubles each time, up to 15
 
 usd_per_million_input: null  # null takes the list price from LiteLLM's table
-usd_per_million_output: null
+usd_per_million_output: null  # likewise, for replies
