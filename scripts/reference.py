@@ -1,0 +1,468 @@
+"""Write docs/config.md from the files in conf/.
+
+Inherited values come from llmrl's own composition, knobs from their declarations, and meanings
+from the files' comments. tests/test_reference.py fails whenever the page is out of date.
+"""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, reduce
+from itertools import chain, takewhile
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+
+from llmrl.app.composing import compose, hydra_app
+from llmrl.app.config_files import CONFIG_DIR, GROUPS
+from llmrl.app.schema import checked
+from llmrl.app.sections import read_group
+from llmrl.core.components import build
+from llmrl.core.knobs import Knob
+from llmrl.core.space import Space
+from llmrl.training.problem import spaces_of
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"
+
+INTRODUCTION = """\
+# Config reference
+
+Every setting, option and knob, as `python scripts/reference.py` finds them in [conf/](../conf).
+
+Give any of them on the command line, as in `llmrl agent=ppo agent.discount=0.9 budget.cycles=3`, or
+in [your project](your-project.md). `llmrl --cfg job`, with the same overrides, prints the values in
+force. Hydra's own settings are under [studies](studies.md#settings) and [clusters](clusters.md).
+
+- An **option** is chosen from a group, as in `agent=ppo`. It brings its own settings, and may set
+  others, as the default `env=gridworld` does. The experiment wins over the agent, and the agent
+  over the environment. An option's name links to its file, which has any value too long to show.
+- A **knob** is a setting that a proposer may change, if `tune` names it. Its value is the baseline,
+  and `agent.knobs.discount.low=0.5` changes its range.
+- A knob's **scale** guides samplers. It is linear unless it says `log`, `near_low` or `near_high`.
+  The last two put half of all draws in the tenth of the range at that end."""
+
+# The knobs of these options depend on another setting, so the page shows one case.
+CASES = {"rewards=hprs": "rewards.spec=warehouse", "agent=policy": "env=cartpole"}
+ZOO_RANGES = "agent.zoo.ranges."
+GLOBAL = "# @package _global_"
+
+_MOST_DEFAULTS = 5  # in one cell; with more, each option's own row has its value
+_LONGEST_VALUE = 70
+_FEWEST_SHARED = 3  # settings, for options of different classes to share a table
+_FEWEST_REPEATED = 4  # values, for a row to refer to an earlier one
+_MOST_NAMES = 8  # in a heading
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A key in a file, with the comments beside it and above it. A block holds further keys."""
+
+    beside: str
+    above: str
+    is_block: bool
+    value: Any
+
+
+@dataclass(frozen=True)
+class Option:
+    """`entries` has every key that its file states or inherits, with the composed value."""
+
+    group: str
+    file: str
+    chooses: Mapping[str, str]
+    entries: Mapping[str, Entry]
+    knobs: Mapping[Knob, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.file)
+
+    @property
+    def type(self) -> str | None:
+        entry = self.entries.get(f"{self.group}.type")
+        return entry.value if entry else None
+
+    @property
+    def own(self) -> dict[str, Entry]:
+        """The settings that it brings, less its knobs."""
+        left_out = {f"{self.group}.type", *(knob.name for knob in self.knobs)}
+        return {
+            key: entry
+            for key, entry in self.entries.items()
+            if self._brings(key) and key not in left_out and not _declares(key)
+        }
+
+    @property
+    def others(self) -> dict[str, Any]:
+        """What it sets elsewhere. An environment comes first, so a usual value changes nothing."""
+        usual = {key: entry.value for key, entry in entries_of("config").items()}
+        return {
+            key: entry.value
+            for key, entry in self.entries.items()
+            if not (self._brings(key) or entry.is_block)
+            and (self.group != "env" or usual.get(key, ...) != entry.value)
+        }
+
+    @property
+    def keys(self) -> set[str]:
+        return {*self.own, *(knob.name for knob in self.knobs)}
+
+    def _brings(self, key: str) -> bool:
+        head = key.partition(".")[0]
+        if self.group == "experiment":
+            return head not in (*entries_of("config"), *GROUPS, "hydra")
+        return key.startswith(f"{self.group}.")
+
+
+def _declares(key: str) -> bool:
+    return "knobs" in key.split(".") or key.startswith(ZOO_RANGES)
+
+
+# Reading the files
+
+
+@cache
+def text_of(file: str) -> str:
+    return (CONFIG_DIR / f"{file}.yaml").read_text(encoding="utf-8")
+
+
+@cache
+def data_of(file: str) -> dict[str, Any]:
+    return yaml.safe_load(text_of(file))
+
+
+def header_of(file: str) -> str:
+    """The comment that a file begins with."""
+    lines = takewhile(lambda line: line.startswith("#"), text_of(file).splitlines())
+    return " ".join(line[2:] for line in lines if not line.startswith("# @package"))
+
+
+@cache
+def entries_of(file: str) -> dict[str, Entry]:
+    """A file's own keys by their full names. YAML's parser drops comments, but marks places."""
+    lines = text_of(file).splitlines()
+
+    def walk(node: yaml.Node, data: Any, prefix: str) -> Iterator[tuple[str, Entry]]:
+        for key, value in node.value:
+            if key.value == "defaults":
+                continue
+            row = key.start_mark.line
+            end = value.end_mark if value.end_mark.line == row else key.end_mark
+            above = list(takewhile(lambda line: line.lstrip()[:1] == "#", reversed(lines[:row])))
+            note = " ".join(line.strip()[2:] for line in reversed(above) if len(above) < row)
+            is_block = isinstance(value, yaml.MappingNode) and not value.flow_style
+            beside = lines[row][end.column :].partition("# ")[2]
+            yield prefix + key.value, Entry(beside, note, is_block, data[key.value])
+            if is_block:
+                yield from walk(value, data[key.value], f"{prefix}{key.value}.")
+
+    stated = re.match(r"# @package (\S+)", lines[0])
+    package = stated[1] if stated else posixpath.dirname(file)
+    prefix = "" if package in ("", "_global_") else f"{package}."
+    return dict(walk(yaml.compose(text_of(file)), data_of(file), prefix))
+
+
+def choices_of(file: str) -> dict[str, Any]:
+    """The entries of its defaults list that choose from a group."""
+    listed = [entry for entry in data_of(file).get("defaults", ()) if isinstance(entry, dict)]
+    return {group: name for entry in listed for group, name in entry.items()}
+
+
+def lineage(file: str) -> list[str]:
+    """The files that a file builds on, and then itself."""
+    bases = [b for b in data_of(file).get("defaults", ()) if isinstance(b, str) and b != "_self_"]
+    paths = [posixpath.join(posixpath.dirname(file), base).lstrip("/") for base in bases]
+    return [*(each for path in paths for each in lineage(path)), file]
+
+
+def read_option(loader: Any, group: str, file: str, overrides: Sequence[str]) -> Option:
+    stated: dict[str, Entry] = {}
+    chooses = {}
+    for each in lineage(file):
+        for key, entry in entries_of(each).items():
+            beside = entry.beside or (stated[key].beside if key in stated else "")
+            stated[key] = replace(entry, beside=beside)
+        for key, name in choices_of(each).items():
+            if key.startswith("override /"):
+                chooses[key.removeprefix("override /")] = name
+    # Composing takes a fifth of a second, and a file that inherits nothing does not need it.
+    config = data_of(file) if text_of(file).startswith(GLOBAL) else {group: data_of(file)}
+    if len(lineage(file)) > 1:
+        config = composed(loader, overrides)
+        stated = {key: replace(entry, value=at(config, key)) for key, entry in stated.items()}
+    if case := CASES.get(" ".join(overrides)):
+        config = composed(loader, [*overrides, case])
+    return Option(group, file, chooses, stated, knobs_of(group, config) if group else {})
+
+
+def composed(loader: Any, overrides: Sequence[str]) -> Any:
+    return OmegaConf.to_container(compose(loader, overrides)[0], resolve=False)
+
+
+def at(config: Any, key: str) -> Any:
+    """The value of a full key. The keys of a sweep hold dots of their own."""
+    sweep, found, swept = key.partition("hydra.sweeper.params.")
+    parts = [*found.split(".")[:-1], swept] if found else sweep.split(".")
+    return reduce(lambda data, part: data[part], parts, config)
+
+
+def knobs_of(group: str, config: Any) -> dict[Knob, Any]:
+    """Each knob with its value, which is None where an entry of RL Zoo will give it."""
+    data = config.get(group) or {}
+    if data.get("zoo"):
+        return {
+            Knob(f"{group}.{name}", **checked(Knob, entry, supplied=["name"])): None
+            for name, entry in data["zoo"]["ranges"].items()
+        }
+    if "params" in data:
+        spaces = spaces_of(read_group("env", config["env"]).whole)
+        fitted = build(read_group(group, data).whole).fitted_knobs(*spaces, searched=True)
+        return {knob: list(value) for knob, value in fitted.items()}
+    if not (data.get("knobs") or data.get("spec")):
+        return {}
+    found = read_group(group, data)
+    space = Space(tuple(found.knobs), ("*",))
+    baseline = space.candidate(found.values)
+    return {knob: baseline.values[name] for name, knob in space.knobs_of(baseline).items()}
+
+
+def combinations() -> Iterator[tuple[str, list[str]]]:
+    """Each file under conf/preset that some choices bring in together, and those choices."""
+    for folder, pattern in choices_of("config").items():
+        if folder.startswith("optional preset"):
+            groups, root = re.findall(r"\$\{(\w+)\}", pattern), folder.split()[1]
+            for path in sorted((CONFIG_DIR / root).glob("*/" * (len(groups) - 1) + "*.yaml")):
+                file = path.relative_to(CONFIG_DIR).with_suffix("").as_posix()
+                names = file.split("/")[-len(groups) :]
+                yield file, [f"{g}={name}" for g, name in zip(groups, names, strict=True)]
+
+
+# Markdown
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """A column with nothing in it is left out."""
+    rows = list(rows)
+    used = [place for place in range(len(heads)) if any(row[place] for row in rows)]
+    lines = [[line[place].replace("|", r"\|") for place in used] for line in (heads, *rows)]
+    text = [f"| {' | '.join(line)} |" for line in lines]
+    return "\n".join([text[0], "|---" * len(used) + "|", *text[1:]]) if rows else ""
+
+
+def prose(comment: str) -> str:
+    """A comment as Markdown, with the pages that it names as links."""
+    escaped = re.sub(r"`[^`]*`|([*<\[])", lambda m: f"\\{m[1]}" if m[1] else m[0], comment)
+    return re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", escaped)
+
+
+def written(value: Any) -> str:
+    """A value as an override spells it."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{written(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(written, value))}]"
+    if isinstance(value, float):
+        return f"{value:.10f}".rstrip("0").rstrip(".")
+    return value if isinstance(value, str) and value else json.dumps(value)
+
+
+def default(value: Any) -> str:
+    text = written(value)
+    if other := re.fullmatch(r"\$\{(?:oc\.select:)?([\w.]+)(?:,.*)?\}", text):
+        return f"as `{other[1]}`"
+    if text == "???":
+        return "required"
+    return f"`{text}`" if len(text) <= _LONGEST_VALUE else "see its file"
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    texts = {key: written(value) for key, value in values.items()}
+    return ", ".join(
+        f"`{key}={text}`" if len(text) <= _LONGEST_VALUE else f"`{key}`"
+        for key, text in texts.items()
+    )
+
+
+def defaults(values: Mapping[str, str], having: int, everyone: int) -> str:
+    """Several options' defaults. If all have the setting, the majority's needs no names."""
+    parts = []
+    for text, times in Counter(values.values()).most_common():
+        names = ", ".join(name for name, value in values.items() if value == text)
+        parts.append(text if having == everyone < 2 * times else f"{text} ({names})")
+    return "; ".join(parts)
+
+
+def what_it_sets(sets: Mapping[str, Any], earlier: Mapping[str, Mapping[str, Any]]) -> str:
+    """What mostly repeats an earlier row names that row, and lists the difference."""
+    for name, theirs in earlier.items():
+        rest = {key: value for key, value in sets.items() if theirs.get(key, ...) != value}
+        if theirs.keys() <= sets.keys() and len(sets) - len(rest) >= _FEWEST_REPEATED:
+            return f"as `{name}`" + (f", with {assignments(rest)}" if rest else "")
+    return assignments(sets)
+
+
+def setting_rows(key: str, entry: Entry, cell: str) -> Iterator[list[str]]:
+    if entry.above and entry.beside:
+        yield ["", "", f"*{prose(entry.above)}*"]
+    meaning = prose(entry.beside or entry.above)
+    if not entry.is_block:
+        yield [f"`{key}`", cell, meaning]
+    elif meaning:
+        yield [f"**`{key}`**", "", f"**{meaning}**"]
+
+
+def knob_row(knob: Knob, cell: str) -> list[str]:
+    scale = "" if knob.scale == "linear" else f", {knob.scale}"
+    ends = f"{written(knob.low)} to {written(knob.high)}{scale}"
+    extent = {"choice": knob.range, "code": "", "text": ""}.get(knob.kind, ends)
+    meaning = knob.meaning
+    if knob.kind == "code":
+        meaning = meaning.partition("\n")[0].removesuffix(" It must define:")
+    return [f"`{knob.name}`", cell, knob.kind, extent, prose(meaning)]
+
+
+# The page
+
+
+def families(options: Sequence[Option]) -> list[list[Option]]:
+    """Options share tables if they have one class, or if one has all the settings of another."""
+
+    def alike(a: Option, b: Option) -> bool:
+        nested = min(len(a.keys), len(b.keys)) == len(a.keys & b.keys) >= _FEWEST_SHARED
+        return nested or (a.type is not None and a.type == b.type)
+
+    found: list[list[Option]] = []
+    for option in sorted(options, key=lambda option: len(lineage(option.file))):
+        if home := next((f for f in found if any(alike(option, other) for other in f)), None):
+            home.append(option)
+        elif option.keys:
+            found.append([option])
+    return found
+
+
+def family_blocks(family: Sequence[Option], moved: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Its settings and its knobs. Defaults too many for a cell go to `moved`, by option."""
+    rows: list[list[str]] = []
+    for key in dict.fromkeys(key for option in family for key in option.own):
+        entries = {option.name: option.own[key] for option in family if key in option.own}
+        # Where a file says nothing, the meaning is that of one which leaves the value open.
+        told = sorted((e for e in entries.values() if e.beside), key=lambda e: e.value is not None)
+        by_meaning: dict[str, dict[str, Entry]] = {}
+        for name, entry in entries.items():
+            beside = entry.beside or (told[0].beside if told else "")
+            by_meaning.setdefault(beside, {})[name] = replace(entry, beside=beside)
+        for same in by_meaning.values():
+            values = {name: default(entry.value) for name, entry in same.items()}
+            cell = defaults(values, len(entries), len(family))
+            if len(set(values.values())) > _MOST_DEFAULTS:
+                cell = "see above"
+                for name, entry in entries.items():
+                    moved[name][key] = entry.value
+            rows += setting_rows(key, next(iter(same.values())), cell)
+
+    knobs: dict[Knob, dict[str, str]] = {}
+    for option in family:
+        for knob, value in option.knobs.items():
+            cell = "the entry's" if value is None else default(value)
+            knobs.setdefault(knob, {})[option.name] = "shipped" if knob.kind == "code" else cell
+    order = [knob.name for knob in knobs]
+    knobs = dict(sorted(knobs.items(), key=lambda item: order.index(item[0].name)))
+    first = family[0]
+    names = [f"`{option.name}`" for option in family]
+    many = f"Those that set `{next(iter(first.own), '')}`"
+    yield f"### {many if len(names) > _MOST_NAMES else ', '.join(names)}"
+    yield table(["Setting", "Default", "Meaning"], rows)
+    if case := CASES.get(f"{first.group}={first.name}"):
+        yield f"With `{case}`:"
+    for knob in knobs:
+        if (entry := first.entries.get(knob.name)) and entry.above:
+            yield prose(entry.above)
+    yield table(
+        ["Knob", "Default", "Kind", "Range", "Meaning"],
+        (knob_row(knob, defaults(own, len(own), len(family))) for knob, own in knobs.items()),
+    )
+
+
+def group_blocks(options: Sequence[Option]) -> Iterator[str]:
+    moved: dict[str, dict[str, Any]] = {option.name: {} for option in options}
+    grouped = families(options)
+    blocks = [block for family in grouped for block in family_blocks(family, moved)]
+    rows, published, earlier = [], [], {}
+    listed = [options[0], *chain(*grouped), *options]
+    for option in {option.name: option for option in listed}.values():
+        sets = {**option.chooses, **moved[option.name], **option.others}
+        task = sets.pop("task", "")
+        about = " ".join(filter(None, [task and f"“{task}”", header_of(option.file)]))
+        if "published.description" in sets:
+            hints = [sets.get(f"published.{key}") for key in ("optimum", "step_size", "warmup")]
+            published.append(
+                [f"`{option.name}`", *("" if h is None else written(h) for h in hints)]
+            )
+            sets = {key: value for key, value in sets.items() if not key.startswith("published.")}
+        sets = {key.removeprefix("hydra.sweeper.params."): value for key, value in sets.items()}
+        link = f"[`{option.name}`](../conf/{option.file}.yaml)"
+        rows.append([link, prose(about), what_it_sets(sets, earlier)])
+        earlier[option.name] = sets
+    yield table(
+        ["Option", "Its `task`, or what it is" if published else "What it is", "Sets"], rows
+    )
+    yield from blocks
+    if published:
+        yield "### Hints for policy search"
+        yield "These set `published.description` too."
+        heads = ["Option", "`published.optimum`", "`published.step_size`", "`published.warmup`"]
+        yield table(heads, published)
+
+
+def top_level_blocks() -> Iterator[str]:
+    entries = entries_of("config")
+    plain = {key: e for key, e in entries.items() if "." not in key and not e.is_block}
+    for part in (plain, {key: e for key, e in entries.items() if key not in plain}):
+        rows = (row for key, e in part.items() for row in setting_rows(key, e, default(e.value)))
+        yield table(["Setting", "Default", "Meaning"], rows)
+
+
+def page_blocks(loader: Any) -> Iterator[str]:
+    chosen = choices_of("config")
+    yield INTRODUCTION
+    links = [f"[{part}](#{part.lower()})" for part in ("Settings", *GROUPS, "Combinations")]
+    yield " · ".join(links)
+    yield "## Settings"
+    yield from top_level_blocks()
+    for group in GROUPS:
+        names = sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
+        names.sort(key=lambda name: name != chosen[group])
+        yield f"## {group}"
+        yield f"The default is `{group}={chosen[group]}`."
+        yield from group_blocks(
+            [read_option(loader, group, f"{group}/{name}", [f"{group}={name}"]) for name in names]
+        )
+
+    yield "## Combinations"
+    yield "Some options set more when they are chosen together. This wins over all of the above."
+    rows, samplers = [], []
+    for file, choices in combinations():
+        if "proposer.type" in entries_of(file):
+            samplers.append(read_option(loader, "proposer", file, choices))
+        else:
+            entries = read_option(loader, "", file, choices).entries
+            sets = {key: entry.value for key, entry in entries.items() if not entry.is_block}
+            rows.append([f"[`{' '.join(choices)}`](../conf/{file}.yaml)", assignments(sets)])
+    yield table(["With", "Sets"], rows)
+    yield "In `experiment=policy_search`, these proposers have other settings altogether."
+    yield from group_blocks(samplers)
+
+
+def reference() -> str:
+    """The text of the page."""
+    with hydra_app() as hydra:
+        return "\n\n".join(filter(None, page_blocks(hydra.config_loader))) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(reference(), encoding="utf-8")
