@@ -22,7 +22,7 @@ from llmrl.llm.interface import LLM
 from llmrl.prompts import replaced_by
 from llmrl.report import tracking, wording
 from llmrl.report.console import Terminal
-from llmrl.report.printing import say
+from llmrl.report.printing import say, writing_to
 from llmrl.report.runs.cells import Study, places, sort_runs
 from llmrl.report.runs.files import RESULTS, TRAJECTORIES, write_files
 from llmrl.report.runs.grid import save_grids
@@ -83,12 +83,8 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
 
 def compare_plays(studies: Sequence[Study], out: Path) -> None:
     """One report for studies that ran apart, or have yet to finish."""
-    try:
+    with writing_to(out):
         found, files, notes = _write_report(studies, out)
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write to {out} ({error.strerror}).\nChoose another folder."
-        ) from None
     say("\n".join([findings_text(found), *notes, "", *map(str, files)]))
 
 

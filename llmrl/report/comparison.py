@@ -11,7 +11,7 @@ from llmrl.core.files import write_text
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval
 from llmrl.report.plots import drawing
-from llmrl.report.printing import print_table, say
+from llmrl.report.printing import print_table, say, writing_to
 from llmrl.report.ranking import Arm, Comparison, rank
 from llmrl.report.wording import csv_text, figure, safe
 
@@ -32,14 +32,10 @@ def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
         )
     for comparison in comparisons:
         _print(comparison)
-    try:
+    with writing_to(out):
         write_text(out / "comparison.csv", _arms_csv(comparisons))
         write_text(out / "differences.csv", _differences_csv(comparisons))
         plot(comparisons, out / "comparison.png")
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write to {out} ({error.strerror}).\nChoose another folder."
-        ) from None
     say()
     for name in ("comparison.csv", "differences.csv", "comparison.png"):
         say(str(out / name))

@@ -8,11 +8,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from llmrl.core.errors import BadInput
 from llmrl.core.files import write_text
 from llmrl.core.text import count
 from llmrl.report.plots import BLUE, GREY, drawing
-from llmrl.report.printing import print_table, say
+from llmrl.report.printing import print_table, say, writing_to
 from llmrl.report.wording import csv_text, figure, safe
 from llmrl.training.playback import Tally
 
@@ -91,13 +90,9 @@ def present(entries: Sequence[Entry], out: Path) -> None:
         [e.name, *e.figures.values(), len(e.episodes), e.rewards, e.settings, e.model, CSV_FORMAT]
         for e in entries
     ]
-    try:
+    with writing_to(out):
         write_text(out / TABLE, csv_text([heads, *rows]))
         _plot(entries, out / CHART)
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write to {out} ({error.strerror}).\nChoose another folder with --out."
-        ) from None
     for name in (TABLE, CHART):
         say(str(out / name))
 

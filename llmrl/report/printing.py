@@ -1,8 +1,11 @@
-"""Plain lines and tables, safe in any terminal."""
+"""What a command puts out: lines and tables that are safe in any terminal, and its files."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
+from llmrl.core.errors import BadInput
 from llmrl.report.wording import safe
 
 
@@ -20,3 +23,14 @@ def table_lines(heads: list[str], rows: list[list[str]], left: Collection[int] =
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
     sides = [f"{'<' if place in left else '>'}{width}" for place, width in enumerate(widths)]
     return ["  ".join(map(format, row, sides)).rstrip() for row in (heads, *rows)]
+
+
+@contextmanager
+def writing_to(out: Path) -> Iterator[None]:
+    """A failure to write in the folder that `--out` chooses is the user's to mend."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(
+            f"Cannot write to {out} ({error.strerror}).\nChoose another folder with --out."
+        ) from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import count
-from llmrl.report.printing import say, table_lines
+from llmrl.report.printing import say, table_lines, writing_to
 from llmrl.report.runs.heatmaps import Groups, action_shares, save_actions, save_visits
 from llmrl.report.runs.trajectories import Trajectory, read_trajectories
 from llmrl.report.wording import figure
@@ -36,14 +36,10 @@ def analyze(path: Path, out: Path, dims: tuple[int, int] = (0, 1)) -> None:
     if fallbacks := sum(run.fallbacks for run in runs if run.whole):
         say(f"These include {count(fallbacks, 'action')} that the fallback took for a model.")
     files = [out / f"{path.stem}_{name}.png" for name in ("action_dist", "state_visits")]
-    try:
+    with writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
         save_actions(groups, actions, files[0])
         save_visits(groups, dims, files[1])
-    except OSError as error:
-        raise BadInput(
-            f"Cannot write to {out} ({error.strerror}).\nChoose another folder with --out."
-        ) from None
     say("\n" + "\n".join(map(str, files)))
 
 
