@@ -8,10 +8,14 @@ from typing import Any
 
 from llmrl.core.language import JUDGED
 from llmrl.core.record import Record
+from llmrl.core.spec import Spec
 from llmrl.core.text import digest, show
 from llmrl.report.wording import proposer_of, safe_line
 
 Settings = Mapping[str, Any]
+
+# How a model is reached has no bearing on its replies, and may change on resume.
+_CONNECTION = ("api_key_file", "timeout", "retries", "backoff")
 
 
 def sort_studies(
@@ -53,6 +57,15 @@ def env_name(record: Record) -> str:
     return str(record.spec.setup.env["id"] if option == "gym" else option)
 
 
+def model_settings(spec: Spec) -> Settings:
+    return {key: value for key, value in (spec.llm or {}).items() if key not in _CONNECTION}
+
+
+def prompt_digests(spec: Spec) -> Settings:
+    """A short name for each of the user's own templates."""
+    return {name: digest(text) for name, text in spec.prompts.items()}
+
+
 def _problem(record: Record) -> Settings:
     """What decides the meaning of a score."""
     spec = record.spec
@@ -84,7 +97,7 @@ def _method(record: Record) -> Settings:
     }
     sections = {
         "proposer": spec.proposer,
-        "llm": spec.llm or {},
+        "llm": model_settings(spec),
         "agent": setup.agent,
         "rewards": setup.rewards,
         "gate": spec.gate,
@@ -95,7 +108,7 @@ def _method(record: Record) -> Settings:
         "language": asdict(spec.teaching) if spec.teaching else {},
         "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
-        "prompts": {name: digest(text) for name, text in spec.prompts.items()},
+        "prompts": prompt_digests(spec),
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
     }
     for name, section in sections.items():

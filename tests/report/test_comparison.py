@@ -77,6 +77,12 @@ def test_arms_are_named_by_what_sets_them_apart():
     ]
 
 
+def test_a_study_that_was_resumed_with_a_longer_timeout_stays_in_its_arm():
+    hasty, patient = ({"type": "scripted", "timeout": seconds} for seconds in (300, 900))
+    studies = arm("llm", [1.0, 2.0], llm=hasty) + arm("llm", [3.0], first_seed=102, llm=patient)
+    assert [(each.name, len(each.scores)) for each in only(studies).arms] == [("llm", 3)]
+
+
 def test_lower_wins_when_the_goal_is_to_minimize():
     goal = {"objective": Objective("score", "minimize")}
     comparison = only(arm("tpe", [1 - x for x in NOISE], **goal) + arm("random", NOISE, **goal))
@@ -100,6 +106,12 @@ def test_the_budget_curve_scores_a_winner_on_the_next_screen():
 def test_with_nothing_finished_there_is_nothing_to_compare(tmp_path):
     with pytest.raises(BadInput, match="no finished study"):
         compare([(tmp_path, fold(search_events()))], tmp_path)
+
+
+def test_a_folder_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(BadInput, match=r"Cannot write to .*file.*\n.*--out"):
+        compare(arm("tpe", [1.0]), tmp_path / "file")
 
 
 @pytest.mark.parametrize("plateaus", [False, True])

@@ -5,12 +5,9 @@ from pathlib import Path
 
 from llmrl.core.record import Record
 from llmrl.core.runs import MODEL, Cell, Entry, run_folder
-from llmrl.report.arms import Settings, env_name, flat, named
+from llmrl.report.arms import Settings, env_name, flat, model_settings, named, prompt_digests
 
 Study = tuple[Path, Record]
-
-# How a model is reached has no bearing on how it plays.
-_CONNECTION = ("api_key_file", "timeout", "retries", "backoff", "threads")
 
 
 def places(records: Sequence[Record]) -> list[tuple[str, str]]:
@@ -54,8 +51,14 @@ def _names(members: Sequence[tuple[Settings, Record]], lead: str) -> Mapping[int
 
 def _player(record: Record) -> Settings:
     spec = record.spec
-    llm = {key: value for key, value in (spec.llm or {}).items() if key not in _CONNECTION}
-    return {"model": spec.model, **flat("agent", spec.setup.agent), **flat("llm", llm)}
+    # A local model is the same player on any number of threads.
+    llm = {key: value for key, value in model_settings(spec).items() if key != "threads"}
+    return {
+        "model": spec.model,
+        **flat("agent", spec.setup.agent),
+        **flat("llm", llm),
+        **flat("prompts", prompt_digests(spec)),
+    }
 
 
 def _world(record: Record) -> Settings:
