@@ -94,41 +94,16 @@ def read_table(
     aliases: Mapping[str, str] | None = None,
     sparse: bool = False,
 ) -> Table:
-    """The rows below the first line that names the `needed` columns. Names are in lower case.
-
-    Those and the `aliases`' columns may not be there twice. `fix` is for a file with no such line.
-    """
-    renamed = aliases or {}
-
-    def names(cells: Sequence[str]) -> list[str]:
-        return [renamed.get(cell.lower(), cell.lower()) for cell in cells]
-
+    """The rows below the header, which `find_header` finds with the same arguments."""
     try:
-        heads = [
-            (separator, line, names(cells))
-            for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
-            for separator in _SEPARATORS
-            for _, cells in islice(_rows(words, separator), 1)
-        ]
-        found = next((head for head in heads if set(needed) <= set(head[2])), None)
-        if found is None:
-            widest = max((head[2] for head in heads), key=len, default=[])
-            raise BadInput(
-                f"{path} has no header with the columns {' and '.join(needed)} in its first "
-                f"{_HEADER_WITHIN} lines. It has {shorten(', '.join(widest), 300) or 'none'}.\n"
-                f"{fix}"
-            )
-        separator, start, header = found
+        start, separator, header = find_header(text, path, needed, fix, aliases)
         rows = [
             (line, cells)
             for line, cells in _rows(text, separator)
-            if line > start and is_data(cells) and names(cells) != header
+            if line > start and is_data(cells) and column_names(cells, aliases) != header
         ]
     except csv.Error as error:
         raise BadInput(f"{path} is not a CSV file ({error}).\n{fix}") from None
-    for name in (*needed, *renamed.values()):
-        if header.count(name) > 1:
-            raise BadInput(f"{path}, line {start}: two columns are {name}.\nKeep one of them.")
     width = max(index for index, name in enumerate(header) if name) + 1
     for line, cells in rows:
         if (len(cells) < width and not sparse) or any(cells[len(header) :]):
@@ -137,6 +112,44 @@ def read_table(
                 "\nMend the row, or remove it if it is not whole."
             )
     return Table(path, header, rows, separator, sparse)
+
+
+def find_header(
+    text: str,
+    path: Path,
+    needed: Collection[str],
+    fix: str,
+    aliases: Mapping[str, str] | None = None,
+) -> tuple[int, str, list[str]]:
+    """The number, separator and names of the first line that names the `needed` columns.
+
+    Those and the `aliases`' columns may not be there twice. `fix` is for a file with no such line.
+    It may raise `csv.Error`.
+    """
+    heads = [
+        (line, separator, column_names(cells, aliases))
+        for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
+        for separator in _SEPARATORS
+        for _, cells in islice(_rows(words, separator), 1)
+    ]
+    found = next((head for head in heads if set(needed) <= set(head[2])), None)
+    if found is None:
+        widest = max((head[2] for head in heads), key=len, default=[])
+        raise BadInput(
+            f"{path} has no header with the columns {' and '.join(needed)} in its first "
+            f"{_HEADER_WITHIN} lines. It has {shorten(', '.join(widest), 300) or 'none'}.\n{fix}"
+        )
+    line, _, header = found
+    for name in (*needed, *(aliases or {}).values()):
+        if header.count(name) > 1:
+            raise BadInput(f"{path}, line {line}: two columns are {name}.\nKeep one of them.")
+    return found
+
+
+def column_names(cells: Iterable[str], aliases: Mapping[str, str] | None = None) -> list[str]:
+    """In lower case. Files that were joined leave a byte order mark before each later header."""
+    names = (cell.strip("\ufeff \t\n").lower() for cell in cells)
+    return [aliases.get(name, name) if aliases else name for name in names]
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:

@@ -4,13 +4,15 @@ import csv
 import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput
-from llmrl.core.files import check_format, read_text, write_text
+from llmrl.core.files import check_format, read_text, unique_keys, write_text
 from llmrl.core.language import COMPARISONS_FILE, Clip, Comparison, Preferred
+from llmrl.core.tables import column_names, find_header
 from llmrl.core.text import shorten
 
 COMPARISONS_FORMAT = 1
@@ -18,7 +20,7 @@ MAX_COMPARISONS = 10_000
 MAX_BYTES = 20_000_000
 
 _COLUMNS = ("a", "b", "preferred")
-_HEADER_WITHIN = 20  # lines
+_OPTIONAL = {"task": "task", "source": "source"}
 _LABELS: dict[str, Preferred] = {
     "a": "a", "b": "b", "tie": "tie", "equal": "tie", "same": "tie", "skipped": "skipped",
 }  # fmt: skip
@@ -107,17 +109,12 @@ def _comparison(row: Mapping[str, Any], task: str | None, source: str) -> Compar
 
 
 def _json_rows(text: str, path: Path) -> Rows:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        row = {key.strip().lower(): value for key, value in pairs}
-        if len(row) < len(pairs):
-            raise ValueError("a key is given twice")
-        return row
-
     for line, words in enumerate(text.split("\n"), 1):
         if not words.strip("\x1a\ufeff \t"):
             continue
         try:
-            row = json.loads(words.strip("\ufeff"), object_pairs_hook=unique)
+            hook = partial(_row, f"{path}, line {line}")
+            row = json.loads(words.strip("\ufeff"), object_pairs_hook=hook)
             if not isinstance(row, dict):
                 raise ValueError("it is not an object")
         except (ValueError, RecursionError) as error:
@@ -129,9 +126,15 @@ def _json_rows(text: str, path: Path) -> Rows:
         yield line, row
 
 
+def _row(place: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return unique_keys(place)([(key.strip().lower(), value) for key, value in pairs])
+
+
 def _csv_rows(text: str, path: Path) -> Rows:
+    """Unlike a table of numbers, a quoted cell may run over several lines."""
     try:
-        start, separator, header = _header(text, path)
+        fix = "Add one. The columns task and source are optional."
+        start, separator, header = find_header(text, path, _COLUMNS, fix, _OPTIONAL)
         lines = islice(io.StringIO(text.rstrip("\x1a")), start, None)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         for cells in reader:
@@ -140,25 +143,7 @@ def _csv_rows(text: str, path: Path) -> Rows:
                     f"{path}, line {start + reader.line_num} has more cells than the header.\n"
                     "Put quotes around a clip that holds commas."
                 )
-            if "".join(cells).strip() and _names(cells) != header:
+            if "".join(cells).strip() and column_names(cells) != header:
                 yield start + reader.line_num, dict(zip(header, cells, strict=False))
     except csv.Error as error:
         raise BadInput(f"{path} is not a CSV file ({error}).\nCheck its quotes.") from None
-
-
-def _header(text: str, path: Path) -> tuple[int, str, list[str]]:
-    for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1):
-        for separator in ",;\t|":
-            names = _names(next(csv.reader([words], delimiter=separator, skipinitialspace=True)))
-            if set(_COLUMNS) <= set(names):
-                if twice := [n for n in (*_COLUMNS, "task", "source") if names.count(n) > 1]:
-                    raise BadInput(f"{path} has two columns named {twice[0]}.\nKeep one of them.")
-                return line, separator, names
-    raise BadInput(
-        f"{path} has no header with the columns a, b and preferred.\n"
-        "Add one. The columns task and source are optional."
-    )
-
-
-def _names(cells: Iterable[str]) -> list[str]:
-    return [cell.strip("\ufeff \t\n").lower() for cell in cells]
