@@ -1,6 +1,6 @@
 """Drawing llmrl's own environments."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,3 +49,18 @@ class Canvas:
 
     def _scaled(self, points: Sequence[Point]) -> list[Point]:
         return [(x * self._scale, y * self._scale) for x, y in points]
+
+
+class Board(Canvas):
+    """A grid whose cells are numbered row by row, and are pale unless `colours` has them."""
+
+    def __init__(self, rows: int, columns: int, colours: Mapping[int, str]) -> None:
+        super().__init__(columns, rows, scale=480 // max(columns, rows))
+        self._columns = columns
+        for cell in range(rows * columns):
+            y, x = divmod(cell, columns)
+            self.box(x + 0.03, y + 0.03, 0.94, 0.94, colours.get(cell, PALE))
+
+    def piece(self, cell: int, radius: float, colour: str) -> None:
+        y, x = divmod(cell, self._columns)
+        self.disc(x + 0.5, y + 0.5, radius, colour)

@@ -141,19 +141,13 @@ class GridEnv(gymnasium.Env[int, int]):
     def render(self) -> Any:
         """The agent has a ring just after sensing."""
         layout = self.layout
-        picture = canvas.Canvas(
-            layout.columns, layout.rows, scale=480 // max(layout.columns, layout.rows)
-        )
         colours = dict.fromkeys(layout.traps, canvas.RED) | dict.fromkeys(layout.walls, canvas.DARK)
         colours[layout.goal] = canvas.GREEN
-        for cell in range(layout.cells):
-            y, x = divmod(cell, layout.columns)
-            picture.box(x + 0.03, y + 0.03, 0.94, 0.94, colours.get(cell, canvas.PALE))
+        picture = canvas.Board(layout.rows, layout.columns, colours)
         sensed, cell = divmod(self._observation, layout.cells)
-        y, x = divmod(cell, layout.columns)
         if sensed:
-            picture.disc(x + 0.5, y + 0.5, 0.5, canvas.AMBER)
-        picture.disc(x + 0.5, y + 0.5, 0.35, canvas.BLUE)
+            picture.piece(cell, 0.5, canvas.AMBER)
+        picture.piece(cell, 0.35, canvas.BLUE)
         return picture.pixels()
 
     def _use(self, layout: Layout) -> None:

@@ -141,15 +141,12 @@ class KeyDoorEnv(gymnasium.Env[int, int]):
         """The key and the shut door are amber, and so is the agent's ring while it has the key."""
         floor, world = self._world.floor, self._world
         stage, place = divmod(self._observation, floor.cells)
-        picture = canvas.Canvas(floor.columns, floor.rows, 480 // max(floor.columns, floor.rows))
         colours = dict.fromkeys(floor.walls, canvas.DARK) | {floor.goal: canvas.GREEN}
         colours |= {} if stage == OPENED else {world.door: canvas.AMBER}
-        for cell in range(floor.cells):
-            y, x = divmod(cell, floor.columns)
-            picture.box(x + 0.03, y + 0.03, 0.94, 0.94, colours.get(cell, canvas.PALE))
-        if stage != OPENED:
-            y, x = divmod(place if stage == HOLDING else world.key, floor.columns)
-            picture.disc(x + 0.5, y + 0.5, 0.5 if stage == HOLDING else 0.25, canvas.AMBER)
-        y, x = divmod(place, floor.columns)
-        picture.disc(x + 0.5, y + 0.5, 0.35, canvas.BLUE)
+        picture = canvas.Board(floor.rows, floor.columns, colours)
+        if stage == EMPTY_HANDED:
+            picture.piece(world.key, 0.25, canvas.AMBER)
+        elif stage == HOLDING:
+            picture.piece(place, 0.5, canvas.AMBER)
+        picture.piece(place, 0.35, canvas.BLUE)
         return picture.pixels()
