@@ -10,6 +10,7 @@ from llmrl.core.errors import BadInput, suggest
 
 _SCHEDULE = re.compile(r"lin_(\d*\.?\d+(?:[eE][-+]?\d+)?)")
 _SETTINGS = ("env", "algorithm", "file", "steps", "ranges")
+_RANGE_FIX = "Write NAME: {low: 1, high: 8, meaning: ...}, or put a choice in agent.knobs."
 
 
 def read_entry(zoo: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,10 +39,16 @@ def knob_value(written: object) -> object:
 
 def usual_knobs(ranges: Mapping[str, Any], entry: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `ranges` for which the entry has a number."""
+    if not isinstance(ranges, Mapping):
+        raise BadInput(f"agent.zoo.ranges must map each hyperparameter to its range.\n{_RANGE_FIX}")
     knobs = {}
     for name, knob in ranges.items():
         value: Any = knob_value(entry.get(name))
-        if knob and type(value) in (int, float) and (value > 0 or knob.get("scale") != "log"):
+        if not knob or type(value) not in (int, float):
+            continue
+        if not _is_range(knob):
+            raise BadInput(f"agent.zoo.ranges.{name} is not a range.\n{_RANGE_FIX}")
+        if value > 0 or knob.get("scale") != "log":
             knobs[name] = {**knob, "low": min(knob["low"], value), "high": max(knob["high"], value)}
     return knobs
 
@@ -54,6 +61,11 @@ def entry_text(zoo: Mapping[str, Any], values: Mapping[str, object]) -> str:
     for name, value in values.items():
         entry[name] = f"lin_{value}" if _SCHEDULE.fullmatch(str(entry.get(name))) else value
     return yaml.safe_dump({zoo["env"]: entry}, sort_keys=False)
+
+
+def _is_range(knob: object) -> bool:
+    ends = (knob.get("low"), knob.get("high")) if isinstance(knob, Mapping) else (None,)
+    return all(type(end) in (int, float) for end in ends)
 
 
 def _installed(algorithm: str) -> Path:
