@@ -35,6 +35,12 @@ def test_it_prints_rewards_and_actions_and_draws_both_heatmaps(tmp_path, capsys)
         assert (tmp_path / f"runs_{name}.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_fallbacks_are_counted_when_every_run_was_cut_short(tmp_path, capsys):
+    cut = RUN | {"whole": False, "sources": ["agent", "fallback", "fallback", "agent"]}
+    assert main(["analyze", str(saved(tmp_path, cut))]) == 0
+    assert "These include 2 actions that the fallback took" in capsys.readouterr().out
+
+
 def test_a_stored_file_is_read():
     runs = read_trajectories(ROOT / "tests/fixtures/format_1_runs/sweep/trajectories.jsonl")
     assert {(run.env, run.width) for run in runs} == {("frozenlake", 4), ("blackjack", None)}

@@ -23,7 +23,8 @@ single one. Repeats are the steps that take the last step's action again."""
 def analyze(path: Path, out: Path, dims: tuple[int, int] = (0, 1)) -> None:
     """Print the statistics, and write two heatmaps in `out`, named after the file."""
     runs = read_trajectories(path)
-    groups, actions = _grouped([run for run in runs if run.whole] or runs)
+    counted = [run for run in runs if run.whole] or runs
+    groups, actions = _grouped(counted)
     if max(dims) >= max(2, *(run.states.shape[1] for run in runs)):
         raise BadInput(f"--dims {max(dims)}: no state has so many numbers.\nThey count from 0.")
     for env, players in groups.items():
@@ -31,9 +32,9 @@ def analyze(path: Path, out: Path, dims: tuple[int, int] = (0, 1)) -> None:
         rows = [[f"  {name}", *_row(own, actions[env])] for name, own in players.items()]
         say("\n".join(table_lines(heads, rows, left=(0, 7))) + "\n")
     say(_KEY)
-    if 0 < (cut := sum(not run.whole for run in runs)) < len(runs):
+    if cut := len(runs) - len(counted):
         say(f"Left out: {count(cut, 'run')} that a cap cut short.")
-    if fallbacks := sum(run.fallbacks for run in runs if run.whole):
+    if fallbacks := sum(run.fallbacks for run in counted):
         say(f"These include {count(fallbacks, 'action')} that the fallback took for a model.")
     files = [out / f"{path.stem}_{name}.png" for name in ("action_dist", "state_visits")]
     with writing_to(out):
