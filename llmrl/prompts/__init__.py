@@ -53,12 +53,10 @@ def check_template(text: str, path: Path) -> None:
 
 def render(template: str, **values: object) -> str:
     """Fill in a template. The values are never read as templates themselves."""
-    from jinja2 import TemplateError
-
     own = _in_use[-1]
     try:
         return _environment(own).get_template(f"{template}.jinja").render(**values).strip()
-    except (TemplateError, RecursionError) as error:
+    except Exception as error:  # a template's expressions raise whatever Python's do
         if not own:
             raise
         raise BadInput(

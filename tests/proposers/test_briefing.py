@@ -5,7 +5,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from llguidance import LLMatcher
 
+from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure
+from llmrl.prompts import replaced_by
 from llmrl.proposers.briefing import may_stop
 from llmrl.proposers.diagnosis import symptoms
 from llmrl.proposers.replies import parse_reply
@@ -138,3 +140,11 @@ def test_the_schema_has_a_stop_only_when_offered_and_no_move_without_room():
     for way, allowed in (("raise", True), ("lower", False)):
         reply = {"explanation": "", "action": "advise", "moves": [{way: "agent.replay"}]}
         assert allows(start(), reply) == allowed
+
+
+@pytest.mark.parametrize(
+    "slip", ["{{ evidnce }}", '{{ "Cycle " + evidence.cycle }}', "{{ n / 0 }}"]
+)
+def test_a_slip_in_a_users_template_is_named(slip):
+    with replaced_by({"tune.jinja": slip}), pytest.raises(BadInput, match=r"your tune\.jinja"):
+        prompt(start())
