@@ -63,7 +63,9 @@ class Manual(LLM):
             watcher.notice(f"Give your model the text of {prompt}")
             watcher.notice(f"Save its reply as {reply}")
             if keyboard is not None and os.isatty(keyboard):
-                watcher.notice("Or paste the reply here, then type END on a line of its own.")
+                watcher.notice(
+                    "Or paste the reply here, then type END on a line of its own, or press Ctrl-D."
+                )
             while deadline is None or time.monotonic() < deadline:
                 if text := saved.poll(watcher):
                     return Reply(text)

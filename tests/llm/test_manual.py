@@ -87,7 +87,7 @@ def test_a_paste_may_be_longer_than_a_terminals_line(end, tmp_path, monkeypatch)
     typist = threading.Thread(target=os.write, args=(keyboard, paste), daemon=True)
     with os.fdopen(terminal) as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
-        assert ask(tmp_path, Person("Or paste", typist.start)) == data
+        assert ask(tmp_path, Person("or press Ctrl-D", typist.start)) == data
         assert termios.tcgetattr(terminal) == mode
     os.close(keyboard)
 
