@@ -37,7 +37,6 @@ from llmrl.llm.tape import Tape, fingerprint
 
 T = TypeVar("T")
 
-ATTEMPTS = Question.attempts
 _LONGEST_WAIT = 300.0  # a provider that asks for more is having an outage
 _ERROR_CHARACTERS = 3000
 
@@ -99,7 +98,6 @@ class Conversation:
         if quiet != self._quiet:
             self._quiet = quiet
             self._llm.attach(_Hushed(self._watcher) if quiet else self._watcher)
-        self._on_reply = (Watcher() if quiet or self._shared else self._watcher).notice
         reply, error = None, ""
         for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
@@ -202,6 +200,10 @@ class Conversation:
         )
         if reply.prompt_tokens or reply.reply_tokens:
             self._on_reply(_usage(reply, llm.window(), prompt.history, question.history))
+
+    def _on_reply(self, line: str) -> None:
+        if not (self._quiet or self._shared):
+            self._watcher.notice(line)
 
     def _check_time(self, needed: float = 0.0) -> float | None:
         left = self._seconds_left()
