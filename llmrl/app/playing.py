@@ -8,9 +8,10 @@ from itertools import chain
 from pathlib import Path
 
 from llmrl.app.building import make_llm
-from llmrl.app.changes import NO_CHANGES, Changes, unmasked
+from llmrl.app.changes import NO_CHANGES, Changes
 from llmrl.app.commands import command, resume_command, short, ui_command
 from llmrl.app.play_plan import Row, play_rows, run_costs
+from llmrl.app.running import reachable_store
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
@@ -124,11 +125,7 @@ def _entrants(
 def _tracker(
     home: Path, entrants: Sequence[Entrant], uri: str | None, terminal: Terminal, stack: ExitStack
 ) -> RunTracker | None:
-    if not uri:
-        return None
-    if not (store := unmasked(uri)):
-        again = command("sync", short(home), "tracking.uri=...")
-        terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
+    if not (store := reachable_store(uri, home, terminal)):
         return None
     folders = {each.journal.record.spec.study_id: each.folder for each in entrants}
     tracker = stack.enter_context(RunTracker(home, folders, store, terminal))

@@ -66,14 +66,11 @@ def run_folder(
                 spec, [*rows, ("folder", short(folder)), ("resume", resume_command(folder))]
             )
         journal.watchers.append(terminal)
-        if uri and (store := unmasked(uri)):
+        if store := reachable_store(uri, folder, terminal):
             tracker = stack.enter_context(Tracker(folder, store, terminal))
             journal.watchers.append(tracker)
             # A study that was killed after its last event has none left to pass on.
             stack.callback(tracker.show, record)
-        elif uri:
-            again = command("sync", short(folder), "tracking.uri=...")
-            terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
         if record.seconds:
             terminal.notice(f"resuming after cycle {len(record.cycles)}")
         for file in changed_files(spec):
@@ -94,6 +91,16 @@ def run_folder(
         files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
         terminal.result(record, _next_steps(folder, spec, files, uri))
     return record
+
+
+def reachable_store(uri: str | None, folder: Path, terminal: Terminal) -> str | None:
+    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
+    if not uri:
+        return None
+    if not (store := unmasked(uri)):
+        again = command("sync", short(folder), "tracking.uri=...")
+        terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
+    return store
 
 
 def _run_watched(study: Study) -> list[Path]:
