@@ -8,6 +8,7 @@ from llmrl import __version__
 from llmrl.app.commands import command, repeat_command, resume_command, short
 from llmrl.app.flags import can_write_in
 from llmrl.app.own_code import changed_files
+from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.files import write_text
@@ -22,6 +23,7 @@ from llmrl.report.arms import captions
 from llmrl.report.console import Terminal
 from llmrl.report.handout import MARK, Chapter, Overview, Picture, page, told_cycles
 from llmrl.report.plots import save_plots
+from llmrl.report.printing import say
 from llmrl.report.ranking import rank
 from llmrl.search.exports import model_file, trial_folder
 
@@ -36,20 +38,15 @@ def write_report(studies: Sequence[Study], out: Path) -> None:
     """`out` is the file, or a folder for report.html."""
     path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     _check(studies, path)
-    plays = [study for study in studies if study[1].spec.play]
     with Terminal() as terminal, tempfile.TemporaryDirectory() as name:
-        scratch, chapters = Path(name), []
-        names = captions([record for _, record in studies]) if len(studies) > 1 else [""]
-        for number, ((folder, record), caption) in enumerate(zip(studies, names, strict=True)):
-            terminal.progress("drawing", number, len(studies))
-            if not plays:
-                title = short(folder) + f" ({caption})" * bool(caption)
-                chapters.append(
-                    _chapter(title, folder, record, scratch, len(studies) <= _MOST_ANIMATED)
-                )
-        overview = _plays(plays, scratch) if plays else _arms(studies, scratch)
+        scratch = Path(name)
+        if any(record.spec.play for _, record in studies):
+            terminal.progress("drawing")
+            chapters, overview = list[Chapter](), _plays(studies, scratch)
+        else:
+            chapters, overview = _chapters(studies, scratch, terminal), _arms(studies, scratch)
     write_text(path, page(chapters, overview, __version__))
-    print(wording.safe(f"Wrote {short(path)} ({path.stat().st_size / 1e6:.1f} MB)"))
+    say(f"Wrote {short(path)} ({path.stat().st_size / 1e6:.1f} MB)")
 
 
 def _check(studies: Sequence[Study], path: Path) -> None:
@@ -66,6 +63,16 @@ def _check(studies: Sequence[Study], path: Path) -> None:
         with path.open(encoding="utf-8", errors="replace") as file:
             if MARK not in file.read(1000):
                 raise BadInput(f"{path} is not an earlier report.\nChoose another file with --out.")
+
+
+def _chapters(studies: Sequence[Study], scratch: Path, terminal: Terminal) -> list[Chapter]:
+    names = captions([record for _, record in studies]) if len(studies) > 1 else [""]
+    chapters, animate = list[Chapter](), len(studies) <= _MOST_ANIMATED
+    for (folder, record), caption in zip(studies, names, strict=True):
+        terminal.progress("drawing", len(chapters), len(studies))
+        title = f"{short(folder)} ({caption})" if caption else short(folder)
+        chapters.append(_chapter(title, folder, record, scratch, animate))
+    return chapters
 
 
 def _chapter(name: str, folder: Path, record: Record, scratch: Path, animate: bool) -> Chapter:
@@ -104,9 +111,8 @@ def _outputs(folder: Path, record: Record) -> dict[str, str]:
         if own.is_dir():
             said = end_of_output(own / EVALUATION if spec.setup.agent["evaluate"] else own)
             place = own.relative_to(folder.absolute())
-            texts[f"How {side}'s output ends on the first sealed seed, in {place}:"] = (
-                said or "(none)"
-            )
+            heading = f"How {side}'s output ends on the first sealed seed, in {place}:"
+            texts[heading] = said or "(none)"
     return texts
 
 
@@ -121,24 +127,19 @@ def _animations(
     if not wanted or (slow and not all(model_file(folder, c).exists() for c in sides.values())):
         return [], {"It is not played here, to keep the report quick. To see it:": watch}
     if changed := changed_files(record.spec):
-        return [], {
-            f"It is not played here, as {changed[0].name} has changed or gone. To try:": watch
-        }
-    pictures, viewing = [], Viewing(envs=1, gif=scratch / "agent.gif")
+        why = f"It is not played here, as {changed[0].name} has changed or gone. To try:"
+        return [], {why: watch}
+    pictures, gif = [], scratch / "agent.gif"
     for side, candidate in sides.items():
         try:
-            if not save_animation(folder, record, candidate, side, viewing):
-                return [], {
-                    "The environment draws no picture. To see its episodes' "
-                    "rewards:": f"{watch} --stats"
-                }
+            drawn = save_animation(folder, record, candidate, side, Viewing(envs=1, gif=gif))
         except Exception as error:  # the rest of the report needs nothing but the study's files
             return [], {"It could not be played here:": where_it_failed(error)}
-        pictures.append(
-            Picture.of(
-                scratch / "agent.gif", f"One episode of {side}, on a seed that is not the test's."
-            )
-        )
+        if not drawn:
+            why = "The environment draws no picture. To see its episodes' rewards:"
+            return [], {why: f"{watch} --stats"}
+        caption = f"One episode of {side}, on a seed that is not the test's."
+        pictures.append(Picture.of(gif, caption))
     return pictures, {}
 
 
@@ -150,13 +151,11 @@ def _commands(folder: Path, record: Record) -> dict[str, str]:
         for name, cap in vars(record.budget).items()
         if cap != getattr(spec.budget, name)
     ]
-    commands["From the folder in which it was run. Another seed=N gives an independent study:"] = (
-        repeat_command(spec)
-    )
+    again = "From the folder in which it was run. Another seed=N gives an independent study:"
+    commands[again] = repeat_command(spec)
     if record.spent.llm_calls and spec.choices.get("llm") != "replay":
-        commands["The same with the recorded replies, which needs no model:"] = repeat_command(
-            spec, folder
-        )
+        replayed = "The same with the recorded replies, which needs no model:"
+        commands[replayed] = repeat_command(spec, folder)
     if raised:
         commands["Its caps were raised later, with:"] = command("resume", "DIR", *raised)
     return commands
@@ -172,7 +171,6 @@ def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
 
 
 def _plays(studies: Sequence[Study], scratch: Path) -> Overview:
-    from llmrl.core.budget import Spent
     from llmrl.report.runs.cells import sort_runs
     from llmrl.report.runs.grid import save_grids
     from llmrl.report.runs.table import findings_text

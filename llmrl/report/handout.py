@@ -83,27 +83,16 @@ def page(chapters: Sequence[Chapter], overview: Overview, version: str) -> str:
 
 def _study(chapter: Chapter) -> dict[str, Any]:
     record, spec, test = chapter.record, chapter.record.spec, chapter.record.test
-    changed = record.incumbent != spec.baseline
     table = artifacts.study_texts(record).get("cycles.csv")
-    notes = [test.note, record.ablation_note] if test else []
-    if test and spec.is_periodic and record.cycles:
-        notes.append(f"Best seen: {wording.best_seen(record, test)}")
-        notes += [f"Found by {who}." for who in [wording.found_by(record)] if who]
-    notes += (
-        [f"{head.capitalize()}: {body}" for head, body in language.result_rows(test.best)]
-        if test
-        else []
-    )
+    tone = ""
+    if test and record.incumbent != spec.baseline:
+        tone = "accepted" if test.gain.low > 0 else "inconclusive"
     return {
         **vars(chapter),
         "task": spec.task,
         "claim": wording.claim(record),
-        "tone": ""
-        if not (test and changed)
-        else "accepted"
-        if test.gain.low > 0
-        else "inconclusive",
-        "notes": [note for note in notes if note],
+        "tone": tone,
+        "notes": _notes(record),
         "metrics": _metrics(record),
         "diff": _diff(spec.baseline, record.incumbent),
         "changes": wording.schedule(record) if spec.setup.segments else [],
@@ -116,6 +105,19 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "stopped": _stopped(record, chapter.calls.get(len(record.cycles) + 1, ())),
         "facts": _facts(record),
     }
+
+
+def _notes(record: Record) -> list[str]:
+    """What stands beneath the claim."""
+    if (test := record.test) is None:
+        return []
+    notes = [test.note, record.ablation_note]
+    if record.spec.is_periodic and record.cycles:
+        notes.append(f"Best seen: {wording.best_seen(record, test)}")
+        if who := wording.found_by(record):
+            notes.append(f"Found by {who}.")
+    notes += [f"{head.capitalize()}: {body}" for head, body in language.result_rows(test.best)]
+    return [note for note in notes if note]
 
 
 def _diff(old: Candidate, new: Candidate) -> list[str]:
@@ -161,10 +163,7 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
         variants.append(
             {
                 "changes": describe_changes(cycle.parent, patch.candidate),
-                "author": " + ".join(
-                    (record.spec.model or "llm") if p == "llm" else p
-                    for p in patch.author.split("+")
-                ),
+                "author": wording.credit(record.spec, patch.author),
                 "said": " ".join(filter(None, [own, patch.advice])),
                 "screen": wording.figure(entry.measurement.metrics[metric])
                 if entry.measurement

@@ -49,7 +49,7 @@ class LiveFiles(Watcher):
             return
         with self.paths[0].open("a", encoding="utf-8") as log:
             log.write(wording.csv_text(self._rows(record.cycles[-1])))
-        if (began := time.monotonic()) >= self._next_drawing:
+        if time.monotonic() >= self._next_drawing:
             import matplotlib.figure  # noqa: F401  # its import is no measure of a drawing's cost
 
             began = time.monotonic()
@@ -98,19 +98,11 @@ def save_progress(record: Record, path: Path) -> None:
             accepted.append((found.after_cycle, found.confirmed.metrics[metric]))
     sealed = [(len(record.cycles), record.test.best.metrics[metric])] if record.test else []
     dots = {"marker": ".", "ls": ""}
+    faint = {"ms": 3, "alpha": 0.35, **dots}
     with drawing(path, 9, 4.8) as figure:
         axes = figure.subplots()
         for points, style in (
-            (
-                sampled,
-                {
-                    "label": "sampled, often on\nfew episodes",
-                    "color": GREY,
-                    "ms": 3,
-                    "alpha": 0.35,
-                    **dots,
-                },
-            ),
+            (sampled, {"label": "sampled, often on\nfew episodes", "color": GREY, **faint}),
             (written, {"label": "the model's", "color": RED, "ms": 7, **dots}),
             (best, {"label": "best seen", "color": BLUE, "drawstyle": "steps-post"}),
             (accepted, {"label": "confirmed", "color": GREEN, "marker": "^", "ms": 12, "ls": ""}),

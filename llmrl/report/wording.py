@@ -72,6 +72,12 @@ def author(spec: Spec) -> str:
     return spec.model if proposer == "llm" else f"proposer={proposer} with {spec.model}"
 
 
+def credit(spec: Spec, patch_author: str) -> str:
+    """`llm+tpe` as `MODEL + tpe`."""
+    parts = patch_author.split("+")
+    return " + ".join((spec.model or "llm") if part == "llm" else part for part in parts)
+
+
 def is_demo(record: Record) -> bool:
     """Whether the study only trained its baseline."""
     idle = proposer_of(record.spec) == "none" or record.budget.cycles == 0
