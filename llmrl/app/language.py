@@ -66,7 +66,7 @@ def read_language(
     if (settings.get("segments") or {}).get("enabled"):
         raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
     world = world_of_section(env.whole)
-    versions = _versions(own, settings["env"], env)
+    versions = _versions(own, settings["env"], env, world)
     language = Language(_phrasebook(own, world), versions, judged, own["optimistic"])
     rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
     return language, _teaching(own, settings["task"], judged or rewarded, given)
@@ -85,8 +85,10 @@ def _phrasebook(own: Mapping[str, Any], world: World) -> Phrasebook:
     )
 
 
-def _versions(own: Mapping[str, Any], data: Mapping[str, Any], env: Group) -> dict[str, Version]:
-    versions, real = {}, world_of_section(env.whole)
+def _versions(
+    own: Mapping[str, Any], data: Mapping[str, Any], env: Group, real: World
+) -> dict[str, Version]:
+    versions = {}
     for name, entry in own["versions"].items():
         if entry is None:
             continue
@@ -180,8 +182,8 @@ def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection
         saved = labels = None
     if needed or own["library"]:
         encoder(name).describe()
-    sizes = (own[key] for key in _FOR_ASKING)
-    return Teaching(name, kind, labels, *sizes, saved=saved, library=own["library"])  # type: ignore[misc]
+    sizes = {key: own[key] for key in _FOR_ASKING}
+    return Teaching(name, kind, labels, **sizes, saved=saved, library=own["library"])
 
 
 def _refuse_idle(keys: Collection[str], because: str, given: Collection[str]) -> None:
