@@ -16,7 +16,8 @@ from llmrl.app.overrides import quote
 from llmrl.core.errors import BadInput
 from llmrl.core.lifetime import exit_with_parent
 from llmrl.core.text import shorten
-from llmrl.training.executor import Job, run_job
+from llmrl.training.executor import Executor, Job, run_job
+from llmrl.training.pool import Pool
 from llmrl.training.supervisor import MachineFault
 
 T = TypeVar("T")
@@ -60,6 +61,15 @@ class Launcher:
             if isinstance(result, Exception):
                 raise _as_fault(result)
         return results
+
+    def executor(self) -> Executor:
+        """`run_jobs`, with the number of cores where the jobs stay on this machine."""
+        settings = self._config.hydra.launcher
+        if "joblib" not in settings._target_:
+            return self.run_jobs
+        from joblib import effective_n_jobs
+
+        return Pool(self.run_jobs, effective_n_jobs(int(settings.n_jobs)))
 
     def run_jobs(self, jobs: Sequence[Job]) -> None:
         """The executor of `-m`."""

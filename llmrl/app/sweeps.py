@@ -45,7 +45,7 @@ def run_sweep(
     if len(specs) == 1:
         (study,) = specs
         with locked(study):
-            run_folder(study, Launcher(context, config, folder).run_jobs, changes=changes)
+            run_folder(study, Launcher(context, config, folder).executor(), changes=changes)
         return
 
     labels = _labels(list(specs.values()))

@@ -1,5 +1,6 @@
 """Getting trials' results: from the journal, from what workers saved, or by running them."""
 
+import math
 import threading
 import time
 import uuid
@@ -22,10 +23,12 @@ from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
 from llmrl.search.segments import course_of, warm_course
-from llmrl.training.executor import Executor, Job, read_spool
+from llmrl.training.executor import Executor, Job, read_spool, run_here
+from llmrl.training.pool import Pool, Rows
 from llmrl.training.supervisor import MachineFault
 
 _TRIES = 3
+_COMPILED_STEP_SECONDS = 1e-7  # assumed until a trial has been timed
 _ACTIVITIES = {
     "smoke": "trying the new code",
     "screen": "screening",
@@ -110,8 +113,9 @@ class Runner:
             before, fault = len(self._record.results), "the launcher lost its jobs"
             began = time.monotonic() - self._record.trial_seconds
             try:
-                with self._jobs(missing, stage, deadline) as jobs, self._progress(activity, jobs):
-                    self._execute(jobs)
+                execute, size = self._dealing(missing, stage, most)
+                with self._jobs(missing, size, deadline) as jobs, self._progress(activity, jobs):
+                    execute(jobs)
             except (MachineFault, OSError) as error:
                 fault = str(error)
             finally:
@@ -124,14 +128,28 @@ class Runner:
                 self._watcher.notice(f"{fault}; trying again")
                 time.sleep(0.5 * faults)
 
-    @contextmanager
-    def _jobs(
-        self, rows: list[tuple[Trial, ...]], stage: Stage, deadline: float | None
-    ) -> Iterator[list[Job]]:
-        """Jobs that hold good until the block ends. Those of a driver that was killed end here."""
-        setup, ticket = self._spec.setup, self._pending / f"{uuid.uuid4().hex}.ticket"
+    def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[Executor, int | None]:
+        """What runs a batch, and the most trials in one of its jobs."""
+        setup, record, pool = self._spec.setup, self._record, self._execute
         # A sealed test's whole course of segments is long enough to be a job.
         size = 1 if setup.segments and stage == "test" else setup.trials_per_job
+        if size or not isinstance(pool, Pool):
+            return pool, size
+        pace = math.inf
+        if record.trial_seconds:
+            pace = record.trial_seconds / record.spent.trials
+        elif self._spec.problem.engine == "compiled":
+            pace = steps * _COMPILED_STEP_SECONDS / sum(map(len, rows))
+        if not pool.is_worth_it(rows, pace):
+            return run_here, None
+        # The shares of a variant that fails spend more than one job would, which a cap would feel.
+        capped = record.budget.env_steps is not None or record.budget.episodes is not None
+        return pool, None if capped else pool.job_size(rows, pace)
+
+    @contextmanager
+    def _jobs(self, rows: Rows, size: int | None, deadline: float | None) -> Iterator[list[Job]]:
+        """Jobs that hold good until the block ends. Those of a driver that was killed end here."""
+        setup, ticket = self._spec.setup, self._pending / f"{uuid.uuid4().hex}.ticket"
         if size:
             rows = [row[start : start + size] for row in rows for start in range(0, len(row), size)]
         self._pending.mkdir(exist_ok=True)
