@@ -16,10 +16,9 @@ from typing import Any
 
 from resumable import spread
 from scipy.stats import binomtest
+from timing import spec_of
 
 from llmrl.app.building import make_space, make_study
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.components import build
 from llmrl.core.logfile import LogFile
@@ -37,11 +36,6 @@ ENVS = ("gridworld", "frozenlake")
 MASTER, TRUTH_MASTER = 1, 10**6
 # The coverage studies choose among a few variants, so that each one's true score can be measured.
 MENU = {"agent.learning_rate": [0.1, 0.15, 0.25], "agent.discount": [0.9, 0.97]}
-
-
-def spec_of(*overrides: str) -> Spec:
-    with hydra_app() as hydra:
-        return resolve(*compose(hydra.config_loader, ["tracking.uri=null", *overrides]))
 
 
 def saved(name: str, work: Callable[[int], Any]) -> Iterator[Any]:

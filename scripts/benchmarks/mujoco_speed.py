@@ -9,16 +9,15 @@ Usage: python scripts/benchmarks/mujoco_speed.py
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import mujoco
 import mujoco.rollout
 import numpy as np
+from timing import Row, at_most, spec_of
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Trial
 from llmrl.training.trial import plan_trial, run_trial
@@ -60,12 +59,9 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.process_time() - start
 
 
-def main() -> None:
-    print(f"{'task':26}steps  compiled  Gymnasium")
+def rows() -> Iterator[Row]:
     for task, params in POLICIES.items():
-        overrides = ["experiment=policy_search", "proposer=none", f"env={task}"]
-        with hydra_app() as hydra:
-            spec = resolve(*compose(hydra.config_loader, overrides))
+        spec = spec_of("experiment=policy_search", "proposer=none", f"env={task}")
         policy = Candidate({"agent.params": params}) if params else spec.baseline
         bare, steps = bare_physics(spec.setup, Trial(policy, 0))
         sides = [partial(run_trial, spec.setup, Trial(policy, 0, real=r)) for r in (False, True)]
@@ -73,8 +69,9 @@ def main() -> None:
             statistics.median(seconds(side) / seconds(bare) for _ in range(ROUNDS))
             for side in sides
         )
-        print(f"{task:26}{steps:5}{fast:10.2f}{real:11.2f}")
+        detail = f"{steps:,} steps; through Gymnasium, {real:.2f}x"
+        yield at_most(f"A policy on `{task}`, against bare physics", fast, 1.15, detail)
 
 
 if __name__ == "__main__":
-    main()
+    print(*rows(), sep="\n")

@@ -8,32 +8,22 @@ a busy machine slows them alike.
 Usage: python scripts/benchmarks/rollout_speed.py
 """
 
-import statistics
-import sys
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
+from statistics import median
 from typing import Any
 
 import gymnasium
 import numpy as np
-import yaml
+from peers.optuna_grid import shipped
+from timing import Row, at_least, steps_a_second
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Limits, Setup, Training, Trial
 from llmrl.training.trial import run_trial
 
-TARGET = 200
 ROUNDS = 7
 PARAMS = (0.0, 0.1, 0.0, 0.5, 0.0, 6.0, 0.0, 1.0, 0.0, 0.0)
-CONF = Path(__file__).parents[2] / "conf"
-
-
-def shipped(name: str) -> Any:
-    return yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8"))
-
-
 SETUP = Setup(
     env=shipped("env/cartpole")["env"],
     rewards=shipped("rewards/native"),
@@ -62,26 +52,18 @@ def plain(env: Any, seed: int) -> int:
     return steps
 
 
-def speed(play: Callable[[int], int], times: int) -> float:
-    start = time.process_time()
-    steps = sum(map(play, range(times)))
-    return steps / (time.process_time() - start)
-
-
-def main() -> int:
+def rows() -> Iterator[Row]:
     compiled(1, 0)
     env = gymnasium.make(SETUP.env["id"])
     ratios = []
-    print("round  plain steps/s  compiled steps/s  ratio  ratio at one episode a trial")
-    for number in range(1, ROUNDS + 1):
-        slow = speed(partial(plain, env), 40)
-        fast, single = speed(partial(compiled, 100), 100), speed(partial(compiled, 1), 1000)
-        ratios.append(fast / slow)
-        print(f"{number:5}  {slow:13,.0f}  {fast:16,.0f}  {fast / slow:5.0f}  {single / slow:5.0f}")
-    ratio = statistics.median(ratios)
-    print(f"Compiled rollouts are {ratio:.0f} times as fast. The target is {TARGET}.")
-    return 0 if ratio >= TARGET else 1
+    for _ in range(ROUNDS):
+        slow = steps_a_second(partial(plain, env), range(40))
+        long = steps_a_second(partial(compiled, 100), range(100))
+        ratios.append((long / slow, steps_a_second(partial(compiled, 1), range(1000)) / slow))
+    long, single = map(median, zip(*ratios, strict=True))
+    yield at_least("A CartPole policy, 100 episodes a trial, against a Gymnasium loop", long, 200)
+    yield at_least("The same at one episode a trial, as policy search plays them", single, 200)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    print(*rows(), sep="\n")

@@ -1,0 +1,82 @@
+"""Optuna's TPE around a plain Gymnasium Q-learning loop, on llmrl's default grid.
+
+    python optuna_grid.py VARIANTS SEEDS
+
+It prints the best variant's settings as JSON. They have the ranges of llmrl's knobs.
+"""
+
+import json
+import sys
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import optuna
+import yaml
+
+from llmrl.core.components import build
+from llmrl.core.knobs import Knob
+
+NAMES = ("learning_rate", "discount", "epsilon_start", "epsilon_end", "epsilon_decay")
+EVAL_EPISODES = 100
+CONF = Path(__file__).parents[3] / "conf"
+
+
+def train(env: Any, settings: dict[str, float], episodes: int, seed: int) -> tuple[float, int]:
+    """Q-learning as a tutorial writes it. Returns the trained policy's score, and the steps."""
+    rate, discount, epsilon, floor, decay = (settings[name] for name in NAMES)
+    rng = np.random.default_rng(seed)
+    q = np.zeros((env.observation_space.n, env.action_space.n))
+    env.reset(seed=seed + 1)
+    score, steps = 0.0, 0
+    for episode in range(episodes + EVAL_EPISODES):
+        learning = episode < episodes
+        state, _ = env.reset()
+        done = False
+        while not done:
+            if not learning:
+                action = np.argmax(q[state])
+            elif rng.random() < epsilon:
+                action = rng.integers(q.shape[1])
+            else:
+                best = np.flatnonzero(q[state] == q[state].max())
+                action = best[0] if len(best) == 1 else best[rng.integers(len(best))]
+            result, reward, terminated, truncated, _ = env.step(int(action))
+            if learning:
+                target = reward if terminated else reward + discount * q[result].max()
+                q[state, action] += rate * (target - q[state, action])
+            else:
+                score += reward / EVAL_EPISODES
+            state, done = result, terminated or truncated
+            steps += 1
+        epsilon = max(epsilon * decay, floor)
+    return score, steps
+
+
+def shipped(name: str) -> Any:
+    return yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8"))
+
+
+def main(variants: int, seeds: int) -> None:
+    grid, ranges = shipped("env/gridworld"), shipped("agent/q_learning")["knobs"]
+    knobs = {name: Knob(name, **ranges[name]) for name in NAMES}
+    del grid["env"]["knobs"]
+    env = build(grid["env"]).world().make()
+
+    def settings(places: dict[str, float]) -> dict[str, Any]:
+        return {name: knobs[name].from_unit(place) for name, place in places.items()}
+
+    def objective(trial: optuna.Trial) -> float:
+        chosen = settings({name: trial.suggest_float(name, 0, 1) for name in NAMES})
+        fresh = range(trial.number * seeds, (trial.number + 1) * seeds)
+        return fmean(train(env, chosen, grid["training"]["episodes"], seed)[0] for seed in fresh)
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
+    study.optimize(objective, n_trials=variants)
+    print(json.dumps(settings(study.best_params)))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,149 @@
+"""Whole commands, timed from start to exit with MLflow on, each in a new folder and a new store."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, median
+
+import numpy as np
+from peers.optuna_grid import NAMES
+from timing import LLMRL, PEERS, Row, Timed, at_least, at_most, timed
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.seeds import Seeds
+from llmrl.core.trials import Trial
+from llmrl.llm.tape import read_calls
+from llmrl.report.store import prepare
+from llmrl.search.folder import read_study
+from llmrl.search.statistics import Difference
+from llmrl.training.trial import run_trial
+
+VARIANTS, SEEDS = 300, 10
+TINY_TRIALS = 1000
+USUAL_CYCLES = 6
+PLAIN_GRID = ["rewards=native", "guardrails.trap_rate=null"]
+HEAVY = ("torch", "litellm", "mlflow")
+BAD_OVERRIDES = {
+    "an unknown option": "env=gridwrld",
+    "an unknown key": "agent.lerning_rate=0.5",
+    "a value out of range": "agent.learning_rate=1.5",
+}
+
+
+def study(folder: Path, *overrides: str, **options: object) -> Timed:
+    return timed([*LLMRL, *overrides, "hydra.run.dir=study"], folder, **options)
+
+
+def grid_study(folder: Path) -> Iterator[Row]:
+    """Both search five settings with TPE. llmrl also confirms, tests, ablates and logs."""
+    tune = f"tune=[{','.join(f'agent.{name}' for name in NAMES)}]"
+    settings = [*PLAIN_GRID, tune, "proposer=tpe", f"gate.screen_seeds={SEEDS}"]
+    ours = study(folder, *settings, "variants=3", f"budget.cycles={VARIANTS // 3}")
+    theirs = timed([PEERS / "optuna_grid.py", VARIANTS, SEEDS], folder)
+    record = read_study(folder / "study")
+    assert sum(len(cycle.proposal.patches) for cycle in record.cycles) == VARIANTS
+    chosen = {f"agent.{name}": value for name, value in json.loads(theirs.output).items()}
+    winners = record.incumbent, Candidate({**record.spec.baseline.values, **chosen})
+    sealed = Seeds(10**6).draw("test", 0, 1000)
+    scores = [
+        [run_trial(record.spec.setup, Trial(winner, seed)).metrics["score"] for seed in sealed]
+        for winner in winners
+    ]
+    times = f"{ours.seconds:.1f} s against {theirs.seconds:.0f} s"
+    work = f"A grid study of {VARIANTS} variants on {SEEDS} seeds, against Optuna"
+    yield at_least(work, theirs.seconds / ours.seconds, 20, times)
+    lead = Difference.of(*scores).interval()
+    figure = (
+        f"{fmean(scores[0]):.2f} against {fmean(scores[1]):.2f}: "
+        f"{lead.mean:+.2f} ({lead.low:.2f} to {lead.high:.2f})"
+    )
+    yield Row("The two winners' scores, on 1,000 fresh seeds", figure, "no lower", lead.high >= 0)
+
+
+def overhead(folder: Path) -> Iterator[Row]:
+    """What 1,000 more trials add to a small run. Both use -m, and a store that already exists."""
+    tiny = [*PLAIN_GRID, "training.episodes=1", "training.eval_episodes=1", "proposer=placebo"]
+
+    def ours(cycles: int) -> tuple[float, int]:
+        """The median of three, as start-up varies by as much as the trials take."""
+        times = []
+        for place in (folder / f"llmrl-{cycles}-{number}" for number in range(3)):
+            prepare(f"sqlite:///{place / 'mlruns/mlflow.db'}")
+            times.append(study(place, "-m", *tiny, f"budget.cycles={cycles}").seconds)
+        return median(times), read_study(place / "study/0").spent.trials
+
+    def theirs(jobs: int) -> tuple[float, int]:
+        place = folder / f"hydra-{jobs}"
+        prepare(uri := f"sqlite:///{place / 'mlflow.db'}")
+        sweep = ["-m", "hydra/launcher=joblib", f"+uri='{uri}'", f"+seed=range({jobs})"]
+        return timed([PEERS / "hydra_jobs.py", *sweep], place).seconds, jobs
+
+    sides = (ours(1), ours(1 + TINY_TRIALS // 32)), (theirs(4), theirs(4 + TINY_TRIALS))
+    added = [1000 * (long - short) / (many - few) for (short, few), (long, many) in sides]
+    whole = [1000 * seconds / trials for _, (seconds, trials) in sides]
+    work = "Overhead for a tiny trial, against Hydra's joblib multirun"
+    yield at_least(work, added[1] / added[0], 20, f"{added[0]:.1f} ms against {added[1]:.0f} ms")
+    detail = f"{whole[0]:.1f} ms over {sides[0][1][1]:,} trials, against {whole[1]:.0f} ms"
+    yield at_least(
+        "The same, with start-up spread over the trials", whole[1] / whole[0], 20, detail
+    )
+
+
+def two_cores(folder: Path) -> Iterator[Row]:
+    """One study with -m, confined to one core and then to two."""
+    slow = ["engine=generic", "training.episodes=20000", "proposer=random", "gate=short"]
+    settings = ["-m", *slow, "budget.cycles=2", "test_seeds=8", "ablation_seeds=0"]
+    cores = sorted(os.sched_getaffinity(0))
+    one, two = (study(folder / str(n), *settings, cores=cores[:n]).seconds for n in (1, 2))
+    record = read_study(folder / "1/study/0")
+    each = record.trial_seconds / record.spent.trials
+    work = f"A study of {record.spent.trials} trials of {each:.1f} s, on two cores against one"
+    yield at_least(work, one / two, 1.8, f"{two:.0f} s against {one:.0f} s")
+
+
+def long_study(folder: Path) -> Iterator[Row]:
+    """Scripted replies draw settings at random. Resuming gives the study one more cycle."""
+    rng = np.random.default_rng(0)
+    ranges = {"agent.learning_rate": (0.05, 0.9), "agent.discount": (0.8, 0.99)}
+
+    def reply() -> str:
+        variants = [{k: round(rng.uniform(*r), 3) for k, r in ranges.items()} for _ in range(3)]
+        return json.dumps({"action": "tune", "explanation": "At random.", "variants": variants})
+
+    folder.mkdir(parents=True)
+    replies = folder / "replies.json"
+    replies.write_text(json.dumps([reply() for _ in range(20 * USUAL_CYCLES)]))
+    runs, resumes, prompts = [], [], []
+    for cycles in (USUAL_CYCLES, 10 * USUAL_CYCLES):
+        place, script = folder / str(cycles), ["llm=scripted", f"llm.replies='{replies}'"]
+        runs.append(study(place, *script, f"budget.cycles={cycles}", memory=True))
+        resume = [*LLMRL, "resume", "study", f"budget.cycles={cycles + 1}"]
+        resumes.append(timed(resume, place, memory=True))
+        calls = read_calls(place / "study")
+        prompts.append(max(sum(len(turn.content) for turn in call.messages) for call in calls))
+    for name, (short, long) in (("A study", runs), ("Resuming one", resumes)):
+        work = f"{name} of {10 * USUAL_CYCLES} cycles, against {USUAL_CYCLES}"
+        yield at_most(f"{work}: time", long.seconds / short.seconds, 12)
+        yield at_most(f"{work}: memory", long.megabytes / short.megabytes, 1.5)
+    detail = f"{prompts[1]:,} characters against {prompts[0]:,}"
+    yield at_most("Its longest prompt", prompts[1] / prompts[0], 1, detail)
+
+
+def start_up(folder: Path) -> Iterator[Row]:
+    """Each command takes turns with the empty app, and the median ratio counts."""
+    commands = {"`llmrl --help`": ("--help", 0)}
+    commands |= {f"Refusing {kind}": (override, 2) for kind, override in BAD_OVERRIDES.items()}
+    imported = set()
+    for name, (argument, status) in commands.items():
+        ratios = [
+            timed([*LLMRL, argument], folder, status).seconds
+            / timed([PEERS / "empty_app.py"], folder).seconds
+            for _ in range(9)
+        ]
+        yield at_most(f"{name}, against an empty Hydra app", median(ratios), 2)
+        trace = timed(["-X", "importtime", *LLMRL, argument], folder, status).output
+        imported |= {name for name in HEAVY if re.search(rf"\| +{name}$", trace, re.MULTILINE)}
+    found = ", ".join(sorted(imported)) or "none"
+    yield Row(f"Of {', '.join(HEAVY)}, these import", found, "none", not imported)

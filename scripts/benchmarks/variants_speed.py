@@ -1,0 +1,59 @@
+"""A first cycle's three variants from the local model, against three plain `generate` calls.
+
+Both sides have the model loaded and warmed up, and nothing of the prompt cached. Each plain call
+is asked for one variant, and writes a third of the tokens that llmrl's reply took. It runs in
+float32, which is transformers' quickest precision on a processor without bfloat16.
+"""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from timing import Row, at_least, spec_of
+
+from llmrl.app.building import idle_proposer, make_llm, space_of
+from llmrl.core.record import Record
+from llmrl.core.trials import Trial, summarize
+from llmrl.core.watching import Watcher
+from llmrl.llm.interface import Message, Request
+from llmrl.llm.local import hub
+from llmrl.search.study import gather_evidence
+from llmrl.training.trial import run_trial
+
+GREETING = (Message("user", "Hello."),)
+
+
+def rows() -> Iterator[Row]:
+    import torch
+    import transformers
+
+    spec = spec_of()
+    baseline = summarize([run_trial(spec.setup, Trial(spec.baseline, seed)) for seed in range(8)])
+    record = replace(Record.start(spec), baseline_measurement=baseline)
+    evidence = gather_evidence(record, space_of(spec))
+    three, one = (idle_proposer(spec).sample_question(evidence, n) for n in (3, 1))
+
+    llm = make_llm(spec.llm)
+    llm.complete(Request(GREETING, max_tokens=4))
+    began = time.monotonic()
+    reply = llm.complete(Request(three.render(0), schema=three.schema))
+    ours = time.monotonic() - began
+
+    folder = hub.fetch(llm.name, Watcher())
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+
+    def generate(messages: tuple[Message, ...], tokens: int) -> None:
+        turns = list(map(asdict, messages))
+        prompt = tokenizer.apply_chat_template(
+            turns, add_generation_prompt=True, return_tensors="pt"
+        )
+        model.generate(**prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True)
+
+    generate(GREETING, 4)
+    began = time.monotonic()
+    for _ in range(3):
+        generate(one.render(0), reply.reply_tokens // 3)
+    theirs = time.monotonic() - began
+    work = f"Three variants from {llm.name.rpartition('/')[2]}, against three `generate` calls"
+    yield at_least(work, theirs / ours, 3, f"{ours:.0f} s against {theirs:.0f} s")
