@@ -3,13 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from llmrl.app.commands import command, short
 from llmrl.app.overrides import TRACKING_VARIABLE
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.secrets import MASK, redact
 from llmrl.core.spec import Spec
+from llmrl.core.watching import Watcher
 
 
 @dataclass(frozen=True)
@@ -47,3 +50,13 @@ def unmasked(uri: str) -> str | None:
         return uri
     given = os.environ.get(TRACKING_VARIABLE, "")
     return given if redact(given) == uri else None
+
+
+def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:
+    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
+    if not uri:
+        return None
+    if not (store := unmasked(uri)):
+        again = command("sync", short(folder), "tracking.uri=...")
+        watcher.notice(f"MLflow's password is not stored. To catch up later: {again}")
+    return store

@@ -14,6 +14,7 @@ from typing import NoReturn
 from llmrl import __version__
 from llmrl.app.config_files import CONFIG_DIR, GROUPS, PROJECT_FILE
 from llmrl.core.errors import BadInput, LlmrlError, suggest
+from llmrl.core.lifetime import collect_seldom
 from llmrl.core.secrets import redact
 from llmrl.core.text import printable
 
@@ -77,6 +78,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:  # nohup's choice stands
             signal.signal(number, _interrupt)
+    if arguments is None:  # a caller that passes them has a process of its own to look after
+        collect_seldom()
     try:
         return _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except LlmrlError as error:

@@ -27,7 +27,8 @@ def _values(group: str, key: str) -> dict[str, object]:
 
     values = {}
     for path in sorted((CONFIG_DIR / group).glob("*.yaml")):
-        data = yaml.safe_load(path.read_text(encoding="utf-8"))
+        text = path.read_text(encoding="utf-8")
+        data = yaml.safe_load(text) if key in text else {}  # parsing them all would delay an error
         if key in (settings := data.get(group, data)):
             values[path.stem] = settings[key]
     return values

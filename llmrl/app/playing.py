@@ -8,10 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 from llmrl.app.building import make_llm
-from llmrl.app.changes import NO_CHANGES, Changes
+from llmrl.app.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.app.commands import command, resume_command, short, ui_command
 from llmrl.app.play_plan import Row, play_rows, run_costs
-from llmrl.app.running import reachable_store
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError

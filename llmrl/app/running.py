@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from llmrl.app.building import make_study
-from llmrl.app.changes import NO_CHANGES, Changes, unmasked
+from llmrl.app.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.app.commands import (
     command,
     resume_command,
@@ -69,6 +69,8 @@ def run_folder(
         if store := reachable_store(uri, folder, terminal):
             tracker = stack.enter_context(Tracker(folder, store, terminal))
             journal.watchers.append(tracker)
+            if not record.finished:  # the store opens while the first worker starts
+                tracker.show(record)
             # A study that was killed after its last event has none left to pass on.
             stack.callback(tracker.show, record)
         if record.seconds:
@@ -91,16 +93,6 @@ def run_folder(
         files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
         terminal.result(record, _next_steps(folder, spec, files, uri))
     return record
-
-
-def reachable_store(uri: str | None, folder: Path, terminal: Terminal) -> str | None:
-    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
-    if not uri:
-        return None
-    if not (store := unmasked(uri)):
-        again = command("sync", short(folder), "tracking.uri=...")
-        terminal.notice(f"MLflow's password is not stored. To catch up later: {again}")
-    return store
 
 
 def _run_watched(study: Study) -> list[Path]:

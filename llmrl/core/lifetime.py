@@ -1,11 +1,19 @@
-"""Tying a process's life to its parent's, so that no worker outlives its driver."""
+"""Setting up llmrl's own processes: no worker outlives its driver."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
 import time
 
 _POLL_SECONDS = 0.1
+
+
+def collect_seldom() -> None:
+    """Looking for garbage takes a fifth of a large library's import, and most of the exit."""
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
 
 
 def exit_with_parent(parent: int) -> None:

@@ -41,7 +41,7 @@ class LogFile:
                         break
                     if lines == 0:
                         check_format(parsed, self._version, self.path)
-                    elif isinstance(parsed, dict) and parsed == _seal(parsed.get("data"), lines):
+                    elif _is_sound(line, parsed, lines):
                         yield parsed["data"]
                     else:
                         raise self._damage(lines + 1)
@@ -58,7 +58,7 @@ class LogFile:
         text = "" if closed else "\n"
         if lines == 0:
             text, lines = json.dumps(self._header) + "\n", 1
-        text += json.dumps(_seal(data, lines), allow_nan=False) + "\n"
+        text += _sealed(json.dumps(data, allow_nan=False), lines)
         self._end = None  # a failed write leaves the end unknown
         with self.path.open("ab") as file:
             if file.tell() != size:
@@ -76,5 +76,19 @@ class LogFile:
         )
 
 
-def _seal(data: object, number: int) -> dict[str, object]:
-    return {"crc": zlib.crc32(f"{number}:{json.dumps(data)}".encode()), "data": data}
+def _sealed(data: str, number: int) -> str:
+    return f'{{"crc": {_checksum(data, number)}, "data": {data}}}\n'
+
+
+def _checksum(data: str, number: int) -> int:
+    return zlib.crc32(f"{number}:{data}".encode())
+
+
+def _is_sound(line: bytes, parsed: object, number: int) -> bool:
+    if not (isinstance(parsed, dict) and parsed.keys() == {"crc", "data"}):
+        return False
+    # Writing numbers out again is slow, and is needed only for a line that was spaced anew.
+    text = line.decode(errors="replace")
+    if text == _sealed(text.partition('"data": ')[2][:-2], number):
+        return True
+    return bool(parsed["crc"] == _checksum(json.dumps(parsed["data"]), number))

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 MASK = "[redacted]"
@@ -29,11 +30,17 @@ def remember_secret(value: str) -> None:
 
 def redact(text: str) -> str:
     """Mask every known key, and the password of every URL."""
-    known = _remembered | {os.environ[name] for name in os.environ if is_secret_name(name)}
+    known = _remembered | {os.getenv(name, "") for name in _secret_names(tuple(os.environb))}
     for secret in sorted(known, key=len, reverse=True):
         if len(secret) >= _SHORTEST:
             text = text.replace(secret, MASK)
     return _URL_PASSWORD.sub(rf"\1{MASK}\2", text)
+
+
+@lru_cache(maxsize=1)
+def _secret_names(variables: tuple[bytes, ...]) -> list[str]:
+    """Every string that is shown or stored is masked, and the variables seldom change."""
+    return [name for name in map(os.fsdecode, variables) if is_secret_name(name)]
 
 
 def redact_data(data: Any) -> Any:

@@ -14,6 +14,8 @@ from llmrl.core.segments import Course, Episode, Segments
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
+# Seconds. After a quicker trial, a worker goes on without hearing that its result was saved.
+WORTH_A_WAIT = 0.005
 SCRIPT = "llmrl.agents.script:Script"
 
 # State, action and reward of each step.

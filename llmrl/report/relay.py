@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
+from llmrl.core.lifetime import collect_seldom
 from llmrl.core.offline import keep_libraries_offline
 from llmrl.report.layout import View
 from llmrl.report.store import Writer, prepare
@@ -109,6 +110,7 @@ def _serve() -> None:
 
     threading.Thread(target=receive, daemon=True).start()
     keep_libraries_offline()
+    collect_seldom()
     uri = os.environ["MLFLOW_TRACKING_URI"]
     try:
         with _beating(say):

@@ -71,6 +71,7 @@ class _Stored:
     params: dict[str, str]
     tags: dict[str, str]
     points: set[Point]
+    artifacts: str
     texts: dict[str, str] = field(default_factory=dict)
 
 
@@ -176,8 +177,9 @@ class Writer:
             for point in self._client.get_metric_history(info.run_id, name)
         }
         self._beat()
+        params, tags = dict(data.params), dict(data.tags)
         return _Stored(
-            info.run_id, info.start_time, info.status, dict(data.params), dict(data.tags), points
+            info.run_id, info.start_time, info.status, params, tags, points, info.artifact_uri
         )
 
     def _fill(self, stored: _Stored, run: Run) -> None:
@@ -197,16 +199,24 @@ class Writer:
             self._beat()
         texts = {path: text for path, text in run.texts.items() if stored.texts.get(path) != text}
         if texts:
-            with tempfile.TemporaryDirectory() as draft:
-                for path, text in texts.items():
-                    Path(draft, path).parent.mkdir(parents=True, exist_ok=True)
-                    Path(draft, path).write_text(text, encoding="utf-8")
-                self._client.log_artifacts(stored.id, draft)
-            self._beat()
+            self._upload(stored, texts)
         stored.params |= run.params
         stored.tags |= run.tags
         stored.points |= run.points.keys()
         stored.texts |= texts
+
+    def _upload(self, stored: _Stored, texts: dict[str, str]) -> None:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with tempfile.TemporaryDirectory() as draft:
+            for path, text in texts.items():
+                Path(draft, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(draft, path).write_text(text, encoding="utf-8")
+            if stored.artifacts.startswith("file:"):  # the client would first read the run back
+                get_artifact_repository(stored.artifacts).log_artifacts(draft)
+            else:
+                self._client.log_artifacts(stored.id, draft)
+        self._beat()
 
     def _set_status(self, stored: _Stored, status: str) -> None:
         if stored.status == status:

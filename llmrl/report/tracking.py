@@ -3,6 +3,7 @@
 import shlex
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Self
@@ -20,7 +21,7 @@ from llmrl.report.wording import safe
 _PATIENCE, _PATIENCE_AT_EXIT = 30.0, 10.0
 _WAIT_AT_EXIT, _WAIT_ON_ERROR = 120.0, 4.0
 _PAUSE, _PAUSE_AFTER_FAILURE = 2.0, 60.0
-_CPU_SHARE = 0.02
+_CPU_SHARE = 0.05
 
 
 def sync(record: Record, folder: Path, uri: str) -> str:
@@ -42,7 +43,7 @@ def send(views: Iterable[View], uri: str) -> str:
         relay.close()
 
 
-class Courier(Watcher):
+class Courier(Watcher, ABC):
     """Sends views from a background thread, and the last ones on leaving."""
 
     def __init__(self, folder: Path, uri: str, notify: Watcher) -> None:
@@ -70,10 +71,11 @@ class Courier(Watcher):
             self._warn()
             self._disconnect()
 
+    @abstractmethod
     def _views(self, running: bool) -> Iterator[View]:
         """What the store has yet to be given. Each is written before the next is asked for."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _forget(self) -> None:
         """Take nothing as sent."""
 
@@ -88,7 +90,7 @@ class Courier(Watcher):
             last = self._leaving.is_set()
             if not self._woken or self._abandoned:
                 return
-            began = time.thread_time()
+            began, clock = time.thread_time(), time.monotonic()
             try:
                 self._send(running=not last)
                 self._problem = ""
@@ -101,6 +103,7 @@ class Courier(Watcher):
                 return
             # A long study takes longer to lay out, and that time comes out of its training.
             pause = max(_PAUSE, (time.thread_time() - began) / _CPU_SHARE)
+            pause -= time.monotonic() - clock  # a store that is behind gets no rest
             if self._leaving.wait(_PAUSE_AFTER_FAILURE if self._problem else pause):
                 self._news.set()
 

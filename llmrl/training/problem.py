@@ -8,7 +8,7 @@ from llmrl.agents.deep import Deep
 from llmrl.agents.guided import Guided
 from llmrl.agents.llm import LlmAgent
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, build, component_class, with_values
+from llmrl.core.components import Section, build, component_class, require, with_values
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
@@ -21,6 +21,8 @@ from llmrl.training.metrics import meanings
 from llmrl.training.plan import Key, Parts, closed, followed, option
 from llmrl.training.witness import MEANINGS
 
+_OF_EVERY_WORLD = ("signals", "gauges", "horizon", "table", "make", "explain_spaces", "draw")
+
 
 def describe(setup: Setup, baseline: Candidate) -> Problem:
     """Raises `BadInput` for a combination that means nothing."""
@@ -32,6 +34,9 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         _check_steps(setup.training.steps, isinstance(parts.agent, Deep | LlmAgent))
         _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
+    _require_of(world, *_OF_EVERY_WORLD)
+    if parts.fixed and setup.engine != "generic" and not world.table:
+        _require_of(world, "port")
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space
         parts.agent.check_spaces(observations, actions)
@@ -99,7 +104,13 @@ def spaces_of(env_section: Section) -> tuple[Any, Any]:
 def world_of_section(env_section: Section) -> World:
     settings = {key: value for key, value in env_section.items() if key != "knobs"}
     world: World = option(Key.of(settings)).world()
+    _require_of(world, *_OF_EVERY_WORLD)
     return world
+
+
+def _require_of(world: World, *members: str) -> None:
+    fix = "Add that to what the env's world() gives: see World in llmrl/envs/interface.py."
+    require(world, members, "the env's world", fix)
 
 
 def _try_rewards(parts: Parts) -> None:

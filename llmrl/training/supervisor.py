@@ -3,19 +3,20 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import Pipe
 from typing import Any
 
 import psutil
 
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.secrets import redact
-from llmrl.core.trials import Failure, Limits, Result, Setup, Trial
+from llmrl.core.trials import WORTH_A_WAIT, Failure, Limits, Result, Setup, Trial
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
@@ -58,6 +59,9 @@ class Worker:
         os.set_blocking(self._stdout.fileno(), False)
         self._output = b""
         self._preparing = True
+        self._sources = select.poll()
+        self._sources.register(self._connection, select.POLLIN)
+        self._sources.register(self._stdout, select.POLLIN)
 
     @property
     def alive(self) -> bool:
@@ -68,7 +72,8 @@ class Worker:
     ) -> Iterator[tuple[Result, float]]:
         """Each trial's result and seconds, up to the first failure.
 
-        A trial begins only once its result is asked for, so the caller can save the one before.
+        A trial begins only once its result is asked for, so the caller can save the one before,
+        unless that one was too quick to be worth a wait.
         Raises `MachineFault`, or `OutOfBudget` once Unix time passes `deadline`.
         """
         pending = len(trials)
@@ -82,7 +87,7 @@ class Worker:
                 if isinstance(result, Failure):
                     break
                 pending -= 1
-                if pending:
+                if pending and seconds > WORTH_A_WAIT:
                     self._send(None)
         finally:
             if pending:
@@ -110,7 +115,7 @@ class Worker:
         while True:
             if deadline is not None and time.time() > deadline:
                 raise OutOfBudget("budget.minutes ran out")
-            ready = wait([self._connection, self._stdout.fileno()], _POLL_SECONDS)
+            ready = dict(self._sources.poll(1000 * _POLL_SECONDS))
             now = time.monotonic()
             # A long gap means that the machine slept or the job was suspended.
             gap, last = min(now - last, 1.0), now
@@ -119,8 +124,8 @@ class Worker:
             else:
                 used += gap
             self._read_output()
-            if self._connection in ready or not self.alive:
-                kind, content = self._receive()
+            if (heard := self._connection.fileno() in ready) or not self.alive:
+                kind, content = self._receive(heard)
                 if kind == "dead":
                     return self._explain_death(), used
                 if kind == "result":
@@ -138,9 +143,9 @@ class Worker:
                     message = f"The trial used more than limits.memory_mb={limits.memory_mb}."
                     return Failure("memory", message), used
 
-    def _receive(self) -> tuple[str, Any]:
+    def _receive(self, heard: bool) -> tuple[str, Any]:
         try:
-            if not self._connection.poll():
+            if not (heard or self._connection.poll()):
                 raise EOFError
             kind, content = self._connection.recv()
         except (EOFError, OSError):

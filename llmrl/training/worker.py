@@ -17,7 +17,7 @@ from numba.core import event
 from llmrl.core.errors import TrialError
 from llmrl.core.lifetime import exit_with_parent
 from llmrl.core.secrets import redact
-from llmrl.core.trials import Failure, Outcome, Result, Setup, Trial
+from llmrl.core.trials import WORTH_A_WAIT, Failure, Outcome, Result, Setup, Trial
 from llmrl.training.trial import run_trial
 
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
@@ -39,8 +39,9 @@ def serve(connection: Connection, parent: int) -> None:
             setup, trials = connection.recv()
         except EOFError:
             return
-        for index, trial in enumerate(trials):
-            if index:
+        seconds = 0.0
+        for trial in trials:
+            if seconds > WORTH_A_WAIT:
                 connection.recv()  # the last result is saved, so a kill loses this trial alone
             began = time.monotonic() - compiling.seconds
             try:
@@ -48,7 +49,8 @@ def serve(connection: Connection, parent: int) -> None:
             except OSError as error:
                 connection.send(("fault", str(error)))
                 return
-            connection.send(("result", (result, time.monotonic() - compiling.seconds - began)))
+            seconds = time.monotonic() - compiling.seconds - began
+            connection.send(("result", (result, seconds)))
             if isinstance(result, Failure):
                 return  # a failure may have left anything behind, so the next job starts afresh
 
