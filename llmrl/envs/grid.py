@@ -66,9 +66,17 @@ class Grid:
         )
 
     def draw(self, act: Callable[[Any], Any]) -> str:
-        """Each cell shows the action on arriving there. Traps that move are left out."""
+        """Each cell shows the action on arriving there. A double arrow senses, and then moves.
+
+        Traps that move are left out, so that is the move after sensing none.
+        """
         layout = replace(self.layout, traps=frozenset()) if self.redraw_traps else self.layout
-        return layout.draw(lambda cell: "↑→↓←?"[act(cell)])
+
+        def mark(cell: int) -> str:
+            action = act(cell)
+            return "⇑⇒⇓⇐?"[act(_sensed(layout, cell))] if action == SENSE else "↑→↓←"[action]
+
+        return layout.draw(mark)
 
     def starts(self, layout: Layout) -> dict[int, float]:
         """Each start with its probability."""

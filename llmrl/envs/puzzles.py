@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -82,6 +83,19 @@ class Maze(_Finite):
         x, y = corner(self.state)
         picture.disc(x + room / 2, y + room / 2, 0.28, canvas.BLUE)
         return picture.pixels()
+
+
+def draw_maze(free: Callable[[int], str]) -> str:
+    """The map, with `free` giving each cell's character. Walls take the places between cells."""
+
+    def mark(y: int, x: int) -> str:
+        first, second = y // 2 * _SIDE + x // 2, (y + 1) // 2 * _SIDE + (x + 1) // 2
+        if first == second:
+            return "G" if first == _GOAL else free(first)
+        return " " if (first, second) in _PASSAGES else "#"
+
+    places = range(2 * _SIDE - 1)
+    return "\n".join(" ".join(mark(y, x) for x in places) for y in places)
 
 
 class Nim(_Finite):

@@ -78,7 +78,9 @@ class Registered:
         return (self._toy.observation, self._toy.action) if self._toy else ("", "")
 
     def draw(self, act: Callable[[Any], Any]) -> str:
-        return self.floor.draw(lambda cell: self.arrows[act(cell)]) if self.floor else ""
+        if not (self._toy and (floor := self.floor)):
+            return ""
+        return (self._toy.draw or floor.draw)(lambda cell: self.arrows[act(cell)])
 
     @property
     def floor(self) -> Layout | None:

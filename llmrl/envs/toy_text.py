@@ -6,6 +6,7 @@ from typing import Any
 
 from llmrl.core.learning import Transition
 from llmrl.envs.layout import Layout
+from llmrl.envs.puzzles import draw_maze
 from llmrl.envs.table import Branches, Table, tabulate
 
 _CLIFF_REWARD = -100
@@ -15,7 +16,8 @@ _CLIFF_REWARD = -100
 class Toy:
     """`event` names the signal that fires, given the bare environment and a step's results.
 
-    `tabular` says whether the environment's `P` is all there is to it.
+    `tabular` says whether the environment's `P` is all there is to it. `draw` replaces
+    the layout's own, which has no walls between cells.
     """
 
     signals: Mapping[str, str]
@@ -25,6 +27,7 @@ class Toy:
     arrows: str = ""
     observation: str = ""
     action: str = ""
+    draw: Callable[[Callable[[int], str]], str] | None = None
 
     def read(self, env: Any, observation: Any, reward: float, ended: bool) -> dict[str, float]:
         """The signals of a step that led to `observation`."""
@@ -120,6 +123,7 @@ _TOYS = {
         arrows="↑↓→←",
         observation="the cell, numbered row by row",
         action="0 up, 1 down, 2 right, 3 left",
+        draw=draw_maze,
     ),
     "llmrl.envs.puzzles.Nim": Toy(
         signals={"goal": "1 on the step that wins the game."},

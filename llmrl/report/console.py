@@ -23,8 +23,8 @@ Rows = Sequence[tuple[str, str]]
 
 _MARGIN = 12
 COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
-_CELL_STYLES = {"G": "bold green", "X": "bold red", "#": "dim", "?": "cyan"}
-_PLAIN_ARROWS = str.maketrans("↑↓←→", "^v<>")
+_CELL_STYLES = {"G": "bold green", "X": "bold red", "#": "dim", **dict.fromkeys("?⇑⇓⇐⇒", "cyan")}
+_PLAIN_ARROWS = str.maketrans("↑↓←→⇑⇓⇐⇒", "^v<>UDLR")
 
 
 class Terminal(Watcher):
@@ -231,7 +231,8 @@ class Terminal(Watcher):
                 for mark, style in _CELL_STYLES.items():
                     line.highlight_words([mark], style)
                 self._print(line)
-        self._print(Text(wording.grid_key(spec, [drawings[name] for name in names]), "dim"))
+        key = wording.grid_key(spec, [drawings[name] for name in names])
+        self._print(Text(self._clean(key), "dim"))
         self._print()
 
     def _changes(self, record: Record) -> None:

@@ -198,14 +198,15 @@ def contribution(part: Contribution) -> str:
 
 def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
     """The caption of drawn policies."""
-    drawn = "".join(drawings)
+    drawn = set("".join(drawings))
     meanings = {
         "G": "goal",
         "X": "trap",
         "#": "wall",
-        "?": "sense (the move that follows is not drawn)",
+        "⇑⇒⇓⇐": "sense and then move",
+        "?": "sense",
     }
-    key = ", ".join(f"{mark} {meaning}" for mark, meaning in meanings.items() if mark in drawn)
+    key = ", ".join(f"{marks} {words}" for marks, words in meanings.items() if drawn & {*marks})
     origin = "Learned on one of the test's seeds." if spec.setup.training.episodes else ""
     return f"{origin} {key}".strip()
 

@@ -10,6 +10,7 @@ from llmrl.agents.numbers import numbers
 from llmrl.core.errors import TrialError
 from llmrl.core.runs import Source, Step, episode_returns
 from llmrl.envs.interface import World
+from llmrl.envs.registered import Registered
 from llmrl.training.generic import legal, play
 from llmrl.training.metrics import outcome
 from llmrl.training.plan import NO_LESSONS, Exam, Parts, Run, closed, followed, total
@@ -85,6 +86,8 @@ def metrics_of(life: Life, world: World) -> dict[str, float]:
 
 def grid_width(world: World, states: int) -> int | None:
     """The columns of the map, where states are its cells numbered row by row."""
+    if isinstance(world, Registered) and (floor := world.floor):
+        return floor.columns  # a maze is drawn wider, for its walls
     rows = world.draw(lambda _: 0).splitlines()
     width = (len(rows[0]) + 1) // 2 if rows else 0
     return width if width * len(rows) == states else None

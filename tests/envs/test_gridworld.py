@@ -200,3 +200,11 @@ def test_a_start_radius_keeps_training_near_the_goal():
 def test_a_bad_training_grid_is_a_problem_that_a_model_can_read(changes, message):
     with pytest.raises(BadValue, match=message):
         grid(layout="S../..G", **changes)
+
+
+@pytest.mark.parametrize(("redrawn", "drawn"), [(False, "⇓ X\n⇒ G"), (True, "⇒ ⇒\n⇒ G")])
+def test_the_move_after_sensing_is_drawn(redrawn, drawn):
+    world = grid(layout=".X/.G", redraw_traps=redrawn).world()
+    after_reading = [SENSE, RIGHT, *[DOWN] * 15]
+    assert world.draw(lambda state: after_reading[state // 4]) == drawn
+    assert set(world.draw(lambda state: SENSE).split()) <= {"?", "X", "G"}

@@ -9,6 +9,7 @@ from gymnasium.utils.env_checker import check_env
 
 from llmrl.envs.physics import navigation, pong
 from llmrl.training.playback import world_of
+from llmrl.training.runs import grid_width
 from tests.support.studies import ROOT
 from tests.support.tasks import (
     BALANCER,
@@ -78,6 +79,18 @@ def test_the_maze_has_one_way_through():
     walled = play(spec, [2, 2, 1, 0, 0, 1, 0, 0, 0])
     assert walled.metrics["score"] == pytest.approx(-100 / 90)
     assert [row[0] for row in walled.trajectory[:5]] == [0, 1, 2, 5, 5]
+
+
+def test_the_maze_is_drawn_with_its_walls():
+    world = world_of(policy_spec("maze").setup)
+    assert world.draw([1, 3, 3, 1, 2, 0, 2, 2, 0].__getitem__).splitlines() == [
+        "↓   ←   ←",
+        "  # # #  ",
+        "↓ # →   ↑",
+        "  # # # #",
+        "→   →   G",
+    ]
+    assert grid_width(world, 9) == 3
 
 
 def test_nim_is_won_only_by_perfect_play():
