@@ -5,15 +5,31 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from llmrl.agents.deep import Deep
 from llmrl.app.config_files import options_with
 from llmrl.app.schema import checked
-from llmrl.core.components import Section, build, component_class
+from llmrl.core.components import Section, build, component_class, require
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.knobs import Knob
 from llmrl.core.loading import pinned
+from llmrl.core.trials import SCRIPT
 
 # Fields that the app fills in when it builds an option.
 SUPPLIED = ("llm", "folder", "settings", "task_language")
+
+_SPACES = "observation_space, action_space"
+_MEMBERS = {
+    "env": ("world()", "training_world()"),
+    "rewards": ("make()",),
+    "agent": (f"check_spaces({_SPACES})", f"make({_SPACES}, seed)"),
+    "proposer": ("propose(evidence, n, rng)",),
+    "gate": (
+        "screen_seeds",
+        "check(problem)",
+        "most_episodes(variants, episodes, eval_episodes)",
+        "judge(contest)",
+    ),
+}
 
 
 @dataclass
@@ -34,6 +50,7 @@ class Group:
 def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()) -> Group:
     """Check a group against its option's dataclass. The knobs in `without` are left out."""
     kind, data = component_class(data), {**data, "type": pinned(str(data.get("type")))}
+    _require_members(name, kind, data["type"])
     if hasattr(kind, "expanded"):
         data = kind.expanded(data)
     _refuse_keys_of_other_options(name, kind, data)
@@ -74,6 +91,17 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
         ).embedded()
     values = {f"{name}.{key}": section.pop(key) for key in {*own, *extra}}
     return Group(section, knobs, values)
+
+
+def _require_members(group: str, kind: Any, reference: str) -> None:
+    driven = group == "agent" and (reference == SCRIPT or issubclass(kind, Deep))
+    idle = group == "proposer" and not getattr(kind, "searches", True)
+    if driven or idle:
+        return
+    fix = f"Add that to {reference}: see docs/your-project.md."
+    if group == "env":
+        fix += " A plain Gymnasium class needs only env=custom and env.entry_point."
+    require(kind, _MEMBERS.get(group, ()), f"the {group}", fix)
 
 
 def _refuse_keys_of_other_options(group: str, kind: Any, data: Mapping[str, Any]) -> None:

@@ -5,7 +5,7 @@ Only the user's config ever supplies `type`; a candidate supplies values alone.
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -31,6 +31,16 @@ def _class_named(name: str) -> Any:
 
 def has_field(section: Section, name: str) -> bool:
     return any(field.name == name for field in dataclasses.fields(component_class(section)))
+
+
+def require(thing: object, members: Iterable[str], role: str, fix: str) -> None:
+    """Refuse a class or an object that lacks any of `members`. No property is evaluated."""
+    kind = thing if isinstance(thing, type) else type(thing)
+    # A field with no default is no attribute of its class.
+    present = {*dir(thing), *getattr(kind, "__dataclass_fields__", ())}
+    missing = [member for member in members if member.partition("(")[0] not in present]
+    if missing and "__getattr__" not in present:
+        raise BadInput(f"{kind.__name__} cannot be {role}: it lacks {', '.join(missing)}.\n{fix}")
 
 
 def build(section: Section, **supplied: object) -> Any:

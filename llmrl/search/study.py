@@ -3,8 +3,8 @@
 Each step reads the record and does what is missing, so starting and resuming are the same path.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 from llmrl.core import events
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.errors import Halt, NoValidReply, OutOfBudget
+from llmrl.core.errors import BadValue, Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Evidence, Proposer
 from llmrl.core.record import Record
 from llmrl.core.segments import Segment
@@ -136,7 +136,8 @@ class Study:
         rng = np.random.default_rng(self.runner.seeds.draw("propose", cycle, 1))
         evidence = gather_evidence(self.record, self.space)
         try:
-            proposal = self.proposer.propose(evidence, self.record.spec.variants, rng)
+            with self._naming_the_proposer():
+                proposal = self.proposer.propose(evidence, self.record.spec.variants, rng)
         except NoValidReply as error:
             proposal = Proposal(explanation=str(error))
         if proposal.stop:
@@ -147,11 +148,24 @@ class Study:
             save_candidates(self.folder, self.record.spec, [p.candidate for p in proposal.patches])
         self.journal.add(events.Proposed(cycle, proposal, self.llm_spent()))
 
+    @contextmanager
+    def _naming_the_proposer(self) -> Iterator[None]:
+        try:
+            yield
+        except BadValue as error:
+            raise BadValue(
+                f"A patch from the proposer {type(self.proposer).__name__} was refused. "
+                f"{error.problem}",
+                f"In {self.record.spec.proposer['type']}, offer other values, or catch "
+                "llmrl.core.errors.BadValue and leave that patch out.",
+            ) from None
+
     def _warm_up(self) -> None:
         if not hasattr(self.proposer, "warm_up"):
             return
         spec, rng = self.record.spec, np.random.default_rng(self.runner.seeds.draw("propose", 0, 1))
-        drawn = self.proposer.warm_up(gather_evidence(self.record, self.space), rng)
+        with self._naming_the_proposer():
+            drawn = self.proposer.warm_up(gather_evidence(self.record, self.space), rng)
         candidates = drawn[: spare_trials(spec, self.gate)]
         samples = self.runner.measure(0, "search", "screen", candidates, 1)
         scores = tuple(

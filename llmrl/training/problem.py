@@ -13,6 +13,7 @@ from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup
+from llmrl.envs.absent import Absent
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
 from llmrl.training.generic import play
@@ -55,6 +56,8 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         _try_rewards(parts)
     confined = [part for part in (parts.agent, parts.rewards) if hasattr(part, "isolation")]
     isolations = [part.isolation() for part in confined]
+    if (engine := parts.engine(setup.engine)) == "generic":
+        _require_of(world, "reusable")
     judged = MEANINGS if setup.language and setup.language.judged else {}
     observation_words, action_words = world.explain_spaces()
     return Problem(
@@ -63,7 +66,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         observation_space=_explained(observations, observation_words),
         action_space=_explained(actions, action_words),
         step_limit=world.horizon,
-        engine=parts.engine(setup.engine),
+        engine=engine,
         optimum=optimum(world.table, world.horizon) if world.table else None,
         isolation=isolations[0] if isolations else None,
         layout=getattr(world, "text_map", ""),
@@ -110,7 +113,8 @@ def world_of_section(env_section: Section) -> World:
 
 def _require_of(world: World, *members: str) -> None:
     fix = "Add that to what the env's world() gives: see World in llmrl/envs/interface.py."
-    require(world, members, "the env's world", fix)
+    if not isinstance(world, Absent):  # which gives its own refusal
+        require(world, members, "the env's world", fix)
 
 
 def _try_rewards(parts: Parts) -> None:

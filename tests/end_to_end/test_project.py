@@ -116,6 +116,35 @@ def test_a_broken_contract_is_named(project, check, old, new, said):
         check(["agent.right=0.6"], "conf")
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("def check_spaces", "def check", r"Biased cannot be the agent: it lacks check_spaces\("),
+        ("def make(self):", "def made(self):", r"Nearness .* lacks make\(\).\nAdd .*parts.py"),
+        ("def propose", "def suggest", r"Upward cannot be the proposer: it lacks propose\("),
+        ("rng.uniform(0.99, 1)", "0.1", "proposer Upward was refused. It changes nothing"),
+    ],
+)
+def test_a_faulty_option_is_named(project, old, new, said):
+    write(project / "parts.py", PARTS.replace(old, new))
+    with pytest.raises(BadInput, match=said):
+        llmrl.run([*QUICK, *FEW], "conf")
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("pass", r"Room cannot be the env: it lacks world\(\), training_world\(\)"),
+        ("world = training_world = lambda self: self", "Room .* world: it lacks signals, gauges"),
+    ],
+)
+def test_a_faulty_environment_option_is_named(tmp_path, body, said):
+    text = f"import dataclasses\n@dataclasses.dataclass\nclass Room:\n    {body}\n"
+    write(tmp_path / "conf/env/room.yaml", f"type: {write(tmp_path / 'room.py', text)}:Room")
+    with pytest.raises(BadInput, match=said):
+        llmrl.run([*QUICK, "env=room", "proposer=none"], tmp_path / "conf")
+
+
 @pytest.mark.parametrize("proposer", ["tpe", "random", "placebo", "llm"])
 def test_the_shipped_proposers_keep_the_same_contract(tmp_path, proposer):
     replies = scripted(tmp_path, tune({"agent.discount": 0.5}), tune({"agent.discount": 0.6}))
