@@ -10,16 +10,19 @@ from llmrl.app.flags import can_write_in, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.files import write_text
 from llmrl.core.record import Record
 from llmrl.core.text import count, show
 from llmrl.report.arms import captions, env_name
-from llmrl.report.lineup import Entry, present
-from llmrl.report.printing import say
+from llmrl.report.lineup import CSV_FORMAT, Entry, present
+from llmrl.report.printing import say, writing_to
+from llmrl.report.wording import csv_text
 from llmrl.search.exports import model_file
 from llmrl.training.plan import Parts
 from llmrl.training.playback import Tally, playback_seed, tallies
 
 _USUAL_EPISODES, _MOST_EPISODES, _MOST_STUDIES = 200, 10_000, 50
+_EPISODES_FILE = "compare_models_episodes.csv"
 
 Study = tuple[Path, Record]
 
@@ -55,6 +58,20 @@ def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = N
     if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
         say("A study that kept no change has only its baseline.")
     present(entries, out)
+    _write_episodes(entries, out)
+
+
+def _write_episodes(entries: Sequence[Entry], out: Path) -> None:
+    columns = ("score", "reward", "steps", "success", "collision", "trap", "timeout")
+    rows: list[list[object]] = [["name", "episode", *columns, "format"]]
+    for entry in entries:
+        for number, episode in enumerate(entry.episodes, 1):
+            values = (getattr(episode, column) for column in columns)
+            cells = (int(value) if isinstance(value, bool) else value for value in values)
+            rows.append([entry.name, number, *cells, CSV_FORMAT])
+    with writing_to(out):
+        write_text(out / _EPISODES_FILE, csv_text(rows))
+    say(str(out / _EPISODES_FILE))
 
 
 def _comparable(studies: Sequence[Study]) -> list[Study]:

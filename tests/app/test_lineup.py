@@ -67,6 +67,21 @@ def test_a_winner_stands_beside_its_baseline_and_names_its_proposer(tmp_path):
     assert baseline["model"] == "" and "script" in best["model"]
 
 
+def test_each_episode_has_a_row(mazes, tmp_path):
+    compare(mazes, "--episodes=2", "--out", tmp_path)
+    with (tmp_path / "compare_models_episodes.csv").open() as file:
+        played = list(csv.DictReader(file))
+    assert [(row["name"], row["episode"], row["success"], row["timeout"]) for row in played] == [
+        ("'=stuck baseline", "1", "0", "1"),
+        ("'=stuck baseline", "2", "0", "1"),
+        ("solved baseline", "1", "1", "0"),
+        ("solved baseline", "2", "1", "0"),
+    ]
+    means = rows(tmp_path)
+    for row in played:
+        assert row["score"] == means[row["name"]]["mean_score"] and row["collision"] == ""
+
+
 def test_a_deep_agent_plays_from_its_saved_weights(tmp_path, capsys):
     sb3 = pytest.importorskip("stable_baselines3")
     settings = ["env=cartpole", "agent=dqn", "training.steps=200", "training.eval_episodes=1"]
