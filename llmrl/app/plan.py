@@ -65,6 +65,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
     rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
     rows += [*language.plan_rows(spec), *warning_rows(spec)]
+    rows += _idle_curriculum(spec)
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += plan_rows_of_own_code(spec)
@@ -77,6 +78,14 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
     return rows
+
+
+def _idle_curriculum(spec: Spec) -> list[Row]:
+    words = spec.setup.language
+    if not (spec.proposer.get("use_curriculum") and words) or words.versions:
+        return []
+    why = "this environment declares no easier versions"
+    return [("curriculum", f"none is offered, as {why}: see language.versions")]
 
 
 def _idle_knobs(spec: Spec) -> list[Row]:

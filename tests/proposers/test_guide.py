@@ -3,6 +3,7 @@ import json
 import jsonschema
 import pytest
 
+from llmrl.app.plan import plan_rows
 from llmrl.core.errors import BadReply, Halt
 from llmrl.core.language import Comparison
 from llmrl.core.watching import Watcher
@@ -83,3 +84,19 @@ def test_a_person_sees_both_clips_and_may_stop(monkeypatch, capsys):
     assert label(1, "Rise.", A, B) is None
     with pytest.raises(Halt, match="input has ended"):
         label(1, "Rise.", A, B)
+
+
+@pytest.mark.parametrize(
+    ("settings", "told"),
+    [
+        (["env=frozenlake"], True),
+        (["env=frozenlake", "use_curriculum=false"], False),
+        (["env=key_door"], False),
+    ],
+)
+def test_the_plan_says_when_there_is_nothing_to_make_a_curriculum_of(tmp_path, settings, told):
+    (tmp_path / "replies.json").write_text('["{}"]')
+    model = ["llm=scripted", f"llm.replies='{tmp_path / 'replies.json'}'"]
+    spec = spec_of("proposer=guide", *model, *settings)
+    rows = dict(plan_rows(spec, spec.budget))
+    assert ("no easier versions" in rows.get("curriculum", "")) == told
