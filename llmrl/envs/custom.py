@@ -21,6 +21,7 @@ MAX_INFO_KEYS = 30
 _PROBE_STEPS, _PROBE_EPISODES = 5000, 5
 _GOAL_KEYS = ("goal", "is_success", "success")
 _RATED = ("goal", "trap", "collision")  # these have a rate among the usual metrics
+_KNOWN = {*_GOAL_KEYS, *_RATED, "move", "sense"}  # rewards=weighted pays the last two
 _TAKEN = ("reward", "score", "length", "trend", "success_rate", "trap_rate", "timeout_rate")
 _NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
 _STEP = "(observation, reward, terminated, truncated, info)"
@@ -169,7 +170,8 @@ class Custom:
                 "Mend that, or check env.kwargs and env.wrappers."
             ) from None
         kinds.pop("TimeLimit.truncated", None)
-        found = {key: _reading(key, kinds[key]) for key in sorted(kinds)[:MAX_INFO_KEYS]}
+        kept = {*sorted(kinds)[:MAX_INFO_KEYS], *(_KNOWN & kinds.keys())}
+        found = {key: _reading(key, kinds[key]) for key in sorted(kept)}
         return max(cut, longest) if cut else max(USUAL_STEP_LIMIT, 2 * longest), found
 
 

@@ -24,6 +24,13 @@ def test_signals_and_metrics_come_from_info(tmp_path):
     assert (chosen["place"], chosen["toll"]) == (4, 8) and "success_rate" not in chosen
 
 
+def test_a_large_info_keeps_the_keys_that_have_a_meaning(tmp_path):
+    many = '**{f"a{n:02}": n for n in range(40)}, "trap": False, "collision": False'
+    found = metrics_of(*corridor(tmp_path, CORRIDOR.replace('"label": "x"', many)))
+    assert (found["success_rate"], found["trap_rate"], found["collision_rate"]) == (1, 0, 0)
+    assert "a29" in found and "a30" not in found
+
+
 def test_arguments_and_wrappers_are_applied(tmp_path):
     doubled = f"'{tmp_path}/corridor.py:Doubled'"
     wrappers = f"[{doubled},{{entry_point:{doubled},kwargs:{{by:5}}}}]"
