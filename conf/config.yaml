@@ -102,7 +102,7 @@ limits:  # a trial that passes one fails alone
   seconds: 600  # for one trial
   memory_mb: 4096  # likewise
 
-trials_per_job: null  # that a launcher runs at a time; null gives a job all of one variant's seeds
+trials_per_job: null  # that a launcher runs at a time; null suits the cores; on a cluster, a whole variant
 gpus: []  # this machine's GPUs by number, one for each job; name one twice to let two jobs share it
 
 tracking:  # MLflow: see docs/mlflow.md

@@ -27,6 +27,8 @@ class Planner(Untrained):
     turn_cost: float
     keep_away: float
 
+    learns = False
+
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:
         lows = observation_space.low.tolist() if isinstance(observation_space, Box) else []
         if lows[:6] != [0, -1, -1, -1, -1, 0] or action_space.shape != (2,):

@@ -28,7 +28,9 @@ def _values(group: str, key: str) -> dict[str, object]:
     values = {}
     for path in sorted((CONFIG_DIR / group).glob("*.yaml")):
         text = path.read_text(encoding="utf-8")
-        data = yaml.safe_load(text) if key in text else {}  # parsing them all would delay an error
+        if key not in text:  # parsing them all would delay an error
+            continue
+        data = yaml.safe_load(text)
         if key in (settings := data.get(group, data)):
             values[path.stem] = settings[key]
     return values

@@ -124,7 +124,7 @@ def _agents(folder: Path, record: Record) -> Iterator[_Agent]:
 
 def _play(name: str, agent: _Agent, episodes: int) -> list[Tally]:
     spec = agent.record.spec
-    trains = spec.setup.training.episodes and not agent.saved
+    trains = spec.setup.trains and not agent.saved
     first = f"training again for {count(*spec.setup.training.length)}, then " if trains else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
     try:

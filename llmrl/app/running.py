@@ -134,7 +134,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
     rows = [
         ("files", f"{short(folder)}: {names}"),
         (
-            f"{'train' if spec.setup.training.episodes else 'play'} it again",
+            f"{'train' if spec.setup.trains else 'play'} it again",
             start_command(spec, best, search=False),
         ),
         ("search from it", start_command(spec, best, search=True)),

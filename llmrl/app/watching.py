@@ -67,7 +67,7 @@ def watch(folder: Path, viewing: Viewing) -> None:
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
     saved = saved_agent(folder, record, candidate)
-    if spec.setup.training.episodes and not saved:
+    if spec.setup.trains and not saved:
         print(f"Training it again, for {count(*spec.setup.training.length)}.", flush=True)
     with graphics(), _batches(spec, candidate, viewing, saved) as batch:
 

@@ -92,6 +92,7 @@ class AgentOption(Protocol):
     """The dataclass behind a file in conf/agent. `__post_init__` raises `BadValue`.
 
     If it has a `fitted_knobs` method, that declares knobs whose shape depends on the environment.
+    It may set `learns` to False.
     """
 
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:

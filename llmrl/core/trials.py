@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
+from llmrl.core.components import Section, component_class
 from llmrl.core.errors import FailureKind
 from llmrl.core.language import Language
 from llmrl.core.segments import Course, Episode, Segments
@@ -89,6 +89,11 @@ class Setup:
     def is_script(self) -> bool:
         """Whether a trial is a user's command, of whose episodes nothing is known."""
         return self.agent.get("type") == SCRIPT
+
+    @property
+    def trains(self) -> bool:
+        """Whether the episodes before evaluation change the agent. A planner's do not."""
+        return self.training.episodes > 0 and getattr(component_class(self.agent), "learns", True)
 
 
 @dataclass(frozen=True)

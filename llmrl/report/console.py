@@ -156,8 +156,7 @@ class Terminal(Watcher):
         if not proposal.patches:
             return
         authors = list(dict.fromkeys(patch.author for patch in proposal.patches))
-        model = record.spec.model or "llm"
-        names = [" + ".join(model if p == "llm" else p for p in a.split("+")) for a in authors]
+        names = [wording.credit(record.spec, author) for author in authors]
         variants = count(len(proposal.patches), "variant")
         self._row(f"cycle {cycle}", f"{variants} from {' and '.join(names)}")
         said = {"", proposal.explanation}

@@ -41,7 +41,9 @@ KILLS_A_STUDY = 5
 
 def arguments(folder: Path, sweeper: bool, proposer: str) -> list[str]:
     script = ["llm=scripted", f"llm.replies='{OUT}/replies.json'"] if proposer == "llm" else []
-    place = ["-m", f"hydra.sweep.dir={folder}"] if sweeper else [f"hydra.run.dir={folder}/0"]
+    # Left to itself, the sweeper would not launch jobs for trials as quick as these.
+    jobs = ["-m", "trials_per_job=64", f"hydra.sweep.dir={folder}"]
+    place = jobs if sweeper else [f"hydra.run.dir={folder}/0"]
     shared = ["budget.cycles=3", "ablation_seeds=4", f"tracking.uri={STORE}"]
     return [*place, *script, f"proposer={proposer}", *shared]
 

@@ -42,13 +42,15 @@ def test_agents_are_told_apart_and_their_studies_are_only_read(mazes, tmp_path):
     assert contents(mazes) == before
 
 
-def test_every_study_plays_the_same_episodes_under_its_own_rewards(tmp_path):
+def test_every_study_plays_the_same_episodes_under_its_own_rewards(tmp_path, capsys):
     robot = ["env=warehouse", "agent=steering", "proposer=none", "test_seeds=2"]
     robot += ["training.eval_episodes=1"]
     spec = f"rewards.spec='{ROOT / 'examples/warehouse.hprs.yaml'}'"
     run(tmp_path / "plain", *robot, "seed=1")
     run(tmp_path / "shaped", *robot, "seed=2", "rewards=hprs", spec)
+    capsys.readouterr()
     compare(tmp_path, "--episodes=4")
+    assert ": playing 4 episodes" in "".join(capsys.readouterr())  # a planner has no training
     plain, shaped = rows(tmp_path).values()
     differing = {key for key in plain if plain[key] != shaped[key]}
     assert differing == {"name", "mean_reward", "mean_reward_success", "rewards", "settings"}

@@ -83,7 +83,7 @@ def test_the_ablation_finds_the_change_that_mattered(summary):
 
 
 def test_the_sweeper_changes_where_work_runs_and_not_the_result(summary, home, settings):
-    command("-m", *QUICK, *settings, "hydra.run.dir=swept", cwd=home)
+    command("-m", *QUICK, *settings, "trials_per_job=32", "hydra.run.dir=swept", cwd=home)
     assert summary_of(home / "swept" / "0") == summary
 
 
