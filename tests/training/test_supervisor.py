@@ -28,7 +28,7 @@ def test_a_worker_does_not_run_ahead_of_a_slow_driver(tmp_path):
     run(tmp_path / "study", *unruly.OVERRIDES, "proposer=none", f"agent.diary='{diary}'")
     diary.unlink()
     spec = read_spec(tmp_path / "study")
-    trials = [Trial(spec.baseline, seed, 1, 1) for seed in range(3)]
+    trials = [Trial(spec.baseline, seed, 500, 1) for seed in range(3)]  # each is worth a wait
     with closing(Worker()) as worker:
         for taken, _ in enumerate(worker.run(spec.setup, trials), 1):
             time.sleep(0.2)
