@@ -28,7 +28,7 @@ PARTS: dict[str, Callable[[Path], Iterable[Row]]] = {
     "gate": lambda _: gate_trials.rows(),
     "length": study_speed.long_study,
     "start": study_speed.start_up,
-    "variants": lambda _: variants_speed.rows(),  # last, as its two models stay in memory
+    "variants": lambda _: variants_speed.rows(),  # last, as its models stay in memory
 }
 
 

@@ -2,12 +2,13 @@
 
 Both sides have the model loaded and warmed up, and nothing of the prompt cached. Each plain call
 is asked for one variant, and writes a third of the tokens that llmrl's reply took. It runs in
-float32, which is transformers' quickest precision on a processor without bfloat16.
+bfloat16 or float32, whichever a short trial finds quicker on this processor.
 """
 
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 
 from timing import Row, at_least, spec_of
 
@@ -41,19 +42,21 @@ def rows() -> Iterator[Row]:
 
     folder = hub.fetch(llm.name, Watcher())
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, folder)
+    models = {name: load(dtype=getattr(torch, name)) for name in ("bfloat16", "float32")}
 
-    def generate(messages: tuple[Message, ...], tokens: int) -> None:
+    def seconds(precision: str, messages: tuple[Message, ...], tokens: int) -> float:
+        began = time.monotonic()
         turns = list(map(asdict, messages))
         prompt = tokenizer.apply_chat_template(
             turns, add_generation_prompt=True, return_tensors="pt"
         )
-        model.generate(**prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True)
+        models[precision].generate(
+            **prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True
+        )
+        return time.monotonic() - began
 
-    generate(GREETING, 4)
-    began = time.monotonic()
-    for _ in range(3):
-        generate(one.render(0), reply.reply_tokens // 3)
-    theirs = time.monotonic() - began
+    quicker = min(models, key=lambda name: min(seconds(name, GREETING, 4) for _ in range(2)))
+    theirs = sum(seconds(quicker, one.render(0), reply.reply_tokens // 3) for _ in range(3))
     work = f"Three variants from {llm.name.rpartition('/')[2]}, against three `generate` calls"
-    yield at_least(work, theirs / ours, 3, f"{ours:.0f} s against {theirs:.0f} s")
+    yield at_least(work, theirs / ours, 3, f"{ours:.1f} s against {theirs:.0f} s in `{quicker}`")
