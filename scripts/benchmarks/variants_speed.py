@@ -24,10 +24,34 @@ from llmrl.training.trial import run_trial
 GREETING = (Message("user", "Hello."),)
 
 
-def rows() -> Iterator[Row]:
+def plain_seconds(
+    name: str, precision: str, messages: tuple[Message, ...], tokens: int, calls: int
+) -> float:
+    """Loads the model anew each time, so that only one precision is in memory."""
     import torch
     import transformers
 
+    folder = hub.fetch(name, Watcher())
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        folder, dtype=getattr(torch, precision)
+    )
+
+    def generate(messages: tuple[Message, ...], tokens: int) -> None:
+        turns = list(map(asdict, messages))
+        prompt = tokenizer.apply_chat_template(
+            turns, add_generation_prompt=True, return_tensors="pt"
+        )
+        model.generate(**prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True)
+
+    generate(GREETING, 4)
+    began = time.monotonic()
+    for _ in range(calls):
+        generate(messages, tokens)
+    return time.monotonic() - began
+
+
+def rows() -> Iterator[Row]:
     spec = spec_of()
     baseline = summarize([run_trial(spec.setup, Trial(spec.baseline, seed)) for seed in range(8)])
     record = replace(Record.start(spec), baseline_measurement=baseline)
@@ -40,23 +64,8 @@ def rows() -> Iterator[Row]:
     reply = llm.complete(Request(three.render(0), schema=three.schema))
     ours = time.monotonic() - began
 
-    folder = hub.fetch(llm.name, Watcher())
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    load = partial(transformers.AutoModelForCausalLM.from_pretrained, folder)
-    models = {name: load(dtype=getattr(torch, name)) for name in ("bfloat16", "float32")}
-
-    def seconds(precision: str, messages: tuple[Message, ...], tokens: int) -> float:
-        began = time.monotonic()
-        turns = list(map(asdict, messages))
-        prompt = tokenizer.apply_chat_template(
-            turns, add_generation_prompt=True, return_tensors="pt"
-        )
-        models[precision].generate(
-            **prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True
-        )
-        return time.monotonic() - began
-
-    quicker = min(models, key=lambda name: min(seconds(name, GREETING, 4) for _ in range(2)))
-    theirs = sum(seconds(quicker, one.render(0), reply.reply_tokens // 3) for _ in range(3))
+    plain = partial(plain_seconds, llm.name)
+    quicker = min(("bfloat16", "float32"), key=lambda precision: plain(precision, GREETING, 4, 2))
+    theirs = plain(quicker, one.render(0), reply.reply_tokens // 3, 3)
     work = f"Three variants from {llm.name.rpartition('/')[2]}, against three `generate` calls"
     yield at_least(work, theirs / ours, 3, f"{ours:.1f} s against {theirs:.0f} s in `{quicker}`")
