@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gate_trials
 import mujoco_speed
+import psutil
 import rollout_speed
 import study_speed
 import training_speed
@@ -38,6 +39,7 @@ def main() -> None:
     names = parser.parse_args().parts or list(PARTS)
     if unknown := [name for name in names if name not in PARTS]:
         parser.error(f"{unknown[0]} is not one of {', '.join(PARTS)}")
+    before = psutil.cpu_times()
     with tempfile.TemporaryDirectory() as scratch:
         # numba compiles once for each installation, which no part should be charged for.
         study_speed.study(Path(scratch), "proposer=none", "tracking.uri=null")
@@ -45,6 +47,9 @@ def main() -> None:
         for name in names:
             for row in PARTS[name](Path(scratch, name)):
                 print(row, flush=True)
+    after = psutil.cpu_times()
+    stolen = (after.steal - before.steal) / (sum(after) - sum(before))
+    print(f"\nOther virtual machines took {stolen:.0%} of this one's processor time.")
 
 
 if __name__ == "__main__":

@@ -2,13 +2,13 @@
 
 Both sides have the model loaded and warmed up, and nothing of the prompt cached. Each plain call
 is asked for one variant, and writes a third of the tokens that llmrl's reply took. It runs in
-bfloat16 or float32, whichever a short trial finds quicker on this processor.
+bfloat16 or float32, whichever a short trial finds quicker on this processor. The sides take
+turns, so that a change in the machine's speed falls on both, and llmrl's time is the mean of three.
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
-from functools import partial
 
 from timing import Row, at_least, spec_of
 
@@ -22,12 +22,10 @@ from llmrl.search.study import gather_evidence
 from llmrl.training.trial import run_trial
 
 GREETING = (Message("user", "Hello."),)
+PRECISIONS = ("bfloat16", "float32")
 
 
-def plain_seconds(
-    name: str, precision: str, messages: tuple[Message, ...], tokens: int, calls: int
-) -> float:
-    """Loads the model anew each time, so that only one precision is in memory."""
+def plain_generate(name: str, precision: str) -> Callable[[tuple[Message, ...], int], None]:
     import torch
     import transformers
 
@@ -45,9 +43,12 @@ def plain_seconds(
         model.generate(**prompt, min_new_tokens=tokens, max_new_tokens=tokens, do_sample=True)
 
     generate(GREETING, 4)
+    return generate
+
+
+def seconds(call: Callable[..., object], *arguments: object) -> float:
     began = time.monotonic()
-    for _ in range(calls):
-        generate(messages, tokens)
+    call(*arguments)
     return time.monotonic() - began
 
 
@@ -59,13 +60,15 @@ def rows() -> Iterator[Row]:
     three, one = (idle_proposer(spec).sample_question(evidence, n) for n in (3, 1))
 
     llm = make_llm(spec.llm)
-    llm.complete(Request(GREETING, max_tokens=4))
-    began = time.monotonic()
-    reply = llm.complete(Request(three.render(0), schema=three.schema))
-    ours = time.monotonic() - began
-
-    plain = partial(plain_seconds, llm.name)
-    quicker = min(("bfloat16", "float32"), key=lambda precision: plain(precision, GREETING, 4, 2))
-    theirs = plain(quicker, one.render(0), reply.reply_tokens // 3, 3)
+    # Each precision is dropped before the next is loaded.
+    quicker = min(PRECISIONS, key=lambda p: seconds(plain_generate(llm.name, p), GREETING, 4))
+    generate = plain_generate(llm.name, quicker)
+    ours = theirs = 0.0
+    for seed in range(3):
+        llm.complete(Request(GREETING, max_tokens=4))  # this also displaces the cached prompt
+        began = time.monotonic()
+        reply = llm.complete(Request(three.render(0), schema=three.schema, seed=seed))
+        ours += (time.monotonic() - began) / 3
+        theirs += seconds(generate, one.render(0), reply.reply_tokens // 3)
     work = f"Three variants from {llm.name.rpartition('/')[2]}, against three `generate` calls"
-    yield at_least(work, theirs / ours, 3, f"{ours:.1f} s against {theirs:.0f} s in `{quicker}`")
+    yield at_least(work, theirs / ours, 3, f"{ours:.0f} s against {theirs:.0f} s in `{quicker}`")

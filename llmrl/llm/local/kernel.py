@@ -16,14 +16,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 GROUP = 128  # inputs that share a scale; 128 * 127 * 32767 fits in 32 bits
-PANEL = 16  # outputs computed together, as two vectors
-_ROWS = 4  # tokens computed together; more would spill AVX2's 16 registers
-_LANES = 8
+PANEL = 16  # outputs computed together, as one vector or two
 _READ_AHEAD = 1024  # bytes; decoding waits on memory, not on arithmetic
 
 _I8, _I16, _I32, _F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
-_SUMS, _FLOATS = ir.VectorType(_I32, _LANES), ir.VectorType(_F32, _LANES)
-_PAIRS, _BYTES = ir.VectorType(_I16, 2 * _LANES), ir.VectorType(_I8, 2 * _LANES)
 
 
 def _compiled(function: Any) -> Any:
@@ -33,23 +29,32 @@ def _compiled(function: Any) -> Any:
         return numba.njit(nogil=True)(function)
 
 
-def _broadcast(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, _LANES)(None), value, _I32(0))
-    return builder.shuffle_vector(vector, vector, _SUMS(None))
+class _Vectors:
+    """The vector types and operations that suit a CPU's features."""
 
+    def __init__(self, features: str) -> None:
+        wide = "+avx512bw" in features
+        self.lanes = 16 if wide else 8
+        self.rows = 8 if wide else 4  # tokens computed together; more would spill the registers
+        self.sums, self.floats = (ir.VectorType(kind, self.lanes) for kind in (_I32, _F32))
+        self.pairs, self.bytes = (ir.VectorType(kind, 2 * self.lanes) for kind in (_I16, _I8))
+        narrow = "llvm.x86.avx2.pmadd.wd" if "+avx2" in features else None
+        self._instruction = "llvm.x86.avx512.pmaddw.d.512" if wide else narrow
 
-def _multiply_pairs(builder: Any, left: Any, right: Any, avx2: bool) -> Any:
-    """Each lane's `left[2i] * right[2i] + left[2i+1] * right[2i+1]`."""
-    if avx2:
-        kind = ir.FunctionType(_SUMS, [_PAIRS, _PAIRS])
-        name = "llvm.x86.avx2.pmadd.wd"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, name), [left, right]
-        )
-    wide = ir.VectorType(_I32, 2 * _LANES)
-    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
-    halves = [_SUMS(list(range(first, 2 * _LANES, 2))) for first in (0, 1)]
-    return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
+    def broadcast(self, builder: Any, value: Any) -> Any:
+        vector = builder.insert_element(ir.VectorType(value.type, self.lanes)(None), value, _I32(0))
+        return builder.shuffle_vector(vector, vector, self.sums(None))
+
+    def multiply_pairs(self, builder: Any, left: Any, right: Any) -> Any:
+        """Each lane's `left[2i] * right[2i] + left[2i+1] * right[2i+1]`."""
+        if self._instruction:
+            kind = ir.FunctionType(self.sums, [self.pairs, self.pairs])
+            function = cgutils.get_or_insert_function(builder.module, kind, self._instruction)
+            return builder.call(function, [left, right])
+        wide = ir.VectorType(_I32, 2 * self.lanes)
+        products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+        halves = [self.sums(list(range(first, 2 * self.lanes, 2))) for first in (0, 1)]
+        return builder.add(*(builder.shuffle_vector(products, products, half) for half in halves))
 
 
 def _prefetch(builder: Any, pointer: Any) -> None:
@@ -62,7 +67,7 @@ def _tile(rows: int) -> Any:
     """An operation that adds one group's share to `rows` tokens of one panel."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        avx2 = "+avx2" in context.codegen().magic_tuple()[2]
+        cpu = _Vectors(context.codegen().magic_tuple()[2])
         panel, group, row = arguments[5:]
         zero = row.type(0)
 
@@ -82,27 +87,35 @@ def _tile(rows: int) -> Any:
 
         weights, weight_scales = address(0, panel, group, zero), address(1, panel, group, zero)
         inputs, input_scales = address(2, group, row, zero), address(3, group, row)
-        sums = [
-            [cgutils.alloca_once_value(builder, _SUMS(None)) for _ in "ab"] for _ in range(rows)
-        ]
-        with cgutils.for_range(builder, row.type(GROUP // 2)) as loop:
-            here = step(weights, _BYTES, loop.index, loop.index)
-            _prefetch(builder, step(here, _I8, _READ_AHEAD))
-            halves = [builder.sext(load(here, _BYTES, half), _PAIRS) for half in (0, 1)]
-            for token in range(rows):
-                pair = load(inputs, _I32, token * GROUP // 2, loop.index)
-                pairs = builder.bitcast(_broadcast(builder, pair), _PAIRS)
-                for half, total in zip(halves, sums[token], strict=True):
-                    product = _multiply_pairs(builder, half, pairs, avx2)
-                    builder.store(builder.add(builder.load(total), product), total)
-        for token in range(rows):
-            scale = _broadcast(builder, load(input_scales, _F32, token))
-            out = address(4, builder.add(row, row.type(token)), builder.mul(panel, row.type(PANEL)))
-            for half, total in enumerate(sums[token]):
-                scales = builder.fmul(scale, load(weight_scales, _FLOATS, half))
-                share = builder.fmul(builder.sitofp(builder.load(total), _FLOATS), scales)
-                result = builder.fadd(load(out, _FLOATS, half), share)
-                builder.store(result, step(out, _FLOATS, half), align=1)
+        parts = range(PANEL // cpu.lanes)
+
+        def add(tokens: range) -> None:
+            sums = {
+                token: [cgutils.alloca_once_value(builder, cpu.sums(None)) for _ in parts]
+                for token in tokens
+            }
+            with cgutils.for_range(builder, row.type(GROUP // 2)) as loop:
+                here = step(weights, cpu.bytes, *[loop.index] * len(parts))
+                _prefetch(builder, step(here, _I8, _READ_AHEAD))
+                columns = [builder.sext(load(here, cpu.bytes, part), cpu.pairs) for part in parts]
+                for token in tokens:
+                    pair = load(inputs, _I32, token * GROUP // 2, loop.index)
+                    pairs = builder.bitcast(cpu.broadcast(builder, pair), cpu.pairs)
+                    for column, total in zip(columns, sums[token], strict=True):
+                        product = cpu.multiply_pairs(builder, column, pairs)
+                        builder.store(builder.add(builder.load(total), product), total)
+            for token in tokens:
+                scale = cpu.broadcast(builder, load(input_scales, _F32, token))
+                place = builder.add(row, row.type(token)), builder.mul(panel, row.type(PANEL))
+                out = address(4, *place)
+                for part, total in enumerate(sums[token]):
+                    scales = builder.fmul(scale, load(weight_scales, cpu.floats, part))
+                    share = builder.fmul(builder.sitofp(builder.load(total), cpu.floats), scales)
+                    result = builder.fadd(load(out, cpu.floats, part), share)
+                    builder.store(result, step(out, cpu.floats, part), align=1)
+
+        for first in range(0, rows, cpu.rows):
+            add(range(first, min(first + cpu.rows, rows)))
 
     def typed(_: Any, w: Any, ws: Any, x: Any, xs: Any, out: Any, p: Any, g: Any, r: Any) -> Any:
         return numba.void(w, ws, x, xs, out, numba.intp, numba.intp, numba.intp), emit
@@ -110,7 +123,7 @@ def _tile(rows: int) -> Any:
     return intrinsic(typed)
 
 
-_add_rows, _add_row = _tile(_ROWS), _tile(1)
+_add_eight, _add_four, _add_one = _tile(8), _tile(4), _tile(1)
 
 
 @_compiled
@@ -119,13 +132,15 @@ def multiply(
 ) -> None:
     """Add the product to the columns of `out` that belong to the panels `start` to `end`."""
     groups, rows = input_scales.shape
-    whole = rows - rows % _ROWS
+    eights, fours = rows - rows % 8, rows - rows % 4
     for panel in range(start, end):
         for group in range(groups):
-            for row in range(0, whole, _ROWS):
-                _add_rows(weights, weight_scales, inputs, input_scales, out, panel, group, row)
-            for row in range(whole, rows):
-                _add_row(weights, weight_scales, inputs, input_scales, out, panel, group, row)
+            for row in range(0, eights, 8):
+                _add_eight(weights, weight_scales, inputs, input_scales, out, panel, group, row)
+            if fours > eights:
+                _add_four(weights, weight_scales, inputs, input_scales, out, panel, group, eights)
+            for row in range(fours, rows):
+                _add_one(weights, weight_scales, inputs, input_scales, out, panel, group, row)
 
 
 @_compiled

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from llmrl.llm.local.int8 import Int8Linear, Threads
 
@@ -43,27 +44,28 @@ def test_the_largest_sums_do_not_overflow_and_zeros_stay_zero():
 
 
 def test_neither_threads_nor_the_batch_change_a_bit():
-    linear, values = torch.nn.Linear(1024, 1000), torch.randn(9, 1024)
+    linear, values = torch.nn.Linear(1024, 1000), torch.randn(13, 1024)
     alone = Int8Linear(linear, Threads(1))
     assert torch.equal(Int8Linear(linear, Threads(3))(values), torch.stack([*map(alone, values)]))
 
 
-def test_a_cpu_without_avx2_gives_the_same_bits(tmp_path):
+def test_cpus_without_avx512_or_avx2_give_the_same_bits(tmp_path):
     program = """
 import hashlib, numpy as np
 from llmrl.llm.local.kernel import multiply
 rng = np.random.default_rng(0)
-out = np.zeros((5, 32), np.float32)
+out = np.zeros((13, 32), np.float32)
 multiply(
     rng.integers(-127, 128, (2, 3, 2048), np.int8), rng.random((2, 3, 16), np.float32),
-    rng.integers(-32767, 32768, (3, 5, 128), np.int16), rng.random((3, 5), np.float32), out, 0, 2,
+    rng.integers(-32767, 32768, (3, 13, 128), np.int16), rng.random((3, 13), np.float32), out, 0, 2,
 )
 print(out.all(), hashlib.sha256(out).hexdigest())
 """
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    native, generic = (
+    avx2 = plain | {"NUMBA_CPU_FEATURES": "+avx2" if get_host_cpu_features().get("avx2") else ""}
+    native, *others = (
         subprocess.check_output([sys.executable, "-c", program], env=os.environ | extra, text=True)
-        for extra in ({}, plain)
+        for extra in ({}, avx2, plain)
     )
-    assert native == generic
+    assert others == [native, native]
     assert native.startswith("True")
