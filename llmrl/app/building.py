@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import Section, build
@@ -14,14 +14,14 @@ from llmrl.core.space import Space
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup
 from llmrl.core.watching import Watcher
-from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
 from llmrl.search.allowance import Allowance, check_budget
 from llmrl.search.journal import Journal
-from llmrl.search.runner import Runner
-from llmrl.search.study import Study
-from llmrl.training.executor import Executor, run_here
 from llmrl.training.problem import check_candidate
+
+if TYPE_CHECKING:
+    from llmrl.search.study import Study
+    from llmrl.training.executor import Executor
 
 _NO_FOLDER = Path("no-study-yet")
 
@@ -87,9 +87,15 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
 
 
 def make_study(
-    folder: Path, journal: Journal, budget: Budget, execute: Executor, watcher: Watcher
-) -> Study:
+    folder: Path, journal: Journal, budget: Budget, execute: "Executor", watcher: Watcher
+) -> "Study":
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
+    # Imported here, so that refusing a bad setting does not wait for them.
+    from llmrl.llm.conversation import Conversation
+    from llmrl.search.runner import Runner
+    from llmrl.search.study import Study
+    from llmrl.training.executor import run_here
+
     spec = journal.record.spec
     gate = build(spec.gate)
     if spec.is_periodic:  # its batches take less time than a launcher needs to start a job
