@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import gate_trials
+import grid_speed
 import mujoco_speed
 import psutil
 import rollout_speed
@@ -20,7 +21,8 @@ import variants_speed
 from timing import Row
 
 PARTS: dict[str, Callable[[Path], Iterable[Row]]] = {
-    "study": study_speed.grid_study,
+    "study": grid_speed.times,
+    "winners": grid_speed.winners,
     "overhead": study_speed.overhead,
     "tabular": lambda _: training_speed.rows(),
     "cartpole": lambda _: rollout_speed.rows(),

@@ -5,22 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 
 import numpy as np
-from peers.optuna_grid import NAMES
 from timing import LLMRL, PEERS, Row, Timed, at_least, at_most, timed
 
-from llmrl.core.candidates import Candidate
-from llmrl.core.seeds import Seeds
-from llmrl.core.trials import Trial
 from llmrl.llm.tape import read_calls
 from llmrl.report.store import prepare
 from llmrl.search.folder import read_study
-from llmrl.search.statistics import Difference
-from llmrl.training.trial import run_trial
 
-VARIANTS, SEEDS = 300, 10
 TINY_TRIALS = 1000
 USUAL_CYCLES = 6
 PLAIN_GRID = ["rewards=native", "guardrails.trap_rate=null"]
@@ -34,32 +27,6 @@ BAD_OVERRIDES = {
 
 def study(folder: Path, *overrides: str, **options: object) -> Timed:
     return timed([*LLMRL, *overrides, "hydra.run.dir=study"], folder, **options)
-
-
-def grid_study(folder: Path) -> Iterator[Row]:
-    """Both search five settings with TPE. llmrl also confirms, tests, ablates and logs."""
-    tune = f"tune=[{','.join(f'agent.{name}' for name in NAMES)}]"
-    settings = [*PLAIN_GRID, tune, "proposer=tpe", f"gate.screen_seeds={SEEDS}"]
-    ours = study(folder, *settings, "variants=3", f"budget.cycles={VARIANTS // 3}")
-    theirs = timed([PEERS / "optuna_grid.py", VARIANTS, SEEDS], folder)
-    record = read_study(folder / "study")
-    assert sum(len(cycle.proposal.patches) for cycle in record.cycles) == VARIANTS
-    chosen = {f"agent.{name}": value for name, value in json.loads(theirs.output).items()}
-    winners = record.incumbent, Candidate({**record.spec.baseline.values, **chosen})
-    sealed = Seeds(10**6).draw("test", 0, 1000)
-    scores = [
-        [run_trial(record.spec.setup, Trial(winner, seed)).metrics["score"] for seed in sealed]
-        for winner in winners
-    ]
-    times = f"{ours.seconds:.1f} s against {theirs.seconds:.0f} s"
-    work = f"A grid study of {VARIANTS} variants on {SEEDS} seeds, against Optuna"
-    yield at_least(work, theirs.seconds / ours.seconds, 20, times)
-    lead = Difference.of(*scores).interval()
-    figure = (
-        f"{fmean(scores[0]):.2f} against {fmean(scores[1]):.2f}: "
-        f"{lead.mean:+.2f} ({lead.low:.2f} to {lead.high:.2f})"
-    )
-    yield Row("The two winners' scores, on 1,000 fresh seeds", figure, "no lower", lead.high >= 0)
 
 
 def overhead(folder: Path) -> Iterator[Row]:

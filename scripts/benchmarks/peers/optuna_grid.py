@@ -7,6 +7,7 @@ It prints the best variant's settings as JSON. They have the ranges of llmrl's k
 
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -58,24 +59,34 @@ def shipped(name: str) -> Any:
     return yaml.safe_load((CONF / f"{name}.yaml").read_text(encoding="utf-8"))
 
 
-def main(variants: int, seeds: int) -> None:
-    grid, ranges = shipped("env/gridworld"), shipped("agent/q_learning")["knobs"]
+def search(
+    score: Callable[[dict[str, float], int], float], variants: int, seeds: int, master: int = 0
+) -> dict[str, Any]:
+    """The settings with the best mean `score`. No two variants share a seed."""
+    ranges = shipped("agent/q_learning")["knobs"]
     knobs = {name: Knob(name, **ranges[name]) for name in NAMES}
-    del grid["env"]["knobs"]
-    env = build(grid["env"]).world().make()
 
     def settings(places: dict[str, float]) -> dict[str, Any]:
         return {name: knobs[name].from_unit(place) for name, place in places.items()}
 
     def objective(trial: optuna.Trial) -> float:
         chosen = settings({name: trial.suggest_float(name, 0, 1) for name in NAMES})
-        fresh = range(trial.number * seeds, (trial.number + 1) * seeds)
-        return fmean(train(env, chosen, grid["training"]["episodes"], seed)[0] for seed in fresh)
+        first = (master * variants + trial.number) * seeds
+        return fmean(score(chosen, seed) for seed in range(first, first + seeds))
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=0))
+    sampler = optuna.samplers.TPESampler(seed=master)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
     study.optimize(objective, n_trials=variants)
-    print(json.dumps(settings(study.best_params)))
+    return settings(study.best_params)
+
+
+def main(variants: int, seeds: int) -> None:
+    grid = shipped("env/gridworld")
+    del grid["env"]["knobs"]
+    env, episodes = build(grid["env"]).world().make(), grid["training"]["episodes"]
+    best = search(lambda settings, seed: train(env, settings, episodes, seed)[0], variants, seeds)
+    print(json.dumps(best))
 
 
 if __name__ == "__main__":
