@@ -59,6 +59,8 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
             return False
         if key.startswith("hydra"):
             return key == "hydra.searchpath"
+        if key.partition(".")[0] == "llm" and spec.choices.get("llm") == "replay":
+            return False  # a new start asks what no tape holds
         return search or key.partition(".")[0] not in _SEARCH_KEYS
 
     overrides = [o for o in spec.overrides if kept(split(o)[0]) and o != "proposer=none"]

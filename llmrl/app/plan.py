@@ -100,7 +100,7 @@ def _idle_knobs(spec: Spec) -> list[Row]:
 
 def estimate_rows(spec: Spec) -> list[Row]:
     """Estimates from two trials of the baseline. The model is not asked."""
-    outcomes, seconds, warnings = (
+    outcomes, seconds, findings = (
         _try_script(spec) if spec.setup.is_script else (*_time_baseline(spec), [])
     )
     budget, proposer = spec.budget, idle_proposer(spec)
@@ -126,7 +126,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
         ),
         ("minutes", f"about {minutes:.1f} on one core ({pace})"),
         *_model_rows(spec, calls, outcomes),
-        *(("warning", text) for text in warnings),
+        *findings,
     ]
 
 
@@ -136,7 +136,7 @@ def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
     return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
 
 
-def _try_script(spec: Spec) -> tuple[list[Outcome], float, list[str]]:
+def _try_script(spec: Spec) -> tuple[list[Outcome], float, list[Row]]:
     """Only a quick one is run twice more, to see that its seed decides its result."""
     first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
     outcomes, seconds, warnings = [], 0.0, []
@@ -145,12 +145,14 @@ def _try_script(spec: Spec) -> tuple[list[Outcome], float, list[str]]:
     ):
         outcomes.append(outcome)
         if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
-            return outcomes, seconds, []
+            return outcomes, seconds, [("its seed", "not checked, as the script is slow")]
     if outcomes[0] == outcomes[1]:
         warnings.append("Two seeds gave the same result. Does the script use its seed?")
-    if outcomes[0].metrics["score"] != outcomes[2].metrics["score"] and spec.setup.agent["seeded"]:
+    seeded = spec.setup.agent["seeded"]
+    if seeded and outcomes[0].metrics["score"] != outcomes[2].metrics["score"]:
         warnings.append(f"One seed gave two different scores. {NOT_REPEATABLE}")
-    return outcomes[:2], seconds, warnings
+    passed = [("its seed", "decides its result")] if seeded else []
+    return outcomes[:2], seconds, [("warning", text) for text in warnings] or passed
 
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:

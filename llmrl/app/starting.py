@@ -83,7 +83,8 @@ def init(words: Sequence[str], out: str | None) -> None:
     flag = ("--config-dir", short(folder))
     print(f"Wrote {short(path)}. Read it over, and then:")
     if case == "script":
-        print("  add any whole-number flag as a knob, and see that the command has {seed}")
+        unseeded = "{seed}" not in values["command"]
+        print("  add any whole-number flag as a knob" + ", and {seed} to the command" * unseeded)
     print(f"  {command('check', *flag)}\n  {command('-m', *flag)}")
 
 

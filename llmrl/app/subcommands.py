@@ -248,6 +248,7 @@ def ask_hydra(arguments: list[str]) -> int:
     else:
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         parser.add_argument("-cd", "--config-dir")
+        parser.add_argument("-m", "--multirun", action="store_true")  # Hydra would refuse the pair
         options, rest = parser.parse_known_args(arguments)
         # Hydra takes overrides only side by side, so the folder's goes next to the others.
         place = next((n for n, word in enumerate(rest) if "=" in word and word[0] != "-"), 0)

@@ -158,7 +158,7 @@ class Terminal(Watcher):
         authors = list(dict.fromkeys(patch.author for patch in proposal.patches))
         names = [wording.credit(record.spec, author) for author in authors]
         variants = count(len(proposal.patches), "variant")
-        self._row(f"cycle {cycle}", f"{variants} from {' and '.join(names)}")
+        self._row(f"cycle {cycle}", f"{variants} from {', and from '.join(names)}")
         said = {"", proposal.explanation}
         if proposal.explanation:
             self._row("", safe_line(proposal.explanation, 400), "italic")

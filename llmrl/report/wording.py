@@ -295,6 +295,8 @@ def _claim(record: Record) -> str:
         f"{metric} went from {before} to {after} on {seeds}, {change} "
         f"(95% interval {figure(gain.low)} to {figure(gain.high)})"
     )
+    if gain.low > 0 and proposer_of(spec) == "placebo":
+        return f"A placebo changes nothing, so this gain is chance: {numbers}."
     if gain.low > 0:
         return f"The changes from {who} helped: {numbers}."
     if gain.high < 0:

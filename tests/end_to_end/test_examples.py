@@ -20,7 +20,7 @@ def run_example(name, folder, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "group"), [("agent_rewrite", "agent"), ("reward_rewrite", "rewards")]
 )
-def test_a_recorded_rewrite_replays_to_its_sealed_gain(name, group, tmp_path, monkeypatch):
+def test_a_recorded_rewrite_replays_to_its_sealed_gain(name, group, tmp_path, monkeypatch, capsys):
     replayed, recorded = (
         run_example(name, tmp_path, monkeypatch),
         ROOT / "examples" / name / "study",
@@ -28,6 +28,8 @@ def test_a_recorded_rewrite_replays_to_its_sealed_gain(name, group, tmp_path, mo
     assert replayed["best"]["values"] == summary_of(recorded)["best"]["values"]
     assert replayed["gain"] == pytest.approx(summary_of(recorded)["gain"], abs=0.02)
     assert replayed["gain"]["low"] > 0 and "seccomp" in replayed["isolation"]
+    searching_on = capsys.readouterr().out.partition("search from it")[2]
+    assert "start=" in searching_on and "llm=replay" not in searching_on
     exported = f"best_{group}.py"
     assert (tmp_path / exported).read_text() == (recorded / exported).read_text()
 

@@ -91,7 +91,8 @@ def test_a_users_agent_rewards_and_proposer_plug_in(project, capsys):
     assert "llmrl --config-dir conf" in capsys.readouterr().out
     assert main(["check", "--config-dir", "conf"]) == 0
     assert capsys.readouterr().out.count("passes its checks") == 4
-    assert "right: 0.3" in command("--cfg", "job", "agent.right=0.3", "-cd", "conf", cwd=project)
+    shown = command("-m", "--cfg", "job", "agent.right=0.3", "-cd", "conf", cwd=project)
+    assert "right: 0.3" in shown
 
 
 @pytest.mark.parametrize(

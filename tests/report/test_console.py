@@ -136,5 +136,11 @@ def test_the_claim_names_the_sampler_and_the_objective():
     assert "trap_rate went from 0.250" in sentence
 
 
+def test_a_placebo_is_never_said_to_have_helped():
+    sentence = claim(finished(make_spec("placebo")))
+    assert "is chance" in sentence
+    assert "helped" not in sentence
+
+
 def test_there_is_no_claim_before_the_sealed_test():
     assert "no result yet" in claim(fold(search_events()))
