@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import Section, build
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, NoKey
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
@@ -46,10 +46,17 @@ def idle_proposer(spec: Spec) -> Any:
     return build(spec.proposer, llm=None)
 
 
-def check_spec(spec: Spec) -> None:
+def check_spec(spec: Spec, needs_key: bool = True) -> None:
     """Refuse combinations that could not work, before anything is spent."""
-    if spec.play:
-        return _check_play(spec)
+    (_check_play if spec.play else _check_search)(spec)
+    try:
+        check_model(spec, spec.budget)
+    except NoKey:
+        if needs_key:
+            raise
+
+
+def _check_search(spec: Spec) -> None:
     gate, proposer = build(spec.gate), idle_proposer(spec)
     gate.check(spec.problem)
     if spec.setup.segments and spec.is_periodic:
@@ -59,7 +66,6 @@ def check_spec(spec: Spec) -> None:
     check_budget(spec, gate)
     if hasattr(proposer, "check"):
         proposer.check(space_of(spec), spec.baseline)
-    check_model(spec, spec.budget)
 
 
 def _check_play(spec: Spec) -> None:
@@ -68,7 +74,6 @@ def _check_play(spec: Spec) -> None:
             f"budget.env_steps={spec.budget.env_steps} is too small for one run, which takes "
             f"{spec.steps_per_run:,} with its controls.\nRaise it, or lower training.steps."
         )
-    check_model(spec, spec.budget)
 
 
 def check_model(spec: Spec, budget: Budget) -> list[str]:

@@ -62,16 +62,16 @@ def most_steps(spec: Spec, budget: Budget) -> int:
 def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     """The bounds that are known without running anything."""
     cycles = planned_cycles(spec, budget)
-    search = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}, then "
+    first = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}"
+    if not cycles:
+        first = f"the baseline on {count(build(spec.gate).screen_seeds, 'seed')}"
     rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
     rows += [*language.plan_rows(spec), *warning_rows(spec)]
     rows += _idle_curriculum(spec)
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += plan_rows_of_own_code(spec)
-    rows.append(
-        ("work", f"{search if cycles else ''}a sealed test on {count(spec.test_seeds, 'seed')}")
-    )
+    rows.append(("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}"))
     if spec.counts_steps:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
     rows += _idle_knobs(spec) if cycles else []
@@ -124,7 +124,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
             f"up to {trials:,.0f}"
             + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
         ),
-        ("minutes", f"about {minutes:.1f} on one core ({pace})"),
+        ("minutes", f"about {max(minutes, 0.1):.1f} on one core ({pace})"),
         *_model_rows(spec, calls, outcomes),
         *findings,
     ]

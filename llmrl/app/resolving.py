@@ -43,7 +43,7 @@ _FEWEST_STEPS = 100
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
 
 
-def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
+def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True) -> Spec:
     """The checked spec. Raises `BadInput`, having spent and written nothing."""
     data = plain(config)
     uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
@@ -134,7 +134,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         prompts=own_prompts(config.hydra.searchpath),
     )
     spec = replace(spec, files=own_files(spec))
-    check_spec(spec)
+    check_spec(spec, needs_key)
     return spec
 
 

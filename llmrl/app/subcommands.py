@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llmrl.app.overrides import prepare, split, unquote
-from llmrl.core.errors import BadInput, Halt
+from llmrl.core.errors import BadInput, Halt, NoKey
 
 if TYPE_CHECKING:
     from llmrl.core.record import Record
@@ -46,7 +46,7 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
 
 
 def check(overrides: list[str], config_dir: str | None) -> None:
-    specs = _specs(overrides, config_dir)
+    specs = _specs(overrides, config_dir, needs_key=False)
 
     from llmrl.app.contracts import contract_rows
     from llmrl.app.plan import estimate_rows, plan_rows
@@ -54,6 +54,7 @@ def check(overrides: list[str], config_dir: str | None) -> None:
     from llmrl.prompts import replaced_by
     from llmrl.report.console import Terminal
 
+    no_key = _missing_key(specs)
     # Seeds do not change a study's cost, so each arm is shown once.
     arms: dict[tuple[str, ...], list[Spec]] = {}
     for spec in (spec for spec in specs if not spec.play):
@@ -61,11 +62,12 @@ def check(overrides: list[str], config_dir: str | None) -> None:
     with Terminal() as terminal:
         if specs[0].play:
             with replaced_by(specs[0].prompts):
-                terminal.rows(play_rows(specs, specs[0].budget, specs[0].play.in_flight))
+                in_flight = specs[0].play.in_flight
+                terminal.rows(play_rows(specs, specs[0].budget, in_flight, asks_model=not no_key))
         for spec, *others in arms.values():
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
-                rows = [*plan_rows(spec, spec.budget), *contract_rows(spec)]
+                rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
                 try:
                     rows += estimate_rows(spec)
                 except Halt as error:  # a warning may well be the cause
@@ -75,7 +77,21 @@ def check(overrides: list[str], config_dir: str | None) -> None:
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
             terminal.plan(spec, rows)
+    if no_key:
+        raise no_key
     print("The settings are valid. Nothing was spent.")
+
+
+def _missing_key(specs: "list[Spec]") -> NoKey | None:
+    """It is reported after the plan, as the price is wanted before a key is."""
+    from llmrl.app.building import check_model
+
+    try:
+        for spec in {repr(spec.llm): spec for spec in specs}.values():
+            check_model(spec, spec.budget)
+    except NoKey as error:
+        return error
+    return None
 
 
 def ping(overrides: list[str], config_dir: str | None) -> None:
@@ -259,7 +275,7 @@ def ask_hydra(arguments: list[str]) -> int:
     return 0
 
 
-def _specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
+def _specs(overrides: list[str], config_dir: str | None, needs_key: bool = True) -> "list[Spec]":
     """The checked studies that these overrides would make with -m."""
     from hydra.types import RunMode
 
@@ -272,7 +288,8 @@ def _specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
         from llmrl.app.sweeper import expand
 
         params = config.hydra.sweeper.get("params")
-        return [study.spec for study in expand(loader, config, given(config, "task"), params)]
+        studies = expand(loader, config, given(config, "task"), params, needs_key)
+        return [study.spec for study in studies]
 
 
 def _folders_and_overrides(words: Sequence[str], name: str) -> tuple[list[Path], list[str]]:

@@ -61,6 +61,7 @@ def expand(
     config: DictConfig,
     arguments: Sequence[str],
     params: Mapping[str, object] | None = None,
+    needs_key: bool = True,
 ) -> list[Planned]:
     """One checked study for each combination of the swept values."""
     written = [f"{key}={value}" for key, value in (params or {}).items()]
@@ -71,7 +72,7 @@ def expand(
         OmegaConf.copy_cache(config, study)  # so that ${now:...} is the same for all
         with open_dict(study):
             study.hydra.job.num, study.hydra.job.id = number, str(number)
-        spec = resolve(study, overrides)
+        spec = resolve(study, overrides, needs_key)
         with readable_errors():
             studies.append(Planned(str(study.hydra.sweep.subdir), spec, study))
     subdirs = {Path(study.subdir) for study in studies}

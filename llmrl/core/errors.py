@@ -29,6 +29,10 @@ class BadValue(BadInput):
         self.problem = problem
 
 
+class NoKey(BadInput):
+    """A hosted model has no API key. Its price can still be told."""
+
+
 class Halt(LlmrlError):
     """The study cannot go on now, but can be resumed. Exit status 1."""
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from llmrl.core.errors import BadInput, Halt, LlmrlError, suggest
+from llmrl.core.errors import BadInput, Halt, LlmrlError, NoKey, suggest
 from llmrl.core.text import shorten
 from llmrl.llm.catalog import Entry, estimate_tokens, list_price, look_up, provider_of
 from llmrl.llm.interface import LLM, Adjusted, Message, Reply, Request, TooLong, Unanswered
@@ -192,8 +192,8 @@ class Provider(LLM):
         """The optional parts that this server has turned down."""
         return set()
 
-    def _no_key(self, variable: str) -> BadInput:
-        return BadInput(
+    def _no_key(self, variable: str) -> NoKey:
+        return NoKey(
             f"{self.name} needs an API key, and {variable} is not set.\n"
             "Set it, or name a file that holds the key with llm.api_key_file=FILE."
         )

@@ -192,7 +192,7 @@ def contribution(part: Contribution) -> str:
     if part.loss.low <= 0 <= part.loss.high:
         words += ", not clear of zero"
     elif part.share is not None:
-        words += f", {part.share:.0%} of the gain"
+        words += f", {part.share:.0%} of the gain on these seeds"
     return f"{words}; {part.note}" if part.note else words
 
 

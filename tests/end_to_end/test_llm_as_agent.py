@@ -177,6 +177,15 @@ def test_check_prices_the_full_preset_and_ping_asks_each_model_once(capsys):
     assert capsys.readouterr().out.count("read as") == 3
 
 
+@pytest.mark.parametrize("setting", ["experiment=llm_as_agent", "proposer=llm"])
+def test_check_gives_the_price_before_it_asks_for_a_key(setting, capsys, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    assert main(["check", setting, "llm=openai"]) == 2
+    said = capsys.readouterr()
+    assert "about $" in said.out and "are valid" not in said.out
+    assert "OPENAI_API_KEY is not set" in said.err
+
+
 def test_a_real_model_is_loaded_once_reads_each_step_once_and_is_always_legal(
     tmp_path, monkeypatch
 ):
