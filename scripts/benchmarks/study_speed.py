@@ -60,7 +60,8 @@ def overhead(folder: Path) -> Iterator[Row]:
 
 def two_cores(folder: Path) -> Iterator[Row]:
     """One study with -m, confined to one core and then to two."""
-    slow = ["engine=generic", "training.episodes=20000", "proposer=random", "gate=short"]
+    slow = ["engine=generic", "training.episodes=5000", "proposer=random", "gate=short"]
+    slow.append("tune=[agent.learning_rate,agent.discount]")  # replay makes a trial take minutes
     settings = ["-m", *slow, "budget.cycles=2", "test_seeds=8", "ablation_seeds=0"]
     cores = sorted(os.sched_getaffinity(0))
     one, two = (study(folder / str(n), *settings, cores=cores[:n]).seconds for n in (1, 2))
