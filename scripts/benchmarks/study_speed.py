@@ -65,10 +65,12 @@ def two_cores(folder: Path) -> Iterator[Row]:
     settings = ["-m", *slow, "budget.cycles=2", "test_seeds=8", "ablation_seeds=0"]
     cores = sorted(os.sched_getaffinity(0))
     one, two = (study(folder / str(n), *settings, cores=cores[:n]).seconds for n in (1, 2))
-    record = read_study(folder / "1/study/0")
+    record, shared = (read_study(folder / f"{n}/study/0") for n in (1, 2))
+    slower = shared.trial_seconds / record.trial_seconds - 1
     each = record.trial_seconds / record.spent.trials
     work = f"A study of {record.spent.trials} trials of {each:.1f} s, on two cores against one"
-    yield at_least(work, one / two, 1.8, f"{two:.0f} s against {one:.0f} s")
+    detail = f"{two:.0f} s against {one:.0f} s; a trial itself took {slower:+.0%}"
+    yield at_least(work, one / two, 1.8, detail)
 
 
 def long_study(folder: Path) -> Iterator[Row]:
