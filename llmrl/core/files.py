@@ -1,6 +1,5 @@
 """Reading users' files as they really save them, and writing ours whole or not at all."""
 
-import codecs
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ MAX_BYTES = 5_000_000
 
 
 def read_text(path: Path, what: str, limit: int = MAX_BYTES) -> str:
-    """A file's text with plain newlines, from UTF-8, UTF-16 or Windows-1252.
+    """A UTF-8 file's text, with plain newlines and no BOM.
 
     `what` names the setting that gave the path, for the error message.
     """
@@ -25,15 +24,17 @@ def read_text(path: Path, what: str, limit: int = MAX_BYTES) -> str:
         raise BadInput(f"{what}: cannot read {path} ({error.strerror}).\nCheck the path.") from None
     if len(raw) > limit:
         raise BadInput(f"{what}: {path} is over the limit of {limit:,} bytes.\nUse a smaller file.")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if wide else ["utf-8-sig", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.replace("\r\n", "\n").replace("\r", "\n")
-    raise BadInput(f"{what}: {path} is not a text file.\nSave it as UTF-8.")
+    try:
+        text = raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            f"{what}: {path} is not UTF-8 text (byte {error.object[error.start]:#04x} on line "
+            f"{line}).\nSave it as UTF-8."
+        ) from None
+    if "\0" in text:  # valid UTF-8, but in no text file
+        raise BadInput(f"{what}: {path} is not UTF-8 text (it has zero bytes).\nSave it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def unique_keys(source: str) -> Callable[[list[tuple[str, Any]]], dict[str, Any]]:

@@ -6,10 +6,28 @@ from llmrl.core.secrets import redact
 from llmrl.core.text import printable
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_text_reads_alike_however_it_was_saved(tmp_path, encoding):
     (tmp_path / "file").write_bytes("café\r\nau lait\r".encode(encoding))
     assert read_text(tmp_path / "file", "setting") == "café\nau lait\n"
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        ("a\nцель".encode("cp1251"), "byte 0xf6 on line 2"),
+        ("café".encode("cp1252"), "byte 0xe9 on line 1"),
+        (b"\xef\xbb\xbfa\n\n\xe9", "byte 0xe9 on line 3"),
+        ("goal".encode("utf-16"), "byte 0xff on line 1"),
+        ("goal".encode("utf-16-le"), "zero bytes"),
+    ],
+)
+def test_another_encoding_is_refused_and_never_guessed(tmp_path, saved, cause):
+    (tmp_path / "notes.txt").write_bytes(saved)
+    with pytest.raises(
+        BadInput, match=rf"notes.txt is not UTF-8 text .*{cause}.*\nSave it as UTF-8"
+    ):
+        read_text(tmp_path / "notes.txt", "setting")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
 DEEP_BY_ALIAS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(30))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_reads_as_it_was_meant(tmp_path, encoding):
     text = "a: &a {rate: 1e-3, big: 2.5E4, day: 2026-01-02}\r\nb:\r\n  <<: *a\r\n  rate: '1e-3'\r\n"
     (tmp_path / "f.yaml").write_bytes(text.encode(encoding))

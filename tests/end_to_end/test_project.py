@@ -81,7 +81,7 @@ def project(tmp_path, monkeypatch):
     write(tmp_path / "conf/proposer/upward.yml", "type: parts.py:Upward")
     near = "# @package _global_\r\nrewards: {type: 'parts.py:Nearness'}\r\n"
     write(tmp_path / "conf/rewards/near.yaml", "").write_bytes(near.encode("utf-8-sig"))
-    (tmp_path / "conf/project.yaml").write_bytes(PROJECT.replace("\n", "\r\n").encode("utf-16"))
+    (tmp_path / "conf/project.yaml").write_bytes(PROJECT.replace("\n", "\r\n").encode("utf-8-sig"))
     return tmp_path
 
 

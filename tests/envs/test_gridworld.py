@@ -117,7 +117,7 @@ def test_the_optimum_respects_the_step_limit(steps, best):
         b"S.X\n#.G\n",
         b"\xef\xbb\xbfS . X\r\n# . G\r\n\r\n",
         b'"s";".";"x"\r"#";".";"g"',
-        "SFH\n#FG".encode("utf-16"),
+        "SFH\n#FG".encode("utf-8-sig"),
     ],
 )
 def test_a_map_file_is_read_as_people_save_it_and_can_be_embedded(tmp_path, saved):

@@ -38,7 +38,7 @@ def ask(folder, person=None):
     return talk(llm, folder, person, seconds=lambda: 30.0).ask(question())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_saved_reply_is_read_with_no_terminal(encoding, tmp_path):
     reply = tmp_path / "manual" / "reply-001.txt"
     person = Person(str(reply), lambda: reply.write_bytes('{"a":\r\n"é"}'.encode(encoding)))
@@ -61,7 +61,7 @@ def test_a_file_that_is_half_written_is_waited_for(tmp_path):
 def test_a_file_that_is_not_text_is_reported_and_can_be_saved_again(tmp_path):
     (reply := tmp_path / "manual" / "reply-001.txt").parent.mkdir()
     reply.write_bytes(b"PK\0\0")
-    assert ask(tmp_path, Person("not a text file", lambda: reply.write_text(ANSWER))) == STOP
+    assert ask(tmp_path, Person("not UTF-8 text", lambda: reply.write_text(ANSWER))) == STOP
 
 
 def test_a_repair_saved_while_the_study_was_down_is_found(tmp_path):

@@ -375,7 +375,7 @@ def test_a_dollar_cap_needs_a_price(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        f"{KEY}\r\n".encode("utf-16"),
+        f"{KEY}\r\n".encode("utf-8-sig"),
         f"\ufeff# work\n  {KEY} \n".encode(),
         f'OTHER_KEY=x\nexport OPENAI_API_KEY="{KEY}"  # work\n'.encode(),
     ],

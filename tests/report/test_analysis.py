@@ -27,7 +27,7 @@ def saved(folder, *lines, encoding="utf-8"):
 def test_it_prints_rewards_and_actions_and_draws_both_heatmaps(tmp_path, capsys):
     other = {key.title(): value for key, value in (RUN | {"rewards": [5, 0, 0, 0]}).items()}
     pole = RUN | {"env": "$p$", "model": "=n", "states": [[0.5, 1e9, -1]] * 5}
-    path = saved(tmp_path, RUN, "", other, pole, encoding="utf-16")
+    path = saved(tmp_path, RUN, "", other, pole, encoding="utf-8-sig")
     assert main(["analyze", str(path), "--dims", "0,2"]) == 0
     row = capsys.readouterr().out.splitlines()[1].split()
     assert row == ["m", "2", "8", "4.00", "1.00", "0.81", "67%", "0:", "25%", "1:", "75%"]

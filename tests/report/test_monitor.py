@@ -57,7 +57,7 @@ def test_no_episodes_give_zeros(summarize, empty):
     "saved",
     [
         CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", "\t").encode("utf-8-sig"),
         CLEAN.upper(),
         EUROPEAN.replace("True", "WAHR").replace("False", "FALSCH"),
         EUROPEAN.replace("1404", "1.404").replace("1999", "1.999"),

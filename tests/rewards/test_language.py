@@ -58,7 +58,7 @@ def at_random(task, clips, number, seed=0):
         CSV.replace("moves / ", "moves /\n").encode(),
         CSV.replace(",a\n", ",a\n\ufeffa,b,preferred\n").encode(),
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
-        f"My labels\n\n{CSV.upper()},,\n".encode("utf-16"),
+        f"My labels\n\n{CSV.upper()},,\n".encode("utf-8-sig"),
         f"b;a;preferred\n{TRAP};{NEAR}, it moves/{GOAL};a\n{FAR};{FAR};equal".encode(),
     ],
 )

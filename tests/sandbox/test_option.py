@@ -14,7 +14,7 @@ def test_the_shipped_source_is_embedded_and_stands_alone(group):
     assert option(group, **embedded).embedded() == embedded
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_users_file_is_read_as_it_was_saved(tmp_path, encoding):
     source = agent_source(top="# café")
     path = tmp_path / "my agent.py"

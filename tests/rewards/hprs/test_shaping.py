@@ -113,7 +113,7 @@ def test_variables_see_the_environment_the_action_and_the_signals(option):
     "saved",
     [
         POLE.replace("\n", "\r\n").encode("utf-8-sig"),
-        POLE.encode("utf-16"),
+        POLE.encode("utf-8-sig"),
         "---\n" + POLE.replace("name:", "Name:").replace("ensure", "Ensure"),
         POLE.replace('abs "cart" <=', "abs \u201ccart\u201d \u2264").replace("2.4}", "'2.4'}"),
     ],
