@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -14,11 +15,13 @@ from urllib.parse import unquote
 
 from llmrl.core.text import digest
 from llmrl.report import traces
+from llmrl.report.identity import own_run
 from llmrl.report.layout import Point, Run, View
 from llmrl.report.pages import experiment_tags
 
 LAYOUT_FORMAT = 1
 STUDY_TAG, KEY_TAG = "llmrl.study", "llmrl.key"
+COPY_TAG = "llmrl.copy_of"  # the study's id, on a run whose STUDY_TAG is a copy's own
 
 _SQLITE = "sqlite:///"
 _BATCH = 100  # the most params or tags that MLflow takes in a request
@@ -83,7 +86,7 @@ class Writer:
 
         self._uri, self._beat = uri, beat
         self._client = MlflowClient(uri)
-        self._experiment = ""
+        self._experiment = self._id = ""
         self._found: dict[str, Any] = {}
         self._parent: _Stored | None = None
         self._traced: set[str] = set()
@@ -92,8 +95,9 @@ class Writer:
         """Add what is missing, and return the id of the study's run."""
         if self._parent is None:
             self._experiment = self._find_experiment(view.experiment)
-            self._found = self._find_runs(view.study_id)
-            self._parent = self._open(view, view.parent, {})
+            self._id, self._found = self._find_study(view)
+            copied = {} if self._id == view.study_id else {COPY_TAG: _tag_of(view.study_id)}
+            self._parent = self._open(view.parent, copied)
             if view.calls:
                 self._traced = traces.written(self._client, self._experiment, self._parent.id)
         parent = self._parent
@@ -103,11 +107,11 @@ class Writer:
             # A run's status is written last, so a run that has one is whole.
             if found and found.info.status == child.status and not _is_deleted(found.info):
                 continue
-            stored = self._open(view, child, {"mlflow.parentRunId": parent.id})
+            stored = self._open(child, {"mlflow.parentRunId": parent.id})
             self._fill(stored, child)
             self._set_status(stored, child.status)
         for place, call in view.calls.items():
-            name = json.dumps([self._experiment, view.study_id, place]).encode()
+            name = json.dumps([self._experiment, self._id, place]).encode()
             trace_id = f"tr-{hashlib.sha256(name).hexdigest()[:32]}"
             if trace_id not in self._traced:
                 traces.write(self._uri, self._experiment, parent.id, trace_id, call)
@@ -142,26 +146,46 @@ class Writer:
                     raise
                 return str(client.get_experiment_by_name(name).experiment_id)
 
+    def _find_study(self, view: View) -> tuple[str, dict[str, Any]]:
+        """The id under which this folder is stored, and its runs. A copy gets an id of its own."""
+        first = self._find_runs(view.study_id)
+        parents = [first[view.parent.key]] if view.parent.key in first else []
+        parents += self._search(COPY_TAG, view.study_id)
+        own = own_run(view, parents, lambda run: max((s for _, s in self._points(run)), default=-1))
+        if own and COPY_TAG in own.data.tags:
+            return own.data.tags[STUDY_TAG], self._find_runs(own.data.tags[STUDY_TAG])
+        taken = not own and view.parent.key in first
+        return (uuid.uuid4().hex, {}) if taken else (view.study_id, first)
+
     def _find_runs(self, study_id: str) -> dict[str, Any]:
+        return {run.data.tags.get(KEY_TAG, ""): run for run in self._search(STUDY_TAG, study_id)}
+
+    def _search(self, tag: str, study_id: str) -> Iterator[Any]:
         from mlflow.entities import ViewType
 
-        runs: dict[str, Any] = {}
         token = None
-        query = f"tags.`{STUDY_TAG}` = '{_tag_of(study_id)}'"
+        query = f"tags.`{tag}` = '{_tag_of(study_id)}'"
         while True:
             page = self._client.search_runs(
                 [self._experiment], query, ViewType.ALL, page_token=token
             )
-            runs |= {run.data.tags.get(KEY_TAG, ""): run for run in page}
+            yield from page
             self._beat()
             if not (token := page.token):
-                return runs
+                return
 
-    def _open(self, view: View, run: Run, tags: dict[str, str]) -> _Stored:
+    def _points(self, run: Any) -> set[Point]:
+        return {
+            (name, point.step)
+            for name in run.data.metrics
+            for point in self._client.get_metric_history(run.info.run_id, name)
+        }
+
+    def _open(self, run: Run, tags: dict[str, str]) -> _Stored:
         found = self._found.get(run.key)
         if found is None:
             own = {
-                STUDY_TAG: _tag_of(view.study_id),
+                STUDY_TAG: _tag_of(self._id),
                 KEY_TAG: run.key,
                 "llmrl.format": str(LAYOUT_FORMAT),
             }
@@ -170,12 +194,7 @@ class Writer:
             )
         elif _is_deleted(found.info):
             self._client.restore_run(found.info.run_id)
-        info, data = found.info, found.data
-        points = {
-            (name, point.step)
-            for name in data.metrics
-            for point in self._client.get_metric_history(info.run_id, name)
-        }
+        info, data, points = found.info, found.data, self._points(found)
         self._beat()
         params, tags = dict(data.params), dict(data.tags)
         return _Stored(

@@ -15,7 +15,7 @@ def test_text_reads_alike_however_it_was_saved(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        ("a\nцель".encode("cp1251"), "byte 0xf6 on line 2"),
+        (b"a\n" + "цель".encode("cp1251"), "byte 0xf6 on line 2"),
         ("café".encode("cp1252"), "byte 0xe9 on line 1"),
         (b"\xef\xbb\xbfa\n\n\xe9", "byte 0xe9 on line 3"),
         ("goal".encode("utf-16"), "byte 0xff on line 1"),

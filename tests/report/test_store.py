@@ -1,3 +1,4 @@
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from llmrl.core.verdicts import Screened, Verdict
 from llmrl.llm.tape import read_calls
 from llmrl.report.layout import build_view
 from llmrl.report.store import Writer
+from llmrl.search.folder import write_spec
 from tests.support.records import (
     ending_events,
     finished,
@@ -160,3 +162,31 @@ def test_a_long_study_has_a_table_and_runs_for_nominees_only(folder):
     view = view_of(finished(make_spec(budget=Budget(400))), folder)
     assert [run.name for run in view.children] == ["cycle 1.2 accepted"]
     assert len(view.parent.texts["cycles.csv"].splitlines()) == 5
+
+
+def test_a_copy_gets_a_run_of_its_own_and_a_moved_folder_keeps_its_run(folder, uri, tmp_path):
+    write_spec(folder, finished().spec)
+    client, stale = MlflowClient(uri), fold(search_events()[:4])
+    original = write(finished(), folder, uri)
+    before = client.get_run(original).to_dictionary()
+
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    of_copy = write(stale, copy, uri)
+    assert of_copy != original and write(finished(), copy, uri) == of_copy
+    assert client.get_run(original).to_dictionary() == before
+    assert len(client.search_runs(["1"])) == 2 * 5
+    assert len(client.search_traces(locations=["1"])) == 2 * 4
+
+    (tmp_path / "link").symlink_to(folder)
+    assert write(finished(), tmp_path / "link", uri) == original
+    moved = folder.rename(tmp_path / "moved")
+    assert write(finished(), moved, uri) == original
+    assert write(finished(), copy.rename(tmp_path / "moved copy"), uri) == of_copy
+    assert client.get_run(original).data.tags["folder"] == str(moved)
+    assert len(client.search_runs(["1"])) == 2 * 5
+
+
+def test_an_older_copy_leaves_the_run_of_an_original_that_is_out_of_reach(folder, uri, tmp_path):
+    original = write(finished(), folder, uri)
+    assert write(fold(search_events()[:4]), folder.rename(tmp_path / "copy"), uri) != original
+    assert MlflowClient(uri).get_run(original).info.status == "FINISHED"
