@@ -106,5 +106,5 @@ trials_per_job: null  # that a launcher runs at a time; null suits the cores; on
 gpus: []  # this machine's GPUs by number, one for each job; name one twice to let two jobs share it
 
 tracking:  # MLflow: see docs/mlflow.md
-  uri: sqlite:///mlruns/mlflow.db  # any MLflow tracking URI; null switches MLflow off
+  uri: auto  # any MLflow tracking URI; auto is MLFLOW_TRACKING_URI, or else sqlite:///mlruns/mlflow.db; null switches MLflow off
   experiment: llmrl  # the name of MLflow's experiment

@@ -8,6 +8,7 @@ from typing import Any
 
 from llmrl.app.commands import command, short
 from llmrl.app.overrides import TRACKING_VARIABLE
+from llmrl.app.tracking_uri import from_variable
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.secrets import MASK, redact
@@ -48,8 +49,8 @@ def unmasked(uri: str) -> str | None:
     """The tracking URI with its password, if it has one and the user has given it."""
     if MASK not in uri:
         return uri
-    given = os.environ.get(TRACKING_VARIABLE, "")
-    return given if redact(given) == uri else None
+    known = (os.environ.get(TRACKING_VARIABLE, ""), from_variable())
+    return next((given for given in known if redact(given) == uri), None)
 
 
 def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:

@@ -151,7 +151,9 @@ def _dispatch(arguments: list[str]) -> int:
         case "sync":
             subcommands.sync(words)
         case "ui":
-            return subcommands.ui(words, options.port)
+            return subcommands.ui(
+                words, options.config_dir, 5000 if options.port is None else options.port
+            )
         case _:
             raise BadInput(
                 f"`{name[:60]}` is neither a command nor key=value. {suggest(name, _COMMANDS)}"
@@ -175,7 +177,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--models", action="store_true")
     parser.add_argument("--episodes", type=int)
     parser.add_argument("--last", type=int)
-    parser.add_argument("--port", type=int, default=5000)
+    parser.add_argument("--port", type=int)
     for flag, kind in _WATCH_FLAGS.items():
         parser.add_argument(f"--{flag}", type=kind)
     parser.add_argument("--stats", action="store_true", default=None)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from llmrl.app.config_files import PROJECT_SCHEME
 from llmrl.app.overrides import quote, split
+from llmrl.app.tracking_uri import default_uri
 from llmrl.core.spec import Spec
 
-_DEFAULT_STORE = Path("mlruns/mlflow.db")
 # What has no bearing on training one candidate again.
 _SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
 # What a saved reward model takes the place of.
@@ -43,7 +43,7 @@ def resume_command(folder: Path) -> str:
 
 
 def ui_command(uri: str) -> str:
-    default = uri == f"sqlite:///{_DEFAULT_STORE.absolute()}"
+    default = uri == default_uri()
     return command("ui") if default else command("ui", _override("tracking.uri", uri))
 
 

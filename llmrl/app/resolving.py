@@ -24,6 +24,7 @@ from llmrl.app.schema import GuardrailSettings, Settings, checked
 from llmrl.app.script_settings import refuse_beside_a_script, script_training
 from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
+from llmrl.app.tracking_uri import absolute_uri
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import build, component_class, has_field
@@ -136,20 +137,6 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
     spec = replace(spec, files=own_files(spec))
     check_spec(spec, needs_key)
     return spec
-
-
-def absolute_uri(uri: str | None) -> str | None:
-    """A tracking URI that means the same store from any working directory."""
-    if not uri:
-        return None
-    if uri.startswith("sqlite:///"):
-        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).expanduser().absolute()}"
-    if uri.startswith("file:") or not ("://" in uri or uri == "databricks"):
-        raise BadInput(
-            f"tracking.uri={uri} is a plain folder, which MLflow no longer takes as a store.\n"
-            "Use sqlite:///FOLDER/mlflow.db, a server's address, or null."
-        )
-    return uri
 
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:

@@ -14,10 +14,10 @@ from llmrl.app.changes import Changes
 from llmrl.app.commands import resume_command
 from llmrl.app.composing import compose, hydra_app
 from llmrl.app.overrides import prepare, split
-from llmrl.app.resolving import absolute_uri
 from llmrl.app.running import resumable, run_folder
 from llmrl.app.schema import BudgetSettings, InFlight, checked, dotted_keys
 from llmrl.app.sections import read_group
+from llmrl.app.tracking_uri import absolute_uri
 from llmrl.core.budget import Budget
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, suggest

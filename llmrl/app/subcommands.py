@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llmrl.app.overrides import prepare, split, unquote
+from llmrl.app.tracking_uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable
 from llmrl.core.errors import BadInput, Halt, NoKey
 
 if TYPE_CHECKING:
     from llmrl.core.record import Record
     from llmrl.core.spec import Spec
-
-_DEFAULT_URI = "sqlite:///mlruns/mlflow.db"
 
 
 def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
@@ -222,11 +221,12 @@ def sync(words: list[str]) -> None:
 
     given, done = _tracking_uri(overrides, "sync"), set()
     for folder, record in _studies(folders):
-        uri = given or record.spec.tracking.uri
+        uri = given or _store_of(record.spec)
         store = unmasked(uri) if uri else None
         if not (uri and store):
             why = "its password is not stored" if uri else "it ran with MLflow off"
-            raise BadInput(f"{folder} needs a store: {why}.\nAdd tracking.uri={_DEFAULT_URI}.")
+            fix = f"Add tracking.uri=sqlite:///{DEFAULT_STORE}, or set MLFLOW_TRACKING_URI."
+            raise BadInput(f"{folder} needs a store: {why}.\n{fix}")
         home = (record.spec.play and sweep_of(folder)) or folder
         if home in done:
             continue
@@ -238,11 +238,26 @@ def sync(words: list[str]) -> None:
         print(f"{short(home)} is up to date. See it with: {ui_command(uri)}")
 
 
-def ui(overrides: list[str], port: int) -> int:
+def _store_of(spec: "Spec") -> str | None:
+    """MLFLOW_TRACKING_URI, if it is set and the study named no store of its own."""
+    uri, keys = spec.tracking.uri, {split(override)[0] for override in spec.overrides}
+    by_project = "hydra.searchpath" in keys and not str(uri).endswith(DEFAULT_STORE)
+    named = uri and ("tracking.uri" in keys or by_project)
+    return absolute_uri(AUTO) if from_variable() and not named else uri
+
+
+def ui(overrides: list[str], config_dir: str | None, port: int) -> int:
     from llmrl.app.changes import unmasked
     from llmrl.report.ui import open_ui
 
-    uri = _tracking_uri(overrides or [f"tracking.uri={_DEFAULT_URI}"], "ui")
+    if config_dir and not overrides:
+        from llmrl.app.composing import compose, hydra_app, readable_errors
+
+        with hydra_app() as hydra, readable_errors():
+            config, _ = compose(hydra.config_loader, prepare([], config_dir))
+            uri = absolute_uri(config.tracking.uri)
+    else:
+        uri = _tracking_uri(overrides or [f"tracking.uri={AUTO}"], "ui")
     if not uri or not 0 < port < 2**16:
         raise BadInput("ui needs a store and a port from 1 to 65535.\nSee llmrl --help.")
     return open_ui(unmasked(uri) or uri, port)
@@ -319,8 +334,6 @@ def _natural(folder: Path) -> list[str]:
 
 
 def _tracking_uri(overrides: Sequence[str], name: str) -> str | None:
-    from llmrl.app.resolving import absolute_uri
-
     uri = None
     for key, value in map(split, prepare(overrides)):
         if key != "tracking.uri":
