@@ -3,14 +3,17 @@
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
+from llmrl.core.key_variables import VARIABLE, read_variable
+from llmrl.core.secret_patterns import is_secret
 from llmrl.core.text import shorten
 
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+_FILLED = re.compile(f"{_PLACEHOLDER.pattern}|{VARIABLE.pattern}")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<")
 _PROGRAMS = (".py", ".sh", ".jl", ".r", ".js")
 
@@ -48,6 +51,19 @@ def arguments(template: object, setting: str) -> list[str]:
     return words
 
 
+def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """For each argument: the flag or name that it gives a value to, its `NAME=`, and the value."""
+    for before, word in zip(["", *words], words, strict=False):
+        after_flag = re.fullmatch(r"--?[A-Za-z][\w.-]*", before) and not re.match(
+            r"--?[^\d.]", word
+        )
+        found = re.match(r"[+-]{0,2}[A-Za-z_][\w./@-]*=(?=[^=])", word)
+        if found and not (after_flag and is_secret(before, word)):
+            yield found[0][:-1], found[0], word[found.end() :]
+        else:
+            yield before if after_flag else "", "", word
+
+
 def placeholders(words: Iterable[str]) -> set[str]:
     return {name for word in words for name in _PLACEHOLDER.findall(word)}
 
@@ -58,7 +74,14 @@ def filled(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
 
 
 def fill(word: str, values: Mapping[str, object]) -> str:
-    return _PLACEHOLDER.sub(lambda found: _written(values[found[1]]), word)
+    """`{env:NAME}` is read from the environment, or from .env in `values["project"]`."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1]:
+            return _written(values[found[1]])
+        return read_variable(found[2], Path(str(values.get("project", "."))))
+
+    return _FILLED.sub(value, word)
 
 
 def _written(value: object) -> str:

@@ -8,8 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from llmrl.app.config_files import PROJECT_FILE, PROJECT_SCHEME
+from llmrl.app.config_keys import refuse_keys
 from llmrl.core.errors import BadInput, LlmrlError
-from llmrl.core.secrets import KEY_VARIABLE, MASK, is_secret_name, redact, remember_secret
+from llmrl.core.key_variables import VARIABLE
+from llmrl.core.masked_output import masked_output
+from llmrl.core.secrets import KEY_VARIABLE, MASK, redact, remember_secret
 
 # A tracking URI with a password moves here. Hydra and the study's files get it masked.
 TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
@@ -55,7 +58,8 @@ def keys_for_one_study() -> Iterator[None]:
     """Undo what `prepare` sets, or a later study in this process might send a key elsewhere."""
     before = {name: os.environ.get(name) for name in (KEY_VARIABLE, TRACKING_VARIABLE)}
     try:
-        yield
+        with masked_output():
+            yield
     except LlmrlError as error:
         error.args = (redact(str(error)),)
         raise
@@ -103,18 +107,10 @@ def _without_secret(override: str) -> list[str]:
         variable = re.fullmatch(r"\$\{oc\.env:(\w+)\}", unquote(value))
         os.environ[KEY_VARIABLE] = os.environ.get(variable[1], "") if variable else unquote(value)
         return []
-    if is_secret_name(key.rpartition(".")[2]) and not key.endswith(".key"):
-        raise BadInput(
-            f"{key} looks like a secret, and settings are saved with the study.\n"
-            "Give a model's key as llm.api_key, and anything else in an environment variable."
-        )
-    masked = redact(value)
-    if masked == value or MASK in value:
-        return [override]
-    if key == "tracking.uri":
+    if key == "tracking.uri" and MASK not in value and (masked := redact(value)) != value:
         os.environ[TRACKING_VARIABLE] = unquote(value)
         return [f"{key}={quote(unquote(masked))}"]
-    raise BadInput(
-        f"The value of {key} holds a key or password, and settings are saved with the study.\n"
-        "Take it out. A model's key goes in llm.api_key or llm.api_key_file."
-    )
+    if VARIABLE.fullmatch(value):  # Hydra would take it for a map
+        return [f"{override.partition('=')[0]}={quote(value)}"]
+    refuse_keys(key, unquote(value))
+    return [override]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -9,11 +10,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from llmrl.app.building import check_spec, make_llm, make_space
 from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
+from llmrl.app.config_keys import check_variables, without_keys
 from llmrl.app.language import read_language, switched
 from llmrl.app.overrides import TRACKING_VARIABLE, split
 from llmrl.app.own_code import own_files
@@ -30,7 +32,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.components import build, component_class, has_field
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.language import JUDGED
-from llmrl.core.secrets import redact, redact_data
+from llmrl.core.secrets import redact
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, Spec, Tracking
 from llmrl.core.text import digest
@@ -50,7 +52,8 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
     uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
     if isinstance(uri, str) and redact(uri) != uri:
         os.environ[TRACKING_VARIABLE] = uri
-    settings = checked(Settings, redact_data(data))
+    read = re.findall(r"\$\{oc\.env:(\w+)", str(OmegaConf.to_container(config)))
+    settings = checked(Settings, without_keys(data, read))
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
@@ -75,6 +78,7 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
     )
+    check_variables(setup)
     setup = with_segments(setup, settings, given)
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))

@@ -8,7 +8,7 @@ from typing import Any
 from llmrl.agents.deep import Deep
 from llmrl.app.config_files import options_with
 from llmrl.app.schema import checked
-from llmrl.core.components import Section, build, component_class, require
+from llmrl.core.components import Section, build, component_class, require, with_keys
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.knobs import Knob
 from llmrl.core.loading import pinned
@@ -52,7 +52,8 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
     kind, data = component_class(data), {**data, "type": pinned(str(data.get("type")))}
     _require_members(name, kind, data["type"])
     if hasattr(kind, "expanded"):
-        data = kind.expanded(data)
+        stored = {"kwargs": data["kwargs"]} if data.get("kwargs") else {}
+        data = {**kind.expanded(with_keys(data)), **stored}
     _refuse_keys_of_other_options(name, kind, data)
     declarations = data.get("knobs") or {}
     if not isinstance(declarations, Mapping):

@@ -7,10 +7,12 @@ Only the user's config ever supplies `type`; a candidate supplies values alone.
 import dataclasses
 from collections.abc import Iterable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.key_variables import with_variables
 from llmrl.core.loading import load, pinned
 
 Section = Mapping[str, Any]
@@ -51,11 +53,18 @@ def build(section: Section, **supplied: object) -> Any:
     """
     kind = component_class(section)
     fields = {field.name for field in dataclasses.fields(kind)}
-    values = {key: value for key, value in section.items() if key != "type"}
+    values = {key: value for key, value in with_keys(section).items() if key != "type"}
     if "settings" in fields:
         extra = {key: values.pop(key) for key in list(values) if key not in fields}
         values["settings"] = extra
     return kind(**values, **{key: value for key, value in supplied.items() if key in fields})
+
+
+def with_keys(section: Section) -> Section:
+    """The section with each `{env:NAME}` in its `kwargs` filled in. It must not be stored."""
+    if not section.get("kwargs"):
+        return section
+    return {**section, "kwargs": with_variables(section["kwargs"], Path.cwd())}
 
 
 def with_values(section: Section, group: str, candidate: Candidate) -> Section:

@@ -30,11 +30,13 @@ _MAYBE_SECRET = re.compile(r"\b(key|token|secret)\b|\b(pass|pat|auth|authorizati
 _WORD = r"(?:[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{2,15}){0,4}|[A-Z]{1,15}|\d{1,2})\d{0,2}"
 _WORDS = re.compile(rf"[_<|\[]{{0,2}}{_WORD}(?:[_/.:,]{{1,2}}{_WORD})*(?:-{_WORD})?[_|>\]]{{0,2}}")
 _NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?")
-_FILE = re.compile(r"(~|\.{1,2})/.*|[\w./-]+\.(json|pem|key|txt|ya?ml|toml|env|crt|pub|p12|npy|pt)")
+_FILE = re.compile(
+    r"(~|\.{1,2})/.*|[\w./-]+\.(json|pem|key|txt|ya?ml|toml|env|crt|pub|p12|npy|pt|py)"
+)
 # What stands for a key, and the default passwords that are also everyday words.
 _STAND_IN = re.compile(
-    r"(?i:|true|false|yes|no|on|off|none|null|empty|dummy|test|todo|unused|not[-_]?needed|\d{1,3}|"
-    r"change[-_]?me|password|secret|postgres|mysql|mlflow|admin|root|example|ollama|"
+    r"(?i:|true|false|yes|no|on|off|none|null|empty|dummy|test|todo|unused|not[-_]?needed|"
+    r"\d{1,5}|-?\d*\.\d+|change[-_]?me|password|secret|postgres|mysql|mlflow|admin|root|example|ollama|"
     r"(sk-|hf_)?(x+|\*+|\.+)|your[-_ ].*)"
     r"|<.*>|\$[A-Z_][A-Z\d_]*|\$[({].*|.*\{[\w:.\[\]'\"]*\}.*|%(\(\w+\))?s|[A-Z]+(_[A-Z]+)+(_\d)?"
 )
@@ -156,6 +158,7 @@ def _is_opaque(value: str) -> bool:
         len(value) >= SHORTEST
         and bool(re.fullmatch(r"[!-~]+", value))
         and not (_WORDS.fullmatch(value) or _NUMBER.fullmatch(value) or "://" in value)
+        and not re.search(r"-v\d+$", value)  # a Gymnasium id
     )
 
 

@@ -47,6 +47,15 @@ def holds_secret(text: str) -> bool:
     return any(secret_spans(text)) or _without(text, _known()) != text
 
 
+def secrets_in(name: str, value: str) -> list[str]:
+    """The keys in the value of a flag, variable or setting: all of it, or parts of it."""
+    if is_secret(name, value):
+        return [value]
+    known = [key for key in _known() if _without(value, {key}) != value]
+    found = {*known, *(value[start:end] for start, end in secret_spans(value))}
+    return sorted(found, key=len, reverse=True)
+
+
 def remember_secret(value: str) -> None:
     """Mask a key that did not come from the environment."""
     if is_maskable(value):
