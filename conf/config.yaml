@@ -98,9 +98,14 @@ budget:  # hard caps; null is no cap
   usd: null  # dollars, at list prices
   episodes: null  # all that come before the sealed test
 
-limits:  # a trial that passes one fails alone
+limits:  # a trial that passes its time or memory fails alone
   seconds: 600  # for one trial
   memory_mb: 4096  # likewise
+  disk_mb: 10240  # for all of a script's trials; past it, the oldest lose their large files
+
+snapshot:  # trials run from a copy of your project: see docs/snapshots.md
+  include: []  # paths or patterns that trials read, and that look like earlier output
+  ignore: []  # those that trials do not read, so that they may change
 
 trials_per_job: null  # that a launcher runs at a time; null suits the cores; on a cluster, a whole variant
 gpus: []  # this machine's GPUs by number, one for each job; name one twice to let two jobs share it

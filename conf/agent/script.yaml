@@ -11,10 +11,11 @@ agent:
   score: score  # the number in the results that is the score
   metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
   last: null  # of a series, the values that are averaged; null is 1, or 100 of a monitor's episodes
-  workdir: trial  # where it runs: in the trial's own folder, or in the `project`'s
+  workdir: trial  # it runs in a copy of the project, which is also {dir}; `project` keeps {dir} apart
   variables: {}  # of its environment, which may hold {placeholders} too
   pass_keys: []  # variables that look like keys, and that it may still see
   seeded: true  # false, if it takes no seed and draws a new one for itself each time
+  deterministic: false  # true, if the task has no randomness, so that every seed gives the same run
   zoo: null  # RL Zoo's hyperparameters: see agent=zoo
   knobs: {}  # as NAME: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: ...}
 

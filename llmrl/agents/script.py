@@ -34,6 +34,7 @@ class Script:
     seeded: bool
     zoo: dict[str, Any] | None
     project: str
+    deterministic: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -154,12 +155,11 @@ class Script:
         ]
 
     @property
-    def stranded(self) -> list[str]:
-        """Arguments that name something in the project, which the script will not find."""
-        words = {word.rpartition("=")[2] for word in (*self.command[1:], *(self.evaluate or ()))}
-        relative = (w for w in words - {self.results} if 0 < len(w) < 200 and w[0] != "/")
-        found = sorted(word for word in relative if Path(self.project, word).is_file())
-        return found if self.workdir == "trial" else []
+    def arguments(self) -> list[str]:
+        """All that it is told, with the project's folder filled in."""
+        variables = [f"{name}={value}" for name, value in self.variables.items()]
+        words = [*self.command, *(self.evaluate or ()), *variables]
+        return [word.replace("{project}", self.project) for word in words]
 
     def hyperparameters(self) -> str:
         assert self.zoo is not None

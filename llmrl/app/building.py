@@ -20,6 +20,8 @@ from llmrl.search.journal import Journal
 from llmrl.training.problem import check_candidate
 
 if TYPE_CHECKING:
+    from llmrl.execution.snapshot import Snapshot
+    from llmrl.execution.workspace import Workspace
     from llmrl.search.study import Study
     from llmrl.training.executor import Executor
 
@@ -92,7 +94,13 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
 
 
 def make_study(
-    folder: Path, journal: Journal, budget: Budget, execute: "Executor", watcher: Watcher
+    folder: Path,
+    journal: Journal,
+    budget: Budget,
+    execute: "Executor",
+    watcher: Watcher,
+    snapshot: "Snapshot | None" = None,
+    workspace: "Workspace | None" = None,
 ) -> "Study":
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     # Imported here, so that refusing a bad setting does not wait for them.
@@ -135,7 +143,7 @@ def make_study(
         space=space_of(spec),
         proposer=build(spec.proposer, llm=conversation),
         gate=gate,
-        runner=Runner(folder, journal, execute, allowance, watcher),
+        runner=Runner(folder, journal, execute, allowance, watcher, snapshot, workspace),
         allowance=allowance,
         llm_spent=llm_spent,
         watcher=watcher,

@@ -18,12 +18,16 @@ from llmrl.core.watching import Watcher
 
 @dataclass(frozen=True)
 class Changes:
-    """All that may differ on resume: higher caps, and how the model and MLflow are reached."""
+    """All that may differ on resume: higher caps, and how the model and MLflow are reached.
+
+    `ignore` names files of the snapshot that trials do not read.
+    """
 
     budget: Mapping[str, Any]
     tracking: Mapping[str, str | None]
     llm: Mapping[str, Any]
     in_flight: int | None = None
+    ignore: tuple[str, ...] = ()
 
     def reconnection(self, spec: Spec) -> dict[str, Any]:
         """The settings that differ from those of this study's model."""

@@ -31,12 +31,12 @@ from llmrl.core.verdicts import Screened, Verdict
 from llmrl.core.watching import Watcher
 from llmrl.envs.custom import Custom
 from llmrl.envs.interface import Env
+from llmrl.execution.faults import MachineFault
 from llmrl.llm.conversation import Conversation
 from llmrl.search.study import gather_evidence
 from llmrl.training.executor import close_worker, worker_for
 from llmrl.training.generic import play
 from llmrl.training.plan import Parts, closed, followed
-from llmrl.training.supervisor import MachineFault
 
 NOT_REPEATABLE = "Verdicts stay sound, but need more seeds, and a study cannot be repeated exactly."
 

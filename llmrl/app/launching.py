@@ -16,9 +16,9 @@ from llmrl.app.overrides import quote
 from llmrl.core.errors import BadInput
 from llmrl.core.lifetime import exit_with_parent
 from llmrl.core.text import shorten
+from llmrl.execution.faults import MachineFault
 from llmrl.training.executor import Executor, Job, run_job
 from llmrl.training.pool import Pool
-from llmrl.training.supervisor import MachineFault
 
 T = TypeVar("T")
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from llmrl.app.commands import short
 from llmrl.app.flags import can_write_in, within
+from llmrl.app.own_code import code_of
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, TrialError
@@ -49,11 +50,12 @@ def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = N
     entries, rewards = [], list[Section]()
     for agent in agents:
         spec, name = agent.record.spec, f"{agent.folder.relative_to(common)} {agent.side}"
-        own = Parts.of(spec.setup, agent.candidate).rewards_key.section
+        with code_of(agent.folder, spec):
+            own = Parts.of(spec.setup, agent.candidate).rewards_key.section
+            played = _play(name, agent, episodes)
         if own not in rewards:
             rewards.append(own)
         model = spec.model if agent.side == "best" else None
-        played = _play(name, agent, episodes)
         entries.append(Entry(name, settings[agent.folder], model, rewards.index(own) + 1, played))
     if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
         say("A study that kept no change has only its baseline.")

@@ -1,13 +1,15 @@
 """What a study will cost at most, and what `llmrl check` expects it to cost."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
 from llmrl.app.contracts import NOT_REPEATABLE, try_baseline
 from llmrl.app.language import warning_rows
-from llmrl.app.own_code import plan_rows_of_own_code
+from llmrl.app.own_code import plan_rows_of_own_code, snapshot_rows, take_snapshot
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import OutOfBudget
@@ -17,10 +19,12 @@ from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Outcome, Trial, summarize
+from llmrl.execution.trial_folders import files_in
 from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
 from llmrl.llm.interface import Question
 from llmrl.report import language, wording
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
+from llmrl.search.exports import trial_folder
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
 
@@ -100,9 +104,13 @@ def _idle_knobs(spec: Spec) -> list[Row]:
 
 def estimate_rows(spec: Spec) -> list[Row]:
     """Estimates from two trials of the baseline. The model is not asked."""
-    outcomes, seconds, findings = (
-        _try_script(spec) if spec.setup.is_script else (*_time_baseline(spec), [])
-    )
+    with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
+        snapshot = take_snapshot(Path(name), [spec])
+        outcomes, seconds, findings = (
+            _try_script(spec, Path(name)) if spec.setup.is_script else (*_time_baseline(spec), [])
+        )
+        tried = Path(name).glob("trials/*/*")
+        sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
     budget, proposer = spec.budget, idle_proposer(spec)
     warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
     trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
@@ -125,9 +133,16 @@ def estimate_rows(spec: Spec) -> list[Row]:
             + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
         ),
         ("minutes", f"about {max(minutes, 0.1):.1f} on one core ({pace})"),
+        *([("files", _disk(spec, fmean(sizes) / 2**20, trials))] if sizes else []),
+        *snapshot_rows(snapshot),
         *_model_rows(spec, calls, outcomes),
         *findings,
     ]
+
+
+def _disk(spec: Spec, megabytes: float, trials: float) -> str:
+    total = min(megabytes * trials, spec.setup.limits.disk_mb)
+    return f"up to about {max(total, 1):,.0f} MB of disk, at {megabytes:,.2f} MB a trial"
 
 
 def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
@@ -136,13 +151,15 @@ def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
     return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
 
 
-def _try_script(spec: Spec) -> tuple[list[Outcome], float, list[Row]]:
+def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row]]:
     """Only a quick one is run twice more, to see that its seed decides its result."""
     first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
     outcomes, seconds, warnings = [], 0.0, []
-    for outcome, seconds in try_baseline(
-        spec.setup, [Trial(spec.baseline, s) for s in (first, other, first)]
-    ):
+    trials = [
+        Trial(spec.baseline, seed, folder=trial_folder(study, spec.baseline, seed), study=study)
+        for seed in (first, other, first)
+    ]
+    for outcome, seconds in try_baseline(spec.setup, trials):
         outcomes.append(outcome)
         if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
             return outcomes, seconds, [("its seed", "not checked, as the script is slow")]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from llmrl.app.building import make_llm
 from llmrl.app.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.app.commands import command, resume_command, short, ui_command
+from llmrl.app.own_code import running_from, snapshot_for
 from llmrl.app.play_plan import Row, play_rows, run_costs
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
@@ -18,6 +19,7 @@ from llmrl.core.files import write_json
 from llmrl.core.record import Record
 from llmrl.core.runs import Standing
 from llmrl.core.text import digest
+from llmrl.execution.snapshot import Snapshot
 from llmrl.llm.interface import LLM
 from llmrl.prompts import replaced_by
 from llmrl.report import tracking, wording
@@ -41,6 +43,8 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
     records = [journal.record for journal in journals]
     first = records[0].spec
     assert first.play is not None
+    working = any(not record.finished for record in records) or changes.budget
+    snapshot = snapshot_for(home, first, None, changes.ignore) if working else Snapshot.read(home)
     # A kill may have left a raised budget in only the first journals.
     budget, in_flight = changes.raised(records[0].budget), changes.in_flight or first.play.in_flight
     for journal in journals:
@@ -50,6 +54,7 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
     asks = any(r.stopped is None or (r.budget != budget and not r.stopped.final) for r in records)
     with Terminal() as terminal, ExitStack() as stack:
         stack.enter_context(replaced_by(first.prompts))
+        workspace = stack.enter_context(running_from(snapshot, first))
         rows = play_rows([record.spec for record in records], budget, in_flight, asks)
         terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
         entrants = _entrants(folders, journals, budget)
@@ -62,7 +67,10 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
             journal.watchers += [counter, *([tracker] if tracker else [])]
             if journal.record.budget != budget:
                 journal.add(events.BudgetRaised(budget))
-        errors = Schedule(entrants, budget, in_flight, terminal).play()
+        with chdir(workspace.project if workspace else "."):
+            errors = Schedule(entrants, budget, in_flight, terminal).play()
+        if snapshot:
+            snapshot.verify()
         studies = list(zip(folders, records, strict=True))
         for folder, record in studies:
             if record.finished:

@@ -7,7 +7,7 @@ from pathlib import Path
 from llmrl import __version__
 from llmrl.app.commands import command, repeat_command, resume_command, short
 from llmrl.app.flags import can_write_in
-from llmrl.app.own_code import changed_files
+from llmrl.app.own_code import code_of
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
@@ -16,6 +16,7 @@ from llmrl.core.loading import where_it_failed
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.text import count
+from llmrl.execution.trial_folders import last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.report import comparison, live, wording
@@ -106,8 +107,7 @@ def _outputs(folder: Path, record: Record) -> dict[str, str]:
     spec, texts = record.spec, {}
     seed = Seeds(spec.seed, spec.lineage).draw("test", len(record.tests) - 1, 1)[0]
     for side, candidate in _sides(record).items():
-        own = trial_folder(folder, candidate, seed)
-        own = max(own.parent.glob(f"{seed}-try*"), default=own)
+        own = last_try(trial_folder(folder, candidate, seed))
         if own.is_dir():
             said = end_of_output(own / EVALUATION if spec.setup.agent["evaluate"] else own)
             place = own.relative_to(folder.absolute())
@@ -126,13 +126,11 @@ def _animations(
     slow = record.trial_seconds / max(record.spent.trials, 1) > _LONGEST_TRAINING
     if not wanted or (slow and not all(model_file(folder, c).exists() for c in sides.values())):
         return [], {"It is not played here, to keep the report quick. To see it:": watch}
-    if changed := changed_files(record.spec):
-        why = f"It is not played here, as {changed[0].name} has changed or gone. To try:"
-        return [], {why: watch}
     pictures, gif = [], scratch / "agent.gif"
     for side, candidate in sides.items():
         try:
-            drawn = save_animation(folder, record, candidate, side, Viewing(envs=1, gif=gif))
+            with code_of(folder, record.spec):
+                drawn = save_animation(folder, record, candidate, side, Viewing(envs=1, gif=gif))
         except Exception as error:  # the rest of the report needs nothing but the study's files
             return [], {"It could not be played here:": where_it_failed(error)}
         if not drawn:

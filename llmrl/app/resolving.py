@@ -34,7 +34,7 @@ from llmrl.core.errors import BadInput, suggest
 from llmrl.core.language import JUDGED
 from llmrl.core.secrets import redact
 from llmrl.core.space import Space
-from llmrl.core.spec import Problem, Published, Spec, Tracking
+from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
 from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
@@ -137,6 +137,7 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         play=play,
         teaching=teaching,
         prompts=own_prompts(config.hydra.searchpath),
+        snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
     spec = replace(spec, files=own_files(spec))
     check_spec(spec, needs_key)

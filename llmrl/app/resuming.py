@@ -71,13 +71,15 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
     llm: dict[str, Any] = {}
-    in_flight = None
+    in_flight, ignore = None, ()
     for override in overrides:
         key, value = split(override)[0], _value(override)
         if key == "tracking.uri":
             tracking["uri"] = absolute_uri(value and str(value))
         elif key == "in_flight" and specs[0].play:
             in_flight = checked(_Pace, {key: value})[key]
+        elif key == "snapshot.ignore":
+            ignore = tuple(map(str, value if isinstance(value, list) else [value]))
         elif key in _CAPS:
             budget[key.removeprefix("budget.")] = value
         elif models := _models_with(key, specs):
@@ -90,7 +92,7 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
                 "For other settings start a new study, from this one's best with start=FOLDER."
             )
     valid = checked(BudgetSettings, {**asdict(specs[0].budget), **budget}, "budget.")
-    return Changes({name: valid[name] for name in budget}, tracking, llm, in_flight)
+    return Changes({name: valid[name] for name in budget}, tracking, llm, in_flight, ignore)
 
 
 def _models_with(key: str, specs: Sequence[Spec]) -> list[Section]:

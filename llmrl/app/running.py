@@ -16,13 +16,14 @@ from llmrl.app.commands import (
     ui_command,
 )
 from llmrl.app.feedback import comment_source
-from llmrl.app.own_code import changed_files
+from llmrl.app.own_code import running_from, snapshot_for, snapshot_rows
 from llmrl.app.plan import Row, plan_rows
 from llmrl.core import events
-from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
+from llmrl.execution.snapshot import Snapshot
 from llmrl.prompts import replaced_by
 from llmrl.report.console import Terminal
 from llmrl.report.live import LiveFiles
@@ -31,7 +32,7 @@ from llmrl.report.screening import ScreeningTerminal
 from llmrl.report.segments import SegmentFiles
 from llmrl.report.tracking import Tracker
 from llmrl.search.exports import export
-from llmrl.search.folder import read_spec
+from llmrl.search.folder import read_spec, sweep_of
 from llmrl.search.journal import Journal
 from llmrl.search.study import Study
 from llmrl.training.executor import Executor, close_worker, run_here
@@ -51,6 +52,11 @@ def run_folder(
     journal = Journal(folder, spec)
     record = journal.record
     budget = changes.raised(record.budget)
+    searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
+    if searching or not record.finished:
+        snapshot = snapshot_for(folder, spec, sweep_of(folder), changes.ignore)
+    else:
+        snapshot = Snapshot.read(folder)
     if reconnection := changes.reconnection(record.spec):
         journal.add(events.Reconnected(reconnection))
     spec = record.spec
@@ -58,9 +64,9 @@ def run_folder(
     screen = ScreeningTerminal if spec.is_periodic else Terminal
     with screen(label) as terminal, contextlib.ExitStack() as stack:
         stack.enter_context(replaced_by(spec.prompts))
-        study = make_study(folder, journal, budget, execute, terminal)
-        searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
-        rows = plan_rows(spec, budget, asks_model=searching)
+        workspace = stack.enter_context(running_from(snapshot, spec))
+        study = make_study(folder, journal, budget, execute, terminal, snapshot, workspace)
+        rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
         if not label:
             terminal.plan(
                 spec, [*rows, ("folder", short(folder)), ("resume", resume_command(folder))]
@@ -75,11 +81,6 @@ def run_folder(
             stack.callback(tracker.show, record)
         if record.seconds:
             terminal.notice(f"resuming after cycle {len(record.cycles)}")
-        for file in changed_files(spec):
-            terminal.notice(
-                f"{short(file)} has changed since the study began. Earlier verdicts were "
-                f"reached without that."
-            )
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
         if searching:
@@ -117,7 +118,7 @@ def _run(study: Study) -> None:
     except BaseException as error:
         with contextlib.suppress(OSError):  # the disk may be what failed
             study.journal.add(events.Paused(type(error).__name__))
-        if isinstance(error, BadInput):
+        if isinstance(error, BadInput) and not isinstance(error, SeedIgnored):
             again = resume_command(study.folder)
             raise BadInput(f"{error}\nThe study is saved. To go on with it: {again}") from None
         if isinstance(error, OSError):

@@ -72,6 +72,13 @@ class BudgetSettings:
 class LimitSettings:
     seconds: PositiveAmount
     memory_mb: PositiveCount
+    disk_mb: PositiveCount
+
+
+@dataclass(frozen=True)
+class SnapshotSettings:
+    include: list[str]
+    ignore: list[str]
 
 
 @dataclass(frozen=True)
@@ -142,6 +149,7 @@ class Settings:
     ablation_seeds: Annotated[int, Field(ge=0, le=MAX_REPLICATES)]
     budget: BudgetSettings
     limits: LimitSettings
+    snapshot: SnapshotSettings
     tracking: TrackingSettings
     env: Unchecked
     rewards: Unchecked

@@ -317,11 +317,11 @@ def _folders_and_overrides(words: Sequence[str], name: str) -> tuple[list[Path],
 
 def _studies(folders: Sequence[Path]) -> "list[tuple[Path, Record]]":
     """The studies in or below the folders, each once."""
-    from llmrl.search.folder import SPEC_FILE, read_study
+    from llmrl.search.folder import read_study, studies_in
 
     found: dict[Path, None] = {}
     for folder in folders:
-        below = sorted((path.parent.resolve() for path in folder.rglob(SPEC_FILE)), key=_natural)
+        below = sorted(studies_in(folder), key=_natural)
         if not below:
             raise BadInput(f"There is no study in {folder}.\nGive a study's or a sweep's folder.")
         found |= dict.fromkeys(below)

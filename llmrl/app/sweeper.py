@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from llmrl.app.api import save_hydra_config
 from llmrl.app.composing import compose, given, readable_errors
 from llmrl.app.overrides import spell_out, split
+from llmrl.app.own_code import take_snapshot
 from llmrl.app.play_settings import check_together
 from llmrl.app.resolving import resolve
 from llmrl.core.errors import BadInput
@@ -49,6 +50,7 @@ def sweep(
         refuse_taken(folder / study.subdir, "hydra.sweep.dir")
     with claimed(folder, "hydra.sweep.dir"):
         specs = {study.subdir: study.spec for study in studies}
+        take_snapshot(folder, list(specs.values()))
         write_sweep(folder, given(config, "hydra"), specs)
         with resumable(folder):
             for study in studies:

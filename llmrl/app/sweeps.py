@@ -18,10 +18,10 @@ from llmrl.app.running import run_folder
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
+from llmrl.execution.faults import MachineFault
 from llmrl.report.comparison import compare
 from llmrl.report.console import Terminal
 from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
-from llmrl.training.supervisor import MachineFault
 
 _LOCAL_MODEL_BYTES = 6 * 2**30
 

@@ -10,6 +10,7 @@ from statistics import fmean, stdev
 
 from llmrl.app.commands import command, short
 from llmrl.app.flags import can_write_in, within
+from llmrl.app.own_code import code_of
 from llmrl.app.script_settings import refuse_script
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
@@ -63,6 +64,11 @@ def watch(folder: Path, viewing: Viewing) -> None:
             "A model as the agent leaves no policy to play.\nSee what it did with llmrl analyze."
         )
     refuse_script(record.spec)
+    with code_of(folder, record.spec):
+        _watch(folder, record, viewing)
+
+
+def _watch(folder: Path, record: Record, viewing: Viewing) -> None:
     spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)

@@ -33,6 +33,10 @@ class NoKey(BadInput):
     """A hosted model has no API key. Its price can still be told."""
 
 
+class SeedIgnored(BadInput):
+    """Every seed gave a script the same run. Resuming cannot help."""
+
+
 class Halt(LlmrlError):
     """The study cannot go on now, but can be resumed. Exit status 1."""
 

@@ -1,7 +1,7 @@
 """Everything that happens in a study, as the journal stores it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from llmrl.core.budget import Budget, Spent
@@ -17,7 +17,8 @@ from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
 class TrialsRun:
     """Results by trial key. `seconds` is the trials' own time, added up.
 
-    `episodes` are those that count against `budget.episodes`.
+    `episodes` are those that count against `budget.episodes`. `retried` are failures whose seed
+    gets another try, and `checks` are runs that only showed whether the machine was at fault.
     """
 
     outcomes: Mapping[str, Outcome]
@@ -25,6 +26,8 @@ class TrialsRun:
     env_steps: int
     seconds: float
     episodes: int = 0
+    retried: Mapping[str, Failure] = field(default_factory=dict)
+    checks: int = 0
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +13,22 @@ from typing import Any
 
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import digest, shorten
+
+_locators: list[Callable[[str], str]] = [str]
+
+
+@contextmanager
+def loading_from(locate: Callable[[str], str], folder: Path) -> Iterator[None]:
+    """Load each file from where `locate` puts it, in a `folder` that lasts for this block."""
+    _locators.append(locate)
+    try:
+        yield
+    finally:
+        _locators.pop()
+        _from_file.cache_clear()
+        for name, module in list(sys.modules.items()):
+            if str(getattr(module, "__dict__", {}).get("__file__")).startswith(f"{folder}/"):
+                del sys.modules[name]
 
 
 def pinned(reference: str) -> str:
@@ -41,7 +59,7 @@ def load(reference: str, setting: str) -> Any:
             f"{setting}={shorten(reference, 100)} names no class.\n"
             "Write it as file.py:Name or package.module:Name."
         )
-    if source.endswith(".py") and not Path(source).is_file():
+    if source.endswith(".py") and not Path(_locators[-1](source)).is_file():
         raise BadInput(
             f"{setting}: there is no file {source}.\n"
             "Give its path from the folder in which you run llmrl."
@@ -75,9 +93,9 @@ def where_it_failed(error: BaseException) -> str:
 @cache
 def _from_file(file: str) -> ModuleType:
     """It can import its neighbours, and its own package if it is part of one."""
-    path = Path(file).resolve()
+    path = Path(_locators[-1](file)).resolve()
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
-    for folder in map(str, (root, Path.cwd())):
+    for folder in (str(root), _locators[-1](str(Path.cwd()))):
         if folder not in sys.path:
             sys.path.append(folder)  # last, so that a user's `random.py` hides nothing
     importlib.invalidate_caches()

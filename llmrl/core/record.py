@@ -1,5 +1,6 @@
 """The state of a study: its events, folded."""
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from llmrl.core import events
@@ -9,7 +10,7 @@ from llmrl.core.language import Comparison
 from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
-from llmrl.core.trials import Measurement, Result
+from llmrl.core.trials import Failure, Measurement, Result
 from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
 
 
@@ -38,7 +39,8 @@ class Record:
     `leader` is the cycle and index of the best variant that a periodic gate has seen.
     `segments` are those that training has moved on from: cycle k forks to make segment k + 1.
     `runs` are by number, where the model is the agent. Once `taught`, the spec's setup holds
-    what was learned from the `comparisons`.
+    what was learned from the `comparisons`. `retries` are the failures that got another try, by
+    trial key.
     """
 
     spec: Spec
@@ -68,6 +70,7 @@ class Record:
     runs: dict[int, Run] = field(default_factory=dict)
     comparisons: tuple[Comparison, ...] = ()
     taught: events.Taught | None = None
+    retries: dict[str, tuple[Failure, ...]] = field(default_factory=dict)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -105,6 +108,12 @@ class Record:
         assert measurement is not None
         return self.variant(number, index), measurement
 
+    @property
+    def retries_by_candidate(self) -> Counter[str]:
+        return Counter(
+            key.partition("-")[0] for key in sorted(self.retries) for _ in self.retries[key]
+        )
+
     def variant(self, cycle: int, index: int = 0) -> Candidate:
         """A judged cycle's variant."""
         return self.cycles[cycle - 1].proposal.patches[index].candidate
@@ -114,6 +123,7 @@ class Record:
         names = ("accepted", "cycles", "tests", "confirmations", "comments", "segments")
         lists = {name: list(getattr(self, name)) for name in names}
         maps = {"results": {}, "latest": dict(self.latest), "runs": dict(self.runs)}
+        maps["retries"] = self.retries.copy()
         return replace(self, **maps, **lists)  # type: ignore[arg-type]
 
     def apply(self, event: events.Event, seconds: float) -> None:
@@ -122,7 +132,10 @@ class Record:
         match event:
             case events.TrialsRun(outcomes, failures, env_steps, trial_seconds, episodes):
                 self.results |= {**outcomes, **failures}
-                self.spent += Spent(trials=len(outcomes) + len(failures), env_steps=env_steps)
+                for key, failure in event.retried.items():
+                    self.retries[key] = (*self.retries.get(key, ()), failure)
+                trials = len(outcomes) + len(failures) + len(event.retried) + event.checks
+                self.spent += Spent(trials=trials, env_steps=env_steps)
                 self.trial_seconds += trial_seconds
                 self.episodes += episodes
             case events.BaselineMeasured(measurement):

@@ -44,6 +44,14 @@ class Tracking:
 
 
 @dataclass(frozen=True)
+class SnapshotRules:
+    """Patterns from the project's folder, for files that the snapshot would judge wrongly."""
+
+    include: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Published:
     """What the ProPS paper's prompts say of the task. Each is None where the paper has nothing.
 
@@ -94,6 +102,7 @@ class Spec:
     teaching: Teaching | None = None
     prompts: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
+    snapshot: SnapshotRules = SnapshotRules()
 
     @property
     def is_periodic(self) -> bool:

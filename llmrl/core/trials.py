@@ -64,10 +64,11 @@ class Training:
 
 @dataclass(frozen=True)
 class Limits:
-    """What one trial may use before it fails."""
+    """What one trial may use before it fails, and the disk for all of a script's trials."""
 
     seconds: float
     memory_mb: int
+    disk_mb: int = 10_240
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Trial:
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
     saves its model in `model_file`, and so does any agent that trains a `course` of segments.
-    A script runs in `folder`.
+    A script runs in `folder`, from the snapshot of the `study` in that folder.
     """
 
     candidate: Candidate
@@ -115,6 +116,7 @@ class Trial:
     model_file: Path | None = None
     course: Course | None = None
     folder: Path | None = None
+    study: Path | None = None
 
     @property
     def key(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Failure, Measurement
 
 Goal = Literal["maximize", "minimize"]
@@ -93,12 +94,22 @@ class Confirmation:
 
 
 @dataclass(frozen=True)
+class Finalist:
+    """The search's winner, where the sealed test measured it worse than the baseline."""
+
+    candidate: Candidate
+    measurement: Measurement
+    gain: Interval
+
+
+@dataclass(frozen=True)
 class SealedTest:
     """The study's claim: baseline against best on seeds that nothing else has used.
 
     `gain` is a 95% interval with better positive. `drawings` has the keys baseline and best where
     the environment can draw a policy. `note` says why the incumbent lost its place, if it did.
     Where each side trained for a number of `segments`, `warm_start` is what both began from.
+    With a `finalist`, the best is the baseline.
     """
 
     after_cycle: int
@@ -110,6 +121,16 @@ class SealedTest:
     note: str = ""
     segments: int = 1
     warm_start: Measurement | None = None
+    finalist: Finalist | None = None
+
+    @property
+    def tested(self) -> Measurement:
+        """What the search chose. Unlike `best`, it was not picked by these seeds."""
+        return self.finalist.measurement if self.finalist else self.best
+
+    @property
+    def tested_gain(self) -> Interval:
+        return self.finalist.gain if self.finalist else self.gain
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,8 @@ class Terminal(Watcher):
             self._row(head, body)
         if test and test.note:
             self._row("note", test.note)
+        if retries := wording.retries(record):
+            self._row("retries", retries)
         if wording.proposer_of(record.spec) == "placebo" and record.cycles:
             fooled = sum(cycle.verdict.kind == "accepted" for cycle in record.cycles)
             cycles = count(len(record.cycles), "cycle")
@@ -196,6 +198,8 @@ class Terminal(Watcher):
         sides[wording.verb(record.spec) if wording.is_demo(record) else "baseline"] = test.baseline
         if test.best_id != record.spec.baseline.id:
             sides["best"] = test.best
+        if test.finalist:
+            sides["finalist"] = test.finalist.measurement
         first = wording.key_metrics(record.spec, test.baseline)
         names = list(dict.fromkeys([*first, *test.baseline.metrics]))
         title = f"sealed test, {count(test.baseline.seeds, 'seed')}"
@@ -207,8 +211,8 @@ class Terminal(Watcher):
                 f"{'-' if v is None else figure(v):>12}" for v in values
             )
             aim = name == record.spec.objective.metric
-            if aim and "best" in sides:
-                line += f"  gain {wording.interval(test.gain)}"
+            if aim and sides.keys() & {"best", "finalist"}:
+                line += f"  gain {wording.interval(test.tested_gain)}"
             self._print(Text(self._clean(line), "bold" if aim else ""))
         self._print()
 

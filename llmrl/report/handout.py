@@ -111,7 +111,7 @@ def _notes(record: Record) -> list[str]:
     """What stands beneath the claim."""
     if (test := record.test) is None:
         return []
-    notes = [test.note, record.ablation_note]
+    notes = [test.note, wording.retries(record), record.ablation_note]
     if record.spec.is_periodic and record.cycles:
         notes.append(f"Best seen: {wording.best_seen(record, test)}")
         if who := wording.found_by(record):
@@ -143,6 +143,7 @@ def _metrics(record: Record) -> list[list[str]]:
         return []
     sides = {"warm start": test.warm_start, "baseline": test.baseline}
     sides["best"] = test.best if test.best_id != record.spec.baseline.id else None
+    sides["finalist"] = test.finalist.measurement if test.finalist else None
     found = {name: side.metrics for name, side in sides.items() if side}
     names = dict.fromkeys(
         [*wording.key_metrics(record.spec, test.baseline), *test.baseline.metrics]

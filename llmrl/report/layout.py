@@ -203,6 +203,9 @@ def _study_points(record: Record) -> dict[Point, float]:
         add("test_baseline", test.baseline.metrics, test.after_cycle)
         gain = {"gain": test.gain.mean, "gain_low": test.gain.low, "gain_high": test.gain.high}
         add("test", gain, test.after_cycle)
+        if test.finalist:
+            lost = {**test.finalist.measurement.metrics, "gain": test.finalist.gain.mean}
+            add("test_finalist", lost, test.after_cycle)
     if record.test and record.spec.setup.language:
         points |= _reward_terms(record, record.test.best)
     if record.taught and (fit := record.taught.fit):

@@ -136,7 +136,7 @@ def _curve(record: Record) -> Curve:
             spent = record.cycles[found.after_cycle - 1].spent
             points.append((spent.env_steps, found.confirmed.metrics[metric]))
     steps = record.cycles[-1].spent.env_steps if record.cycles else 0
-    return (*points, (steps, record.test.best.metrics[metric]))
+    return (*points, (steps, record.test.tested.metrics[metric]))
 
 
 def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) -> str:

@@ -116,8 +116,8 @@ def _loop(record: Record) -> dict[str, Any]:
         "segments": test.segments,
         "warm_start": _metrics(test.warm_start),
         "fixed": test.baseline.metrics,
-        "schedule": test.best.metrics,
-        "gain": asdict(test.gain),
+        "schedule": test.tested.metrics,
+        "gain": asdict(test.tested_gain),
     }
     return {
         "proposer": spec.choices.get("proposer"),

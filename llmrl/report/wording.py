@@ -233,6 +233,18 @@ def claim(record: Record) -> str:
     return safe(_claim(record) + _judged(record) + _reported(record))
 
 
+def retries(record: Record) -> str:
+    """Empty if there were none. A variant that fails at random shows here."""
+    counts, test = record.retries_by_candidate, record.test
+    if not counts:
+        return ""
+    sides = {record.incumbent.id: "the best", record.spec.baseline.id: "the baseline"}
+    if test and test.finalist:
+        sides[test.finalist.candidate.id] = "the finalist"
+    shares = ", ".join(f"{counts[key]} of {name}" for key, name in sides.items())
+    return f"{count(counts.total(), 'failed trial')} got another try: {shares}."
+
+
 def labelled_by(fit: Fit) -> str:
     return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
 
@@ -253,7 +265,8 @@ def _reported(record: Record) -> str:
     if not (test and spec.setup.is_script):
         return ""
     words = " The metrics are self-reported by the script." if spec.is_self_reported else ""
-    if not any(spread for side in (test.baseline, test.best) for spread in side.spread.values()):
+    spreads = [spread for side in (test.baseline, test.best) for spread in side.spread.values()]
+    if not (any(spreads) or spec.setup.agent.get("deterministic")):
         words += (
             " Every seed gave the same result: if the script ignores its seed, this is one run."
         )
@@ -277,17 +290,17 @@ def _claim(record: Record) -> str:
     if test is None:
         return "The sealed test has not run, so there is no result yet."
     metric, who = spec.objective.metric, author(spec)
-    before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.best))
+    before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.tested))
     seeds = count(test.baseline.seeds, "sealed seed")
     if is_demo(record):
         return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
     if not record.cycles:
         return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
-    if test.best_id == spec.baseline.id:
+    if test.best_id == spec.baseline.id and not test.finalist:
         return (
             f"No change from {who} was kept, so the baseline stands: {metric} {before} on {seeds}."
         )
-    gain = test.gain
+    gain = test.tested_gain
     change = f"a gain of {figure(gain.mean, '+')}"
     if spec.objective.goal == "minimize":
         change = f"a reduction of {figure(gain.mean)}"
@@ -299,6 +312,9 @@ def _claim(record: Record) -> str:
         return f"A placebo changes nothing, so this gain is chance: {numbers}."
     if gain.low > 0:
         return f"The changes from {who} helped: {numbers}."
+    if test.finalist:
+        verdict = "made things worse" if gain.high < 0 else "measured worse"
+        return f"The baseline stands, as the changes from {who} {verdict}: {numbers}."
     if gain.high < 0:
         return f"The changes from {who} made things worse: {numbers}."
     return f"No gain is shown for the changes from {who}: {numbers}, which includes zero."

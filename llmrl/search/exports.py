@@ -15,6 +15,7 @@ from llmrl.core.language import JUDGED
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
+from llmrl.core.verdicts import Finalist
 from llmrl.sandbox.export import standalone
 
 SUMMARY_FORMAT = 1
@@ -91,6 +92,7 @@ def export(folder: Path, record: Record) -> list[Path]:
         if exports and (file := build(with_values(section, group, best)).exported()):
             programs.append(folder / file[0])
             write_text(programs[-1], file[1])
+    (folder / "best_model.zip").unlink(missing_ok=True)  # that of an earlier sealed test
     if model_file(folder, best).exists():
         programs.append(shutil.copyfile(model_file(folder, best), folder / "best_model.zip"))
     write_json(folder / "summary.json", summary(record))
@@ -99,7 +101,7 @@ def export(folder: Path, record: Record) -> list[Path]:
 
 def summary(record: Record) -> dict[str, Any]:
     """A finished study as JSON data. It holds no time or path, so equal studies give equal data."""
-    spec, test = record.spec, record.test
+    spec, test, retries = record.spec, record.test, record.retries_by_candidate
     assert test is not None and record.stopped is not None
     return {
         "format": SUMMARY_FORMAT,
@@ -116,18 +118,29 @@ def summary(record: Record) -> dict[str, Any]:
         },
         "best": {**encode(record.incumbent), "id": test.best_id, "test": test.best.metrics},
         "gain": asdict(test.gain),
+        "finalist": _finalist(test.finalist) if test.finalist else None,
         "test_seeds": test.best.seeds,
         "note": test.note,
         "earlier_tests": [
-            {"after_cycle": earlier.after_cycle, "gain": asdict(earlier.gain)}
+            {"after_cycle": earlier.after_cycle, "gain": asdict(earlier.tested_gain)}
             for earlier in record.tests[:-1]
         ],
         "cycles": [_cycle(cycle) for cycle in record.cycles],
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
+        "retries": {"total": retries.total(), "by_candidate": retries},
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **(_screening(record) if spec.is_periodic else {}),
         **({"language": _language(record)} if record.taught else {}),
+    }
+
+
+def _finalist(finalist: Finalist) -> dict[str, Any]:
+    return {
+        **encode(finalist.candidate),
+        "id": finalist.candidate.id,
+        "test": finalist.measurement.metrics,
+        "gain": asdict(finalist.gain),
     }
 
 

@@ -20,6 +20,7 @@ SWEEP_FORMAT = 1
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
 _LOCK_FILE = ".lock"
+_USERS_FILES = ("snapshot", "trials", "workspace")
 
 
 @contextmanager
@@ -87,6 +88,15 @@ def read_spec(folder: Path) -> Spec:
         if data.pop("checksum") != digest(data):  # an edit would mix two studies' trials
             raise ValueError
         return decode(Spec, data)
+
+
+def studies_in(folder: Path) -> Iterator[Path]:
+    """The studies in or below a folder. A file of the user's may be called spec.json too."""
+    for parent, folders, files in os.walk(folder):
+        if SPEC_FILE in files:
+            yield Path(parent).resolve()
+        if SPEC_FILE in files or SWEEP_FILE in files:
+            folders[:] = [name for name in folders if name not in _USERS_FILES]
 
 
 def read_study(folder: Path) -> Record:

@@ -18,6 +18,10 @@ from llmrl.core.seeds import Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
 from llmrl.core.watching import Watcher
+from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
+from llmrl.execution.snapshot import Snapshot
+from llmrl.execution.trial_folders import DiskLimit
+from llmrl.execution.workspace import Workspace
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
 from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
@@ -25,9 +29,10 @@ from llmrl.search.journal import Journal
 from llmrl.search.segments import course_of, warm_course
 from llmrl.training.executor import Executor, Job, read_spool, run_here
 from llmrl.training.pool import Pool, Rows
-from llmrl.training.supervisor import MachineFault
 
-_TRIES = 3
+_TRIES = 3  # of a batch, while the machine is at fault
+# Of one seed. A variant that has passed the screen has more to lose, and new code is not retried.
+_SEED_TRIES = {"smoke": 1, "screen": 2, "confirm": 3, "test": 3, "ablation": 2}
 _COMPILED_STEP_SECONDS = 1e-7  # assumed until a trial has been timed
 _ACTIVITIES = {
     "smoke": "trying the new code",
@@ -48,10 +53,17 @@ class Runner:
         execute: Executor,
         allowance: Allowance,
         watcher: Watcher,
+        snapshot: Snapshot | None = None,
+        workspace: Workspace | None = None,
     ) -> None:
+        self._snapshot, self._workspace = snapshot, workspace
+        self._disk = DiskLimit(
+            folder.absolute() / "trials", journal.record.spec.setup.limits.disk_mb
+        )
         self._folder, self._pending = folder, folder / "pending"
         self._journal, self._record = journal, journal.record
         self._execute, self._allowance, self._watcher = execute, allowance, watcher
+        self._handed_on: set[Path] = set()
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
 
     @property
@@ -69,27 +81,41 @@ class Runner:
         eval_episodes: int | None = None,
     ) -> list[Sample]:
         """A `Measure` once the first two arguments are bound. Raises `OutOfBudget` or `Halt`."""
+        drawn = self.seeds.draw(stage, cycle, seeds)
+        rows = {each.id: self._row(stage, each, drawn, eval_episodes) for each in candidates}
+        self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
+        if self._spec.setup.is_script:
+            self._limit_disk([row[0] for row in rows.values()] if stage == "test" else [])
+        return [self._sample(rows[candidate.id]) for candidate in candidates]
+
+    def _row(
+        self, stage: Stage, candidate: Candidate, seeds: Sequence[int], eval_episodes: int | None
+    ) -> list[Trial]:
         episodes, sealed = None, stage == "test"
         if stage == "smoke":
             episodes, eval_episodes = SMOKE_EPISODES, SMOKE_EVAL_EPISODES
-        rows = {
-            candidate.id: [
-                Trial(candidate, seed, episodes, eval_episodes, sealed and index == 0, sealed)
-                for index, seed in enumerate(self.seeds.draw(stage, cycle, seeds))
-            ]
-            for candidate in candidates
-        }
-        for row in rows.values() if sealed else ():
-            row[0] = replace(row[0], model_file=model_file(self._folder, row[0].candidate))
-        for row in rows.values() if self._spec.setup.segments else ():
-            course = partial(course_of, self._folder, self._record, stage)
-            row[:] = [replace(t, course=course(t.candidate, i)) for i, t in enumerate(row)]
-        for row in rows.values() if self._spec.setup.is_script else ():
-            row[:] = [
-                replace(t, folder=trial_folder(self._folder, t.candidate, t.seed)) for t in row
-            ]
-        self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
-        return [self._sample(rows[candidate.id]) for candidate in candidates]
+        row = [Trial(candidate, seed, episodes, eval_episodes, real=sealed) for seed in seeds]
+        if sealed:
+            row[0] = replace(row[0], draw=True, model_file=model_file(self._folder, candidate))
+        if self._spec.setup.segments:
+            course = partial(course_of, self._folder, self._record, stage, candidate)
+            row = [replace(trial, course=course(index)) for index, trial in enumerate(row)]
+        return [self._placed(trial) for trial in row]
+
+    def _placed(self, trial: Trial) -> Trial:
+        if not self._spec.setup.is_script:
+            return trial
+        folder = trial_folder(self._folder, trial.candidate, trial.seed)
+        return replace(trial, folder=folder, study=self._folder.absolute())
+
+    def _limit_disk(self, handed_on: Sequence[Trial]) -> None:
+        """What the sealed test's first seed trained is the user's result, and always stays."""
+        self._handed_on |= {trial.folder for trial in handed_on if trial.folder}
+        kept = {each for path in self._handed_on for each in path.parent.glob(f"{path.name}*")}
+        if freed := self._disk.enforce(kept, last=[self._record.incumbent.id]):
+            self._watcher.notice(
+                f"deleted {freed / 2**20:,.0f} MB from the oldest trials, to keep to limits.disk_mb"
+            )
 
     def warm_start(self, cycle: int, stage: Stage, seeds: int) -> Measurement:
         """Play the warm start on a stage's first seeds. The first call, on one seed, makes it."""
@@ -107,26 +133,68 @@ class Runner:
         self._collect(trials, stage)
         faults = 0
         while missing := [rest for row in rows if (rest := self._missing(row))]:
-            most = sum(self._most_steps(trial) for row in missing for trial in row)
-            left = self._allowance.admit(most, phase)
-            deadline = None if left is None else time.time() + left
-            before, fault = len(self._record.results), "the launcher lost its jobs"
-            began = time.monotonic() - self._record.trial_seconds
+            before, fault = self._ended(), None
             try:
+                self._check_machine([row[0] for row in missing], phase, stage)
+                most = sum(self._most_steps(trial) for row in missing for trial in row)
+                deadline = self._deadline(most, phase)
+                began = time.monotonic() - self._record.trial_seconds
                 execute, size = self._dealing(missing, stage, most)
                 with self._jobs(missing, size, deadline) as jobs, self._progress(activity, jobs):
                     execute(jobs)
             except (MachineFault, OSError) as error:
                 fault = str(error)
             finally:
-                self._collect(trials, stage)
-            self._allowance.note_overhead(time.monotonic() - self._record.trial_seconds - began)
-            if any(map(self._missing, rows)):
-                faults = 1 if len(self._record.results) > before else faults + 1
+                fault = self._collect(trials, stage) or fault
+            progressed = self._ended() > before
+            if not fault and progressed:
+                self._allowance.note_overhead(time.monotonic() - self._record.trial_seconds - began)
+            elif any(map(self._missing, rows)):
+                faults, fault = (
+                    1 if progressed else faults + 1,
+                    fault or "the launcher lost its jobs",
+                )
                 if faults == _TRIES:
                     raise Halt(f"Trials could not be run in {_TRIES} tries: {fault}")
                 self._watcher.notice(f"{fault}; trying again")
                 time.sleep(0.5 * faults)
+
+    def _ended(self) -> int:
+        return len(self._record.results) + sum(map(len, self._record.retries.values()))
+
+    def _deadline(self, steps: int, phase: Phase) -> float | None:
+        left = self._allowance.admit(steps, phase)
+        return None if left is None else time.time() + left
+
+    def _check_machine(self, trials: Sequence[Trial], phase: Phase, stage: Stage) -> None:
+        """Before a seed's last try, run something that has worked. Raises `MachineFault`.
+
+        So a failure is the candidate's only if it comes both before and after a run that succeeds.
+        """
+        record, baseline = self._record, self._spec.baseline
+        controls = {}
+        for trial in trials:
+            failures = record.retries.get(trial.key, ())
+            if failures and len(failures) + 1 >= _SEED_TRIES[stage] and trial.candidate != baseline:
+                own = trial.candidate in record.accepted and lacks_a_resource(failures[-1])
+                control = trial.candidate if own else baseline
+                controls[control.id] = control
+        for candidate in controls.values():
+            (trial,) = self._row("confirm", candidate, self.seeds.draw("screen", 0, 1), None)
+            deadline = self._deadline(steps := self._most_steps(trial), phase)
+            with self._jobs([(trial,)], None, deadline) as jobs:
+                job = replace(jobs[0], spool=jobs[0].spool.with_suffix(".check"))
+                with self._progress("checking that the machine still works", [job]):
+                    (run_here if isinstance(self._execute, Pool) else self._execute)([job])
+            saved = list(read_spool(job.spool))
+            job.spool.unlink(missing_ok=True)
+            for _, result, seconds in saved:
+                steps = result.env_steps if isinstance(result, Outcome) else steps
+                if isinstance(result, Failure):
+                    why = result.message.strip().splitlines()[-3:]
+                    raise MachineFault("\n".join(["settings that ran before now fail too:", *why]))
+                episodes = 0 if stage in ("test", "ablation") else self._episodes(trial)
+                self._journal.add(TrialsRun({}, {}, steps, round(seconds, 4), episodes, checks=1))
 
     def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[Executor, int | None]:
         """What runs a batch, and the most trials in one of its jobs."""
@@ -153,13 +221,15 @@ class Runner:
         if size:
             rows = [row[start : start + size] for row in rows for start in range(0, len(row), size)]
         self._pending.mkdir(exist_ok=True)
-        for stale in self._pending.glob("*.ticket"):
+        for stale in (*self._pending.glob("*.ticket"), *self._pending.glob("*.check")):
             stale.unlink()
         ticket.touch()
-        spools = [self._pending / f"{uuid.uuid4().hex}.jsonl" for _ in rows]
+        # The try is in the name, so that a failure which is read twice does not count twice.
+        tries = (len(self._record.retries.get(row[0].key, ())) for row in rows)
+        spools = [self._pending / f"{uuid.uuid4().hex}.{earlier}.jsonl" for earlier in tries]
         try:
             yield [
-                Job(setup, row, spool, deadline, ticket)
+                Job(setup, row, spool, deadline, ticket, self._snapshot, self._workspace)
                 for row, spool in zip(rows, spools, strict=True)
             ]
         finally:
@@ -169,28 +239,41 @@ class Runner:
         results = self._record.results
         if any(isinstance(results.get(trial.key), Failure) for trial in row):
             return ()
-        return tuple(trial for trial in row if trial.key not in results)
+        rest = tuple(trial for trial in row if trial.key not in results)
+        # A seed that is tried again goes alone, as its failure would waste the others.
+        return next(((trial,) for trial in rest if trial.key in self._record.retries), rest)
 
     def _sample(self, row: list[Trial]) -> Sample:
         results = [self._record.results.get(trial.key) for trial in row]
         failures = (result for result in results if isinstance(result, Failure))
         return next(failures, None) or [each for each in results if isinstance(each, Outcome)]
 
-    def _collect(self, trials: dict[str, Trial], stage: Stage) -> None:
-        """Move these trials' saved results into the journal."""
+    def _collect(self, trials: dict[str, Trial], stage: Stage) -> str | None:
+        """Move these trials' saved results into the journal. Returns any fault of the machine."""
         outcomes: dict[str, Outcome] = {}
         failures: dict[str, Failure] = {}
-        steps, seconds, spent_spools, broken_baseline = 0, 0.0, [], None
+        retried: dict[str, Failure] = {}
+        steps, seconds, spent_spools, broken_baseline, fault = 0, 0.0, [], None, None
         for path in sorted(self._pending.glob("*.jsonl")):
             saved = list(read_spool(path))
             if not all(key in trials or key in self._record.results for key, _, _ in saved):
                 continue  # it belongs to a batch that the resumed study has yet to reach
             spent_spools.append(path)
             for key, result, taken in saved:
-                if key in self._record.results or key in outcomes or key in failures:
+                earlier = len(self._record.retries.get(key, ()))
+                if any(
+                    key in known for known in (self._record.results, outcomes, failures, retried)
+                ):
                     continue
                 if isinstance(result, Outcome):
                     outcomes[key], steps = result, steps + result.env_steps
+                elif earlier and not path.stem.endswith(f".{earlier}"):
+                    continue
+                elif error := machine_error(result):
+                    fault = error
+                    continue
+                elif may_pass(result) and earlier + 1 < _SEED_TRIES[stage]:
+                    retried[key], steps = result, steps + self._most_steps(trials[key])
                 elif trials[key].candidate == self._spec.baseline:
                     broken_baseline = result  # kept out, so that resuming after a fix tries again
                 else:
@@ -198,10 +281,14 @@ class Runner:
                 seconds += taken
             if times := [taken for key, _, taken in saved if key in outcomes]:
                 self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
-        if outcomes or failures:
-            played = sum(self._episodes(trials[key]) for key in (*outcomes, *failures))
+        if broken_baseline:  # whatever broke it may have broken the others
+            failures = {key: failure for key, failure in failures.items() if not may_pass(failure)}
+        if outcomes or failures or retried:
+            played = sum(self._episodes(trials[key]) for key in (*outcomes, *failures, *retried))
             episodes = 0 if stage in ("test", "ablation") else played
-            self._journal.add(TrialsRun(outcomes, failures, steps, round(seconds, 4), episodes))
+            self._journal.add(
+                TrialsRun(outcomes, failures, steps, round(seconds, 4), episodes, retried)
+            )
         for path in spent_spools:
             path.unlink()
         if broken_baseline:
@@ -210,6 +297,7 @@ class Runner:
                 f"improve on.\n{broken_baseline.message}\nIf a setting or your own code is at "
                 "fault, mend it and start a new study."
             )
+        return fault
 
     def _most_steps(self, trial: Trial) -> int:
         """A trial's worst case. A failed one is charged this, as it cannot say how far it got."""

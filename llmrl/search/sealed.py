@@ -5,7 +5,7 @@ from llmrl.core.errors import BadValue
 from llmrl.core.record import Record
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
-from llmrl.core.verdicts import Contribution, SealedTest
+from llmrl.core.verdicts import Contribution, Finalist, Interval, SealedTest
 from llmrl.search import phrases
 from llmrl.search.contest import Measure
 from llmrl.search.statistics import compare
@@ -19,11 +19,13 @@ def sealed_test(record: Record, measure: Measure) -> SealedTest:
     if isinstance(new, Failure):
         note = f"The incumbent {phrases.failed(new, 'on a test seed')} So the baseline stands."
         best, new = spec.baseline, old
+    gain, finalist = compare(new, old, spec.objective).interval(), None
+    if gain.mean < 0:
+        finalist = Finalist(best, summarize(new), gain)
+        best, new, gain = spec.baseline, old, Interval(0.0, 0.0, 0.0)
     drawings = {"baseline": old[0].drawing, "best": new[0].drawing} if old[0].drawing else {}
-    gain = compare(new, old, spec.objective).interval()
-    return SealedTest(
-        len(record.cycles), best.id, summarize(old), summarize(new), gain, drawings, note
-    )
+    sides = summarize(old), summarize(new)
+    return SealedTest(len(record.cycles), best.id, *sides, gain, drawings, note, finalist=finalist)
 
 
 def ablate(record: Record, space: Space, measure: Measure) -> tuple[Contribution, ...]:

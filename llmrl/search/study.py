@@ -3,7 +3,7 @@
 Each step reads the record and does what is missing, so starting and resuming are the same path.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +17,7 @@ from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.errors import BadValue, Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Evidence, Proposer
 from llmrl.core.record import Record
+from llmrl.core.seeds import Stage
 from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
@@ -25,10 +26,11 @@ from llmrl.core.watching import Watcher
 from llmrl.search import phrases
 from llmrl.search.allowance import Allowance, Phase, spare_trials
 from llmrl.search.confirming import confirm, due, favourite
-from llmrl.search.contest import Contest, Gate, Measure
+from llmrl.search.contest import Contest, Gate, Measure, Sample
 from llmrl.search.exports import save_candidates
 from llmrl.search.journal import Journal
 from llmrl.search.periodic import PeriodicGate
+from llmrl.search.repeated_runs import refuse_repeated_runs
 from llmrl.search.runner import Runner
 from llmrl.search.sealed import ablate, sealed_test
 from llmrl.search.segments import prune
@@ -71,10 +73,9 @@ class Study:
                 self._confirm(final=True)
                 self._train_on()
                 self._test()
-        except OutOfBudget:
+        except OutOfBudget as error:
             raise Halt(
-                f"budget.minutes={self.record.budget.minutes} ran out before the sealed test "
-                "could finish.\nResume with a larger one."
+                f"{error} before the sealed test could finish.\nResume with a larger one."
             ) from None
         if not self.record.finished:
             self._explain()
@@ -88,7 +89,25 @@ class Study:
         baseline, seeds = self.record.spec.baseline, self.gate.screen_seeds
         (sample,) = self.runner.measure(0, "owed", "screen", [baseline], seeds)
         assert not isinstance(sample, Failure)  # a failing baseline halts the study
+        if getattr(self.proposer, "searches", True) and self.record.budget.cycles:
+            refuse_repeated_runs(self.record, [sample])
         self.journal.add(events.BaselineMeasured(summarize(sample)))
+
+    def _compare(self, series: int, phase: Phase) -> Measure:
+        """Measuring for a verdict or a claim, which one run repeated cannot support."""
+
+        def measure(
+            stage: Stage,
+            candidates: Sequence[Candidate],
+            seeds: int,
+            eval_episodes: int | None = None,
+        ) -> list[Sample]:
+            samples = self.runner.measure(series, phase, stage, candidates, seeds, eval_episodes)
+            if any(candidate != self.record.spec.baseline for candidate in candidates):
+                refuse_repeated_runs(self.record, samples)
+            return samples
+
+        return measure
 
     def _step(self) -> None:
         """Move training on, get the next proposal, or judge the one that is waiting."""
@@ -191,7 +210,7 @@ class Study:
         nominee = record.variant(*favourite(record))
         save_candidates(self.folder, record.spec, [nominee])
         phase: Phase = "closing" if final else "search"
-        measure = partial(self.runner.measure, len(record.confirmations), phase)
+        measure = self._compare(len(record.confirmations), phase)
         contest = self._contest((nominee,), measure)
         self.journal.add(events.Confirmed(confirm(record, gate, contest, final)))
 
@@ -205,7 +224,7 @@ class Study:
         contest = replace(
             self._contest(
                 tuple(patch.candidate for patch in proposal.patches),
-                partial(self.runner.measure, series, "search"),
+                self._compare(series, "search"),
             ),
             rewritten=frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes)),
             best_seen=self.record.best_seen[1],
@@ -223,7 +242,7 @@ class Study:
 
     def _test(self) -> None:
         # Each test of an extended study has seeds of its own: the user has seen the last ones.
-        measure = partial(self.runner.measure, len(self.record.tests), "owed")
+        measure = self._compare(len(self.record.tests), "owed")
         test = replace(
             sealed_test(self.record, measure),
             segments=self.record.spec.segments(self.record.budget),

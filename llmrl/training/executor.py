@@ -3,20 +3,25 @@
 import contextlib
 import os
 import socket
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput, Halt
 from llmrl.core.logfile import LogFile
 from llmrl.core.trials import Failure, Outcome, Result, Setup, Trial
+from llmrl.execution.snapshot import Snapshot
+from llmrl.execution.workspace import Workspace
 from llmrl.training.gpus import one_of
 from llmrl.training.supervisor import Worker
 
+Timed = tuple[Result, float]
+
 SPOOL_FORMAT = 1
 _WORTH_A_SYNC = 1.0  # seconds of training
+_kept: list[Worker] = []  # between jobs
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Job:
     """`spool` is a file of the job's own. `deadline` is Unix time.
 
     The driver removes `ticket` once it waits no longer, which stops a job left on a cluster.
+    No result is saved unless the `snapshot` still holds. The user's classes run in `workspace`.
     """
 
     setup: Setup
@@ -31,6 +37,8 @@ class Job:
     spool: Path
     deadline: float | None = None
     ticket: Path | None = None
+    snapshot: Snapshot | None = None
+    workspace: Workspace | None = None
 
 
 # Calls `run_job` for every job, here or elsewhere, and raises what any of them raised.
@@ -64,16 +72,32 @@ def _run(job: Job) -> bool:
     if not trials or _is_withdrawn(job):
         return True
     with (
-        worker_for(job.setup) as worker,
+        worker_for(job.setup, job.workspace) as worker,
         contextlib.closing(worker.run(job.setup, trials, job.deadline)) as results,  # type: ignore[type-var]
     ):
-        for index, (result, seconds) in enumerate(results):
+        for (result, seconds), trial in zip(_verified(results, job.snapshot), trials, strict=False):
             kind = "failure" if isinstance(result, Failure) else "outcome"
-            entry = {"key": trials[index].key, "seconds": seconds, kind: vars(result)}
+            entry = {"key": trial.key, "seconds": seconds, kind: vars(result)}
             spool.append(entry, durable=seconds > _WORTH_A_SYNC)
             if _is_withdrawn(job):
                 break
     return kind == "outcome"
+
+
+def _verified(results: Iterator[Timed], snapshot: Snapshot | None) -> Iterator[Timed]:
+    """Each result once the data is known to be unchanged. Quick trials share a look at it."""
+    held, due = [], 0.0
+    for result in results:
+        held.append(result)
+        if (began := time.monotonic()) >= due:
+            if snapshot:
+                snapshot.verify()
+                due = began + 10 * (time.monotonic() - began)
+            yield from held
+            held = []
+    if held and snapshot:
+        snapshot.verify()
+    yield from held
 
 
 def _is_withdrawn(job: Job) -> bool:
@@ -81,15 +105,18 @@ def _is_withdrawn(job: Job) -> bool:
 
 
 @contextlib.contextmanager
-def worker_for(setup: Setup) -> Iterator[Worker]:
+def worker_for(setup: Setup, workspace: Workspace | None = None) -> Iterator[Worker]:
     """One that is given a GPU ends with its job, as it would go on holding that GPU's memory."""
     if setup.gpus:
-        with one_of(setup.gpus) as gpu, contextlib.closing(Worker(gpu)) as worker:
+        with one_of(setup.gpus) as gpu, contextlib.closing(Worker(gpu, workspace)) as worker:
             yield worker
         return
-    if not _worker().alive or _worker().gpus != os.environ.get("CUDA_VISIBLE_DEVICES"):
+    wanted = True, os.environ.get("CUDA_VISIBLE_DEVICES"), workspace and workspace.root
+    if any((worker.alive, worker.gpus, worker.workspace) != wanted for worker in _kept):
         close_worker()
-    yield _worker()
+    if not _kept:
+        _kept.append(Worker(workspace=workspace))
+    yield _kept[0]
 
 
 def read_spool(path: Path) -> Iterator[tuple[str, Result, float]]:
@@ -105,14 +132,8 @@ def read_spool(path: Path) -> Iterator[tuple[str, Result, float]]:
 
 def close_worker() -> None:
     """End this process's worker, if it has one."""
-    if _worker.cache_info().currsize:
-        _worker().close()
-        _worker.cache_clear()
-
-
-@cache
-def _worker() -> Worker:
-    return Worker()
+    while _kept:
+        _kept.pop().close()
 
 
 def _spool(path: Path) -> LogFile:

@@ -13,7 +13,6 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import psutil
 
@@ -22,18 +21,17 @@ _POLL_SECONDS = 0.02
 
 
 def keep(
-    command: list[str], variables: dict[str, str], cwd: str, out: str, err: str, seconds: float
+    command: list[str], variables: dict[str, str], cwd: str, out: int, err: int, seconds: float
 ) -> int | str:
     if sys.platform == "linux":  # so that a daemon's orphans become our children, and can be found
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
-    with Path(out).open("wb") as stdout, Path(err).open("wb") as stderr:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
-        try:
-            process = subprocess.Popen(command, cwd=cwd, env=variables, process_group=0, **streams)  # type: ignore[call-overload]
-        except (OSError, ValueError) as error:
-            return str(error)
+    streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+    try:
+        process = subprocess.Popen(command, cwd=cwd, env=variables, process_group=0, **streams)  # type: ignore[call-overload]
+    except (OSError, ValueError) as error:
+        return str(error)
     deadline = time.monotonic() + seconds
     try:
         while process.poll() is None:

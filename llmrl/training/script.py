@@ -1,9 +1,9 @@
 """The script engine: a trial is a user's command, run in a folder of its own."""
 
 import errno
-import itertools
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +19,14 @@ import numpy as np
 from llmrl.agents.command import fill, filled
 from llmrl.agents.script import Script
 from llmrl.core.errors import BadInput, FailureKind, TrialError
-from llmrl.core.secrets import is_secret_name, redact
+from llmrl.core.secret_patterns import is_secret
+from llmrl.core.secrets import redact
 from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.execution.inventory import Sources
+from llmrl.execution.output import OutputFile, save_until
+from llmrl.execution.snapshot import Snapshot
+from llmrl.execution.trial_folders import WORKSPACE, mask_keys, next_try
+from llmrl.execution.workspace import Workspace
 from llmrl.training.metrics import CURVE_SLICES
 from llmrl.training.reported import STDOUT, read_results, tail
 from llmrl.training.supervisor import OUTSIDE_SIGNALS, USERS_PYTHONPATH
@@ -27,16 +34,22 @@ from llmrl.training.supervisor import OUTSIDE_SIGNALS, USERS_PYTHONPATH
 STDERR, EVALUATION = "stderr.txt", "evaluation"
 
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
-_LARGEST_REDACTED = 50_000_000
 
 
 def run(setup: Setup, script: Script, trial: Trial, seeds: tuple[int, int]) -> Outcome:
-    """`seeds` are the training's and the evaluation's."""
-    if trial.folder is None:
-        with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
-            return _run_in(Path(name), "", setup, script, seeds)
-    folder = _unused(trial.folder)
-    return _run_in(folder, "/".join(folder.parts[-3:]), setup, script, seeds)
+    """`seeds` are the training's and the evaluation's. Outside a study, it has its own snapshot."""
+    with ExitStack() as stack:
+        snapshot = Snapshot.read(trial.study) if trial.study else None
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="llmrl-")))
+        if not snapshot:
+            code, words = tuple(map(Path, script.references)), tuple(script.arguments)
+            words += tuple(f"{name}={value}" for name, value in script.settings.items())
+            sources = Sources(Path(script.project), code, words, (script.results,))
+            snapshot = Snapshot.take(sources, scratch)
+        snapshot.remember_keys()
+        folder = next_try(trial.folder or scratch / "trial")
+        place = "/".join(folder.parts[-3:]) if trial.folder else ""
+        return _run_in(folder, place, setup, script, snapshot, seeds)
 
 
 def end_of_output(folder: Path) -> str:
@@ -44,82 +57,108 @@ def end_of_output(folder: Path) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _unused(wanted: Path) -> Path:
-    """An earlier try keeps its folder. It may hold stale results, or even be running still."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
-    for attempt in itertools.count(1):
-        folder = wanted if attempt == 1 else wanted.with_name(f"{wanted.name}-try{attempt}")
-        try:
-            folder.mkdir()
-            break
-        except FileExistsError:
-            continue
-    return folder
-
-
 def _run_in(
-    folder: Path, place: str, setup: Setup, script: Script, seeds: tuple[int, int]
+    folder: Path,
+    place: str,
+    setup: Setup,
+    script: Script,
+    snapshot: Snapshot,
+    seeds: tuple[int, int],
 ) -> Outcome:
-    values = {"python": sys.executable, "project": script.project, "steps": setup.training.steps}
-    values |= {"trained": folder, "zoo": folder / "hyperparams.yml", **script.settings}  # type: ignore[dict-item]
+    values = {"python": sys.executable, "steps": setup.training.steps, **script.settings}
+    values["zoo"] = folder / "hyperparams.yml"
     if script.zoo:
         (folder / "hyperparams.yml").write_text(script.hyperparameters(), "utf-8")
     stages = [("The script", script.command, folder)]
     stages += [("The evaluation", script.evaluate, folder / EVALUATION)] if script.evaluate else []
-    deadline, own = time.monotonic() + setup.limits.seconds, folder
+    deadline, own, copies = time.monotonic() + setup.limits.seconds, folder, []
     try:
-        for (name, words, own), seed in zip(stages, seeds, strict=False):
-            own.mkdir(exist_ok=True)
-            given = {**values, "dir": own, "seed": seed}
-            status = _execute(script, filled(words, given), given, own, deadline - time.monotonic())
-            _check_status(name, status, setup.limits.seconds)
+        with ExitStack() as stack:
+            stack.callback(mask_keys, folder)
+            for (name, words, own), seed in zip(stages, seeds, strict=False):
+                workspace = Workspace(snapshot, own / WORKSPACE)
+                copies.append(workspace.project)
+                stack.callback(workspace.empty_into, own)
+                workspace.fill()
+                values |= {"project": workspace.project, "seed": seed}
+                values["dir"] = workspace.project if script.workdir == "trial" else own
+                status = _execute(script, words, values, workspace, deadline - time.monotonic())
+                _check_status(name, status, setup.limits.seconds)
+                workspace.strip()  # or an old model could pass for the one just trained
+                values["trained"] = values["dir"]
         return _outcome(script, own, setup.training.steps or 0)
     except TrialError as error:
         where = f" See {place}." if place else ""
         # The message may go into a prompt, which must not depend on where the study is.
         text = f"{end_of_output(own)}\n{error}{where}".strip()
+        for copy in copies:
+            text = text.replace(f"{copy}/", "").replace(str(copy), ".")
+        text = re.sub(rf"{re.escape(str(folder))}(/{EVALUATION})?/{WORKSPACE}/\S*/", "", text)
         text = text.replace(str(folder), "{dir}").replace(f"{script.project}/", "")
         raise TrialError(error.kind, text) from None
 
 
 def _execute(
     script: Script,
-    command: Sequence[str],
+    words: Sequence[str],
     values: Mapping[str, object],
-    folder: Path,
+    workspace: Workspace,
     seconds: float,
 ) -> int | str:
-    (folder / "command.txt").write_text(redact(shlex.join(command)) + "\n", "utf-8")
-    orders = {
-        "command": command,
-        "variables": _variables(script, values),
-        "cwd": script.project if script.workdir == "project" else str(folder),
-        "out": str(folder / STDOUT),
-        "err": str(folder / STDERR),
-        "seconds": seconds,
-    }
+    folder = workspace.root.parent
+    command = [workspace.locate_argument(word) for word in filled(words, values)]
+    # As it could be typed in the project's folder, since the working copy does not last.
+    typed = filled(words, {**values, "dir": folder, "project": script.project})
+    (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
     keeper = [sys.executable, "-P", "-m", "llmrl.training.keeper"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(keeper, text=True, start_new_session=True, **pipes) as process:  # type: ignore[call-overload]
+    with ExitStack() as stack:
+        pipes, ends = {}, []
+        for name in (STDOUT, STDERR):
+            source, end = os.pipe()
+            stack.callback(os.close, source)
+            stack.callback(os.close, end)
+            pipes[source] = stack.enter_context(closing(OutputFile(folder / name)))
+            ends.append(end)
+        orders = {
+            "command": command,
+            "variables": _variables(script, values, workspace),
+            "cwd": str(workspace.project),
+            "out": ends[0],
+            "err": ends[1],
+            "seconds": seconds,
+        }
+        process = subprocess.Popen(
+            keeper,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+            pass_fds=ends,
+        )
+        assert process.stdin and process.stdout
+        stack.callback(process.communicate)  # which closes its input, and so ends the script
         print(json.dumps(orders), file=process.stdin, flush=True)
+        save_until(process.stdout, pipes)
         said = process.stdout.read()
-    for log in (folder / STDOUT, folder / STDERR) if script.pass_keys else ():
-        if log.exists() and log.stat().st_size < _LARGEST_REDACTED:
-            log.write_text(redact(log.read_text("utf-8", "replace")), "utf-8")
     status: int | str = json.loads(said) if said else -signal.SIGTERM
     return status
 
 
-def _variables(script: Script, values: Mapping[str, object]) -> dict[str, str]:
+def _variables(
+    script: Script, values: Mapping[str, object], workspace: Workspace
+) -> dict[str, str]:
     """The user's own, less their keys. The worker's PYTHONPATH could break another Python."""
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name in script.pass_keys or not (is_secret_name(name) or name.startswith("LLMRL_"))
+        if name in script.pass_keys or not (is_secret(name, value) or name.startswith("LLMRL_"))
     }
-    paths = [script.project, *os.environ.get(USERS_PYTHONPATH, "").split(os.pathsep)]
+    users = os.environ.get(USERS_PYTHONPATH, "").split(os.pathsep)
+    paths = [str(workspace.project), *workspace.python_path, *map(workspace.locate, users)]
     kept |= {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONUNBUFFERED": "1"}
-    return kept | {name: fill(text, values) for name, text in script.variables.items()}
+    kept["PWD"] = str(workspace.project)
+    own = {name: fill(text, values) for name, text in script.variables.items()}
+    return kept | {name: workspace.locate(value) for name, value in own.items()}
 
 
 def _check_status(name: str, status: int | str, limit: float) -> None:

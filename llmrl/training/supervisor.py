@@ -17,6 +17,8 @@ import psutil
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.secrets import redact
 from llmrl.core.trials import WORTH_A_WAIT, Failure, Limits, Result, Setup, Trial
+from llmrl.execution.faults import MachineFault
+from llmrl.execution.workspace import Workspace
 
 _POLL_SECONDS = 0.05
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
@@ -29,14 +31,11 @@ OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 
 
-class MachineFault(Exception):
-    """Something failed that is not the candidate's doing, so the trial deserves another try."""
-
-
 class Worker:
     """One child process. It serves many jobs, until a trial fails."""
 
-    def __init__(self, gpu: int | None = None) -> None:
+    def __init__(self, gpu: int | None = None, workspace: Workspace | None = None) -> None:
+        self.workspace = workspace and workspace.root
         variables = {**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         variables[USERS_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
         if gpu is not None:
@@ -62,6 +61,7 @@ class Worker:
         self._sources = select.poll()
         self._sources.register(self._connection, select.POLLIN)
         self._sources.register(self._stdout, select.POLLIN)
+        self._send(workspace)
 
     @property
     def alive(self) -> bool:

@@ -1,9 +1,11 @@
 """The child process in which trials run, so that whatever goes wrong stays with one trial."""
 
+import contextlib
 import ctypes
 import errno
 import faulthandler
 import math
+import os
 import signal
 import sys
 import time
@@ -33,7 +35,15 @@ def serve(connection: Connection, parent: int) -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     compiling = _Compiling(connection)
     event.register("numba:compiler_lock", compiling)
-    connection.send(("ready", None))
+    with contextlib.ExitStack() as stack:
+        if workspace := connection.recv():
+            stack.enter_context(workspace.imported())
+            os.chdir(workspace.project)
+        connection.send(("ready", None))
+        _answer(connection, compiling)
+
+
+def _answer(connection: Connection, compiling: "_Compiling") -> None:
     while True:
         try:
             setup, trials = connection.recv()

@@ -139,8 +139,12 @@ def coverage(env: str, studies: int) -> dict[str, str]:
         folder.mkdir()
         journal = Journal(folder, replace(spec, seed=seed))
         make_study(folder, journal, spec.budget, run_here, Watcher()).run()
-        gain = journal.record.tests[-1].gain
-        return {"best": journal.record.incumbent.values, "low": gain.low, "high": gain.high}
+        test = journal.record.tests[-1]
+        best, gain = (
+            test.finalist.candidate if test.finalist else journal.record.incumbent,
+            test.tested_gain,
+        )
+        return {"best": best.values, "low": gain.low, "high": gain.high}
 
     def truth(candidate: Candidate) -> float:
         return next(

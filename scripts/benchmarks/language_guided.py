@@ -73,10 +73,10 @@ def print_row(name: str) -> None:
     summary = json.loads((OUT / name / "summary.json").read_text())
     test = read_study(OUT / name).test
     figures = [
-        f"{metric} {test.baseline.metrics[metric]:.2f} -> {test.best.metrics[metric]:.2f} "
-        f"± {test.best.spread[metric]:.2f}"
+        f"{metric} {test.baseline.metrics[metric]:.2f} -> {test.tested.metrics[metric]:.2f} "
+        f"± {test.tested.spread[metric]:.2f}"
         for metric in METRICS
-        if metric in test.best.metrics
+        if metric in test.tested.metrics
     ]
     verdicts = [f"{cycle['explanation']} {cycle['verdict']}" for cycle in summary["cycles"]]
     print(

@@ -43,8 +43,8 @@ def print_row(arm: str) -> None:
         rates(test.warm_start.metrics) if test.warm_start else "",
         rates(test.baseline.metrics),
         f"{accepted} of {len(record.cycles)}",
-        rates(test.best.metrics),
-        f"{test.gain.mean:+.3f} ({test.gain.low:.3f} to {test.gain.high:.3f})",
+        rates(test.tested.metrics),
+        f"{test.tested_gain.mean:+.3f} ({test.tested_gain.low:.3f} to {test.tested_gain.high:.3f})",
     ]
     print(f"| {' | '.join(cells)} |")
 

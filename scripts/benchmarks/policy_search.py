@@ -82,7 +82,7 @@ class Result:
         step = "any" if knob["decimals"] is None else f"{10.0 ** -knob['decimals']:g}"
         kept = [c["author"] for c in summary["confirmations"] if c["verdict"] == "accepted"]
         return cls(
-            score=summary["best"]["test"]["score"],
+            score=(summary.get("finalist") or summary["best"])["test"]["score"],
             best_seen=summary["best_seen"]["screen"]["score"],
             episodes=summary["search_episodes"],
             cycles=len(summary["cycles"]),

@@ -33,7 +33,7 @@ def print_by_seed(group: str, arms: list[str]) -> None:
     for arm in arms:
         tests = [record.tests[-1] for _, record in finished(f"{group}/{arm}-?")]
         gains = [f"{t.gain.mean:+.2f} ({t.gain.low:.2f} to {t.gain.high:.2f})" for t in tests]
-        scores = [test.best.metrics["score"] for test in tests]
+        scores = [test.tested.metrics["score"] for test in tests]
         if tests:
             overall = f"{fmean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})"
             print(f"| {arm} | {' | '.join(gains)} | {overall} |")

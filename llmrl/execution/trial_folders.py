@@ -1,0 +1,79 @@
+"""The folders of a script's trials: one for each try, free of keys, and bounded in size."""
+
+import itertools
+import os
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from llmrl.core.secrets import redact
+
+WORKSPACE = "workspace"
+IN_USE = ".in-use"
+
+_WORTH_DELETING = 100_000  # bytes
+_LARGEST_TEXT = 20_000_000
+
+
+def next_try(wanted: Path) -> Path:
+    """A new folder. An earlier try keeps its own, which may hold stale results or be running."""
+    wanted.parent.mkdir(parents=True, exist_ok=True)
+    for attempt in itertools.count(1):
+        folder = wanted if attempt == 1 else wanted.with_name(f"{wanted.name}-try{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def last_try(first: Path) -> Path:
+    later = first.parent.glob(f"{first.name}-try*")
+    return max(later, key=lambda folder: int(folder.name.rpartition("try")[2]), default=first)
+
+
+def files_in(folder: Path) -> list[tuple[Path, int]]:
+    """Each file with its size. Links are not followed."""
+    paths = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+    return [(path, path.stat().st_size) for path in paths if not path.is_symlink()]
+
+
+def mask_keys(folder: Path) -> None:
+    """Scripts save their settings, and some their whole environment."""
+    for path, size in files_in(folder):
+        try:
+            text = path.read_bytes().decode() if size <= _LARGEST_TEXT else ""
+        except UnicodeDecodeError:
+            continue
+        if "\0" not in text and (masked := redact(text)) != text:
+            path.write_bytes(masked.encode())
+
+
+def remove_abandoned(trials: Path) -> None:
+    """A trial that was killed leaves its copy of the project, with links to the user's keys."""
+    for mark in list(trials.glob(f"*/*/{WORKSPACE}/{IN_USE}")):
+        shutil.rmtree(mark.parent, ignore_errors=True)
+
+
+class DiskLimit:
+    """Deletes the large files of the oldest trials, once all of them take more than `megabytes`."""
+
+    def __init__(self, trials: Path, megabytes: int) -> None:
+        self._trials, self._limit = trials, megabytes * 2**20
+        self._sizes: dict[Path, int] = {}
+
+    def enforce(self, kept: Collection[Path], last: Collection[str]) -> int:
+        """The folders in `kept` stay whole, and the candidates in `last` go last. Returns bytes."""
+        for folder in set(self._trials.glob("*/*")) - self._sizes.keys():
+            if not (folder / WORKSPACE / IN_USE).exists():
+                self._sizes[folder] = sum(size for _, size in files_in(folder))
+        total = before = sum(self._sizes.values())
+        spare = [folder for folder in self._sizes if folder not in kept and folder.is_dir()]
+        for folder in sorted(spare, key=lambda f: (f.parent.name in last, f.stat().st_mtime)):
+            if total <= self._limit:
+                break
+            for path, size in files_in(folder):
+                if size > _WORTH_DELETING:
+                    path.unlink()
+                    self._sizes[folder], total = self._sizes[folder] - size, total - size
+        return before - total
