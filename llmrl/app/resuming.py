@@ -71,7 +71,8 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
     llm: dict[str, Any] = {}
-    in_flight, ignore = None, ()
+    ignore: tuple[str, ...] = ()
+    in_flight = None
     for override in overrides:
         key, value = split(override)[0], _value(override)
         if key == "tracking.uri":

@@ -49,8 +49,8 @@ def save_until(end: IO[str], pipes: Mapping[int, OutputFile]) -> None:
     """Copy from the pipes until `end` can be read and they are empty."""
     open_pipes = set(pipes)
     while True:
-        ready = select.select([end, *open_pipes], [], [])[0]
-        if ready == [end]:
+        ready = select.select([end.fileno(), *open_pipes], [], [])[0]
+        if ready == [end.fileno()]:
             return
         for pipe in open_pipes.intersection(ready):
             if data := os.read(pipe, _CHUNK):
