@@ -12,7 +12,8 @@ from types import FrameType
 from typing import NoReturn
 
 from llmrl import __version__
-from llmrl.app.config_files import CONFIG_DIR, GROUPS, PROJECT_FILE
+from llmrl.app.config_files import CONFIG_DIR, GROUPS
+from llmrl.app.config_folder import yaml_file
 from llmrl.core.errors import BadInput, LlmrlError, suggest
 from llmrl.core.lifetime import collect_seldom
 from llmrl.core.secrets import redact
@@ -123,10 +124,16 @@ def _dispatch(arguments: list[str]) -> int:
         raise BadInput("--models belongs to llmrl compare.\nSee llmrl --help.")
     if options.episodes is not None and not options.models:
         raise BadInput("--episodes belongs to llmrl compare --models.\nSee llmrl --help.")
-    if name in (None, "check") and not options.config_dir and Path("conf", PROJECT_FILE).is_file():
-        print(
-            f"conf/{PROJECT_FILE} is not in use. For that, add --config-dir conf.", file=sys.stderr
-        )
+    if options.out is not None and name not in ("init", "report", "analyze", "compare"):
+        fix = "See llmrl --help." if name else "A study's folder is hydra.run.dir=DIR."
+        raise BadInput(f"--out belongs to llmrl init, report, analyze and compare.\n{fix}")
+    if options.port is not None and name != "ui":
+        raise BadInput("--port belongs to llmrl ui.\nSee llmrl --help.")
+    if options.config_dir is not None and name == "init":
+        raise BadInput("init writes a folder, and reads none.\nName it with --out DIR.")
+    forgotten = name in (None, "check", "ping") and options.config_dir is None
+    if forgotten and (project := yaml_file(Path("conf"), "project")):
+        print(f"{project} is not in use. For that, add --config-dir conf.", file=sys.stderr)
     match name:
         case None:
             subcommands.run(words, options.config_dir, options.multirun)
@@ -161,6 +168,19 @@ def _dispatch(arguments: list[str]) -> int:
     return 0
 
 
+class _Once(argparse.Action):
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        value: object,
+        flag: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) not in (None, value):
+            raise BadInput(f"{flag} is given twice, and only one can be read.\nKeep one of them.")
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         names = " ".join(word.partition("=")[0] for word in message.split())  # a value may be a key
@@ -171,7 +191,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="llmrl", add_help=False, allow_abbrev=False)
     parser.add_argument("words", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("-cd", "--config-dir", action=_Once)
     parser.add_argument("--out")
     parser.add_argument("--dims")
     parser.add_argument("--models", action="store_true")

@@ -16,8 +16,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from llmrl.app.config_files import CONFIG_DIR
+from llmrl.app.config_folder import refuse_shadowed
 from llmrl.app.overrides import quote, split, unquote
-from llmrl.app.project import register_source
+from llmrl.app.project import own_folders, register_source, spelt
+from llmrl.app.spelling import Spelling
 from llmrl.core.errors import BadInput, needs_extra, suggest
 from llmrl.core.text import shorten
 
@@ -49,10 +51,24 @@ def compose(
     A key that Hydra does not know is added, as `+` would. The schema then accepts it if it is a
     guardrail or a knob that code declares, and otherwise names the nearest key.
     """
-    overrides = [_parsed(override, mode) for override in overrides]
+    config, taken = _load(loader, [_parsed(o, mode) for o in overrides], mode, Spelling())
+    for folder in own_folders(config.hydra.searchpath):
+        refuse_shadowed(folder, config.hydra.runtime.choices)
+    # Only now is it known which values go to a script, so those are read again, as typed.
+    agent = OmegaConf.to_container(OmegaConf.masked_copy(config, ["agent"]))
+    spelling = Spelling.of(agent.get("agent") if isinstance(agent, dict) else None)
+    return _load(loader, taken, mode, spelling) if spelling.arguments else (config, taken)
+
+
+def _load(
+    loader: Any, overrides: list[str], mode: RunMode, spelling: Spelling
+) -> tuple[DictConfig, list[str]]:
+    overrides = [spelling.quoted(override) for override in overrides]
     while True:
         try:
-            return loader.load_configuration("config", overrides, mode, from_shell=True), overrides
+            with spelt(spelling):
+                config = loader.load_configuration("config", overrides, mode, from_shell=True)
+            return config, overrides
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
             unknown = re.match(r"Could not override '([^']+)'", str(error))
             key = unknown[1] if unknown and not unknown[1].startswith("hydra") else None

@@ -2,12 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
-from llmrl.app.config_files import PROJECT_FILE, PROJECT_SCHEME
+from llmrl.app.config_files import PROJECT_SCHEME
+from llmrl.app.config_folder import check_folder
 from llmrl.app.config_keys import refuse_keys
 from llmrl.core.errors import BadInput, LlmrlError
 from llmrl.core.key_variables import VARIABLE
@@ -43,12 +42,8 @@ def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str
     for override in overrides:
         _check_size(override)
         prepared += _without_secret(override)
-    if config_dir:
-        if not Path(config_dir).is_dir():
-            raise BadInput(f"--config-dir {config_dir} is not a folder.\nCheck the path.")
-        folder = Path(config_dir).resolve()
-        if (folder / "config.yaml").exists() and not (folder / PROJECT_FILE).exists():
-            print(f"{config_dir}/config.yaml is not read. Name it {PROJECT_FILE}.", file=sys.stderr)
+    if config_dir is not None:
+        folder = check_folder(config_dir)
         prepared.append(f"hydra.searchpath=[{quote(f'{PROJECT_SCHEME}://{folder}')}]")
     return spell_out(prepared)
 

@@ -1,7 +1,8 @@
 """A user's config folder: its options, its project.yaml and its prompts."""
 
-from collections.abc import Sequence
-from difflib import get_close_matches
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from llmrl.app.config_files import GROUPS, PROJECT_FILE, PROJECT_SCHEME
-from llmrl.core.errors import BadInput
+from llmrl.app.config_folder import refuse_stray_prompts, visible, yaml_file
+from llmrl.app.spelling import Spelling
+from llmrl.core.errors import BadInput, suggest
 from llmrl.core.files import read_text
 from llmrl.core.text import shorten
 from llmrl.core.yaml_files import MAX_BYTES, parse_yaml
@@ -21,6 +24,18 @@ from llmrl.prompts import check_template, shipped_templates
 
 _PROJECT_OPTION = "project/own"  # how conf/config.yaml asks for project.yaml
 _MAX_PROMPT_BYTES = 100_000
+# Hydra builds the source itself, so nothing can be passed to it.
+_spelling: ContextVar[Spelling] = ContextVar("spelling")
+
+
+@contextmanager
+def spelt(spelling: Spelling) -> Iterator[None]:
+    """Meanwhile, a user's files are read with this spelling."""
+    token = _spelling.set(spelling)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
 
 
 class ProjectSource(FileConfigSource):
@@ -33,13 +48,17 @@ class ProjectSource(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         path = self._file(config_path)
         text = read_text(path, "--config-dir", MAX_BYTES)
-        data, header = parse_yaml(text, str(path)), self._get_header_dict(text[:512])
-        if not isinstance(data, dict | None):
+        header = self._get_header_dict(text[:512])
+        is_project = config_path.removesuffix(".yaml") == _PROJECT_OPTION
+        if is_project:
+            header["package"] = "_global_"
+        package = header["package"] or config_path.rpartition("/")[0].replace("/", ".")
+        prefix, spelling = f"{package}.".removeprefix("_global_."), _spelling.get(Spelling())
+        data = parse_yaml(text, str(path), lambda key, typed: spelling.is_text(prefix + key, typed))
+        if not isinstance(data, dict) or not any(k != "defaults" or v for k, v in data.items()):
             raise BadInput(f"{path} holds no settings.\nWrite them as `key: value`, one a line.")
-        if config_path.removesuffix(".yaml") == _PROJECT_OPTION:
-            data, header["package"] = _with_choices(data or {}), "_global_"
         try:
-            config = OmegaConf.create(data or {})
+            config = OmegaConf.create(_with_choices(data) if is_project else data)
         except OmegaConfBaseException as error:
             raise BadInput(f"{path}: {shorten(str(error))}\nMend it there.") from None
         return ConfigResult(self.provider, self.full_path(), config, header)
@@ -57,8 +76,7 @@ class ProjectSource(FileConfigSource):
     def _file(self, config_path: str) -> Path:
         name = config_path.removesuffix(".yaml")
         name = Path(PROJECT_FILE).stem if name == _PROJECT_OPTION else name
-        files = [Path(self.path, f"{name}.{suffix}") for suffix in ("yaml", "yml")]
-        return next((file for file in files if file.is_file()), files[0])
+        return yaml_file(Path(self.path), name) or Path(self.path, f"{name}.yaml")
 
 
 def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
@@ -82,14 +100,24 @@ def register_source() -> None:
     SourcesRegistry.instance().register(ProjectSource)
 
 
+def own_folders(searchpath: Sequence[str]) -> list[Path]:
+    prefix = f"{PROJECT_SCHEME}://"
+    return [Path(entry.removeprefix(prefix)) for entry in searchpath if entry.startswith(prefix)]
+
+
 def own_prompts(searchpath: Sequence[str]) -> dict[str, str]:
     """The templates in the folders' prompts/, by name. They are kept with the study."""
-    prefix, prompts = f"{PROJECT_SCHEME}://", {}
-    folders = [Path(entry.removeprefix(prefix)) for entry in searchpath if entry.startswith(prefix)]
-    for path in (path for folder in folders for path in sorted(folder.glob("prompts/*.jinja"))):
-        shipped = shipped_templates()
-        if path.name not in shipped and (near := get_close_matches(path.name, shipped, 1, 0.9)):
-            raise BadInput(f"{path} replaces none of llmrl's prompts. Did you mean {near[0]}?")
-        prompts[path.name] = read_text(path, "prompts", _MAX_PROMPT_BYTES)
-        check_template(prompts[path.name], path)
-    return prompts
+    shipped, texts = shipped_templates(), {}
+    for folder in own_folders(searchpath):
+        refuse_stray_prompts(folder, shipped)
+        for path in (path for path in visible(folder / "prompts") if path.suffix == ".jinja"):
+            texts[path] = read_text(path, "prompts", _MAX_PROMPT_BYTES)
+    for path, text in texts.items():
+        included = any(path.name in other for name, other in texts.items() if name != path)
+        if path.name not in shipped and not included:
+            raise BadInput(
+                f"{path} replaces none of llmrl's prompts, and none of yours includes it. "
+                f"{suggest(path.name, shipped)}"
+            )
+        check_template(text, path)
+    return {path.name: text for path, text in texts.items()}

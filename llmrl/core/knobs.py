@@ -64,6 +64,9 @@ class Knob:
             for choice in self.choices:
                 if value == choice and isinstance(value, bool) == isinstance(choice, bool):
                     return choice
+            alike = [choice for choice in self.choices if _spelt_otherwise(value, choice)]
+            if len(alike) == 1:
+                return alike[0]
             raise BadValue(
                 f"{self.name}={_as_given(value)} is not allowed: it must be {self.range}."
             )
@@ -134,6 +137,22 @@ class Knob:
         if self.scale == "near_low":
             return _uncrowd(share)
         return 1 - _uncrowd(1 - share) if self.scale == "near_high" else share
+
+
+def _spelt_otherwise(value: object, choice: object) -> bool:
+    """Whether one is text that spells the other, as `1e-3` does 0.001 and `on` does true.
+
+    A script's choices stay as they were typed, and a model's JSON has only one spelling.
+    """
+    text, other = (value, choice) if isinstance(value, str) else (choice, value)
+    if not isinstance(text, str) or not isinstance(other, int | float) or text == show(other):
+        return False
+    if isinstance(other, bool):
+        return text.lower() in (("true", "yes", "on") if other else ("false", "no", "off"))
+    try:
+        return float(text) == other
+    except ValueError:
+        return False
 
 
 def _as_given(value: object) -> str:
