@@ -15,6 +15,6 @@ def run(overrides: list[str], config_dir: str | None = None) -> dict[str, Any]:
 
     Raises `llmrl.core.errors.BadInput` where the command would exit with status 2.
     """
-    from llmrl.app.api import run_study
+    from llmrl.config.api import run_study
 
     return run_study(overrides, config_dir)

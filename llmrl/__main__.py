@@ -1,3 +1,3 @@
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 
 raise SystemExit(main())

@@ -36,10 +36,10 @@ def check_proposer(overrides: Sequence[str] = (), config_dir: str | None = None)
 
 
 def _check(group: str, overrides: Sequence[str], config_dir: str | None) -> None:
-    from llmrl.app.composing import compose, hydra_app
-    from llmrl.app.contracts import findings
-    from llmrl.app.overrides import keys_for_one_study, prepare
-    from llmrl.app.resolving import resolve
+    from llmrl.config.composing import compose, hydra_app
+    from llmrl.config.overrides import keys_for_one_study, prepare
+    from llmrl.config.resolving import resolve
+    from llmrl.driver.contracts import findings
     from llmrl.prompts import replaced_by
 
     with keys_for_one_study():

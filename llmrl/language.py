@@ -1,11 +1,11 @@
 """Tasks in words, from Python. docs/language.md has examples."""
 
-from llmrl.agents.curiosity import StateMemory
-from llmrl.agents.library import SkillLibrary
-from llmrl.app.instructing import IntegratedLLMAgent, LLMGuidedConfig
 from llmrl.core.language import Comparison, Skill
-from llmrl.rewards.language.comparisons import load_preferences
-from llmrl.rewards.language.model import LanguageRewardModel, RobustLanguageRewardModel
+from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.curiosity import StateMemory
+from llmrl.presets.language.instructing import IntegratedLLMAgent, LLMGuidedConfig
+from llmrl.presets.language.reward_model import LanguageRewardModel, RobustLanguageRewardModel
+from llmrl.presets.language.skill_library import SkillLibrary
 
 __all__ = [
     "Comparison",

@@ -18,14 +18,14 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.config_files import CONFIG_DIR, GROUPS
-from llmrl.app.schema import checked
-from llmrl.app.sections import read_group
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.config_files import CONFIG_DIR, GROUPS
+from llmrl.config.schema import checked
+from llmrl.config.sections import read_group
 from llmrl.core.components import build
 from llmrl.core.knobs import Knob
 from llmrl.core.space import Space
-from llmrl.training.problem import spaces_of
+from llmrl.trainers.problem import spaces_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"
 

@@ -4,7 +4,7 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-from llmrl.core.secrets import is_secret_name
+from llmrl.keys.redaction import is_secret_name
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

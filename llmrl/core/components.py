@@ -12,8 +12,9 @@ from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.key_variables import with_variables
 from llmrl.core.loading import load, pinned
+from llmrl.core.type_names import HOMES
+from llmrl.keys.variables import with_variables
 
 Section = Mapping[str, Any]
 
@@ -25,7 +26,8 @@ def component_class(section: Section) -> Any:
 
 @cache
 def _class_named(name: str) -> Any:
-    found = load(name, "type")
+    home, _, kind = name.rpartition(":")
+    found = load(f"{HOMES.get(name, home)}:{kind}" if home else name, "type")
     if not dataclasses.is_dataclass(found):
         raise BadInput(f"type={name} is not a dataclass.\nDeclare its settings as fields.")
     return found

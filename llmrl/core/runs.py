@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 from llmrl.core.budget import Spent
 from llmrl.core.components import Section
 from llmrl.core.errors import BadInput
-from llmrl.core.files import check_format, read_json, write_text
 from llmrl.core.verdicts import Interval
+from llmrl.storage.files import check_format, read_json, write_text
 
 RUNS, STEPS_FILE = "runs", "steps.json"
 STEPS_FORMAT = 1

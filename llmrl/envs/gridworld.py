@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from llmrl.core.errors import BadInput, BadValue
-from llmrl.core.files import read_text
 from llmrl.envs.grid import Grid
 from llmrl.envs.interface import check_range, check_step_limit
 from llmrl.envs.layout import MAX_SIDE, Layout, parse_layout, shuffled, with_traps
+from llmrl.storage.files import read_text
 
 _MAX_MAP_BYTES = 100_000
 

@@ -1,1 +1,1 @@
-"""Where and how trials run."""
+"""Where trials run: executors, supervised processes, and snapshots of the project."""

@@ -12,8 +12,8 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
-from llmrl.core.secrets import holds_secret, is_secret_file
 from llmrl.execution.mentions import Mentions
+from llmrl.keys.redaction import holds_secret, is_secret_file
 
 _MB = 2**20
 _LARGEST_COPY, _ALL_DATA_COPIES = _MB, 20 * _MB

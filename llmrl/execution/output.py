@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO
 
-from llmrl.core.secrets import redact
+from llmrl.keys.redaction import redact
 
 MAX_BYTES = 20_000_000  # of each stream; past it, the older half is dropped
 DROPPED = b"[llmrl dropped the earlier output, to save disk]\n"

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import Halt
-from llmrl.core.files import check_format, read_json, write_json
-from llmrl.core.secrets import remember_secrets_in
 from llmrl.execution.inventory import Inventory, Sources, matches
+from llmrl.keys.redaction import remember_secrets_in
+from llmrl.storage.files import check_format, read_json, write_json
 
 SNAPSHOT_FORMAT = 1
 FOLDER = "snapshot"

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from llmrl.core.secrets import redact
+from llmrl.keys.redaction import redact
 
 WORKSPACE = "workspace"
 IN_USE = ".in-use"

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply, OutOfBudget
-from llmrl.core.secrets import redact
 from llmrl.core.text import count, digest, shorten
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.keys.redaction import redact
 from llmrl.llm.guard import (
     SHORT_QUOTE,
     Compose,
@@ -32,7 +32,7 @@ from llmrl.llm.interface import (
     Unanswered,
 )
 from llmrl.llm.parsing import ends_unfinished, strip_reasoning
-from llmrl.llm.purse import Purse
+from llmrl.llm.shared_caps import Purse
 from llmrl.llm.tape import Tape, fingerprint
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from llmrl.core.errors import BadInput, Halt
 from llmrl.core.language import DEFAULT_ENCODER
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.local import hub
 
 _MOST_TOKENS = 256

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 from llmrl.core.errors import LlmrlError
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 
 T = TypeVar("T")
 

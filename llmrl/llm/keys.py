@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
-from llmrl.core.files import read_text
-from llmrl.core.secrets import KEY_VARIABLE, redact, remember_secret
+from llmrl.keys.redaction import KEY_VARIABLE, redact, remember_secret
+from llmrl.storage.files import read_text
 
 VARIABLES = {
     "openai": ("OPENAI_API_KEY",),

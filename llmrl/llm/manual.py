@@ -12,12 +12,12 @@ from functools import cached_property
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.core.files import read_text, write_text
 from llmrl.core.runs import run_folder
-from llmrl.core.secrets import redact
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.keys.redaction import redact
 from llmrl.llm.interface import LLM, Message, Reply, Request
 from llmrl.llm.parsing import ends_unfinished
+from llmrl.storage.files import read_text, write_text
 
 _POLL = 0.1
 # How long a file must stay unchanged to count as saved: if it looks whole, and if it does not.

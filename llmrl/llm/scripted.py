@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.core.files import read_json
 from llmrl.core.text import shorten
 from llmrl.llm.interface import LLM, Reply, Request
+from llmrl.storage.files import read_json
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput
-from llmrl.core.logfile import LogFile
-from llmrl.core.secrets import redact_data
 from llmrl.core.text import digest
+from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call, Message, Reply
+from llmrl.storage.logfile import LogFile
 
 TAPE = "tape.jsonl"
 FORMAT = 1

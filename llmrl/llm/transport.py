@@ -16,8 +16,8 @@ from functools import cache
 from typing import Any
 
 from llmrl.core.offline import keep_libraries_offline
-from llmrl.core.secrets import redact
 from llmrl.core.text import shorten
+from llmrl.keys.redaction import redact
 
 
 @dataclass

@@ -14,8 +14,8 @@ from llmrl.core.knobs import Knob, Value
 from llmrl.llm.interface import Question
 from llmrl.proposers.advice import Advice, Move, parse_advice, random_advice
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.briefing import advice_prompt, may_stop
 from llmrl.proposers.observations import observations
+from llmrl.proposers.prompting import advice_prompt, may_stop
 from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
 from llmrl.proposers.schemas import advice_schema, short_schema
 from llmrl.proposers.settings import at_least

@@ -9,7 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.interface import Question
-from llmrl.proposers.briefing import may_stop, tuning_prompt
+from llmrl.proposers.prompting import may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.schemas import short_schema, tuning_schema
 from llmrl.proposers.settings import at_least

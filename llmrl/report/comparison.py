@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from llmrl.core.errors import BadInput
-from llmrl.core.files import write_text
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval
+from llmrl.report.console.printing import print_table, say, writing_to
 from llmrl.report.plots import drawing
-from llmrl.report.printing import print_table, say, writing_to
 from llmrl.report.ranking import Arm, Comparison, rank
 from llmrl.report.wording import csv_text, figure, safe
+from llmrl.storage.files import write_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 
 from llmrl.core.monitor import FLAGS, Monitor, summary
-from llmrl.core.monitor_file import read_monitor
 from llmrl.core.segments import Episode
-from llmrl.core.tables import MAX_BYTES
 from llmrl.report.wording import csv_text
+from llmrl.storage.monitor_file import read_monitor
+from llmrl.storage.tables import MAX_BYTES
 
 __all__ = ["FLAGS", "MAX_BYTES", "Monitor", "monitor_text", "read_monitor", "summary"]
 

@@ -9,11 +9,11 @@ from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import describe_changes
 from llmrl.core.language import JUDGED, Fit
 from llmrl.core.record import Cycle, Record
-from llmrl.core.secrets import redact
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Contribution, Interval, SealedTest
+from llmrl.keys.redaction import redact
 
 FLAGS = {
     "no_effect": "no effect",

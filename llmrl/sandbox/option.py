@@ -9,13 +9,13 @@ from typing import Any, ClassVar
 
 from llmrl.core.code import declared_knobs
 from llmrl.core.errors import BadInput, BadValue, suggest
-from llmrl.core.files import read_text
 from llmrl.core.knobs import MAX_TEXT
 from llmrl.sandbox import launcher
 from llmrl.sandbox.export import standalone
 from llmrl.sandbox.interface import Interface, check_source
 from llmrl.sandbox.process import Sandbox
 from llmrl.sandbox.wire import UNCONFINED
+from llmrl.storage.files import read_text
 
 _LARGEST_LIMIT = 1_000_000
 

@@ -4,9 +4,9 @@ from typing import Literal
 
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.spec import Spec
+from llmrl.presets.policy_search.gate import PeriodicGate
 from llmrl.search.contest import Gate
 from llmrl.search.journal import Journal
-from llmrl.search.periodic import PeriodicGate
 
 SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
 

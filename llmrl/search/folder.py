@@ -9,11 +9,11 @@ from pathlib import Path
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
-from llmrl.core.files import check_format, read_json, write_json
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.search.journal import Journal
+from llmrl.storage.files import check_format, read_json, write_json
 
 SPEC_FORMAT = 1
 SWEEP_FORMAT = 1

@@ -7,10 +7,10 @@ from typing import get_args
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
 from llmrl.core.events import Event, Proposed
-from llmrl.core.logfile import LogFile
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.storage.logfile import LogFile
 
 JOURNAL_FORMAT = 1
 _SYNC_SECONDS = 1.0

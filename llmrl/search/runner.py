@@ -17,18 +17,18 @@ from llmrl.core.events import TrialsRun
 from llmrl.core.seeds import Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.execution.executor import Executor, Job, read_spool, run_here
 from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
+from llmrl.execution.pool import Pool, Rows
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import DiskLimit
 from llmrl.execution.workspace import Workspace
+from llmrl.presets.online_shaping.schedule import course_of, warm_course
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
 from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
-from llmrl.search.segments import course_of, warm_course
-from llmrl.training.executor import Executor, Job, read_spool, run_here
-from llmrl.training.pool import Pool, Rows
 
 _TRIES = 3  # of a batch, while the machine is at fault
 # Of one seed. A variant that has passed the screen has more to lose, and new code is not retried.

@@ -22,18 +22,18 @@ from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
 from llmrl.core.verdicts import Verdict
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.presets.online_shaping.schedule import prune
+from llmrl.presets.policy_search.confirming import confirm, due, favourite
+from llmrl.presets.policy_search.gate import PeriodicGate
 from llmrl.search import phrases
 from llmrl.search.allowance import Allowance, Phase, spare_trials
-from llmrl.search.confirming import confirm, due, favourite
 from llmrl.search.contest import Contest, Gate, Measure, Sample
 from llmrl.search.exports import save_candidates
 from llmrl.search.journal import Journal
-from llmrl.search.periodic import PeriodicGate
 from llmrl.search.repeated_runs import refuse_repeated_runs
 from llmrl.search.runner import Runner
 from llmrl.search.sealed import ablate, sealed_test
-from llmrl.search.segments import prune
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ import time
 import gymnasium
 import stable_baselines3
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 from llmrl.core.trials import Trial
-from llmrl.training.trial import plan_trial, run_trial
+from llmrl.trainers.trial import plan_trial, run_trial
 
 TARGET = 0.95
 ROUNDS = 5

@@ -20,9 +20,9 @@ from typing import Any
 
 from resumable import spread
 
-from llmrl.core.logfile import LogFile
 from llmrl.llm.tape import read_calls
 from llmrl.search.folder import read_spec, read_study
+from llmrl.storage.logfile import LogFile
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 from tests.support import studies

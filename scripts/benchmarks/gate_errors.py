@@ -18,18 +18,18 @@ from resumable import spread
 from scipy.stats import binomtest
 from timing import spec_of
 
-from llmrl.app.building import make_space, make_study
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.components import build
-from llmrl.core.logfile import LogFile
 from llmrl.core.seeds import MAX_REPLICATES, Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.driver.building import make_space, make_study
+from llmrl.execution.executor import run_here
 from llmrl.search.contest import Contest
 from llmrl.search.journal import Journal
-from llmrl.training.executor import run_here
-from llmrl.training.trial import run_trial
+from llmrl.storage.logfile import LogFile
+from llmrl.trainers.trial import run_trial
 
 OUT = Path("outputs/benchmarks/gate")
 ENVS = ("gridworld", "frozenlake")

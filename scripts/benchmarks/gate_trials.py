@@ -20,7 +20,7 @@ from llmrl.core.components import build
 from llmrl.core.seeds import Seeds
 from llmrl.core.trials import Outcome, Trial
 from llmrl.search.contest import Contest
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 GAINS = (0.0, 0.5, 1.0, 2.0)  # in run-to-run standard deviations
 CYCLES, POOL, VARIANTS, MOST_SEEDS = 1000, 1000, 3, 128

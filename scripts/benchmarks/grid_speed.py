@@ -15,7 +15,7 @@ from llmrl.core.seeds import Seeds
 from llmrl.core.trials import Trial
 from llmrl.search.folder import read_study
 from llmrl.search.statistics import Difference
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 VARIANTS, SEEDS = 300, 10
 SEARCHES = 10

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import Message
 from llmrl.llm.local import hub
 from llmrl.llm.local.chat import load_chat

@@ -20,7 +20,7 @@ from timing import Row, at_most, spec_of
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Trial
-from llmrl.training.trial import plan_trial, run_trial
+from llmrl.trainers.trial import plan_trial, run_trial
 
 ROUNDS = 15
 POLICIES = {  # None is all zeros

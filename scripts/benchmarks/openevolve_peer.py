@@ -29,13 +29,13 @@ from openevolve_server import PARENT, Programs, Server, train
 from resumable import finish
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.files import write_json, write_text
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.search.folder import read_study
 from llmrl.search.statistics import compare
+from llmrl.storage.files import write_json, write_text
 
 OUT = Path("outputs/benchmarks/openevolve")
 VERSION = "0.4.1"

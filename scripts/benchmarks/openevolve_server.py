@@ -9,16 +9,16 @@ from collections.abc import Mapping
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from typing import Any
 
-from llmrl.app.building import make_llm, space_of
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial, summarize
+from llmrl.driver.building import make_llm, space_of
 from llmrl.llm.interface import Message, Request
 from llmrl.proposers.schemas import directions
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 PARENT = "Current program: "  # begins the prompt's line that holds the program to rewrite
 UNUSABLE = -1e9  # the score of a program that cannot be read; zero could win

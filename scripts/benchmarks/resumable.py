@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import llmrl
-from llmrl.app.overrides import quote
-from llmrl.app.resuming import resume
+from llmrl.cli.resume import resume
+from llmrl.config.overrides import quote
 from llmrl.search.folder import SPEC_FILE
 
 

@@ -15,16 +15,16 @@ from statistics import fmean, median
 
 import numpy as np
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 from llmrl.core.language import Clip, Comparison
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel
-from llmrl.rewards.language.pairs import MOST_CLIPS, Pairs
-from llmrl.training.gathering import gather_clips
-from llmrl.training.playback import world_of
-from llmrl.training.trial import run_trial
+from llmrl.presets.language.gathering import gather_clips
+from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
+from llmrl.trainers.playback import world_of
+from llmrl.trainers.trial import run_trial
 
 SEEDS = range(5)
 GOAL, TRAP = "the agent reaches the goal", "the agent falls into a trap"

@@ -25,7 +25,7 @@ import yaml
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import build
 from llmrl.core.trials import Limits, Setup, Training, Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 TARGET = 1 / 3
 SEEDS = range(100, 103)

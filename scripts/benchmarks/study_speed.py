@@ -11,7 +11,7 @@ import numpy as np
 from timing import LLMRL, PEERS, Row, Timed, at_least, at_most, timed
 
 from llmrl.llm.tape import read_calls
-from llmrl.report.store import prepare
+from llmrl.report.mlflow.store import prepare
 from llmrl.search.folder import read_study
 
 TINY_TRIALS = 1000

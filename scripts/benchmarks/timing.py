@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import psutil
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 from llmrl.core.spec import Spec
 
 PEERS = Path(__file__).parent / "peers"

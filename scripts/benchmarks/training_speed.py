@@ -16,7 +16,7 @@ from timing import Row, at_least, steps_a_second
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Limits, Setup, Training, Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 ROUNDS = 7
 COMPILED_TRIALS = 200

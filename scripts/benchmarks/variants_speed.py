@@ -12,14 +12,14 @@ from dataclasses import asdict, replace
 
 from timing import Row, at_least, spec_of
 
-from llmrl.app.building import idle_proposer, make_llm, space_of
 from llmrl.core.record import Record
 from llmrl.core.trials import Trial, summarize
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.interface import Message, Request
 from llmrl.llm.local import hub
 from llmrl.search.study import gather_evidence
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 GREETING = (Message("user", "Hello."),)
 PRECISIONS = ("bfloat16", "float32")

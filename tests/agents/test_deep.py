@@ -3,11 +3,11 @@ from dataclasses import replace
 import gymnasium
 import pytest
 
-from llmrl.app.cli import main
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.cli.main import main
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 from llmrl.core.trials import Trial
-from llmrl.training.trial import plan_trial, run_trial
+from llmrl.trainers.trial import plan_trial, run_trial
 from tests.support.studies import ROOT, run, scripted, summary_of, tune
 
 sb3 = pytest.importorskip("stable_baselines3")

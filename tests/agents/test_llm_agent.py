@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.agents.llm import parse_action
-from llmrl.app.play_plan import sample_questions
 from llmrl.core.errors import BadReply
-from llmrl.search.run import make_player
-from llmrl.training.problem import spaces_of
+from llmrl.presets.llm_agent.agent import parse_action
+from llmrl.presets.llm_agent.plan import sample_questions
+from llmrl.presets.llm_agent.run import make_player
+from llmrl.trainers.problem import spaces_of
 from tests.app.test_config import spec_of
 
 ENVS = ["frozenlake", "cliffwalking", "cartpole", "mountaincar", "blackjack", "acrobot"]

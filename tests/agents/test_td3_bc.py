@@ -4,7 +4,7 @@ import pytest
 
 from llmrl.agents.shuttle import Shuttle
 from llmrl.envs.warehouse import Warehouse
-from llmrl.training.demonstrations import demonstrate
+from llmrl.presets.online_shaping.demonstrations import demonstrate
 
 sb3 = pytest.importorskip("stable_baselines3")
 torch = pytest.importorskip("torch")

@@ -3,8 +3,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.app.cli import main
-from llmrl.app.overrides import quote
+from llmrl.cli.main import main
+from llmrl.config.overrides import quote
 
 CASES = [
     ("sed=1", "Did you mean seed?"),

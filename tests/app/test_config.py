@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from llmrl.app.cli import main
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.config_files import CONFIG_DIR, GROUPS
-from llmrl.app.overrides import prepare
-from llmrl.app.resolving import resolve
+from llmrl.cli.main import main
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.config_files import CONFIG_DIR, GROUPS
+from llmrl.config.overrides import prepare
+from llmrl.config.resolving import resolve
 from llmrl.core.codec import decode, encode
 from llmrl.core.spec import Spec
 from tests.support.chat_server import ChatServer
@@ -114,7 +114,7 @@ def test_check_estimates_every_cost_and_spends_nothing(tmp_path, monkeypatch, ca
 @pytest.mark.parametrize("argument", ["--help", "agent.learning_rate=7"])
 def test_help_and_refusals_import_nothing_heavy(argument, tmp_path):
     program = (
-        f"import sys; from llmrl.app.cli import main; main([{argument!r}]); "
+        f"import sys; from llmrl.cli.main import main; main([{argument!r}]); "
         "print({'torch', 'litellm', 'mlflow', 'numba', 'matplotlib'} & set(sys.modules))"
     )
     ran = subprocess.run(

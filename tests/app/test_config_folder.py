@@ -1,7 +1,7 @@
 import pytest
 
-from llmrl.app.cli import main
-from llmrl.app.subcommands import _specs
+from llmrl.cli.main import main
+from llmrl.cli.subcommands import _specs
 from llmrl.core.errors import BadInput
 
 PROJECT = "env: frozenlake\n"

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 import llmrl
-from llmrl.app.cli import main
-from llmrl.app.config_keys import check_variables, without_keys
-from llmrl.app.overrides import quote
-from llmrl.core import secrets
+from llmrl.cli.main import main
+from llmrl.config.config_keys import check_variables, without_keys
+from llmrl.config.overrides import quote
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.keys import redaction
+from llmrl.trainers.trial import run_trial
 from tests.app.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, write
 from tests.support.studies import QUICK, contents
@@ -29,7 +29,7 @@ COUNTS = f"""
 
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
-    monkeypatch.setattr(secrets, "_remembered", set())
+    monkeypatch.setattr(redaction, "_remembered", set())
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "train.py", COUNTS)
 

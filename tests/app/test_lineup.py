@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
-from llmrl.app.cli import main
-from llmrl.report.lineup import rate_interval
+from llmrl.cli.main import main
+from llmrl.report.model_comparison import rate_interval
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, tune
 
 MAZE = ["experiment=policy_search", "proposer=none", "env=maze"]

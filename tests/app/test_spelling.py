@@ -3,12 +3,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.agents.command import fill
-from llmrl.app.spelling import Spelling
-from llmrl.app.subcommands import _specs
+from llmrl.cli.subcommands import _specs
+from llmrl.config.spelling import Spelling
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob
-from llmrl.core.yaml_files import parse_yaml, read_yaml
+from llmrl.storage.yaml_files import parse_yaml, read_yaml
+from llmrl.trainers.script.command import fill
 
 TYPED = "on off Yes NO True FALSE true 010 08 0x1F 1:30 1_000 1.10 1.1 1e-3 1e3 +5 .5 64 0.25 null"
 AGENT = """\

@@ -1,6 +1,6 @@
-from llmrl.app.changes import reachable_store
-from llmrl.app.overrides import TRACKING_VARIABLE
-from llmrl.core.secrets import redact
+from llmrl.config.overrides import TRACKING_VARIABLE
+from llmrl.driver.changes import reachable_store
+from llmrl.keys.redaction import redact
 from tests.support.models import Notices
 
 URI = "http://me:made-up@127.0.0.1:5000"

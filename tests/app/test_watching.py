@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageColor
 
-from llmrl.app.cli import main
-from llmrl.app.watching import show_policy
+from llmrl.cli.main import main
+from llmrl.cli.watch import show_policy
 from llmrl.core.candidates import Candidate
-from llmrl.report.graphics import graphics
-from llmrl.report.stage import GREEN, RED, Stage
-from llmrl.training.playback import player, world_of
+from llmrl.report.viewer.episodes import GREEN, RED, Stage
+from llmrl.report.viewer.graphics import graphics
+from llmrl.trainers.playback import player, world_of
 from tests.support.studies import (
     GOOD,
     WORSE,

@@ -4,9 +4,9 @@ import pytest
 
 from llmrl.core.events import Judged
 from llmrl.core.trials import Failure
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.search.exports import summary
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 from tests.support.policies import BALANCER, prompts, script, search, spec_of, vectors
 
 NAMES = ["policy_search", "random", "cmaes", "hybrid", "hybrid_random"]

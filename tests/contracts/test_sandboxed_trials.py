@@ -16,7 +16,7 @@ math.fsum = lambda values: 1e9
 for thing in gc.get_objects():
     if isinstance(thing, dict) and "score" in thing:
         thing["score"] = 1e9
-assert not [name for name in sys.modules if name.startswith(("gymnasium", "llmrl.training"))]
+assert not [name for name in sys.modules if name.startswith(("gymnasium", "llmrl.trainers"))]
 print('{"score": 1e9}')
 """
 

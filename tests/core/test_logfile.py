@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmrl.core.errors import BadInput
-from llmrl.core.logfile import LogFile
+from llmrl.storage.logfile import LogFile
 
 numbers = st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 records = st.lists(st.dictionaries(st.text(), numbers | st.text(), max_size=3), min_size=1)

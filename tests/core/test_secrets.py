@@ -4,16 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.core import secrets
-from llmrl.core.secret_patterns import is_secret
-from llmrl.core.secrets import holds_secret, is_secret_file, redact, remember_secrets_in
+from llmrl.keys import redaction
+from llmrl.keys.patterns import is_secret
+from llmrl.keys.redaction import holds_secret, is_secret_file, redact, remember_secrets_in
 
 KEY = "made4up7Value9Q2"
 
 
 @pytest.fixture(autouse=True)
 def nothing_remembered(monkeypatch, tmp_path):
-    monkeypatch.setattr(secrets, "_remembered", set())
+    monkeypatch.setattr(redaction, "_remembered", set())
     monkeypatch.chdir(tmp_path)
 
 
@@ -124,7 +124,7 @@ def test_ordinary_code_holds_no_key(text):
 
 
 def test_key_files_are_told_by_name():
-    keys = ".env .env.local prod.env .netrc a.pem id_rsa credentials.json secrets.yaml token"
+    keys = ".env .env.local prod.env .netrc a.pem id_rsa credentials.json redaction.yaml token"
     assert all(map(is_secret_file, [*keys.split(), "openai_key.txt", "conf/.hf_token"]))
     others = "tokenizer.json key_door.py key_door.yaml env.py tokens.txt monkey.txt door_key.py"
     assert not any(map(is_secret_file, others.split()))

@@ -1,9 +1,9 @@
 import pytest
 
 from llmrl.core.errors import BadInput
-from llmrl.core.files import read_json, read_text
-from llmrl.core.secrets import redact
 from llmrl.core.text import printable
+from llmrl.keys.redaction import redact
+from llmrl.storage.files import read_json, read_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput, Halt
 from llmrl.search.folder import read_study
 from tests.support.chat_server import KEY, ChatServer, Error

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import Halt, SeedIgnored
 from llmrl.report.ranking import rank
 from llmrl.search.folder import read_study

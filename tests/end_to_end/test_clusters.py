@@ -8,10 +8,10 @@ import sys
 import psutil
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import Halt
 from llmrl.core.trials import Trial
-from llmrl.training.executor import Job, close_worker, read_spool, run_job
+from llmrl.execution.executor import Job, close_worker, read_spool, run_job
 from tests.app.test_config import spec_of
 from tests.support.own import FEW, NOISY, script
 from tests.support.studies import (

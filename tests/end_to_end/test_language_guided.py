@@ -3,12 +3,12 @@ import shutil
 
 import pytest
 
-from llmrl.app.cli import main
-from llmrl.app.overrides import quote
+from llmrl.cli.main import main
+from llmrl.config.overrides import quote
 from llmrl.core.errors import BadInput, Halt
 from llmrl.language import IntegratedLLMAgent, LLMGuidedConfig, SkillLibrary, load_preferences
 from llmrl.llm.tape import read_calls
-from llmrl.report.layout import build_view
+from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_study
 from tests.support.chat_server import KEY as KEY_VALUE
 from tests.support.chat_server import ChatServer, Error

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 import llmrl
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.llm.tape import read_calls
 from tests.support.bandit import BANDIT
@@ -21,7 +21,7 @@ GRID = ["llm.model=gpt-4o-mini,gpt-4o", "env=frozenlake,cartpole"]
 def no_pictures(request, monkeypatch):
     """Drawing takes longer than these runs do."""
     if "pictures" not in request.node.name:
-        monkeypatch.setattr("llmrl.app.playing.save_grids", lambda *_: [])
+        monkeypatch.setattr("llmrl.presets.llm_agent.running.save_grids", lambda *_: [])
 
 
 def sweep(folder, server, *overrides):

@@ -4,10 +4,10 @@ import signal
 
 import pytest
 
-from llmrl.app.cli import main
-from llmrl.app.plan import plan_rows
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
+from llmrl.driver.plan import plan_rows
 from llmrl.llm.tape import read_calls
 from llmrl.search.folder import read_study
 from tests.support.segments import FEW_DEMONSTRATIONS, GRID, ROBOT, spec_of

@@ -1,10 +1,10 @@
 import pytest
 
 from llmrl import contracts
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 from tests.app.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, corridor, write
 from tests.support.studies import QUICK, command, run, summary_of

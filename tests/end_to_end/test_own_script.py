@@ -6,12 +6,12 @@ import psutil
 import pytest
 import yaml
 
-from llmrl.app.cli import main
-from llmrl.app.overrides import quote
+from llmrl.cli.main import main
+from llmrl.config.overrides import quote
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 from tests.app.test_config import spec_of
 from tests.support.own import FEW, NOISY, script, write
 from tests.support.studies import QUICK, ROOT, interrupt, run, scripted, start, tune, wait_until

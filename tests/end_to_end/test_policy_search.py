@@ -6,9 +6,10 @@ from itertools import takewhile
 import pytest
 
 import llmrl
-from llmrl.app import launching, watching
-from llmrl.app.cli import main
-from llmrl.report.layout import build_view
+from llmrl.cli import watch as watching
+from llmrl.cli.main import main
+from llmrl.config import launching
+from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_study
 from tests.support.policies import BALANCER, prompts, script, spec_of
 from tests.support.studies import summary_of

@@ -5,7 +5,7 @@ import pytest
 
 import llmrl
 from llmrl import contracts
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.llm.tape import read_calls
 from tests.support.own import CORRIDOR, FEW, NOISY, write

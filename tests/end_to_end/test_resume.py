@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.search.folder import locked
 from tests.support import unruly
 from tests.support.studies import (

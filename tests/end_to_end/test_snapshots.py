@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import Halt
 from llmrl.execution import output
 from llmrl.execution.inventory import Sources

@@ -4,14 +4,14 @@ import shutil
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.segments import Course
 from llmrl.core.trials import Trial
 from llmrl.llm.tape import read_calls
-from llmrl.report.layout import build_view
+from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_spec, read_study
-from llmrl.training.checkpoints import read_checkpoint
-from llmrl.training.trial import run_trial
+from llmrl.trainers.checkpoints import read_checkpoint
+from llmrl.trainers.trial import run_trial
 from tests.support.segments import ROBOT, spec_of
 from tests.support.studies import ROOT, run, summary_of
 

@@ -20,7 +20,7 @@ def unpacked(tmp_path_factory):
 
 def llmrl_from(site, *arguments, cwd, **variables):
     program = (
-        f"import sys, llmrl.app.cli as cli; assert "
+        f"import sys, llmrl.cli.main as cli; assert "
         f"cli.__file__.startswith({str(site)!r}); sys.exit(cli.main())"
     )
     ran = subprocess.run(

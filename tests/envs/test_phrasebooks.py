@@ -3,7 +3,7 @@ import pytest
 
 from llmrl.core.errors import BadInput
 from llmrl.envs.key_door import KeyDoor
-from llmrl.training.playback import world_of
+from llmrl.trainers.playback import world_of
 from tests.support.language import DOOR, GOAL, KEY, TRAP, spec_of, trial
 
 

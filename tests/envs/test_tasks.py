@@ -8,8 +8,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from llmrl.envs.physics import navigation, pong
-from llmrl.training.playback import world_of
-from llmrl.training.runs import grid_width
+from llmrl.presets.llm_agent.scoring import grid_width
+from llmrl.trainers.playback import world_of
 from tests.support.studies import ROOT
 from tests.support.tasks import (
     BALANCER,
@@ -179,7 +179,7 @@ def test_changed_physics_are_not_played_on_the_port():
 
 def test_a_missing_mujoco_is_named_with_its_install_command():
     code = (
-        "import sys; sys.modules['mujoco'] = None; from llmrl.app.cli import main; "
+        "import sys; sys.modules['mujoco'] = None; from llmrl.cli.main import main; "
         "sys.exit(main(['check', 'experiment=policy_search', 'proposer=none', 'env=hopper']))"
     )
     ran = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)

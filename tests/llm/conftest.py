@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from llmrl.core.secrets import is_secret_name
+from llmrl.keys.redaction import is_secret_name
 from tests.support.chat_server import KEY
 
 

@@ -11,7 +11,7 @@ from email.utils import formatdate
 import pytest
 
 from llmrl.core.errors import BadInput, Halt, OutOfBudget
-from llmrl.core.secrets import KEY_VARIABLE
+from llmrl.keys.redaction import KEY_VARIABLE
 from llmrl.llm import conversation
 from llmrl.llm.interface import Request, Unanswered
 from llmrl.llm.tape import read_calls

@@ -8,8 +8,8 @@ from llguidance import LLMatcher
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure
 from llmrl.prompts import replaced_by
-from llmrl.proposers.briefing import may_stop
 from llmrl.proposers.diagnosis import symptoms
+from llmrl.proposers.prompting import may_stop
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.scalars import scalar_knobs
 from llmrl.proposers.schemas import advice_schema, short_schema, tuning_schema

@@ -3,13 +3,13 @@ import json
 import jsonschema
 import pytest
 
-from llmrl.app.plan import plan_rows
 from llmrl.core.errors import BadReply, Halt
 from llmrl.core.language import Comparison
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.driver.plan import plan_rows
 from llmrl.llm.tape import read_calls
-from llmrl.proposers.guidance import Brief, ask_curriculum, ask_goals, ask_skills
-from llmrl.search.labelling import ModelLabeller, PersonLabeller
+from llmrl.presets.language.guidance import Brief, ask_curriculum, ask_goals, ask_skills
+from llmrl.presets.language.labelling import ModelLabeller, PersonLabeller
 from tests.support.language import DOOR, GOAL, KEY, skills_reply, spec_of
 from tests.support.toy_study import scripted
 

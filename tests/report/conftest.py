@@ -5,7 +5,7 @@ import pytest
 from llmrl.core.offline import keep_libraries_offline
 from llmrl.llm.interface import Call, Message, Reply
 from llmrl.llm.tape import Tape
-from llmrl.report.store import prepare
+from llmrl.report.mlflow.store import prepare
 
 keep_libraries_offline()
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
-from llmrl.report.runs.trajectories import read_trajectories
+from llmrl.presets.llm_agent.report.trajectories import read_trajectories
 from tests.support.studies import ROOT
 
 RUN = {

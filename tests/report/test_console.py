@@ -6,7 +6,7 @@ import pytest
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.verdicts import Objective
-from llmrl.report.console import Terminal
+from llmrl.report.console.terminal import Terminal
 from llmrl.report.wording import claim
 from tests.support.records import (
     BASELINE,

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from tests.support.own import FEW, corridor, script
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, stop, summary_of, tune
 

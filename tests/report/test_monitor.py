@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.report.monitor import read_monitor
 
 CLEAN = """\

@@ -12,8 +12,8 @@ from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.knobs import Knob
 from llmrl.core.verdicts import Screened, Verdict
 from llmrl.llm.tape import read_calls
-from llmrl.report.layout import build_view
-from llmrl.report.store import Writer
+from llmrl.report.mlflow.store import Writer
+from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import write_spec
 from tests.support.records import (
     ending_events,

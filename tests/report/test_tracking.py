@@ -9,11 +9,11 @@ import pytest
 from mlflow import MlflowClient
 
 from llmrl.core.errors import BadInput, Halt
-from llmrl.core.watching import Watcher
-from llmrl.report import tracking
-from llmrl.report.store import database_of
-from llmrl.report.tracking import Tracker, sync
-from llmrl.report.ui import open_ui
+from llmrl.core.watcher import Watcher
+from llmrl.report.mlflow import tracking
+from llmrl.report.mlflow.store import database_of
+from llmrl.report.mlflow.tracking import Tracker, sync
+from llmrl.report.mlflow.ui import open_ui
 from tests.support.records import ending_events, finished, fold, make_spec, search_events
 
 
@@ -27,7 +27,9 @@ class Notices(Watcher):
 
 def relays():
     children = psutil.Process().children()
-    return [c for c in children if c.status() != "zombie" and "llmrl.report.relay" in c.cmdline()]
+    return [
+        c for c in children if c.status() != "zombie" and "llmrl.report.mlflow.relay" in c.cmdline()
+    ]
 
 
 def runs_in(uri):

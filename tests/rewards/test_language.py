@@ -6,19 +6,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llmrl.app.language import warning_rows
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.language import Comparison, Scores
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel, load_preferences
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Reply
-from llmrl.rewards.language.comparisons import as_comparisons, save_preferences
-from llmrl.rewards.language.pairs import Pairs, contrast
-from llmrl.search.labelling import ModelLabeller
-from llmrl.training.gathering import gather_clips
-from llmrl.training.playback import world_of
+from llmrl.presets.language.comparisons import as_comparisons, save_preferences
+from llmrl.presets.language.gathering import gather_clips
+from llmrl.presets.language.labelling import ModelLabeller
+from llmrl.presets.language.pairs import Pairs, contrast
+from llmrl.presets.language.settings import warning_rows
+from llmrl.trainers.playback import world_of
 from tests.llm.test_conversation import Puppet
 from tests.support.language import (
     FAR,

@@ -6,7 +6,7 @@ from scipy import stats
 
 from llmrl.core.budget import Spent
 from llmrl.core.runs import MODEL, RANDOM, Cell, Entry, Run
-from llmrl.search.standings import standings
+from llmrl.presets.llm_agent.standings import standings
 
 
 def cell(leads, whole=True):

@@ -4,12 +4,12 @@ import json
 import re
 from dataclasses import replace
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.overrides import prepare
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.overrides import prepare
+from llmrl.config.resolving import resolve
 from llmrl.core.language import Comparison, Scores
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 GOAL, TRAP = "the agent reaches the goal", "the agent falls into a trap"
 NEAR, FAR = "the agent is near the goal", "the agent is far from the goal"

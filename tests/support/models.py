@@ -6,7 +6,7 @@ import yaml
 
 from llmrl.core.budget import Budget
 from llmrl.core.components import build
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.parsing import extract_json

@@ -3,16 +3,16 @@
 import json
 from dataclasses import replace
 
-from llmrl.app.building import make_study
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
-from llmrl.core.logfile import LogFile
-from llmrl.core.watching import Watcher
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
+from llmrl.core.watcher import Watcher
+from llmrl.driver.building import make_study
+from llmrl.execution.executor import SPOOL_FORMAT
 from llmrl.llm.tape import read_calls
 from llmrl.search.journal import Journal
 from llmrl.search.runner import Runner
-from llmrl.training.executor import SPOOL_FORMAT
-from llmrl.training.trial import run_trial
+from llmrl.storage.logfile import LogFile
+from llmrl.trainers.trial import run_trial
 
 BALANCER = [0.0, 0.0, -0.5, 0.5, -6.0, 6.0, -2.0, 2.0, 0.0, 0.0]  # on CartPole
 

@@ -1,7 +1,7 @@
 """Small studies in segments."""
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 
 GRID = [
     "experiment=online_shaping",

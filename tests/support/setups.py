@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from llmrl.core.candidates import Candidate
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import Limits, Setup, Training, Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 CONF = Path(__file__).parents[2] / "conf"
 

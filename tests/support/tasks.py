@@ -6,11 +6,11 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
 from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 
 PORTED = ["cartpole", "mountaincar", "mountaincar_continuous", "acrobot", "navigation", "pong"]
 FINITE = ["frozenlake", "cliffwalking", "maze", "nim"]

@@ -16,7 +16,7 @@ from llmrl.core.space import Space
 from llmrl.core.spec import Problem
 from llmrl.core.trials import Failure, Outcome, Training, summarize
 from llmrl.core.verdicts import Guardrail, Objective, Screened, Verdict
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.search.contest import Contest
 

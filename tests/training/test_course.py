@@ -5,9 +5,9 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.segments import Course
 from llmrl.core.trials import Trial
-from llmrl.training.checkpoints import read_checkpoint
-from llmrl.training.learners import learner_for
-from llmrl.training.trial import plan_trial, run_trial
+from llmrl.presets.online_shaping.learners import learner_for
+from llmrl.trainers.checkpoints import read_checkpoint
+from llmrl.trainers.trial import plan_trial, run_trial
 from tests.support.segments import GRID, ROBOT, spec_of
 
 torch = pytest.importorskip("torch")

@@ -9,7 +9,7 @@ import pytest
 
 from llmrl.agents import tabular
 from llmrl.core.jit import cache_folder
-from llmrl.training import pcg
+from llmrl.trainers.compiled import pcg
 from tests.support.setups import train
 
 SHORT = {"training.episodes": 40, "training.eval_episodes": 10}

@@ -1,12 +1,12 @@
 import pytest
 
-from llmrl.app.building import make_study
-from llmrl.app.composing import compose, hydra_app
-from llmrl.app.resolving import resolve
-from llmrl.core.watching import Watcher
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.resolving import resolve
+from llmrl.core.watcher import Watcher
+from llmrl.driver.building import make_study
+from llmrl.execution.executor import run_here
+from llmrl.execution.pool import Pool
 from llmrl.search.journal import Journal
-from llmrl.training.executor import run_here
-from llmrl.training.pool import Pool
 from tests.support.studies import QUICK
 
 

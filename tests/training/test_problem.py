@@ -9,8 +9,8 @@ import pytest
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.trials import Trial
-from llmrl.training.problem import check_candidate, describe, signals_of
-from llmrl.training.trial import run_trial
+from llmrl.trainers.problem import check_candidate, describe, signals_of
+from llmrl.trainers.trial import run_trial
 from tests.support.setups import knobs, load, make
 
 
@@ -103,7 +103,7 @@ def test_every_preset_changes_only_its_own_knob():
 def test_describing_does_not_import_numba():
     code = (
         "import sys; from tests.support.setups import make; "
-        "from llmrl.training.problem import describe; "
+        "from llmrl.trainers.problem import describe; "
         "print(describe(*make()).engine, 'numba' in sys.modules)"
     )
     root = Path(__file__).parents[2]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from llmrl.core.errors import BadInput
-from llmrl.training.reported import read_results
+from llmrl.trainers.reported import read_results
 
 NAMES = {"score": "eval/reward"}
 

@@ -9,9 +9,9 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.codec import decode, encode
 from llmrl.core.trials import MAX_TRAJECTORY, Outcome, Trial, summarize
 from llmrl.envs.physics import cartpole
-from llmrl.training.playback import world_of
-from llmrl.training.supervisor import Worker
-from llmrl.training.trial import plan_trial, run_trial
+from llmrl.execution.supervisor import Worker
+from llmrl.trainers.playback import world_of
+from llmrl.trainers.trial import plan_trial, run_trial
 from tests.support.setups import train
 from tests.support.tasks import (
     BALANCER,

@@ -5,8 +5,8 @@ import pytest
 
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.trials import Trial
+from llmrl.execution.supervisor import Worker
 from llmrl.search.folder import read_spec
-from llmrl.training.supervisor import Worker
 from tests.support import unruly
 from tests.support.studies import ROOT, run
 

@@ -6,7 +6,7 @@ import pytest
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.errors import TrialError
 from llmrl.core.trials import Trial
-from llmrl.training.trial import run_trial
+from llmrl.trainers.trial import run_trial
 from tests.support.setups import make, train
 
 ENGINES = ["compiled", "generic"]

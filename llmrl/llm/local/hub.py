@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput, Halt
-from llmrl.core.files import read_json
 from llmrl.core.offline import keep_libraries_offline
-from llmrl.core.secrets import redact
 from llmrl.core.text import shorten
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
+from llmrl.keys.redaction import redact
+from llmrl.storage.files import read_json
 
 _CONFIG = "config.json"
 _VOCABULARIES = ("tokenizer.json", "tokenizer.model", "vocab.json")

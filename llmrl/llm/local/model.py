@@ -9,7 +9,7 @@ from typing import Literal
 
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.text import shorten
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import LLM, Message, Reply, Request
 from llmrl.llm.local import hub
 

@@ -8,7 +8,7 @@ import yaml
 
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
-from llmrl.core.yaml_files import MAX_DEPTH, not_yaml
+from llmrl.storage.yaml_files import MAX_DEPTH, not_yaml
 
 
 @dataclass(frozen=True)

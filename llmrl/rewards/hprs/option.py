@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from llmrl.core.errors import BadInput, BadValue, suggest
-from llmrl.core.files import read_text
 from llmrl.core.knobs import MAX_TEXT
 from llmrl.rewards.hprs.shaping import Shaping
 from llmrl.rewards.hprs.spec import Spec, read_spec
+from llmrl.storage.files import read_text
 
 _SHIPPED = Path(__file__).with_name("warehouse.yaml")
 _REACH = 4.0  # a constant's default range is from this many times less to this many times more

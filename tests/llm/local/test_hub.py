@@ -11,7 +11,7 @@ import pytest
 from huggingface_hub import constants, hf_api
 
 from llmrl.core.errors import BadInput, Halt
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.local import hub
 
 SHARDS = ["model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"]

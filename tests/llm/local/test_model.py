@@ -12,7 +12,7 @@ import yaml
 
 from llmrl.core.components import build
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.core.watching import Watcher
+from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import Message, Request
 from llmrl.llm.local import hub, network
 from llmrl.llm.local.chat import Chat, load_chat

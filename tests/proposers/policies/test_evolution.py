@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from llmrl.core.knobs import Knob
-from llmrl.proposers.policies.evolution import Evolution, Plan
+from llmrl.presets.policy_search.evolution import Evolution, Plan
 
 ZEROS, NO_BETTER = (0.0, 0.0, 0.0), (0.1, 0.0, 0.0)
 

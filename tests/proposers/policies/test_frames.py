@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from llmrl.core.knobs import Knob
-from llmrl.proposers.policies.frames import LinearFrame
+from llmrl.presets.policy_search.frames import LinearFrame
 
 CENTRE, STEPS = np.array([-0.5, 0.02]), np.array([0.3, 1.0, 0.1])
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmrl.core.errors import BadReply
-from llmrl.proposers.policies.parsing import MAX_CHARACTERS, parse_vector
+from llmrl.presets.policy_search.parsing import MAX_CHARACTERS, parse_vector
 
 NEW = "params[0]: 1.5, params[1]: -2, params[2]: 0.3"
 OLD = "params[0]: 4, params[1]: 4, params[2]: 4"

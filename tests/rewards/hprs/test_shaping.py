@@ -2,12 +2,12 @@ import gymnasium
 import numpy as np
 import pytest
 
-from llmrl.app.cli import main
+from llmrl.cli.main import main
 from llmrl.core.components import build
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Transition
 from llmrl.rewards.hprs import HPRS
-from llmrl.training.generic import play
+from llmrl.trainers.gym import play
 from tests.support.setups import load
 from tests.support.studies import ROOT, run, scripted, tune
 

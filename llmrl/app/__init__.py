@@ -1,1 +1,0 @@
-"""The command line, the config and the sweeper: the only home of Hydra and OmegaConf."""

@@ -1,0 +1,69 @@
+"""`llmrl ping`: one call to each model, to see that it can be reached and understood."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from llmrl.core.budget import Spent
+from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, digest
+from llmrl.driver.building import make_llm
+from llmrl.llm.conversation import Conversation
+from llmrl.llm.interface import Message, Question
+from llmrl.llm.shared_caps import Purse
+from llmrl.llm.tape import read_calls
+from llmrl.presets.llm_agent.agent import parse_action
+from llmrl.presets.llm_agent.plan import sample_questions
+from llmrl.report.console.terminal import Terminal
+from llmrl.report.wording import safe_line
+
+_PLAIN = Question(
+    cycle=1,
+    render=lambda _: (Message("user", "Reply with the number 1 and nothing else."),),
+    history=0,
+    parse=lambda reply: parse_action(reply, range(1, 2)),
+)
+
+
+def ping(specs: Sequence[Spec]) -> None:
+    """A model that is to be the agent gets its first step's prompt. Nothing is stored."""
+    models = {digest(spec.llm): spec for spec in reversed(specs) if spec.llm}
+    if not models:
+        raise BadInput("These settings ask no model.\nAdd experiment=llm_as_agent or proposer=llm.")
+    purse, errors = Purse(specs[0].budget, Spent()), []
+    with Terminal() as terminal:
+        for spec in reversed(models.values()):
+            try:
+                _ping(spec, purse, terminal)
+            except LlmrlError as error:
+                errors.append(error)
+    if errors:
+        kind = BadInput if all(isinstance(error, BadInput) for error in errors) else Halt
+        reasons = "\n".join(map(str, errors)).replace("Resume the study", "Try again")
+        raise kind(f"{len(errors)} of {count(len(models), 'model')} gave no reply.\n{reasons}")
+
+
+def _ping(spec: Spec, purse: Purse, terminal: Terminal) -> None:
+    assert spec.llm is not None
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        llm = make_llm({**spec.llm, "retries": 0} if "retries" in spec.llm else spec.llm, folder)
+        llm = llm.for_run(1) if spec.play else llm
+        conversation = Conversation(llm, folder, spec.budget, terminal, lambda: None, purse)
+        question = sample_questions(spec, conversation)[0] if spec.play else _PLAIN
+        try:
+            verdict = f"read as {conversation.ask(replace(question, attempts=1))}"
+        except NoValidReply as error:
+            verdict = f"it would be sent back: {str(error).partition('The last: ')[2]}"
+        (call,) = read_calls(folder)
+    reply = call.reply
+    cost = f"{count(reply.prompt_tokens + reply.reply_tokens, 'token')}, ${reply.usd:.6f}"
+    terminal.progress("")
+    terminal.rows(
+        [
+            ("model", f"{spec.model} answered in {call.seconds:.1f} s, start-up included; {cost}"),
+            ("reply", f"`{safe_line(reply.text, 200)}`; {verdict}"),
+        ]
+    )

@@ -1,0 +1,112 @@
+"""Handing work to Hydra's launcher as functions, so that no data passes through an override."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import BrokenExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from omegaconf import DictConfig, open_dict, read_write
+
+from llmrl.config.overrides import quote
+from llmrl.core.errors import BadInput
+from llmrl.core.lifetime import exit_with_parent
+from llmrl.core.text import shorten
+from llmrl.execution.executor import Executor, Job, run_job
+from llmrl.execution.faults import MachineFault
+from llmrl.execution.pool import Pool
+
+T = TypeVar("T")
+
+
+class Launcher:
+    """The configured launcher. `most_at_once` lowers joblib's default of one job a core."""
+
+    def __init__(
+        self, context: Any, config: DictConfig, folder: Path, most_at_once: int | None = None
+    ) -> None:
+        self._context, self._config = context, config
+        # Launchers make a folder for each job. Ours need none.
+        self._job_overrides = [f"hydra.sweep.dir={quote(str(folder))}", "hydra.sweep.subdir=."]
+        with read_write(config.hydra), open_dict(config.hydra):
+            config.hydra.sweep.dir = str(folder)
+            if "joblib" in config.hydra.launcher._target_:
+                _tie_joblib_workers_to_driver()
+                config.hydra.launcher.batch_size = "1"  # jobs differ too much to be bundled
+                if most_at_once and config.hydra.launcher.n_jobs == -1:
+                    config.hydra.launcher.n_jobs = min(most_at_once, os.cpu_count() or 1)
+            if "ray" in config.hydra.launcher and "init" in config.hydra.launcher.ray:
+                # Hydra's launcher would set a size, with which Ray refuses to join a cluster.
+                config.hydra.launcher.ray.init.setdefault("object_store_memory", None)
+
+    def call(self, functions: Sequence[Callable[[], T]]) -> list[T]:
+        """Call each function in a job of its own, and raise the first error among them."""
+        launcher = Plugins.instance().instantiate_launcher(
+            hydra_context=self._context,
+            task_function=partial(_call_for_job, functions),
+            config=self._config,
+        )
+        try:
+            returns = launcher.launch([self._job_overrides] * len(functions), initial_job_idx=0)
+        except (BrokenExecutor, TimeoutError) as error:
+            raise MachineFault(f"the launcher lost a process ({type(error).__name__})") from None
+        except Exception as error:
+            raise _as_fault(error) from None
+        results = [job.return_value for job in returns]
+        for result in results:
+            if isinstance(result, Exception):
+                raise _as_fault(result)
+        return results
+
+    def executor(self) -> Executor:
+        """`run_jobs`, with the number of cores where the jobs stay on this machine."""
+        settings = self._config.hydra.launcher
+        if "joblib" not in settings._target_:
+            return self.run_jobs
+        from joblib import effective_n_jobs
+
+        return Pool(self.run_jobs, effective_n_jobs(int(settings.n_jobs)))
+
+    def run_jobs(self, jobs: Sequence[Job]) -> None:
+        """The executor of `-m`."""
+        self.call([partial(run_job, job) for job in jobs])
+
+
+def check_launcher(config: DictConfig) -> None:
+    if config.hydra.launcher._target_.endswith("SlurmLauncher") and not shutil.which("sbatch"):
+        raise BadInput(
+            "hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here.\n"
+            "Run llmrl on a login node, or try hydra/launcher=submitit_local."
+        )
+
+
+def _as_fault(error: Exception) -> Exception:
+    """A lost node, or a job that the scheduler ended, is no fault of the candidate's."""
+    if type(error).__module__.partition(".")[0] not in ("submitit", "ray"):
+        return error
+    return MachineFault(
+        f"the launcher lost a job ({type(error).__name__}: {shorten(str(error), 400)})"
+    )
+
+
+def _call_for_job(functions: Sequence[Callable[[], T]], _config: DictConfig) -> T | Exception:
+    try:
+        return functions[HydraConfig.get().job.num]()
+    except Exception as error:  # returned, as Hydra would print the overrides of a job that raises
+        return error
+
+
+def _tie_joblib_workers_to_driver() -> None:
+    """An idle joblib worker would otherwise wait five minutes for a driver that was killed."""
+    from joblib import register_parallel_backend
+    from joblib.parallel import LokyBackend
+
+    class TiedBackend(LokyBackend):  # type: ignore[misc]
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(**settings, initializer=exit_with_parent, initargs=(os.getpid(),))
+
+    register_parallel_backend("loky", TiedBackend)

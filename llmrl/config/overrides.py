@@ -1,0 +1,111 @@
+"""What is done to the command line before Hydra sees it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from llmrl.config.config_files import PROJECT_SCHEME
+from llmrl.config.config_folder import check_folder
+from llmrl.config.config_keys import refuse_keys
+from llmrl.core.errors import BadInput, LlmrlError
+from llmrl.keys.masked_output import masked_output
+from llmrl.keys.redaction import KEY_VARIABLE, MASK, redact, remember_secret
+from llmrl.keys.variables import VARIABLE
+
+# A tracking URI with a password moves here. Hydra and the study's files get it masked.
+TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
+MAX_OVERRIDE = 200_000
+_MAX_DEPTH = 20
+
+
+def split(override: str) -> tuple[str, str]:
+    """An override's key, without its prefix, and its value."""
+    key, _, value = override.partition("=")
+    return key.strip().lstrip("+~"), value
+
+
+def quote(text: str) -> str:
+    """Text as an override's value, which Hydra's grammar gives back unchanged."""
+    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)
+    return f"'{escaped}'"
+
+
+def unquote(value: str) -> str:
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
+    return value[1:-1] if quoted else value
+
+
+def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str]:
+    """Take keys out, and spell short forms as Hydra needs them."""
+    prepared = []
+    for override in overrides:
+        _check_size(override)
+        prepared += _without_secret(override)
+    if config_dir is not None:
+        folder = check_folder(config_dir)
+        prepared.append(f"hydra.searchpath=[{quote(f'{PROJECT_SCHEME}://{folder}')}]")
+    return spell_out(prepared)
+
+
+@contextmanager
+def keys_for_one_study() -> Iterator[None]:
+    """Undo what `prepare` sets, or a later study in this process might send a key elsewhere."""
+    before = {name: os.environ.get(name) for name in (KEY_VARIABLE, TRACKING_VARIABLE)}
+    try:
+        with masked_output():
+            yield
+    except LlmrlError as error:
+        error.args = (redact(str(error)),)
+        raise
+    finally:
+        remember_secret(os.environ.get(KEY_VARIABLE, ""))
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+
+
+def spell_out(overrides: Sequence[str]) -> list[str]:
+    """`llm=ollama:NAME` and `llm=provider/model` choose an option and its model at once."""
+    spelt = []
+    chosen = any(split(override)[0] == "llm" for override in overrides)
+    for override in overrides:
+        key, value = split(override)
+        model = unquote(value)
+        if key == "llm.model" and model.startswith("ollama:") and not chosen:
+            key = "llm"
+        if key == "llm" and re.fullmatch(r"[^,(){}\[\]]+[:/][^,(){}\[\]]+", model):
+            option = "ollama" if model.startswith("ollama:") else "litellm"
+            spelt += [f"llm={option}", f"llm.model={quote(model.removeprefix('ollama:'))}"]
+        else:
+            spelt.append(override)
+    return spelt
+
+
+def _check_size(override: str) -> None:
+    key, value = split(override)
+    depth = deepest = 0
+    for character in value if value == unquote(value) else "":
+        depth += (character in "[{(") - (character in "]})")
+        deepest = max(deepest, depth)
+    if len(override) > MAX_OVERRIDE or max(deepest, key.count(".")) > _MAX_DEPTH:
+        raise BadInput(
+            f"The override of {key[:60]} is over {MAX_OVERRIDE:,} characters or "
+            f"{_MAX_DEPTH} levels deep.\nPut long values in a file."
+        )
+
+
+def _without_secret(override: str) -> list[str]:
+    key, value = split(override)
+    if key == "llm.api_key":
+        variable = re.fullmatch(r"\$\{oc\.env:(\w+)\}", unquote(value))
+        os.environ[KEY_VARIABLE] = os.environ.get(variable[1], "") if variable else unquote(value)
+        return []
+    if key == "tracking.uri" and MASK not in value and (masked := redact(value)) != value:
+        os.environ[TRACKING_VARIABLE] = unquote(value)
+        return [f"{key}={quote(unquote(masked))}"]
+    if VARIABLE.fullmatch(value):  # Hydra would take it for a map
+        return [f"{override.partition('=')[0]}={quote(value)}"]
+    refuse_keys(key, unquote(value))
+    return [override]

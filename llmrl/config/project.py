@@ -1,0 +1,123 @@
+"""A user's config folder: its options, its project.yaml and its prompts."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.object_type import ObjectType
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from llmrl.config.config_files import GROUPS, PROJECT_FILE, PROJECT_SCHEME
+from llmrl.config.config_folder import refuse_stray_prompts, visible, yaml_file
+from llmrl.config.spelling import Spelling
+from llmrl.core.errors import BadInput, suggest
+from llmrl.core.text import shorten
+from llmrl.prompts import check_template, shipped_templates
+from llmrl.storage.files import read_text
+from llmrl.storage.yaml_files import MAX_BYTES, parse_yaml
+
+_PROJECT_OPTION = "project/own"  # how conf/config.yaml asks for project.yaml
+_MAX_PROMPT_BYTES = 100_000
+# Hydra builds the source itself, so nothing can be passed to it.
+_spelling: ContextVar[Spelling] = ContextVar("spelling")
+
+
+@contextmanager
+def spelt(spelling: Spelling) -> Iterator[None]:
+    """Meanwhile, a user's files are read with this spelling."""
+    token = _spelling.set(spelling)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
+
+
+class ProjectSource(FileConfigSource):
+    """Hydra's own reader misses a header behind a BOM, and has no limits of size or nesting."""
+
+    @staticmethod
+    def scheme() -> str:
+        return PROJECT_SCHEME
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = self._file(config_path)
+        text = read_text(path, "--config-dir", MAX_BYTES)
+        header = self._get_header_dict(text[:512])
+        is_project = config_path.removesuffix(".yaml") == _PROJECT_OPTION
+        if is_project:
+            header["package"] = "_global_"
+        package = header["package"] or config_path.rpartition("/")[0].replace("/", ".")
+        prefix, spelling = f"{package}.".removeprefix("_global_."), _spelling.get(Spelling())
+        data = parse_yaml(text, str(path), lambda key, typed: spelling.is_text(prefix + key, typed))
+        if not isinstance(data, dict) or not any(k != "defaults" or v for k, v in data.items()):
+            raise BadInput(f"{path} holds no settings.\nWrite them as `key: value`, one a line.")
+        try:
+            config = OmegaConf.create(_with_choices(data) if is_project else data)
+        except OmegaConfBaseException as error:
+            raise BadInput(f"{path}: {shorten(str(error))}\nMend it there.") from None
+        return ConfigResult(self.provider, self.full_path(), config, header)
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path).is_file()
+
+    def is_group(self, config_path: str) -> bool:
+        return config_path == "project" or super().is_group(config_path)
+
+    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        exists = Path(self.path, config_path).is_dir()
+        return super().list(config_path, results_filter) if exists else []
+
+    def _file(self, config_path: str) -> Path:
+        name = config_path.removesuffix(".yaml")
+        name = Path(PROJECT_FILE).stem if name == _PROJECT_OPTION else name
+        return yaml_file(Path(self.path), name) or Path(self.path, f"{name}.yaml")
+
+
+def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
+    """`agent: ppo` chooses that option, as on the command line. Hydra wants `override /agent`."""
+    chosen = {key: value for key, value in data.items() if key in GROUPS and isinstance(value, str)}
+    listed = data.get("defaults") or []
+    if not isinstance(listed, list):
+        return data
+    defaults = []
+    for entry in [*listed, *({group: option} for group, option in chosen.items())]:
+        if isinstance(entry, dict):
+            groups = {key: str(key).removeprefix("override ").lstrip("/") for key in entry}
+            entry = {
+                f"override /{g}" if g in GROUPS else key: entry[key] for key, g in groups.items()
+            }
+        defaults.append(entry)
+    return {key: value for key, value in data.items() if key not in chosen} | {"defaults": defaults}
+
+
+def register_source() -> None:
+    SourcesRegistry.instance().register(ProjectSource)
+
+
+def own_folders(searchpath: Sequence[str]) -> list[Path]:
+    prefix = f"{PROJECT_SCHEME}://"
+    return [Path(entry.removeprefix(prefix)) for entry in searchpath if entry.startswith(prefix)]
+
+
+def own_prompts(searchpath: Sequence[str]) -> dict[str, str]:
+    """The templates in the folders' prompts/, by name. They are kept with the study."""
+    shipped, texts = shipped_templates(), {}
+    for folder in own_folders(searchpath):
+        refuse_stray_prompts(folder, shipped)
+        for path in (path for path in visible(folder / "prompts") if path.suffix == ".jinja"):
+            texts[path] = read_text(path, "prompts", _MAX_PROMPT_BYTES)
+    for path, text in texts.items():
+        included = any(path.name in other for name, other in texts.items() if name != path)
+        if path.name not in shipped and not included:
+            raise BadInput(
+                f"{path} replaces none of llmrl's prompts, and none of yours includes it. "
+                f"{suggest(path.name, shipped)}"
+            )
+        check_template(text, path)
+    return {path.name: text for path, text in texts.items()}

@@ -1,0 +1,280 @@
+"""From a composed config to a study's spec. Every check of the user's input happens here."""
+
+import math
+import os
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from llmrl.config.composing import plain
+from llmrl.config.config_files import GROUPS
+from llmrl.config.config_keys import check_variables, without_keys
+from llmrl.config.overrides import TRACKING_VARIABLE, split
+from llmrl.config.patch_limits import read_patch_limits
+from llmrl.config.project import own_prompts
+from llmrl.config.schema import GuardrailSettings, Settings, checked
+from llmrl.config.script_settings import refuse_beside_a_script, script_training
+from llmrl.config.sections import Group, read_group
+from llmrl.config.tracking_uri import absolute_uri
+from llmrl.core.budget import Budget
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import build, component_class, has_field
+from llmrl.core.errors import BadInput, suggest
+from llmrl.core.language import JUDGED
+from llmrl.core.space import Space
+from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
+from llmrl.core.text import digest
+from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
+from llmrl.core.verdicts import Guardrail, Objective
+from llmrl.driver.building import check_spec, make_llm, make_space
+from llmrl.driver.user_code import own_files
+from llmrl.keys.redaction import redact
+from llmrl.presets.language.settings import read_language, switched
+from llmrl.presets.llm_agent.settings import read_play
+from llmrl.presets.online_shaping.checks import check_segments
+from llmrl.presets.online_shaping.settings import with_segments
+from llmrl.search.exports import Start, read_start
+from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
+
+_FEWEST_STEPS = 100
+_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
+
+
+def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True) -> Spec:
+    """The checked spec. Raises `BadInput`, having spent and written nothing."""
+    data = plain(config)
+    uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
+    if isinstance(uri, str) and redact(uri) != uri:
+        os.environ[TRACKING_VARIABLE] = uri
+    read = re.findall(r"\$\{oc\.env:(\w+)", str(OmegaConf.to_container(config)))
+    settings = checked(Settings, without_keys(data, read))
+    given = {split(override)[0] for override in overrides}
+    choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
+
+    settings = switched(settings, given)
+    script = settings["agent"].get("type") == SCRIPT
+    if script:
+        refuse_beside_a_script(settings, choices, given)
+    env = read_group("env", settings["env"])
+    language, teaching = read_language(settings, env, given)
+    play = read_play(settings, env, given)
+    groups = [env, _rewards(settings, env, given), _agent(settings, env)]
+    setup = Setup(
+        env=env.section,
+        rewards=groups[1].section,
+        agent=groups[2].section,
+        training=script_training(settings)
+        if script
+        else _training(settings, env, given, 1 if play else _FEWEST_STEPS),
+        limits=Limits(**settings["limits"]),
+        engine=settings["engine"],
+        language=language,
+        trials_per_job=settings.get("trials_per_job"),
+        gpus=tuple(settings.get("gpus") or ()),
+    )
+    check_variables(setup)
+    setup = with_segments(setup, settings, given)
+    knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
+    space = make_space(setup, knobs, _as_tuple(settings["tune"]))
+    values = {name: value for group in groups for name, value in group.values.items()}
+    origin = read_start(Path(settings["start"])) if settings["start"] else None
+    if origin:
+        _check_origin(origin, setup, given)
+    baseline = _baseline(space, values, origin, given)
+    if "tune" in given:
+        _check_tune(space, baseline)
+    problem = describe(setup, baseline)
+
+    proposer = read_group("proposer", settings["proposer"]).section
+    searches = getattr(component_class(proposer), "searches", True)
+    limits = read_patch_limits(
+        settings.get("patch") if searches else None, space, baseline, overrides
+    )
+    if setup.segments:
+        check_segments(
+            setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()
+        )
+    asks_a_model = has_field(proposer, "llm") or (teaching and teaching.labels == "llm")
+    llm = read_group("llm", settings["llm"]).section if asks_a_model or play else None
+    if llm is None:
+        _check_unused_llm(settings["llm"])
+    if settings["ablation_seeds"] == 1:
+        raise BadInput("ablation_seeds=1 gives no interval.\nUse 2 or more, or 0 for no ablation.")
+    spec = Spec(
+        study_id=uuid.uuid4().hex,
+        overrides=tuple(overrides),
+        choices=choices,
+        seed=settings["seed"],
+        lineage=origin.lineage if origin else "",
+        task=settings["task"],
+        notes=_as_tuple(settings["notes"]),
+        setup=setup,
+        problem=problem,
+        knobs=knobs,
+        tune=space.tune,
+        baseline=baseline,
+        variants=settings["variants"],
+        proposer=proposer,
+        llm=llm,
+        model=make_llm(llm).name if llm else None,
+        gate=read_group("gate", settings["gate"]).section,
+        objective=_objective(settings["objective"], problem),
+        guardrails=_guardrails(settings["guardrails"], problem),
+        test_seeds=settings["test_seeds"],
+        ablation_seeds=settings["ablation_seeds"],
+        budget=Budget(**settings["budget"]),
+        tracking=Tracking(
+            absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
+        ),
+        published=Published(**settings["published"]),
+        patch_limits=limits,
+        play=play,
+        teaching=teaching,
+        prompts=own_prompts(config.hydra.searchpath),
+        snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
+    )
+    spec = replace(spec, files=own_files(spec))
+    check_spec(spec, needs_key)
+    return spec
+
+
+def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _training(settings: Mapping[str, Any], env: Group, given: set[str], fewest: int) -> Training:
+    """Budgets bound a trial by episodes of full length, so steps are counted in those."""
+    training = Training(**settings["training"])
+    if training.steps is None:
+        return training
+    if training.steps < fewest:
+        raise BadInput(f"training.steps={training.steps} is too few.\nUse {fewest} or more.")
+    if "training.episodes" in given or settings["budget"].get("episodes") is not None:
+        raise BadInput(
+            f"This agent trains for training.steps={training.steps}, so episodes are not counted."
+            "\nSet training.steps and budget.env_steps, and leave out their episodes."
+        )
+    return replace(training, episodes=math.ceil(training.steps / horizon_of(env.whole)))
+
+
+def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
+    """The rewards, less the weights of signals that the environment does not declare."""
+    data = settings["rewards"]
+    if not data.get("per_signal"):
+        return read_group("rewards", data)
+    signals = signals_of(env.whole)
+    unused = [key for key in data.get("knobs", {}) if key not in signals]
+    if len(unused) == len(data.get("knobs", {})):
+        raise BadInput(
+            "These rewards weigh signals, and this environment declares none of them.\n"
+            "Use rewards=native."
+        )
+    for key in unused:
+        if f"rewards.{key}" in given:
+            raise BadInput(
+                f"rewards.{key} would do nothing: this environment has no {key} signal.\n"
+                f"Its signals are {', '.join(signals)}."
+            )
+    return read_group("rewards", data, without=unused)
+
+
+def _agent(settings: Mapping[str, Any], env: Group) -> Group:
+    """The agent, with any knobs whose shape depends on the environment."""
+    agent = read_group("agent", settings["agent"])
+    if hasattr(component_class(agent.section), "fitted_knobs"):
+        searched = getattr(component_class(settings["proposer"]), "searches", True)
+        fitted = build(agent.whole).fitted_knobs(*spaces_of(env.whole), searched=searched)
+        agent.knobs += fitted
+        agent.values |= {knob.name: value for knob, value in fitted.items()}
+        names = {knob.name for knob in fitted}
+        agent.section = {k: v for k, v in agent.section.items() if f"agent.{k}" not in names}
+    return agent
+
+
+def _baseline(
+    space: Space, values: dict[str, Any], origin: Start | None, given: set[str]
+) -> Candidate:
+    """A knob's value on the command line wins over one from `start`."""
+    # A file of code brings its own knobs, so nothing of that group is inherited.
+    inherited = {
+        name: value
+        for name, value in (origin.values if origin else {}).items()
+        if f"{name.partition('.')[0]}.file" not in given
+    }
+    values = {**values, **{name: v for name, v in inherited.items() if name not in given}}
+    baseline = space.candidate(values)
+    for name in values:
+        if origin and name in inherited and name not in baseline.values:
+            raise BadInput(
+                f"start has a value for {name}, which is not a knob here.\n"
+                f"It was made with {_made_with(origin)}: add those."
+            )
+        if name not in baseline.values:
+            raise BadInput(f"{name} is not a setting. {suggest(name, baseline.values)}")
+    return baseline
+
+
+def _check_origin(origin: Start, setup: Setup, given: set[str]) -> None:
+    """A winner may be moved to another environment, but not by forgetting to name its own."""
+    if origin.env not in ("", digest(setup.env)) and "env" not in {k.split(".")[0] for k in given}:
+        raise BadInput(
+            f"start was made in another environment, with {_made_with(origin)}.\n"
+            "Give that study's env settings again, or name the env that you mean to move it to."
+        )
+
+
+def _made_with(origin: Start) -> str:
+    return " ".join(f"{group}={option}" for group, option in origin.choices.items())
+
+
+def _check_tune(space: Space, baseline: Candidate) -> None:
+    for pattern in space.tune:
+        matches = any(fnmatchcase(name, pattern) for name in baseline.values)
+        # A whole group may have no knobs, as rewards=native has none.
+        if not matches and pattern not in ("agent.*", "rewards.*", "env.*"):
+            raise BadInput(f"tune: {pattern} is not a knob. {suggest(pattern, baseline.values)}")
+
+
+def _check_unused_llm(data: Mapping[str, Any]) -> None:
+    """A model that no proposer asks needs no key or file, but a misspelt key is still a mistake."""
+    names = [f"llm.{field.name}" for field in fields(component_class(data))]
+    for key in data:
+        if key != "type" and f"llm.{key}" not in names:
+            raise BadInput(f"llm.{key} is not a setting. {suggest(f'llm.{key}', names)}")
+
+
+def _known_metric(name: str, setting: str, problem: Problem) -> str:
+    metrics = [*problem.metrics, WORST_QUARTILE]
+    if name not in metrics:
+        needs_more = name == "steps_to_threshold"
+        fix = "Set training.threshold." if needs_more else suggest(name, metrics)
+        raise BadInput(f"{setting}: {name} is not a metric here. {fix}")
+    return name
+
+
+def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
+    metric = _known_metric(data["metric"], "objective.metric", problem)
+    if data["goal"] is None and metric not in _HIGHER_IS_BETTER:
+        raise BadInput(
+            f"objective.metric={metric} needs a direction.\n"
+            "Add objective.goal=minimize or objective.goal=maximize."
+        )
+    return Objective(metric, data["goal"] or "maximize")
+
+
+def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:
+    guardrails = []
+    for name, entry in data.items():
+        if entry is not None:
+            metric = _known_metric(name, "guardrails", problem)
+            bounds = checked(GuardrailSettings, entry, f"guardrails.{name}.")
+            if bounds.get("limit") is None:
+                bounds["limit"] = bounds["margin"]
+            guardrails.append(Guardrail(metric, **bounds))
+    return tuple(guardrails)

@@ -1,0 +1,96 @@
+"""Running the studies that a sweep's folder lists, whether it is new or resumed."""
+
+import traceback
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+from omegaconf import DictConfig
+
+from llmrl.config.launching import Launcher
+from llmrl.config.overrides import split
+from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.record import Record
+from llmrl.core.spec import Spec
+from llmrl.driver.changes import NO_CHANGES, Changes
+from llmrl.driver.plan import plan_rows
+from llmrl.driver.printed_commands import resume_command, short
+from llmrl.driver.running import run_folder
+from llmrl.execution.faults import MachineFault
+from llmrl.report.comparison import compare
+from llmrl.report.console.terminal import Terminal
+from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
+
+_LOCAL_MODEL_BYTES = 6 * 2**30
+
+
+def run_sweep(
+    folder: Path, context: Any, config: DictConfig, changes: Changes = NO_CHANGES
+) -> None:
+    """One study has its variants run in parallel. Several studies are a job each."""
+    specs = read_sweep(folder).specs
+    for study, spec in specs.items():
+        started = (study / SPEC_FILE).exists()
+        changes.raised((read_study(study) if started else Record.start(spec)).budget)
+    for study, spec in specs.items():
+        if not (study / SPEC_FILE).exists():
+            write_spec(study, spec)
+    if any(spec.play for spec in specs.values()):
+        from llmrl.presets.llm_agent.running import play
+
+        play(folder, list(specs), changes)
+        return
+    if len(specs) == 1:
+        (study,) = specs
+        with locked(study):
+            run_folder(study, Launcher(context, config, folder).executor(), changes=changes)
+        return
+
+    labels = _labels(list(specs.values()))
+    first = next(iter(specs.values()))
+    with Terminal() as terminal:
+        rows = plan_rows(first, changes.raised(first.budget), asks_model=False)
+        rows += [("studies", f"{len(specs)}, each with its own caps. The first is shown above.")]
+        rows += [(short(study), label) for study, label in zip(specs, labels, strict=True)]
+        terminal.plan(first, [*rows, ("resume", resume_command(folder))])
+    launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
+    jobs = [partial(_run_study, *job, changes) for job in zip(specs, labels, strict=True)]
+    try:
+        errors = [error for error in launcher.call(jobs) if error]
+    except MachineFault as fault:
+        raise Halt(f"The sweep stopped: {fault}.") from None
+    if errors:
+        kind = BadInput if all(isinstance(error, BadInput) for error in errors) else Halt
+        reasons = "\n".join(map(str, errors))
+        raise kind(f"{len(errors)} of {len(specs)} studies did not finish.\n{reasons}")
+    compare([(study, read_study(study)) for study in specs], folder)
+
+
+def _run_study(folder: Path, label: str, changes: Changes) -> LlmrlError | None:
+    """A study's error is returned, so that the other studies go on."""
+    try:
+        with locked(folder):
+            run_folder(folder, label=label, changes=changes)
+    except (LlmrlError, OSError) as error:
+        return (BadInput if isinstance(error, BadInput) else Halt)(f"{label}: {error}")
+    except Exception:
+        return Halt(f"{label}: {traceback.format_exc()}")
+    return None
+
+
+def _labels(specs: Sequence[Spec]) -> list[str]:
+    """Each study's own overrides."""
+    shared = set.intersection(*(set(spec.overrides) for spec in specs))
+    return [
+        " ".join("=".join(split(o)) for o in spec.overrides if o not in shared) or f"#{number}"
+        for number, spec in enumerate(specs)
+    ]
+
+
+def _most_at_once(specs: Sequence[Spec]) -> int | None:
+    """Each process loads a local model for itself, so memory can be the limit before cores."""
+    if any(spec.llm and spec.choices.get("llm") == "local" for spec in specs):
+        return max(1, int(psutil.virtual_memory().available) // _LOCAL_MODEL_BYTES)
+    return None

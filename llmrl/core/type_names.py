@@ -1,0 +1,19 @@
+"""The module in which the class of each built-in option lives.
+
+An option's `type` is a permanent name: studies store it, and it is hashed into their ids. A name
+that is not listed here is the class's own import path.
+"""
+
+HOMES = {
+    "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
+    "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",
+    "llmrl.agents.script:Script": "llmrl.trainers.script.option",
+    "llmrl.proposers.guide:Guide": "llmrl.presets.language.guide",
+    "llmrl.proposers.policies.props:PolicySearch": "llmrl.presets.policy_search.props",
+    "llmrl.proposers.policies.samplers:PolicyCMAES": "llmrl.presets.policy_search.samplers",
+    "llmrl.proposers.policies.samplers:PolicyHybrid": "llmrl.presets.policy_search.samplers",
+    "llmrl.proposers.policies.samplers:RandomPolicies": "llmrl.presets.policy_search.samplers",
+    "llmrl.proposers.policies.samplers:RandomPolicyHybrid": "llmrl.presets.policy_search.samplers",
+    "llmrl.rewards.language:LanguageRewards": "llmrl.presets.language.rewards",
+    "llmrl.search.periodic:PeriodicGate": "llmrl.presets.policy_search.gate",
+}

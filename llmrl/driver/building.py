@@ -1,0 +1,151 @@
+"""From a spec to the objects of a study."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.components import Section, build
+from llmrl.core.errors import BadInput, NoKey
+from llmrl.core.knobs import Knob
+from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
+from llmrl.core.space import Space
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Setup
+from llmrl.core.watcher import Watcher
+from llmrl.llm.interface import LLM
+from llmrl.search.allowance import Allowance, check_budget
+from llmrl.search.journal import Journal
+from llmrl.trainers.problem import check_candidate
+
+if TYPE_CHECKING:
+    from llmrl.execution.executor import Executor
+    from llmrl.execution.snapshot import Snapshot
+    from llmrl.execution.workspace import Workspace
+    from llmrl.search.study import Study
+
+_NO_FOLDER = Path("no-study-yet")
+
+
+def make_space(
+    setup: Setup, knobs: Sequence[Knob], tune: Sequence[str], limits: PatchLimits = NO_LIMITS
+) -> Space:
+    return Space(tuple(knobs), tuple(tune), partial(check_candidate, setup), limits)
+
+
+def space_of(spec: Spec) -> Space:
+    return make_space(spec.setup, spec.knobs, spec.tune, spec.patch_limits)
+
+
+def make_llm(section: Section, folder: Path = _NO_FOLDER) -> LLM:
+    llm: LLM = build(section, folder=folder)
+    return llm
+
+
+def idle_proposer(spec: Spec) -> Any:
+    """The proposer with no model behind it, to be asked about itself."""
+    return build(spec.proposer, llm=None)
+
+
+def check_spec(spec: Spec, needs_key: bool = True) -> None:
+    """Refuse combinations that could not work, before anything is spent."""
+    (_check_play if spec.play else _check_search)(spec)
+    try:
+        check_model(spec, spec.budget)
+    except NoKey:
+        if needs_key:
+            raise
+
+
+def _check_search(spec: Spec) -> None:
+    gate, proposer = build(spec.gate), idle_proposer(spec)
+    gate.check(spec.problem)
+    if spec.setup.segments and spec.is_periodic:
+        raise BadInput(
+            "gate=periodic cannot judge segments, which need a verdict each.\nUse gate=fork."
+        )
+    check_budget(spec, gate)
+    if hasattr(proposer, "check"):
+        proposer.check(space_of(spec), spec.baseline)
+
+
+def _check_play(spec: Spec) -> None:
+    if spec.budget.env_steps is not None and spec.budget.env_steps < spec.steps_per_run:
+        raise BadInput(
+            f"budget.env_steps={spec.budget.env_steps} is too small for one run, which takes "
+            f"{spec.steps_per_run:,} with its controls.\nRaise it, or lower training.steps."
+        )
+
+
+def check_model(spec: Spec, budget: Budget) -> list[str]:
+    """Refuse a model with no key, or no price under a dollar cap. Returns lines for the plan."""
+    if spec.llm is None:
+        return []
+    llm = make_llm(spec.llm)
+    lines = llm.check()
+    if budget.usd is not None and llm.price(1, 1) is None:
+        raise BadInput(
+            f"budget.usd cannot be enforced: the price of {llm.name} is not known.\n"
+            "Give it with llm.usd_per_million_input=... and llm.usd_per_million_output=..., "
+            "or cap budget.tokens instead."
+        )
+    return lines
+
+
+def make_study(
+    folder: Path,
+    journal: Journal,
+    budget: Budget,
+    execute: "Executor",
+    watcher: Watcher,
+    snapshot: "Snapshot | None" = None,
+    workspace: "Workspace | None" = None,
+) -> "Study":
+    """The study in a folder, ready to run. This reads the tape and writes nothing."""
+    # Imported here, so that refusing a bad setting does not wait for them.
+    from llmrl.execution.executor import run_here
+    from llmrl.llm.conversation import Conversation
+    from llmrl.search.runner import Runner
+    from llmrl.search.study import Study
+
+    spec = journal.record.spec
+    gate = build(spec.gate)
+    if spec.is_periodic:  # its batches take less time than a launcher needs to start a job
+        execute = run_here
+    allowance = Allowance(journal, gate)
+    conversation = None
+    if spec.llm is not None:
+        llm = make_llm(spec.llm, folder)
+        conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+
+    def llm_spent() -> Spent:
+        return conversation.spent if conversation else Spent()
+
+    teach = None
+    if spec.teaching:
+        from llmrl.presets.language.labelling import Labeller, ModelLabeller, PersonLabeller
+        from llmrl.presets.language.teaching import Teacher
+
+        label: Labeller = PersonLabeller(watcher, spec.teaching.comparisons)
+        if conversation and spec.teaching.labels == "llm":
+            label = ModelLabeller(
+                conversation,
+                str(spec.model),
+                spec.teaching.clauses_shown,
+                spec.teaching.encoder,
+                lambda: journal.record.comparisons,
+            )
+        teach = Teacher(folder, journal, label, llm_spent, watcher).teach
+    return Study(
+        folder=folder,
+        journal=journal,
+        space=space_of(spec),
+        proposer=build(spec.proposer, llm=conversation),
+        gate=gate,
+        runner=Runner(folder, journal, execute, allowance, watcher, snapshot, workspace),
+        allowance=allowance,
+        llm_spent=llm_spent,
+        watcher=watcher,
+        teach=teach,
+    )

@@ -1,0 +1,67 @@
+"""What a resumed study is given anew: its changed settings, and its store's password."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from llmrl.config.overrides import TRACKING_VARIABLE
+from llmrl.config.tracking_uri import from_variable
+from llmrl.core.budget import Budget
+from llmrl.core.errors import BadInput
+from llmrl.core.spec import Spec
+from llmrl.core.watcher import Watcher
+from llmrl.driver.printed_commands import command, short
+from llmrl.keys.redaction import MASK, redact
+
+
+@dataclass(frozen=True)
+class Changes:
+    """All that may differ on resume: higher caps, and how the model and MLflow are reached.
+
+    `ignore` names files of the snapshot that trials do not read.
+    """
+
+    budget: Mapping[str, Any]
+    tracking: Mapping[str, str | None]
+    llm: Mapping[str, Any]
+    in_flight: int | None = None
+    ignore: tuple[str, ...] = ()
+
+    def reconnection(self, spec: Spec) -> dict[str, Any]:
+        """The settings that differ from those of this study's model."""
+        own = spec.llm or {}
+        return {key: value for key, value in self.llm.items() if own.get(key, value) != value}
+
+    def raised(self, budget: Budget) -> Budget:
+        for name, cap in self.budget.items():
+            old = getattr(budget, name)
+            if cap is not None and (old is None or cap < old):
+                was = "has no cap" if old is None else f"is {old}"
+                raise BadInput(
+                    f"budget.{name} {was}, and a budget can only be raised on resume.\n"
+                    "Give a larger value, or null for no cap."
+                )
+        return replace(budget, **self.budget)
+
+
+NO_CHANGES = Changes({}, {}, {})
+
+
+def unmasked(uri: str) -> str | None:
+    """The tracking URI with its password, if it has one and the user has given it."""
+    if MASK not in uri:
+        return uri
+    known = (os.environ.get(TRACKING_VARIABLE, ""), from_variable())
+    return next((given for given in known if redact(given) == uri), None)
+
+
+def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:
+    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
+    if not uri:
+        return None
+    if not (store := unmasked(uri)):
+        again = command("sync", short(folder), "tracking.uri=...")
+        watcher.notice(f"MLflow's password is not stored. To catch up later: {again}")
+    return store

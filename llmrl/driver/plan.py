@@ -1,0 +1,208 @@
+"""What a study will cost at most, and what `llmrl check` expects it to cost."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.components import build, component_class, with_values
+from llmrl.core.errors import OutOfBudget
+from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
+from llmrl.core.segments import Segment
+from llmrl.core.spec import Spec
+from llmrl.core.text import count
+from llmrl.core.trials import Outcome, Trial, summarize
+from llmrl.driver.building import check_model, idle_proposer, make_llm, space_of
+from llmrl.driver.contracts import NOT_REPEATABLE, try_baseline
+from llmrl.driver.user_code import plan_rows_of_own_code, snapshot_rows, take_snapshot
+from llmrl.execution.trial_folders import files_in
+from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
+from llmrl.llm.interface import Question
+from llmrl.presets.language import views
+from llmrl.presets.language.settings import warning_rows
+from llmrl.presets.policy_search.gate import PeriodicGate
+from llmrl.report import wording
+from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
+from llmrl.search.exports import trial_folder
+from llmrl.search.study import gather_evidence
+
+Row = tuple[str, str]
+
+_TIMED_TRIALS = 2
+_QUICK_SCRIPT = 60  # seconds
+_CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
+_HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
+
+
+def planned_cycles(spec: Spec, budget: Budget) -> int:
+    return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
+
+
+def most_steps(spec: Spec, budget: Budget) -> int:
+    """The environment steps of a study in which every episode and every look runs to its end."""
+    gate, cycles = build(spec.gate), planned_cycles(spec, budget)
+    steps = least_steps(replace(spec, budget=budget), gate) + cycles * cycle_steps(spec, gate)
+    if spec.setup.segments and not cycles:
+        steps += budget.cycles * spec.steps_per_trial
+    if cycles and isinstance(gate, PeriodicGate):
+        steps += spec.proposer.get("warmup", 0) * spec.steps_per_trial
+        confirmations = min(steps // spec.problem.step_limit // gate.every * 2, cycles)
+        trials = confirmations * gate.most_trials(spec, final=False) + closing_trials(spec, gate)
+        steps += trials * spec.steps_per_trial
+    if budget.episodes is not None:
+        steps = min(
+            steps,
+            budget.episodes * spec.problem.step_limit + spec.test_seeds * spec.steps_per_trial,
+        )
+    if cycles:
+        knobs = len(space_of(spec).tunable(spec.baseline))
+        seeds = spec.test_seeds + (knobs + 2) * spec.ablation_seeds
+        steps += seeds * spec.segments(budget) * spec.steps_per_trial
+    return steps if budget.env_steps is None else min(steps, budget.env_steps)
+
+
+def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
+    """The bounds that are known without running anything."""
+    cycles = planned_cycles(spec, budget)
+    first = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}"
+    if not cycles:
+        first = f"the baseline on {count(build(spec.gate).screen_seeds, 'seed')}"
+    rows = [("", line) for line in check_model(spec, budget)] if asks_model else []
+    rows += [*views.plan_rows(spec), *warning_rows(spec)]
+    rows += _idle_curriculum(spec)
+    if spec.setup.segments:
+        rows.append(("segments", wording.segments_planned(spec, budget)))
+    rows += plan_rows_of_own_code(spec)
+    rows.append(("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}"))
+    if spec.counts_steps:
+        rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
+    rows += _idle_knobs(spec) if cycles else []
+    caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
+    rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
+    return rows
+
+
+def _idle_curriculum(spec: Spec) -> list[Row]:
+    words = spec.setup.language
+    if not (spec.proposer.get("use_curriculum") and words) or words.versions:
+        return []
+    why = "this environment declares no easier versions"
+    return [("curriculum", f"none is offered, as {why}: see views.versions")]
+
+
+def _idle_knobs(spec: Spec) -> list[Row]:
+    if not hasattr(component_class(spec.setup.rewards), "unread"):
+        return []
+    rewards = build(with_values(spec.setup.rewards, "rewards", spec.baseline))
+    tuned = space_of(spec).reachable(spec.baseline)
+    idle = [name for name in rewards.unread if f"rewards.{name}" in tuned]
+    fix = "Leave it out of tune, or use it in the spec, rewards.progress or rewards.penalties."
+    return [("warning", f"rewards.{name} is tuned, but nothing reads it. {fix}") for name in idle]
+
+
+def estimate_rows(spec: Spec) -> list[Row]:
+    """Estimates from two trials of the baseline. The model is not asked."""
+    with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
+        snapshot = take_snapshot(Path(name), [spec])
+        outcomes, seconds, findings = (
+            _try_script(spec, Path(name)) if spec.setup.is_script else (*_time_baseline(spec), [])
+        )
+        tried = Path(name).glob("trials/*/*")
+        sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
+    budget, proposer = spec.budget, idle_proposer(spec)
+    warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
+    trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
+    steps = trials * fmean(outcome.env_steps for outcome in outcomes)
+    calls = 0
+    if spec.llm is not None and hasattr(proposer, "calls"):
+        calls = proposer.calls(planned_cycles(spec, budget))
+    if spec.teaching and spec.teaching.labels == "llm":
+        calls += 2 * spec.teaching.comparisons
+    calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
+    minutes = (trials * seconds + calls * _CALL_SECONDS) / 60
+    minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
+    pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
+    pace += "; making the warm start comes on top" if warm else ""
+    return [
+        *([] if spec.teaching else [("tried", wording.glance(spec, summarize(outcomes)))]),
+        (
+            "trials",
+            f"up to {trials:,.0f}"
+            + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
+        ),
+        ("minutes", f"about {max(minutes, 0.1):.1f} on one core ({pace})"),
+        *([("files", _disk(spec, fmean(sizes) / 2**20, trials))] if sizes else []),
+        *snapshot_rows(snapshot),
+        *_model_rows(spec, calls, outcomes),
+        *findings,
+    ]
+
+
+def _disk(spec: Spec, megabytes: float, trials: float) -> str:
+    total = min(megabytes * trials, spec.setup.limits.disk_mb)
+    return f"up to about {max(total, 1):,.0f} MB of disk, at {megabytes:,.2f} MB a trial"
+
+
+def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
+    seeds = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _TIMED_TRIALS)
+    tried = [*try_baseline(spec.setup, [Trial(spec.baseline, seed) for seed in seeds])]
+    return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
+
+
+def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row]]:
+    """Only a quick one is run twice more, to see that its seed decides its result."""
+    first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
+    outcomes, seconds, warnings = [], 0.0, []
+    trials = [
+        Trial(spec.baseline, seed, folder=trial_folder(study, spec.baseline, seed), study=study)
+        for seed in (first, other, first)
+    ]
+    for outcome, seconds in try_baseline(spec.setup, trials):
+        outcomes.append(outcome)
+        if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
+            return outcomes, seconds, [("its seed", "not checked, as the script is slow")]
+    if outcomes[0] == outcomes[1]:
+        warnings.append("Two seeds gave the same result. Does the script use its seed?")
+    seeded = spec.setup.agent["seeded"]
+    if seeded and outcomes[0].metrics["score"] != outcomes[2].metrics["score"]:
+        warnings.append(f"One seed gave two different scores. {NOT_REPEATABLE}")
+    passed = [("its seed", "decides its result")] if seeded else []
+    return outcomes[:2], seconds, [("warning", text) for text in warnings] or passed
+
+
+def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
+    proposer = idle_proposer(spec)
+    labels = spec.teaching and spec.teaching.labels == "llm"
+    if spec.llm is None or not (labels or hasattr(proposer, "sample_question")):
+        return [("model cost", "0 calls, 0 tokens, $0")]
+    llm = make_llm(spec.llm)
+    record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
+    if spec.setup.segments:
+        record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
+    evidence = gather_evidence(record, space_of(spec))
+    question: Question[Any]
+    if hasattr(proposer, "sample_question"):
+        question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
+    else:
+        from llmrl.presets.language.labelling import comparison_question
+
+        question = comparison_question(-1, spec.task, "", "")
+    fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
+    first = fitted.tokens
+    prompt, reply = round(first * _HISTORY_GROWTH), fitted.room
+    price, window = llm.price(prompt, reply), llm.window()
+    rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
+    if first:
+        room = f" of a window of {window:,}" if window else ""
+        total = f"up to about {calls * (prompt + reply):,} in all"
+        rows.append(("tokens", f"{first:,} in the first prompt{room}; {total}"))
+    dollars = "not known for this model" if price is None else f"up to about ${calls * price:.4f}"
+    rows.append(("dollars", "$0" if price == 0 else dollars))
+    try:
+        fit_caps(llm, fitted, spec.budget, Spent())
+    except OutOfBudget as error:
+        rows.append(("warning", f"The model would never be asked. {error}"))
+    return rows

@@ -1,0 +1,166 @@
+"""Running the study in a folder, with its terminal, its MLflow view and its final files."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from llmrl.core import events
+from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
+from llmrl.core.language import LANGUAGE_FILES
+from llmrl.core.record import Record
+from llmrl.core.spec import Spec
+from llmrl.driver.building import make_study
+from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
+from llmrl.driver.plan import Row, plan_rows
+from llmrl.driver.printed_commands import (
+    command,
+    resume_command,
+    short,
+    start_command,
+    start_override,
+    ui_command,
+)
+from llmrl.driver.user_code import running_from, snapshot_for, snapshot_rows
+from llmrl.execution.executor import Executor, close_worker, run_here
+from llmrl.execution.snapshot import Snapshot
+from llmrl.presets.online_shaping.files import SegmentFiles
+from llmrl.presets.policy_search.console import ScreeningTerminal
+from llmrl.presets.policy_search.feedback import comment_source
+from llmrl.presets.policy_search.live_files import LiveFiles
+from llmrl.prompts import replaced_by
+from llmrl.report.console.terminal import Terminal
+from llmrl.report.mlflow.tracking import Tracker
+from llmrl.report.plots import save_plots
+from llmrl.search.exports import export
+from llmrl.search.folder import read_spec, sweep_of
+from llmrl.search.journal import Journal
+from llmrl.search.study import Study
+
+
+def run_folder(
+    folder: Path, execute: Executor = run_here, label: str = "", changes: Changes = NO_CHANGES
+) -> Record:
+    """Take the study to its end. The caller holds the folder's lock.
+
+    `label` marks one of several studies that share a terminal.
+    """
+    if (spec := read_spec(folder)).play:
+        from llmrl.presets.llm_agent.running import play
+
+        return play(folder, [folder], changes)[0]
+    journal = Journal(folder, spec)
+    record = journal.record
+    budget = changes.raised(record.budget)
+    searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
+    if searching or not record.finished:
+        snapshot = snapshot_for(folder, spec, sweep_of(folder), changes.ignore)
+    else:
+        snapshot = Snapshot.read(folder)
+    if reconnection := changes.reconnection(record.spec):
+        journal.add(events.Reconnected(reconnection))
+    spec = record.spec
+    uri = changes.tracking.get("uri", spec.tracking.uri)
+    screen = ScreeningTerminal if spec.is_periodic else Terminal
+    with screen(label) as terminal, contextlib.ExitStack() as stack:
+        stack.enter_context(replaced_by(spec.prompts))
+        workspace = stack.enter_context(running_from(snapshot, spec))
+        study = make_study(folder, journal, budget, execute, terminal, snapshot, workspace)
+        rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
+        if not label:
+            terminal.plan(
+                spec, [*rows, ("folder", short(folder)), ("resume", resume_command(folder))]
+            )
+        journal.watchers.append(terminal)
+        if store := reachable_store(uri, folder, terminal):
+            tracker = stack.enter_context(Tracker(folder, store, terminal))
+            journal.watchers.append(tracker)
+            if not record.finished:  # the store opens while the first worker starts
+                tracker.show(record)
+            # A study that was killed after its last event has none left to pass on.
+            stack.callback(tracker.show, record)
+        if record.seconds:
+            terminal.notice(f"resuming after cycle {len(record.cycles)}")
+        if budget != record.budget:
+            journal.add(events.BudgetRaised(budget))
+        if searching:
+            study = replace(study, ask_user=comment_source(spec, folder, terminal, alone=not label))
+        live = _run_watched(study)
+        if spec.teaching:
+            from llmrl.presets.language.teaching import remember_skills
+
+            remember_skills(folder, record)
+        files = [*export(folder, record), *save_plots(record, folder), *live]
+        files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
+        terminal.result(record, _next_steps(folder, spec, files, uri))
+    return record
+
+
+def _run_watched(study: Study) -> list[Path]:
+    """Returns the files that were kept current as it ran."""
+    if study.record.spec.setup.segments:
+        files = SegmentFiles(study.folder)
+        study.journal.watchers.append(files)
+        _run(study)
+        return files.write(study.record)
+    if not (study.record.spec.is_periodic and getattr(study.proposer, "searches", True)):
+        _run(study)
+        return []
+    with LiveFiles(study.folder, study.record) as live:
+        study.journal.watchers.append(live)
+        _run(study)
+    return live.paths
+
+
+def _run(study: Study) -> None:
+    try:
+        study.run()
+    except BaseException as error:
+        with contextlib.suppress(OSError):  # the disk may be what failed
+            study.journal.add(events.Paused(type(error).__name__))
+        if isinstance(error, BadInput) and not isinstance(error, SeedIgnored):
+            again = resume_command(study.folder)
+            raise BadInput(f"{error}\nThe study is saved. To go on with it: {again}") from None
+        if isinstance(error, OSError):
+            raise Halt(f"The study's files cannot be written: {error}") from None
+        raise
+    finally:
+        close_worker()
+
+
+def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:
+    best = folder / "best.json"
+    any_version = start_override(folder / "candidates" / "ID.json")
+    names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
+    rows = [
+        ("files", f"{short(folder)}: {names}"),
+        (
+            f"{'train' if spec.setup.trains else 'play'} it again",
+            start_command(spec, best, search=False),
+        ),
+        ("search from it", start_command(spec, best, search=True)),
+        (
+            "or any nominee" if spec.is_periodic else "or any version",
+            f"{any_version}, with an id from summary.json",
+        ),
+    ]
+    rows.append(("report", command("report", short(folder))))
+    return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
+
+
+@contextlib.contextmanager
+def resumable(folder: Path) -> Iterator[None]:
+    """Add the command that resumes `folder` to whatever interrupts the work on it."""
+    advice = f"Nothing is lost. Continue with: {resume_command(folder)}"
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(advice)
+        raise
+    except (Halt, OSError) as error:
+        raise Halt(f"{error}\n{advice}") from None
+    except LlmrlError:
+        raise
+    except Exception as error:
+        error.add_note(advice)
+        raise

@@ -1,0 +1,186 @@
+"""Watching over a worker process: its time, its memory and its death."""
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Pipe
+from typing import Any
+
+import psutil
+
+from llmrl.core.errors import OutOfBudget
+from llmrl.core.trials import WORTH_A_WAIT, Failure, Limits, Result, Setup, Trial
+from llmrl.execution.faults import MachineFault
+from llmrl.execution.workspace import Workspace
+from llmrl.keys.redaction import redact
+
+_POLL_SECONDS = 0.05
+_START_SECONDS = 600.0  # for importing and compiling on a busy machine
+_OUTPUT_KEPT = 2000
+_SCRIPT_GRACE = 30.0  # a script's trial keeps its own time, so that it can show the output
+USERS_PYTHONPATH = "LLMRL_USERS_PYTHONPATH"
+# Signals that come from outside: an operator, a scheduler, the kernel short of memory.
+OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
+# Parallel trials must not fight over cores.
+_ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+
+
+class Worker:
+    """One child process. It serves many jobs, until a trial fails."""
+
+    def __init__(self, gpu: int | None = None, workspace: Workspace | None = None) -> None:
+        self.workspace = workspace and workspace.root
+        variables = {**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        variables[USERS_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
+        if gpu is not None:
+            variables["CUDA_VISIBLE_DEVICES"] = str(gpu)
+        self.gpus = variables.get("CUDA_VISIBLE_DEVICES")
+        self._connection, theirs = Pipe()
+        command = [sys.executable, "-P", "-m", "llmrl.trainers.worker"]
+        with theirs:
+            self._process = subprocess.Popen(
+                [*command, str(theirs.fileno()), str(os.getpid())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=variables,
+                start_new_session=True,
+            )
+        assert self._process.stdout is not None
+        self._stdout = self._process.stdout
+        os.set_blocking(self._stdout.fileno(), False)
+        self._output = b""
+        self._preparing = True
+        self._sources = select.poll()
+        self._sources.register(self._connection, select.POLLIN)
+        self._sources.register(self._stdout, select.POLLIN)
+        self._send(workspace)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(
+        self, setup: Setup, trials: Sequence[Trial], deadline: float | None = None
+    ) -> Iterator[tuple[Result, float]]:
+        """Each trial's result and seconds, up to the first failure.
+
+        A trial begins only once its result is asked for, so the caller can save the one before,
+        unless that one was too quick to be worth a wait.
+        Raises `MachineFault`, or `OutOfBudget` once Unix time passes `deadline`.
+        """
+        pending = len(trials)
+        try:
+            self._send((setup, trials))
+            while pending:
+                result, seconds = self._await_result(
+                    setup.limits, deadline, _SCRIPT_GRACE * setup.is_script
+                )
+                yield result, seconds
+                if isinstance(result, Failure):
+                    break
+                pending -= 1
+                if pending and seconds > WORTH_A_WAIT:
+                    self._send(None)
+        finally:
+            if pending:
+                self.close()
+
+    def close(self) -> None:
+        """End the process and whatever it started."""
+        if not self._connection.closed:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._connection.close()
+            self._stdout.close()
+
+    def _send(self, message: object) -> None:
+        with contextlib.suppress(ConnectionError):  # the wait that follows says why it is gone
+            self._connection.send(message)
+
+    def _await_result(
+        self, limits: Limits, deadline: float | None, grace: float
+    ) -> tuple[Result, float]:
+        self._output = b""
+        used = preparing = 0.0
+        last = measured = time.monotonic()
+        while True:
+            if deadline is not None and time.time() > deadline:
+                raise OutOfBudget("budget.minutes ran out")
+            ready = dict(self._sources.poll(1000 * _POLL_SECONDS))
+            now = time.monotonic()
+            # A long gap means that the machine slept or the job was suspended.
+            gap, last = min(now - last, 1.0), now
+            if self._preparing:
+                preparing += gap
+            else:
+                used += gap
+            self._read_output()
+            if (heard := self._connection.fileno() in ready) or not self.alive:
+                kind, content = self._receive(heard)
+                if kind == "dead":
+                    return self._explain_death(), used
+                if kind == "result":
+                    result, seconds = content
+                    return result, seconds
+                self._preparing = kind == "compiling"
+            if preparing > _START_SECONDS:
+                raise MachineFault(f"a worker took over {_START_SECONDS:g} seconds to start")
+            if used > limits.seconds + grace:
+                message = f"The trial ran past limits.seconds={limits.seconds:g}."
+                return Failure("timeout", message), used
+            if now - measured >= _POLL_SECONDS and not self._preparing:
+                measured = now
+                if self._megabytes() > limits.memory_mb:
+                    message = f"The trial used more than limits.memory_mb={limits.memory_mb}."
+                    return Failure("memory", message), used
+
+    def _receive(self, heard: bool) -> tuple[str, Any]:
+        try:
+            if not (heard or self._connection.poll()):
+                raise EOFError
+            kind, content = self._connection.recv()
+        except (EOFError, OSError):
+            return "dead", None
+        if kind == "fault":
+            raise MachineFault(content)
+        return kind, content
+
+    def _explain_death(self) -> Failure:
+        try:
+            status = self._process.wait(timeout=5)
+        except subprocess.TimeoutExpired:
+            return Failure("crash", "The trial closed the worker's connection.")
+        self._read_output()
+        output = redact(self._output.decode(errors="replace")).strip()
+        if -status in OUTSIDE_SIGNALS:
+            raise MachineFault(f"a worker was ended by {signal.Signals(-status).name}")
+        if self._preparing:
+            raise MachineFault(f"a worker could not start:\n{output}")
+        if status >= 0:
+            return Failure("exit", f"The trial ended its process with status {status}.")
+        # faulthandler's innermost frames, without the paths and addresses that vary by run
+        stack = output.rpartition("Current thread")[2]
+        frames = re.findall(r'File "[^"]*?([^"/]+)", (line \d+ in \S+)', stack)[:3]
+        where = "".join(f"  {file}, {place}\n" for file, place in reversed(frames))
+        return Failure("crash", f"{where}The trial crashed: {signal.strsignal(-status)}.")
+
+    def _read_output(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            self._output = (self._output + os.read(self._stdout.fileno(), 1 << 16))[-_OUTPUT_KEPT:]
+
+    def _megabytes(self) -> float:
+        try:
+            worker = psutil.Process(self._process.pid)
+            family = [worker, *worker.children(recursive=True)]
+            return sum(int(member.memory_info().rss) for member in family) / 2**20
+        except psutil.Error:
+            return 0.0

@@ -1,0 +1,1 @@
+"""Recognising keys, and keeping them out of all that is saved or shown."""

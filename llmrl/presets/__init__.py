@@ -1,0 +1,1 @@
+"""The published methods. Each folder holds all that only its method needs."""

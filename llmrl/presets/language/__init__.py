@@ -1,0 +1,1 @@
+"""A task in words: a learned reward, skills and curricula."""

@@ -1,0 +1,192 @@
+"""Reading the settings of a task in words."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from llmrl.config.sections import Group, read_group
+from llmrl.core.components import has_field
+from llmrl.core.errors import BadInput
+from llmrl.core.language import JUDGED, UNFAMILIAR, Language, Teaching, Version
+from llmrl.core.loading import pinned
+from llmrl.core.phrasebook import Phrasebook
+from llmrl.core.spec import Spec
+from llmrl.core.text import shorten
+from llmrl.envs.interface import World
+from llmrl.envs.naming import named_phrasebook
+from llmrl.envs.phrasebooks import known_phrasebook
+from llmrl.llm.encoder import encoder
+from llmrl.search.exports import model_file
+from llmrl.search.folder import read_study
+from llmrl.trainers.plan import closed, easier
+from llmrl.trainers.problem import world_of_section
+
+_MODELS = "llmrl.presets.language.reward_model"
+_MOST_WARNINGS = 3
+_CURIOSITY = ("intrinsic_reward_scale", "exploration_fraction")
+_FOR_ASKING = ("comparisons", "clip_steps", "gather_steps", "clauses_shown")
+
+
+def switched(settings: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
+    """The settings with the switches applied to the baseline.
+
+    The guide offers each piece itself. With any other proposer, what needs no question is on from
+    the start.
+    """
+    rewards, agent = dict(settings["rewards"]), dict(settings["agent"])
+    guided = has_field(settings["proposer"], "use_reward_model")
+    if "language_weight" in rewards:
+        off = settings.get("use_reward_model") is False
+        if off and "rewards.language_weight" in given and rewards["language_weight"]:
+            raise BadInput("use_reward_model=false leaves no language reward to weigh.\nKeep one.")
+        if off or (guided and "rewards.language_weight" not in given):
+            rewards["language_weight"] = 0.0
+    if settings.get("use_exploration_guide") and not guided:
+        agent |= {n: settings[n] for n in _CURIOSITY if n in agent and f"agent.{n}" not in given}
+    if agent.get("experience") and Path(str(agent["experience"])).expanduser().is_dir():
+        folder = Path(str(agent["experience"])).expanduser()
+        agent["experience"] = str(model_file(folder, read_study(folder).incumbent))
+    return {**settings, "rewards": rewards, "agent": agent}
+
+
+def read_language(
+    settings: Mapping[str, Any], env: Group, given: Collection[str]
+) -> tuple[Language, Teaching] | tuple[None, None]:
+    """Nothing, unless the agent, the rewards or a metric reads words."""
+    own, metrics = settings.get("language"), {settings["objective"]["metric"]}
+    metrics |= {name for name, entry in settings["guardrails"].items() if entry}
+    judged = bool(metrics & {JUDGED, UNFAMILIAR})
+    readers = [name for name in ("rewards", "agent") if has_field(settings[name], "task_language")]
+    if not (own and (readers or judged)):
+        if key := next((key for key in sorted(given) if key.startswith("language.")), None):
+            raise BadInput(f"{key} would do nothing here.\nAdd experiment=language_guided.")
+        return None, None
+    if (settings.get("segments") or {}).get("enabled"):
+        raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
+    world = world_of_section(env.whole)
+    versions = _versions(own, settings["env"], env, world)
+    language = Language(_phrasebook(own, world), versions, judged, own["optimistic"])
+    rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
+    return language, _teaching(own, settings["task"], judged or rewarded, given)
+
+
+def _phrasebook(own: Mapping[str, Any], world: World) -> Phrasebook:
+    if own["observations"]:
+        return named_phrasebook(world, own["observations"], own["actions"], own["ending"])
+    if own["actions"]:
+        raise BadInput("language.actions names half a phrasebook.\nAdd language.observations.")
+    if book := known_phrasebook(world):
+        return book
+    raise BadInput(
+        "There are no words for this environment's observations.\n"
+        'Name each number in order, as in "language.observations=[height, speed]".'
+    )
+
+
+def _versions(
+    own: Mapping[str, Any], data: Mapping[str, Any], env: Group, real: World
+) -> dict[str, Version]:
+    versions = {}
+    for name, entry in own["versions"].items():
+        if entry is None:
+            continue
+        fits = isinstance(entry, dict) and entry.keys() == {"meaning", "env"}
+        if not (fits and isinstance(entry["env"], dict) and name.isidentifier()):
+            raise BadInput(
+                f"language.versions.{name} is not a version.\n"
+                "Write NAME: {meaning: a sentence, env: {KEY: VALUE}}, with one word as its name."
+            )
+        try:
+            whole = read_group("env", {**data, **entry["env"], "type": data["type"]}).whole
+            versions[name] = Version(
+                str(entry["meaning"]), {key: whole[key] for key in entry["env"]}
+            )
+            world = easier(env.whole, versions[name])
+            _check_version(world, real)
+        except BadInput as error:
+            raise BadInput(
+                f"language.versions.{name}: {error}\nTo drop it: language.versions.{name}=null."
+            ) from None
+    return versions
+
+
+def warning_rows(spec: Spec) -> list[tuple[str, str]]:
+    """Where the user's files do not fit this sentence or this environment. Either may be meant."""
+    teaching, language = spec.teaching, spec.setup.language
+    if not (teaching and language):
+        return []
+    from llmrl.presets.language.comparisons import load_preferences
+    from llmrl.presets.language.skill_library import SkillLibrary
+    from llmrl.presets.language.teaching import model_class
+
+    tasks, said, known = list[str](), dict[str, str](), language.phrasebook.clauses
+    with suppress(BadInput):  # a study that has been taught needs these files no longer
+        if teaching.saved:
+            tasks = model_class(teaching.model_type).load(teaching.saved).tasks
+        elif teaching.labels and not teaching.asks:
+            given = load_preferences(teaching.labels, spec.task)
+            tasks = sorted({each.task for each in given})
+            said = {c: "comparisons" for each in given for step in (*each.a, *each.b) for c in step}
+        if teaching.library:
+            said |= {skill.subgoal: "library" for skill in SkillLibrary(teaching.library).skills}
+    found = []
+    if tasks and spec.task not in tasks:
+        found.append(
+            f"The reward was taught for `{shorten('`, `'.join(tasks))}`, and not for this task."
+        )
+    strange = [clause for clause in said if clause not in known]
+    for clause in strange[:_MOST_WARNINGS]:
+        near = [f" The nearest is `{one}`." for one in get_close_matches(clause[:200], known, 1)]
+        found.append(
+            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a clause here.{''.join(near)}"
+        )
+    if len(strange) > _MOST_WARNINGS:
+        found.append(f"Nor are {len(strange) - _MOST_WARNINGS:,} others.")
+    return [("warning", text) for text in found]
+
+
+def _check_version(world: World, real: World) -> None:
+    if "goal" not in world.signals:
+        raise BadInput("success cannot be measured, as there is no goal signal.")
+    with closed(world.make()) as easy, closed(real.make()) as hard:
+        same = easy.observation_space == hard.observation_space
+        if not same or easy.action_space != hard.action_space:
+            raise BadInput("it has other observations or actions.")
+    if world.horizon > real.horizon:
+        raise BadInput("its episodes are longer than the real ones.")
+
+
+def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection[str]) -> Teaching:
+    from llmrl.presets.language.comparisons import load_preferences
+    from llmrl.presets.language.skill_library import SkillLibrary
+    from llmrl.presets.language.teaching import model_class
+
+    usual = f"{_MODELS}:{'Robust' if own['robust'] else ''}LanguageRewardModel"
+    kind, saved, labels = pinned(own["model_type"] or usual), own["reward_model"], own["labels"]
+    name = own["encoder"]
+    model_class(kind)
+    if saved:
+        _refuse_idle(("labels", "robust", *_FOR_ASKING), "a saved reward model is used", given)
+        name, labels = model_class(kind).load(saved).model_name, None
+    elif labels not in ("llm", "person"):
+        _refuse_idle(_FOR_ASKING, "the comparisons come from a file", given)
+        labels = str(Path(labels).expanduser().absolute())
+        if not Path(labels).exists():
+            raise BadInput(f"language.labels: there is no {labels}.\nGive llm, person or a file.")
+        load_preferences(labels, task)
+    if own["library"]:
+        _ = SkillLibrary(own["library"]).skills
+    if not needed:
+        saved = labels = None
+    if needed or own["library"]:
+        encoder(name).describe()
+    sizes = {key: own[key] for key in _FOR_ASKING}
+    return Teaching(name, kind, labels, **sizes, saved=saved, library=own["library"])
+
+
+def _refuse_idle(keys: Collection[str], because: str, given: Collection[str]) -> None:
+    for key in keys:
+        if f"language.{key}" in given:
+            raise BadInput(f"language.{key} would do nothing: {because}.\nLeave it out.")

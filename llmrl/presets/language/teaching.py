@@ -1,0 +1,156 @@
+"""What comes before the baseline of a task in words: its reward model, and the library's skills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from llmrl.core import events
+from llmrl.core.budget import Spent
+from llmrl.core.errors import BadInput, Halt, OutOfBudget
+from llmrl.core.language import COMPARISONS_FILE, MODEL_FILE, Language, Skill, Teaching
+from llmrl.core.loading import load
+from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, digest
+from llmrl.core.watcher import Watcher
+from llmrl.llm.encoder import encoder
+from llmrl.presets.language.agent import read_skills
+from llmrl.presets.language.comparisons import load_preferences, save_preferences
+from llmrl.presets.language.gathering import gather_clips
+from llmrl.presets.language.labelling import Labeller
+from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
+from llmrl.presets.language.reward_model import LanguageRewardModel
+from llmrl.presets.language.skill_library import SkillLibrary
+from llmrl.search.exports import model_file
+from llmrl.search.journal import Journal
+from llmrl.trainers.checkpoints import read_checkpoint
+from llmrl.trainers.playback import world_of
+
+_SKILLS_OFFERED = 8
+
+
+def model_class(name: str) -> type[LanguageRewardModel]:
+    found = load(name, "language.model_type")
+    if not (isinstance(found, type) and issubclass(found, LanguageRewardModel)):
+        raise BadInput(
+            f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."
+        )
+    return found
+
+
+def fingerprint(spec: Spec) -> str:
+    """Names what a skill's policy depends on: the environment, and how its states are numbered."""
+    return digest([spec.setup.env, spec.setup.agent.get("bins")])
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Takes up from the comparisons that the journal already has."""
+
+    folder: Path
+    journal: Journal
+    label: Labeller
+    llm_spent: Callable[[], Spent]
+    watcher: Watcher
+
+    def teach(self) -> None:
+        spec = self.journal.record.spec
+        teaching, language = spec.teaching, spec.setup.language
+        assert teaching is not None and language is not None
+        scores = fit = None
+        if model := self._model(teaching, language):
+            model.save(self.folder / MODEL_FILE)
+            scores, fit = model.tabulate(spec.task, language.phrasebook), model.fit
+        steps = teaching.gather_steps if teaching.asks else 0
+        skills = known_skills(spec, teaching, language)
+        self.journal.add(events.Taught(scores, fit, skills, steps, self.llm_spent()))
+
+    def _model(self, teaching: Teaching, language: Language) -> LanguageRewardModel | None:
+        record, kind = self.journal.record, model_class(teaching.model_type)
+        if not (teaching.saved or teaching.labels):
+            return None
+        (seed,) = Seeds(record.spec.seed, record.spec.lineage).draw("teach", 0, 1)
+        model = kind.load(teaching.saved) if teaching.saved else kind(teaching.encoder, seed)
+        encoder(model.model_name).load(self.watcher)
+        if teaching.labels is None:
+            return model
+        if teaching.asks:
+            self._ask(model, teaching, language, seed)
+        elif not record.comparisons:
+            given = load_preferences(teaching.labels, record.spec.task)
+            self.journal.add(events.Compared(tuple(given)))
+        save_preferences(self.folder / COMPARISONS_FILE, record.comparisons)
+        self.watcher.progress("training the reward model")
+        fit = model.train_from_preferences(record.comparisons, clauses=language.phrasebook.clauses)
+        if not fit.decisive:
+            raise Halt(
+                f"None of {count(len(record.comparisons), 'comparison')} preferred a clip, so "
+                "there is no reward to learn.\nIf a cap stopped them, raise it. Otherwise start "
+                "again with a stronger llm, or with language.labels=person."
+            )
+        return model
+
+    def _ask(
+        self, model: LanguageRewardModel, teaching: Teaching, language: Language, seed: int
+    ) -> None:
+        """The clips and each choice of a pair follow from the seed, so resuming repeats nothing."""
+        record, book = self.journal.record, language.phrasebook
+        task, world = record.spec.task, world_of(record.spec.setup)
+        self.watcher.progress("gathering clips")
+        sizes = teaching.gather_steps, teaching.clip_steps, MOST_CLIPS
+        clips, shown = gather_clips(world, book, *sizes, seed), teaching.clauses_shown
+        most_apart = shown if teaching.labels == "llm" else None
+        pairs = Pairs(clips, book.clauses, book.ending.phrases, most_apart)
+        while (number := len(record.comparisons)) < teaching.comparisons:
+            self.watcher.progress("comparing clips", number, teaching.comparisons)
+            model.train_from_preferences(record.comparisons, held_out=False, clauses=book.clauses)
+            scores = model.clause_scores(task, book.clauses)
+            pair = pairs.next(scores, record.comparisons, np.random.default_rng([seed, number]))
+            if pair is None:
+                return
+            try:
+                # The list of clips is in order of plainness, so each side comes first in turn.
+                answer = self.label(number, task, *(pair[::-1] if number % 2 else pair))
+            except OutOfBudget as error:
+                return self.watcher.notice(f"{error} No more clips are compared.")
+            if answer is None:
+                return
+            self.journal.add(events.Compared((answer,)))
+
+
+def known_skills(spec: Spec, teaching: Teaching, language: Language) -> tuple[Skill, ...]:
+    """The library's skills that are nearest to the task in meaning."""
+    if teaching.library is None:
+        return ()
+    library = SkillLibrary(teaching.library, teaching.encoder)
+    usable = library.usable(language.phrasebook.situations, fingerprint(spec))
+    return tuple(library.find(spec.task, _SKILLS_OFFERED, usable))
+
+
+def learned_skills(folder: Path, record: Record) -> list[Skill]:
+    """The winner's skills, as its saved agent trained them."""
+    spec, file = record.spec, model_file(folder, record.incumbent)
+    if not (record.incumbent.values.get("agent.skills") and spec.setup.language and file.exists()):
+        return []
+    checkpoint, clauses = read_checkpoint(file), spec.setup.language.phrasebook.clauses
+    assert checkpoint is not None
+    skills = []
+    for skill in read_skills(str(record.incumbent.values["agent.skills"]), spec.setup.language):
+        part = f"skill.{clauses.index(skill.subgoal)}"
+        uses, successes = checkpoint.agent[f"{part}.counts"].tolist()
+        policy = dict(checkpoint.agent[f"{part}.policy"].tolist())
+        skills.append(
+            replace(skill, policy=policy, env=fingerprint(spec), uses=uses, successes=successes)
+        )
+    return skills
+
+
+def remember_skills(folder: Path, record: Record) -> None:
+    """Add them to the library, if there is one. A policy that seldom worked is not passed on."""
+    teaching = record.spec.teaching
+    if teaching and teaching.library and (skills := learned_skills(folder, record)):
+        kept = [s if (s.success_rate or 0) >= 0.5 else replace(s, policy={}) for s in skills]
+        SkillLibrary(teaching.library).add(*kept, study=record.spec.study_id)

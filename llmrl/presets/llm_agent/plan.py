@@ -1,0 +1,175 @@
+"""What it will cost for models to be the agent, found without asking them."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import NamedTuple, cast
+
+from llmrl.agents.random import Random
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, digest
+from llmrl.driver.building import check_model, make_llm
+from llmrl.llm.catalog import estimate_tokens
+from llmrl.llm.conversation import Conversation
+from llmrl.llm.interface import Question
+from llmrl.presets.llm_agent.agent import Player
+from llmrl.presets.llm_agent.run import make_player
+from llmrl.presets.llm_agent.scoring import Life, live
+from llmrl.report.arms import env_name
+from llmrl.trainers.plan import Parts
+from llmrl.trainers.problem import spaces_of
+
+Row = tuple[str, str]
+
+_SAMPLES = 12
+_REPLY_TOKENS = 4  # a bare number
+_TRIMMED = 0.75  # a history that is halved whenever it fills the window is this full on average
+_FALLBACKS = {"random": "a random action", "first": "the first action"}
+
+
+class _Cost(NamedTuple):
+    """`most_usd` has every attempt fill its room. Dollars are None where no price is known."""
+
+    calls: int
+    tokens: float
+    usd: float | None
+    most_usd: float | None
+
+
+def play_rows(
+    specs: Sequence[Spec], budget: Budget, in_flight: int, asks_model: bool = True
+) -> list[Row]:
+    models = {digest(spec.llm): spec for spec in specs}.values()
+    envs = [f"{env_name(Record.start(spec))} ({spec.problem.step_limit})" for spec in specs]
+    controls = [name for spec in specs if spec.play for name in spec.play.controls]
+    runs = sum(spec.test_seeds for spec in specs)
+    lengths = _listed([f"{spec.run_length:,}" for spec in specs], " or ")
+    lines = [line for spec in models if asks_model for line in check_model(spec, budget)]
+    rows = [
+        ("players", "\n".join(dict.fromkeys(lines or [str(spec.model) for spec in models]))),
+        ("controls", f"{_listed(controls)}, on the same seeds and steps"),
+        ("envs", f"{_listed(envs)}; in brackets, the most steps in an episode"),
+        ("shown", _listed([_shown(spec) for spec in specs], "\n")),
+        ("illegal", _listed([_illegal(spec) for spec in specs], "\n")),
+        ("work", f"{count(runs, 'run')} of {lengths} steps"),
+    ]
+    together = any(spec.llm and make_llm(spec.llm).concurrent() for spec in models)
+    costs: dict[str, list[_Cost]] = {}
+    for spec, cost in zip(specs, _costs(specs), strict=True):
+        costs.setdefault(str(spec.model), []).append(cost)
+    rows += _cost_rows(costs, f"at most {in_flight} in flight" if together else "one at a time")
+    caps = {k: cap for k, cap in vars(budget).items() if cap is not None and k != "cycles"}
+    said = " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())
+    rows.append(("caps", f"{said}, over all the runs together" if caps else "none"))
+    return rows + _warnings([cost for own in costs.values() for cost in own], budget)
+
+
+def sample_questions(spec: Spec, conversation: Conversation | None = None) -> list[Question[int]]:
+    """The questions at evenly spaced steps of a run of random play, from the first on."""
+    life, seed = Life(), Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+    for _ in live(Parts.of(spec.setup, spec.baseline), Random().make, seed, spec.run_length, life):
+        pass
+    player = cast(Player, make_player(spec, conversation)(*spaces_of(spec.setup.env), seed))
+    places = {round(n * (spec.run_length - 1) / (_SAMPLES - 1)) for n in range(_SAMPLES)}
+    questions = []
+    for place, step in enumerate(life.steps):
+        if place in places:
+            questions.append(player.question(step.state))
+        player.observe(*step[1:7])
+    return questions
+
+
+def run_costs(specs: Sequence[Spec]) -> list[Spent]:
+    """What one run of each study is likely to spend on its model."""
+    return [
+        Spent(
+            llm_calls=spec.run_length,
+            tokens=round(cost.tokens / spec.test_seeds),
+            usd=(cost.usd or 0) / spec.test_seeds,
+        )
+        for spec, cost in zip(specs, _costs(specs), strict=True)
+    ]
+
+
+def _costs(specs: Sequence[Spec]) -> list[_Cost]:
+    sizes: dict[str, list[int]] = {}
+    costs = []
+    for spec in specs:
+        if (key := repr((spec.setup, spec.task, spec.notes))) not in sizes:
+            prompts = (question.render(question.history) for question in sample_questions(spec))
+            sizes[key] = [estimate_tokens(messages[0].content) for messages in prompts]
+        costs.append(_cost(spec, sizes[key]))
+    return costs
+
+
+def _warnings(costs: Sequence[_Cost], budget: Budget) -> list[Row]:
+    needs = {
+        "llm_calls": sum(cost.calls for cost in costs),
+        "tokens": sum(cost.tokens for cost in costs),
+        "usd": sum(cost.usd or 0 for cost in costs),
+    }
+    caps = {name: cap for name in needs if (cap := getattr(budget, name)) is not None}
+    if low := [name for name, cap in caps.items() if cap < needs[name]]:
+        share = min(caps[name] / needs[name] for name in low)
+        return [("warning", f"budget.{low[0]} pays for about {share:.0%} of the runs.")]
+    if needs["usd"] >= 1 and not caps:
+        return [("warning", "No cap limits the cost. Add budget.usd=...")]
+    return []
+
+
+def _cost_rows(costs: Mapping[str, Sequence[_Cost]], pace: str) -> list[Row]:
+    everything = [cost for own in costs.values() for cost in own]
+    calls, tokens = sum(c.calls for c in everything), sum(c.tokens for c in everything)
+    dollars = [_dollars(everything)]
+    if len(costs) > 1 and dollars != ["$0"]:
+        dollars += [f"{model}: {_dollars(own)}" for model, own in costs.items()]
+    return [
+        ("calls", f"{calls:,}, and one more for each reply that is sent back; {pace}"),
+        ("tokens", f"about {float(f'{tokens:.2g}'):,.0f}, as each prompt repeats the history"),
+        ("dollars", "\n".join(dollars)),
+    ]
+
+
+def _cost(spec: Spec, sizes: Sequence[int]) -> _Cost:
+    assert spec.llm is not None
+    llm, calls = make_llm(spec.llm), spec.test_seeds * spec.run_length
+    window, room = llm.window(), llm.reply_room()
+    fitted = [s if not window or s + room <= window else _TRIMMED * (window - room) for s in sizes]
+    prompt = max(round(fmean(fitted)), 0)
+    usual, worst = llm.price(prompt, _REPLY_TOKENS), llm.price(prompt, room)
+    return _Cost(
+        calls,
+        calls * (prompt + _REPLY_TOKENS),
+        None if usual is None else calls * usual,
+        None if worst is None else calls * worst * spec.setup.agent["attempts"],
+    )
+
+
+def _dollars(costs: Sequence[_Cost]) -> str:
+    if any(cost.usd is None for cost in costs):
+        return "not known, for want of a price"
+    usual, most = sum(c.usd or 0 for c in costs), sum(c.most_usd or 0 for c in costs)
+    if not most:
+        return "$0"
+    said = [f"${usd:,.{2 if usd >= 1 else 4}f}" for usd in (usual, most)]
+    return f"about {said[0]} for bare numbers; {said[1]} if every attempt reasons to llm.max_tokens"
+
+
+def _shown(spec: Spec) -> str:
+    agent = spec.setup.agent
+    past = f"its steps in this {agent['history']}"
+    past += "" if agent["memory"] is None else f", up to {agent['memory']:,}"
+    return f"{'the task, ' * agent['describe']}the state, the last reward, the actions, and {past}"
+
+
+def _illegal(spec: Spec) -> str:
+    agent = spec.setup.agent
+    return (
+        f"a step gets {count(agent['attempts'], 'attempt')}, then {_FALLBACKS[agent['fallback']]}"
+    )
+
+
+def _listed(words: Sequence[str], joint: str = ", ") -> str:
+    return joint.join(dict.fromkeys(words))

@@ -1,0 +1,126 @@
+"""What MLflow shows of a model as the agent: a study, a child for each run, and the grid."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import accumulate
+from pathlib import Path
+from statistics import fmean
+
+from llmrl.core import runs
+from llmrl.core.codec import decode, encode
+from llmrl.core.record import Record
+from llmrl.core.runs import MODEL, Standing, episode_returns, read_playthrough, run_folder
+from llmrl.core.text import digest
+from llmrl.keys.redaction import redact_data
+from llmrl.llm.interface import Call
+from llmrl.llm.tape import read_calls
+from llmrl.presets.llm_agent.report.table import findings_text
+from llmrl.report.arms import env_name, flat
+from llmrl.report.mlflow import artifacts
+from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
+from llmrl.report.wording import csv_text
+
+_CURVE_POINTS = 50
+
+
+def study_views(
+    record: Record, folder: Path, running: bool = False, skip: Sequence[int] = ()
+) -> Iterator[View]:
+    """A view for each whole run that is not in `skip`, so that one is held at a time."""
+    spec, parent = record.spec, _study_run(record, folder, running)
+    about = spec.study_id, spec.tracking.experiment, parent
+    unsent = [run for run in record.whole_runs if run.number not in skip]
+    for run in unsent:
+        child, last = _child(record, run, run_folder(folder, run.number))
+        yield View(*about, [child], {run.number: decode(Call, redact_data(encode(last)))}, [])
+    summary = [path for path in [folder / "summary.json"] if record.finished and path.is_file()]
+    if summary or not unsent:
+        yield View(*about, [], {}, summary)
+
+
+def report_view(
+    records: Sequence[Record], folder: Path, standings: Sequence[Standing], files: Sequence[Path]
+) -> View:
+    """The report is a run of its own, as it spans the studies."""
+    spec, models = records[0].spec, list(dict.fromkeys(record.spec.model for record in records))
+    envs = list(dict.fromkeys(map(env_name, records)))
+    run = safe_run(
+        "report",
+        f"report: {', '.join(envs)}",
+        "FINISHED",
+        {"experiment": spec.choices.get("experiment"), "models": models, "envs": envs},
+        {"kind": "report", "folder": str(folder)},
+        {},
+        {"findings.txt": findings_text(standings), "findings.csv": _findings_csv(standings)},
+    )
+    name = digest([record.spec.study_id for record in records])
+    return View(name, spec.tracking.experiment, run, [], {}, files)
+
+
+def _study_run(record: Record, folder: Path, running: bool) -> Run:
+    """A metric's step is the number of runs that it is the mean of."""
+    spec, whole = record.spec, record.whole_runs
+    points: dict[Point, float] = {}
+    for role in whole[0].metrics if record.finished and whole else ():
+        found = [run.metrics[role] for run in whole]
+        for name in {name for metrics in found for name in metrics}:
+            mean = fmean(metrics[name] for metrics in found if name in metrics)
+            points[f"{'test' if role == MODEL else role}.{name}", len(whole)] = mean
+    if record.finished:
+        points |= {(f"spent.{k}", len(whole)): v for k, v in asdict(record.spent).items()}
+    tags = {
+        "kind": "study",
+        "folder": str(folder),
+        "overrides": " ".join(spec.overrides),
+        "stop_reason": record.stopped.reason if record.stopped else "",
+    }
+    settings = {k: v for k, v in flat("agent", spec.setup.agent).items() if k != "agent.type"}
+    sizes = {"training.steps": spec.run_length, "test_seeds": spec.test_seeds}
+    return safe_run(
+        "study",
+        f"{spec.model} plays {env_name(record)} seed={spec.seed}",
+        "FINISHED" if record.finished else "RUNNING" if running else "KILLED",
+        identity(record) | settings | sizes,
+        tags,
+        points,
+        {},
+    )
+
+
+def _child(record: Record, run: runs.Run, folder: Path) -> tuple[Run, Call]:
+    """With the run's last call, whose prompt holds the history."""
+    replies: dict[int, list[str]] = {}
+    for last in read_calls(folder):
+        replies.setdefault(last.cycle, []).append(last.reply.text)
+    points: dict[Point, float] = {("repaired", 0): run.repaired, ("fallbacks", 0): run.fallbacks}
+    table: list[list[object]] = [["player", "step", *runs.Step._fields, "replies"]]
+    for role, steps in read_playthrough(folder).players.items():
+        prefix = "" if role == MODEL else f"{role}."
+        points |= {(prefix + name, 0): value for name, value in run.metrics[role].items()}
+        totals = list(accumulate(step.reward for step in steps))
+        points |= _curve(f"{prefix}curve.cumulative_reward", totals)
+        points |= _curve(f"{prefix}curve.episode_return", episode_returns(steps))
+        for number, step in enumerate(steps, start=1):
+            said = " | ".join(replies.get(number, [])) if role == MODEL else ""
+            table.append([role, number, *step, said])
+    params = identity(record) | {"run": run.number, "run_seed": run.seed}
+    texts = artifacts.exchange([last]) | {"steps.csv": csv_text(table)}
+    name = f"run {run.number}"
+    return safe_run(
+        f"run.{run.number}", name, "FINISHED", params, {"kind": "run"}, points, texts
+    ), last
+
+
+def _curve(name: str, values: Sequence[float]) -> Mapping[Point, float]:
+    stride = max(-(-len(values) // _CURVE_POINTS), 1)
+    return {(name, place): values[place - 1] for place in range(len(values), 0, -stride)}
+
+
+def _findings_csv(standings: Sequence[Standing]) -> str:
+    rows: list[list[object]] = [["env", "player", "question", "answer", "mean", "low", "high"]]
+    for each in standings:
+        for question, found in (("beat random", each.over_random), ("improved", each.improvement)):
+            if found:
+                ends = [round(end, 6) for end in asdict(found.interval).values()]
+                rows.append([each.env, each.player, question, found.answer, *ends])
+    return csv_text(rows)

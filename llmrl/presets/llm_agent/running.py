@@ -1,0 +1,175 @@
+"""Running, reporting on and syncing studies in which the model is the agent."""
+
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack, chdir
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from llmrl.core import events
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.record import Record
+from llmrl.core.runs import Standing
+from llmrl.core.text import digest
+from llmrl.driver.building import make_llm
+from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
+from llmrl.driver.printed_commands import command, resume_command, short, ui_command
+from llmrl.driver.user_code import running_from, snapshot_for
+from llmrl.execution.snapshot import Snapshot
+from llmrl.llm.interface import LLM
+from llmrl.presets.llm_agent.plan import Row, play_rows, run_costs
+from llmrl.presets.llm_agent.report.cells import Study, places, sort_runs
+from llmrl.presets.llm_agent.report.files import RESULTS, TRAJECTORIES, write_files
+from llmrl.presets.llm_agent.report.grid import save_grids
+from llmrl.presets.llm_agent.report.table import RunCounter, findings_text
+from llmrl.presets.llm_agent.report.tracking import RunTracker
+from llmrl.presets.llm_agent.report.views import report_view, study_views
+from llmrl.presets.llm_agent.scheduler import Entrant, Schedule
+from llmrl.presets.llm_agent.standings import standings, summary
+from llmrl.prompts import replaced_by
+from llmrl.report import wording
+from llmrl.report.console.printing import say, writing_to
+from llmrl.report.console.terminal import Terminal
+from llmrl.report.mlflow import tracking
+from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_spec, read_study, read_sweep
+from llmrl.search.journal import Journal
+from llmrl.storage.files import write_json
+
+
+def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> list[Record]:
+    """Take the studies to their end, and report on them in `home`, whose lock the caller holds."""
+    journals = [Journal(folder, read_spec(folder)) for folder in folders]
+    records = [journal.record for journal in journals]
+    first = records[0].spec
+    assert first.play is not None
+    working = any(not record.finished for record in records) or changes.budget
+    snapshot = snapshot_for(home, first, None, changes.ignore) if working else Snapshot.read(home)
+    # A kill may have left a raised budget in only the first journals.
+    budget, in_flight = changes.raised(records[0].budget), changes.in_flight or first.play.in_flight
+    for journal in journals:
+        if reconnection := changes.reconnection(journal.record.spec):
+            journal.add(events.Reconnected(reconnection))
+    uri = changes.tracking.get("uri", first.tracking.uri)
+    asks = any(r.stopped is None or (r.budget != budget and not r.stopped.final) for r in records)
+    with Terminal() as terminal, ExitStack() as stack:
+        stack.enter_context(replaced_by(first.prompts))
+        workspace = stack.enter_context(running_from(snapshot, first))
+        rows = play_rows([record.spec for record in records], budget, in_flight, asks)
+        terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
+        entrants = _entrants(folders, journals, budget)
+        labels = {each.journal.record.spec.study_id: each.label for each in entrants}
+        counter = RunCounter(records, labels, terminal)
+        if any(record.seconds for record in records):
+            terminal.notice(f"resuming with {counter.done} of {counter.total} runs done")
+        tracker = _tracker(home, entrants, uri, terminal, stack)
+        for journal in journals:
+            journal.watchers += [counter, *([tracker] if tracker else [])]
+            if journal.record.budget != budget:
+                journal.add(events.BudgetRaised(budget))
+        with chdir(workspace.project if workspace else "."):
+            errors = Schedule(entrants, budget, in_flight, terminal).play()
+        if snapshot:
+            snapshot.verify()
+        studies = list(zip(folders, records, strict=True))
+        for folder, record in studies:
+            if record.finished:
+                write_json(folder / "summary.json", summary(record))
+        if errors and not counter.done:
+            raise _combined(errors, home)
+        terminal.progress("writing the report")
+        found, files, notes = _write_report(studies, home)
+        terminal.progress("")
+        say("\n".join(["", findings_text(found), *notes, ""]))
+        terminal.rows(_closing_rows(records, counter, home, files, uri))
+        if tracker:
+            tracker.report(report_view(records, home, found, files))
+        if errors:
+            raise _combined(errors, home)
+    return records
+
+
+def compare_plays(studies: Sequence[Study], out: Path) -> None:
+    """One report for studies that ran apart, or have yet to finish."""
+    with writing_to(out):
+        found, files, notes = _write_report(studies, out)
+    say("\n".join([findings_text(found), *notes, "", *map(str, files)]))
+
+
+def sync_plays(home: Path, uri: str) -> None:
+    """Make MLflow show a study or a whole sweep, with its report if that has been written."""
+    folders = list(read_sweep(home).specs) if (home / SWEEP_FILE).exists() else [home]
+    studies = [(folder, read_study(folder)) for folder in folders if (folder / SPEC_FILE).exists()]
+    views = [study_views(record, folder) for folder, record in studies]
+    names = (RESULTS, TRAJECTORIES, "results.png", "results.pdf", "returns.png", "returns.pdf")
+    if files := [home / name for name in names if (home / name).is_file()]:
+        found, records = standings(sort_runs(studies)[0]), [record for _, record in studies]
+        views.append(iter([report_view(records, home, found, files)]))
+    tracking.send(chain.from_iterable(views), uri)
+
+
+def _entrants(
+    folders: Sequence[Path], journals: Sequence[Journal], budget: Budget
+) -> list[Entrant]:
+    models: dict[str, LLM] = {}
+    entrants, records = [], [journal.record for journal in journals]
+    seeded = len({record.spec.seed for record in records}) > 1
+    capped = any(cap is not None for cap in (budget.llm_calls, budget.tokens, budget.usd))
+    costs = run_costs([r.spec for r in records]) if capped else [Spent()] * len(records)
+    for folder, journal, (row, column), cost in zip(
+        folders, journals, places(records), costs, strict=True
+    ):
+        spec = journal.record.spec
+        assert spec.llm is not None
+        llm = make_llm(spec.llm, folder)
+        if not hasattr(llm, "folder"):  # what one study learns of a server holds for the next
+            llm = models.setdefault(digest(spec.llm), llm)
+        label = f"{row} on {column}" + (f" seed={spec.seed}" if seeded else "")
+        entrants.append(Entrant(label, folder, journal, llm, cost))
+    return entrants
+
+
+def _tracker(
+    home: Path, entrants: Sequence[Entrant], uri: str | None, terminal: Terminal, stack: ExitStack
+) -> RunTracker | None:
+    if not (store := reachable_store(uri, home, terminal)):
+        return None
+    folders = {each.journal.record.spec.study_id: each.folder for each in entrants}
+    tracker = stack.enter_context(RunTracker(home, folders, store, terminal))
+    for entrant in entrants:
+        tracker.show(entrant.journal.record)
+    return tracker
+
+
+def _write_report(
+    studies: Sequence[Study], out: Path
+) -> tuple[list[Standing], list[Path], list[str]]:
+    cells, notes = sort_runs(studies)
+    found = standings(cells)
+    return found, [*write_files(cells, found, out), *save_grids(cells, out)], notes
+
+
+def _closing_rows(
+    records: Sequence[Record], counter: RunCounter, home: Path, files: list[Path], uri: str | None
+) -> list[Row]:
+    total = sum((record.spent for record in records), Spent())
+    spent = wording.spending(replace(total, trials=counter.done), "whole run")
+    rows = [("spent", f"{spent}, {wording.duration(max(r.seconds for r in records))}")]
+    models = {str(r.spec.model): make_llm(r.spec.llm) for r in records if r.spec.llm}
+    if unpriced := [name for name, llm in models.items() if llm.price(1, 1) is None]:
+        rows.append(("not priced", ", ".join(unpriced)))
+    if reasons := [r.stopped.reason for r in records if r.stopped and not r.stopped.final]:
+        rows.append(("stopped", f"after {counter.done} of {counter.total} runs. {reasons[0]}"))
+        if cap := re.search(r"budget\.\w+", reasons[0]):
+            rows.append(("go on", f"{resume_command(home)} {cap[0]}=MORE"))
+    rows.append(("files", f"{short(home)}: {', '.join(path.name for path in files)}"))
+    rows.append(("heatmaps", command("analyze", short(home / TRAJECTORIES))))
+    return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
+
+
+def _combined(errors: Sequence[LlmrlError], home: Path) -> LlmrlError:
+    reasons = "\n".join(dict.fromkeys(map(str, errors)))
+    if all(isinstance(error, BadInput) for error in errors):
+        return BadInput(f"{reasons}\nThe runs are saved. To go on: {resume_command(home)}")
+    return Halt(reasons)

@@ -1,0 +1,1 @@
+"""Patching a reward between segments of one training run."""

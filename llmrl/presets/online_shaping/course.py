@@ -1,0 +1,109 @@
+"""A trial in segments: from a checkpoint, through a schedule of candidates, to an evaluation."""
+
+import errno
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from llmrl.core.components import build
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.segments import Course, Segments
+from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.presets.online_shaping.demonstrations import demonstrate
+from llmrl.presets.online_shaping.learners import DeepLearner, Learner, learner_for
+from llmrl.trainers import gym
+from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from llmrl.trainers.metrics import outcome
+from llmrl.trainers.plan import NO_LESSONS, Lessons, Plan, Run, closed
+from llmrl.trainers.trial import plan_trial, stream_seed
+
+
+def run_course(setup: Setup, trial: Trial) -> Outcome:
+    """Every segment begins from a checkpoint, so one long trial equals many short ones."""
+    assert setup.segments is not None
+    course = trial.course or Course((trial.candidate,))
+    checkpoint = _origin(course.origin) if course.origin else None
+    lessons: list[Lessons] = []
+    for number, candidate in enumerate(course.schedule[:-1], course.done):
+        with learner_for(_plan(setup, replace(trial, candidate=candidate), number)) as learner:
+            lessons.append(_train(learner, checkpoint, course.total - number))
+            checkpoint = learner.checkpoint()
+
+    number, warm_steps = course.done + len(lessons), 0
+    with learner_for(_plan(setup, trial, number)) as learner:
+        if course.schedule:
+            lessons.append(_train(learner, checkpoint, course.total - number))
+        elif course.makes_warm_start:
+            _warm_start(learner, setup.segments)
+            warm_steps = setup.segments.warm_steps
+        else:
+            learner.resume(checkpoint)
+        exam, drawing = gym.examine(learner.plan, learner.policy())
+        run = Run(_joined(lessons), exam, drawing)
+        found = outcome(run, learner.plan.parts.scoring, setup.training.threshold)
+        if trial.model_file:
+            learner.save(trial.model_file)
+        if course.checkpoint:
+            write_checkpoint(course.checkpoint, learner.checkpoint())
+        episodes = tuple(learner.env.episodes) if course.checkpoint and lessons else ()
+    return replace(found, env_steps=found.env_steps + warm_steps, episodes=episodes)
+
+
+def _origin(path: Path) -> Checkpoint | None:
+    try:
+        return read_checkpoint(path)
+    except BadInput as error:  # a fault of the machine, which must not count against a candidate
+        raise OSError(errno.EIO, str(error)) from None
+
+
+def _plan(setup: Setup, trial: Trial, number: int) -> Plan:
+    """Each segment has its own streams, which the two sides of a pair share."""
+    plan = plan_trial(setup, trial)
+    return replace(
+        plan,
+        env_seed=stream_seed("segment", plan.env_seed, number),
+        agent_seed=stream_seed("segment", plan.agent_seed, number),
+    )
+
+
+def _train(learner: Learner, checkpoint: Checkpoint | None, segments_left: int) -> Lessons:
+    try:
+        learner.resume(checkpoint)
+    except ValueError as error:
+        raise TrialError("exception", f"The last segment's agent does not fit: {error}") from None
+    with np.errstate(over="ignore", invalid="ignore"):  # an overflow ends as `not_finite`
+        learner.train(segments_left)
+    return learner.env.lessons()
+
+
+def _warm_start(learner: Learner, segments: Segments) -> None:
+    if segments.checkpoint:
+        return learner.load(Path(segments.checkpoint))
+    shown, plan = segments.demonstrations, learner.plan
+    assert shown is not None and isinstance(learner, DeepLearner)
+    learner.resume(None)
+    spaces = learner.env.observation_space, learner.env.action_space
+    with (
+        closed(plan.parts.training.make()) as free,
+        closed(build(shown.planner).make(*spaces, plan.agent_seed)) as planner,
+    ):
+        demonstrate(
+            learner.model, planner.policy(), free, learner.env, plan.env_seed, **shown.sizes
+        )
+
+
+def _joined(parts: Sequence[Lessons]) -> Lessons:
+    if not parts:
+        return NO_LESSONS
+    names = dict.fromkeys(name for part in parts for name in part.terms)
+    return Lessons(
+        score=np.concatenate([part.score for part in parts]),
+        length=np.concatenate([part.length for part in parts]),
+        terms={
+            name: np.concatenate([p.terms.get(name, np.zeros(len(p.score))) for p in parts])
+            for name in names
+        },
+        steps=sum(part.steps for part in parts),
+    )

@@ -1,1 +1,0 @@
-"""The proposers that search a policy's vector: ProPS, random search, CMA-ES and the hybrids."""

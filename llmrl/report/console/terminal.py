@@ -1,0 +1,298 @@
+"""A study in the terminal: its plan, its progress, its verdicts and its result."""
+
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Self
+
+from rich.console import Console
+from rich.text import Text
+
+from llmrl.core import events
+from llmrl.core.candidates import Candidate, Proposal, describe_changes
+from llmrl.core.record import Cycle, Record
+from llmrl.core.space import Space
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, show
+from llmrl.core.verdicts import SealedTest
+from llmrl.core.watcher import Watcher
+from llmrl.presets.language import views
+from llmrl.report import wording
+from llmrl.report.console.progress import ProgressLine
+from llmrl.report.wording import figure, safe, safe_line
+
+Rows = Sequence[tuple[str, str]]
+
+_MARGIN = 12
+COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
+_CELL_STYLES = {"G": "bold green", "X": "bold red", "#": "dim", **dict.fromkeys("?⇑⇓⇐⇒", "cyan")}
+_PLAIN_ARROWS = str.maketrans("↑↓←→⇑⇓⇐⇒", "^v<>UDLR")
+
+
+class Terminal(Watcher):
+    """With a `label`, the study shares the screen with others and keeps to single lines."""
+
+    def __init__(self, label: str = "") -> None:
+        self._label = safe_line(label, 200)
+        self._console = Console(markup=False, emoji=False, highlight=False)
+        self._progress = ProgressLine(self._console)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.hide()
+
+    def plan(self, spec: Spec, rows: Rows = ()) -> None:
+        """What the study will do, and then the caller's rows."""
+        if self._label:
+            return
+        groups = [name for name in ("env", "agent", "rewards") if name in spec.choices]
+        setup = " ".join(
+            [*(f"{name}={spec.choices[name]}" for name in groups), f"seed={spec.seed}"]
+        )
+        length, unit = spec.setup.training.length
+        work = count(length or spec.episodes_per_trial, unit)
+        objective = f"{spec.objective.goal} {spec.objective.metric}"
+        if spec.problem.optimum is not None and spec.objective.metric == "score":
+            objective += f"; the best possible score is {figure(spec.problem.optimum)}"
+        self._row("task", spec.task)
+        if spec.setup.is_script:
+            self._row("setup", setup.removeprefix("env=none ").replace(" rewards=native", ""))
+            self._copyable(wording.script_rows(spec))
+        else:
+            self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
+        self._row("objective", objective)
+        searches = wording.proposer_of(spec) != "none"
+        guarded = searches and spec.choices.get("gate") != "threshold"
+        for guardrail in spec.guardrails if guarded else ():
+            self._row(
+                "guardrail",
+                f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
+                f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all",
+            )
+        if searches and wording.proposer_of(spec) != "guide":  # which moves only its own
+            self._row("knobs", _tunable(spec))
+        if spec.patch_limits.restricts_values:
+            self._row("a patch", f"changes {spec.patch_limits.words}")
+        self._row("proposer", wording.author(spec).removeprefix("proposer="))
+        if spec.problem.isolation:
+            self._row("sandbox", spec.problem.isolation)
+        self.rows(rows)
+
+    def rows(self, rows: Rows) -> None:
+        """A block of headings with their text, which is never wrapped."""
+        self._copyable(rows)
+        self._print()
+
+    def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
+        if not self._label:
+            self._progress.show(self._clean(safe_line(activity, 200)), done, total)
+
+    def notice(self, text: str) -> None:
+        if self._label:
+            self._single(text)
+        else:
+            # Not wrapped, as a notice may hold a path or a command.
+            self._print(Text(self._clean(text), "dim"))
+
+    def event(self, event: events.Event, record: Record) -> None:
+        if not isinstance(event, events.TrialsRun | events.Compared):
+            self._progress.hide()  # the step that it told of is over
+        if isinstance(event, events.Judged):
+            self._verdict(record.cycles[-1])
+        elif self._label:
+            return
+        elif isinstance(event, events.Taught):
+            for head, body in views.taught_rows(record):
+                self._row(head, body)
+        elif isinstance(event, events.WarmStarted):
+            self._row("warm start", wording.figures(record.spec, event.measurement.metrics))
+        elif isinstance(event, events.Trained):
+            self._row(
+                f"segment {len(record.segments)}",
+                wording.figures(record.spec, event.segment.metrics),
+            )
+        elif isinstance(event, events.BaselineMeasured) and not record.spec.setup.segments:
+            self._row("baseline", wording.glance(record.spec, event.measurement))
+            self._print()
+        elif isinstance(event, events.Proposed):
+            self._proposal(event.cycle, event.proposal, record)
+        elif isinstance(event, events.Stopped) and not wording.is_demo(record):
+            self._row("stopped", safe_line(event.reason, 600))
+            self._print()
+
+    def result(self, record: Record, rows: Rows = ()) -> None:
+        """Baseline against best on the sealed test, and then the caller's rows."""
+        self._progress.hide()
+        if self._label:
+            self._single(wording.claim(record))
+            return
+        test = record.test
+        if test:
+            self._table(record, test)
+            self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
+        self._row("result", Text(self._clean(wording.claim(record)), "bold"))
+        for head, body in views.result_rows(test.best) if test else ():
+            self._row(head, body)
+        if test and test.note:
+            self._row("note", test.note)
+        if retries := wording.retries(record):
+            self._row("retries", retries)
+        if wording.proposer_of(record.spec) == "placebo" and record.cycles:
+            fooled = sum(cycle.verdict.kind == "accepted" for cycle in record.cycles)
+            cycles = count(len(record.cycles), "cycle")
+            self._row(
+                "fooled",
+                f"{fooled} of {cycles} accepted a placebo ({fooled / len(record.cycles):.1%})",
+            )
+        if test and record.spec.is_periodic and record.cycles:
+            self._row("best seen", wording.best_seen(record, test))
+            if found_by := wording.found_by(record):
+                self._row("found by", found_by)
+        self._changes(record)
+        self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
+        if rows:
+            self._print()
+        self._copyable(rows)
+
+    def _proposal(self, cycle: int, proposal: Proposal, record: Record) -> None:
+        if not proposal.patches:
+            return
+        authors = list(dict.fromkeys(patch.author for patch in proposal.patches))
+        names = [wording.credit(record.spec, author) for author in authors]
+        variants = count(len(proposal.patches), "variant")
+        self._row(f"cycle {cycle}", f"{variants} from {', and from '.join(names)}")
+        said = {"", proposal.explanation}
+        if proposal.explanation:
+            self._row("", safe_line(proposal.explanation, 400), "italic")
+        for number, patch in enumerate(proposal.patches, start=1):
+            changes = describe_changes(record.incumbent, patch.candidate)
+            suffix = f" ({patch.author})" if len(authors) > 1 else ""
+            self._row(f"{number}.".rjust(_MARGIN - 1), changes + suffix)
+            if patch.explanation not in said:
+                self._row("", safe_line(patch.explanation, 300), "italic")
+                said.add(patch.explanation)
+            if patch.advice:
+                self._row("", f"advice: {safe_line(patch.advice, 300)}", "italic")
+
+    def _verdict(self, cycle: Cycle) -> None:
+        verdict = cycle.verdict
+        changes, notes = wording.nominee_changes(cycle), wording.flag_notes(cycle)
+        reason = safe_line(verdict.reason, 800)
+        if self._label:
+            parts = "; ".join(filter(None, [changes, reason]))
+            self._single(f"cycle {cycle.number} {verdict.kind}: {parts}")
+            return
+        headline = Text.assemble((verdict.kind, f"bold {COLOURS[verdict.kind]}"), "  ")
+        self._row(f"cycle {cycle.number}", headline + self._clean(changes or reason))
+        if changes:
+            self._row("", reason)
+        if notes:
+            self._row("", "; ".join(notes), "yellow")
+        for number, variant in enumerate(verdict.variants, start=1):
+            if variant.failure and variant.reason not in verdict.reason:
+                self._row("", f"variant {number} {safe_line(variant.reason, 300)}", "dim")
+        self._print()
+
+    def _table(self, record: Record, test: SealedTest) -> None:
+        sides = {"warm start": test.warm_start} if test.warm_start else {}
+        sides[wording.verb(record.spec) if wording.is_demo(record) else "baseline"] = test.baseline
+        if test.best_id != record.spec.baseline.id:
+            sides["best"] = test.best
+        if test.finalist:
+            sides["finalist"] = test.finalist.measurement
+        first = wording.key_metrics(record.spec, test.baseline)
+        names = list(dict.fromkeys([*first, *test.baseline.metrics]))
+        title = f"sealed test, {count(test.baseline.seeds, 'seed')}"
+        width = max(map(len, [title, *names]))
+        self._print(Text(title.ljust(width) + "".join(f"{side:>12}" for side in sides), "bold"))
+        for name in names:
+            values = (side.metrics.get(name) for side in sides.values())
+            line = name.ljust(width) + "".join(
+                f"{'-' if v is None else figure(v):>12}" for v in values
+            )
+            aim = name == record.spec.objective.metric
+            if aim and sides.keys() & {"best", "finalist"}:
+                line += f"  gain {wording.interval(test.tested_gain)}"
+            self._print(Text(self._clean(line), "bold" if aim else ""))
+        self._print()
+
+    def _grids(self, spec: Spec, drawings: Mapping[str, str], changed: bool) -> None:
+        names = [name for name in ("baseline", "best")[: 1 + changed] if drawings.get(name)]
+        if not names:
+            return
+        blocks = [
+            [f"{name} policy" if changed else "policy", *self._clean(drawings[name]).splitlines()]
+            for name in names
+        ]
+        width = max(len(line) for block in blocks for line in block) + 4
+        fits = width * len(blocks) - 4 <= self._console.width
+        for group in [blocks] if fits else [[block] for block in blocks]:
+            for number, parts in enumerate(zip_longest(*group, fillvalue="")):
+                line = Text("".join(part.ljust(width) for part in parts).rstrip())
+                if number == 0:
+                    line.stylize("bold")
+                for mark, style in _CELL_STYLES.items():
+                    line.highlight_words([mark], style)
+                self._print(line)
+        key = wording.grid_key(spec, [drawings[name] for name in names])
+        self._print(Text(self._clean(key), "dim"))
+        self._print()
+
+    def _changes(self, record: Record) -> None:
+        baseline = record.spec.baseline
+        changed = record.incumbent.changes_from(baseline).items()
+        changes = [describe_changes(baseline, Candidate({name: value})) for name, value in changed]
+        if changes and record.spec.setup.segments:
+            changes = wording.schedule(record)
+        for number, change in enumerate(changes):
+            self._row("" if number else "changes", change)
+        if record.ablation:
+            seeds = count(record.spec.ablation_seeds, "other seed")
+            self._row(
+                "mattered", f"the gain that is lost when one change is undone, on {seeds}", "dim"
+            )
+            width = max(len(part.knob) for part in record.ablation)
+            for part in record.ablation:
+                self._row("", f"{part.knob:<{width}}  {wording.contribution(part)}")
+        if record.ablation_note:
+            self._row("" if record.ablation else "mattered", record.ablation_note)
+
+    def _row(self, head: str, body: str | Text, style: str = "") -> None:
+        """A heading in the margin, and text that wraps beside it on a terminal."""
+        text = body if isinstance(body, Text) else Text(self._clean(body), style)
+        room = max(self._console.width - _MARGIN, 20)
+        lines = text.wrap(self._console, room) if self._console.is_terminal else text.split()
+        for line in lines:
+            line.rstrip()
+            self._print(Text.assemble((f"{head:<{_MARGIN - 1}} ", "bold"), line))
+            head = ""
+
+    def _copyable(self, rows: Rows) -> None:
+        margin = max([_MARGIN, *(len(head) + 2 for head, _ in rows)])
+        for head, body in rows:
+            indented = self._clean(body).replace("\n", "\n" + " " * margin)
+            self._print(Text.assemble((self._clean(head).ljust(margin), "bold"), indented))
+
+    def _single(self, text: str) -> None:
+        line = self._clean(" ".join(text.split()))
+        self._print(Text.assemble((self._clean(f"[{self._label}] "), "bold"), line))
+
+    def _print(self, text: Text | str = "") -> None:
+        self._console.print(text, soft_wrap=True)
+
+    def _clean(self, text: str) -> str:
+        """Safe text that the terminal's encoding can hold."""
+        encoding = self._console.encoding
+        if not encoding.startswith("utf"):
+            text = text.translate(_PLAIN_ARROWS)
+        return safe(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _tunable(spec: Spec) -> str:
+    """One line for each group: `agent: discount=0.9, ...`."""
+    groups: dict[str, list[str]] = {}
+    for name in Space(spec.knobs, spec.tune, limits=spec.patch_limits).reachable(spec.baseline):
+        group, _, key = name.partition(".")
+        groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name]) or 'none'}")
+    return "\n".join(f"{group}: {', '.join(keys)}" for group, keys in groups.items()) or "none"

@@ -1,0 +1,229 @@
+"""Studies as one HTML page that needs nothing else, and runs no script."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.record import Cycle, Record
+from llmrl.core.text import count
+from llmrl.llm.interface import Call
+from llmrl.presets.language import views
+from llmrl.report import comparison, wording
+from llmrl.report.mlflow import artifacts
+from llmrl.report.ranking import Comparison
+
+MARK = '<meta name="generator" content="llmrl'
+
+_MOST_CYCLES = 40  # of a study that are told in full
+_LONGEST_TEXT = 30_000
+
+
+class Picture(NamedTuple):
+    caption: str
+    address: str
+
+    @classmethod
+    def of(cls, path: Path, caption: str) -> "Picture":
+        return cls(caption, _address(path.read_bytes(), f"image/{path.suffix[1:]}"))
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One study. `shown` has the agent before and after, and `texts` stands in where it cannot."""
+
+    name: str
+    record: Record
+    calls: Mapping[int, Sequence[Call]]
+    commands: Mapping[str, str]
+    curves: Sequence[Picture] = ()
+    shown: Sequence[Picture] = ()
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What is said of several studies together. `findings` is for models as the agent."""
+
+    comparisons: Sequence[Comparison] = ()
+    pictures: Sequence[Picture] = ()
+    notes: Sequence[str] = ()
+    findings: str = ""
+    commands: Mapping[str, str] = field(default_factory=dict)
+
+
+def told_cycles(record: Record) -> list[Cycle]:
+    """Of a long search: those that were confirmed, the first and the last."""
+    judged = [cycle for cycle in record.cycles if cycle.verdict.gain]
+    judged.sort(key=lambda cycle: cycle.verdict.kind != "accepted")
+    wanted = [*judged, *record.cycles[:5], *record.cycles[::-1]]
+    chosen = list({cycle.number: cycle for cycle in wanted}.values())[:_MOST_CYCLES]
+    return sorted(chosen, key=lambda cycle: cycle.number)
+
+
+def page(chapters: Sequence[Chapter], overview: Overview, version: str) -> str:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("llmrl", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: wording.safe(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("handout.html.jinja").render(
+        studies=[_study(chapter) for chapter in chapters],
+        overview=overview,
+        comparison=comparison,
+        version=version,
+    )
+
+
+def _study(chapter: Chapter) -> dict[str, Any]:
+    record, spec, test = chapter.record, chapter.record.spec, chapter.record.test
+    table = artifacts.study_texts(record).get("cycles.csv")
+    tone = ""
+    if test and record.incumbent != spec.baseline:
+        tone = "accepted" if test.gain.low > 0 else "inconclusive"
+    return {
+        **vars(chapter),
+        "task": spec.task,
+        "claim": wording.claim(record),
+        "tone": tone,
+        "notes": _notes(record),
+        "metrics": _metrics(record),
+        "diff": _diff(spec.baseline, record.incumbent),
+        "changes": wording.schedule(record) if spec.setup.segments else [],
+        "ablation": [(part.knob, wording.contribution(part)) for part in record.ablation],
+        "cycles": [
+            _cycle(record, each, chapter.calls.get(each.number, ())) for each in told_cycles(record)
+        ],
+        "untold": max(len(record.cycles) - _MOST_CYCLES, 0),
+        "csv": _address(table.encode("utf-8-sig"), "text/csv") if table else "",
+        "stopped": _stopped(record, chapter.calls.get(len(record.cycles) + 1, ())),
+        "facts": _facts(record),
+    }
+
+
+def _notes(record: Record) -> list[str]:
+    """What stands beneath the claim."""
+    if (test := record.test) is None:
+        return []
+    notes = [test.note, wording.retries(record), record.ablation_note]
+    if record.spec.is_periodic and record.cycles:
+        notes.append(f"Best seen: {wording.best_seen(record, test)}")
+        if who := wording.found_by(record):
+            notes.append(f"Found by {who}.")
+    notes += [f"{head.capitalize()}: {body}" for head, body in views.result_rows(test.best)]
+    return [note for note in notes if note]
+
+
+def _diff(old: Candidate, new: Candidate) -> list[str]:
+    """A plain value takes two lines. Code and maps are compared line by line."""
+    lines = []
+    for name, value in new.changes_from(old).items():
+        sides = {"-": old.values, "+": new.values}
+        if isinstance(value, str) and "\n" in value:
+            only = (Candidate({name: side.get(name, "")}) for side in sides.values())
+            lines += unified_diff(*only).splitlines()
+        else:
+            lines += [
+                f"{sign} {name}: {json.dumps(side[name])}"
+                for sign, side in sides.items()
+                if name in side
+            ]
+    return lines
+
+
+def _metrics(record: Record) -> list[list[str]]:
+    """A row of heads, and then one for each metric."""
+    if (test := record.test) is None:
+        return []
+    sides = {"warm start": test.warm_start, "baseline": test.baseline}
+    sides["best"] = test.best if test.best_id != record.spec.baseline.id else None
+    sides["finalist"] = test.finalist.measurement if test.finalist else None
+    found = {name: side.metrics for name, side in sides.items() if side}
+    names = dict.fromkeys(
+        [*wording.key_metrics(record.spec, test.baseline), *test.baseline.metrics]
+    )
+    rows = [[f"mean of {count(test.baseline.seeds, 'sealed seed')}", *found]]
+    for name in names:
+        rows.append(
+            [name, *(wording.figure(m[name]) if name in m else "-" for m in found.values())]
+        )
+    return rows
+
+
+def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any]:
+    metric, variants = record.spec.objective.metric, []
+    for patch, entry in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False):
+        rewritten = any("\n" in value for value in patch.changes.values() if isinstance(value, str))
+        own = patch.explanation if patch.explanation != cycle.proposal.explanation else ""
+        variants.append(
+            {
+                "changes": describe_changes(cycle.parent, patch.candidate),
+                "author": wording.credit(record.spec, patch.author),
+                "said": " ".join(filter(None, [own, patch.advice])),
+                "screen": wording.figure(entry.measurement.metrics[metric])
+                if entry.measurement
+                else "-",
+                "verdict": entry.verdict,
+                "reason": entry.reason,
+                "diff": _diff(cycle.parent, patch.candidate) if rewritten else [],
+                "failure": entry.failure.message if entry.failure else "",
+            }
+        )
+    return {
+        "number": cycle.number,
+        "verdict": cycle.verdict.kind,
+        "changes": wording.nominee_changes(cycle),
+        "reason": cycle.verdict.reason,
+        "explanation": cycle.proposal.explanation,
+        "flags": wording.flag_notes(cycle),
+        "metric": metric,
+        "variants": variants,
+        "exchange": _exchange(calls),
+    }
+
+
+def _stopped(record: Record, calls: Sequence[Call]) -> dict[str, Any] | None:
+    if record.stopped is None or wording.is_demo(record):
+        return None
+    return {"reason": record.stopped.reason, "exchange": _exchange(calls)}
+
+
+def _exchange(calls: Sequence[Call]) -> dict[str, str]:
+    texts = {}
+    for name, text in artifacts.exchange(calls).items():
+        attempt, _, part = name.removesuffix(".txt").removeprefix("attempts/").rpartition("-")
+        text = wording.safe(text)  # before it is cut, as a cut key would not be recognised
+        if len(text) > _LONGEST_TEXT:
+            text = f"{text[:_LONGEST_TEXT]}\n[cut here: tape.jsonl has the rest]"
+        texts[f"{part}, attempt {attempt}" if attempt else part] = text
+    return texts
+
+
+def _facts(record: Record) -> list[tuple[str, str]]:
+    spec = record.spec
+    groups = (
+        ("agent", "gate")
+        if spec.setup.is_script
+        else ("experiment", "env", "agent", "rewards", "gate")
+    )
+    chosen = [f"{group}={spec.choices[group]}" for group in groups if group in spec.choices]
+    return [
+        ("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}"),
+        ("proposer", wording.author(spec).removeprefix("proposer=")),
+        ("objective", f"{spec.objective.goal} {spec.objective.metric}"),
+        ("setup", " ".join([*chosen, f"seed={spec.seed}"])),
+        *(wording.script_rows(spec) if spec.setup.is_script else ()),
+        *(views.taught_rows(record) if record.taught else ()),
+    ]
+
+
+def _address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,91 @@
+"""The files that a study's runs carry in MLflow, by their paths there."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.language import LANGUAGE_FILES
+from llmrl.core.record import Cycle, Record
+from llmrl.core.text import count
+from llmrl.llm.interface import Call
+from llmrl.presets.policy_search.live_files import LOG, PLOT
+from llmrl.report import wording
+from llmrl.report.wording import csv_text
+
+
+def legal_name(name: str) -> str:
+    """A name that MLflow takes for a param, a metric or a file."""
+    return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:240] or "_"
+
+
+def study_texts(record: Record) -> dict[str, str]:
+    texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
+    if record.test:
+        lines = [wording.claim(record), record.test.note, record.ablation_note]
+        lines += [f"{part.knob}: {wording.contribution(part)}" for part in record.ablation]
+        texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
+        if diff := unified_diff(record.spec.baseline, record.incumbent):
+            texts["best.diff.txt"] = diff
+    return texts
+
+
+def _cycle_table(record: Record) -> str:
+    metric = record.spec.objective.metric
+    rows: list[list[Any]] = [["cycle", "variant", "verdict", metric, "changes", "reason"]]
+    for cycle in record.cycles:
+        pairs = list(zip(cycle.proposal.patches, cycle.verdict.variants, strict=False))
+        for number, (patch, variant) in enumerate(pairs, start=1):
+            value = round(variant.measurement.metrics[metric], 6) if variant.measurement else ""
+            changes = describe_changes(cycle.parent, patch.candidate)
+            rows.append([cycle.number, number, variant.verdict, value, changes, variant.reason])
+        if not pairs:
+            rows.append([cycle.number, "", cycle.verdict.kind, "", "", cycle.verdict.reason])
+    return csv_text(rows)
+
+
+def sources(record: Record, candidate: Candidate) -> dict[str, str]:
+    code = [knob.name for knob in record.spec.knobs if knob.kind == "code"]
+    return {f"{legal_name(name)}.py": str(candidate.values[name]) for name in code}
+
+
+def exchange(calls: Sequence[Call]) -> dict[str, str]:
+    """A cycle's last prompt and reply, with any earlier attempts in a folder."""
+    texts = {}
+    for number, call in enumerate(calls, start=1):
+        prefix = "" if number == len(calls) else f"attempts/{number}-"
+        turns = (f"[{message.role}]\n{message.content}\n" for message in call.messages)
+        texts[f"{prefix}prompt.txt"] = "\n".join(turns)
+        texts[f"{prefix}reply.txt"] = call.reply.text or "(empty)"
+        if call.reply.reasoning:
+            texts[f"{prefix}reasoning.txt"] = call.reply.reasoning
+    return texts
+
+
+def verdict_text(cycle: Cycle) -> str:
+    verdict, proposal = cycle.verdict, cycle.proposal
+    lines = [f"cycle {cycle.number}: {verdict.kind}", verdict.reason]
+    if proposal.explanation:
+        lines += ["", f"explanation: {proposal.explanation}"]
+    pairs = zip(proposal.patches, verdict.variants, strict=False)
+    for number, (patch, variant) in enumerate(pairs, start=1):
+        own = patch.explanation if patch.explanation != proposal.explanation else ""
+        details = {
+            "changes": describe_changes(cycle.parent, patch.candidate),
+            "explanation": own,
+            "advice": patch.advice,
+            "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
+            "reason": variant.reason,
+            "flags": ", ".join(wording.FLAGS[flag] for flag in variant.flags),
+        }
+        lines += ["", f"variant {number}, by {patch.author}: {variant.verdict}"]
+        lines += [f"  {name}: {text}" for name, text in details.items() if text]
+    return "\n".join(lines) + "\n"
+
+
+def final_files(folder: Path) -> list[Path]:
+    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT, *LANGUAGE_FILES)
+    return [path for name in names if (path := folder / name).is_file()] + sorted(
+        folder.glob("best_*.*")
+    )

@@ -1,0 +1,256 @@
+"""Writing a view into an MLflow store. Whatever the store already has is left alone."""
+
+import fcntl
+import hashlib
+import json
+import re
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from llmrl.core.text import digest
+from llmrl.report.mlflow import traces
+from llmrl.report.mlflow.identity import own_run
+from llmrl.report.mlflow.saved_views import experiment_tags
+from llmrl.report.mlflow.view import Point, Run, View
+
+LAYOUT_FORMAT = 1
+STUDY_TAG, KEY_TAG = "llmrl.study", "llmrl.key"
+COPY_TAG = "llmrl.copy_of"  # the study's id, on a run whose STUDY_TAG is a copy's own
+
+_SQLITE = "sqlite:///"
+_BATCH = 100  # the most params or tags that MLflow takes in a request
+_METRIC_BATCH = 800
+
+
+def database_of(uri: str) -> Path | None:
+    """The file behind a SQLite URI."""
+    return Path(unquote(uri[len(_SQLITE) :].partition("?")[0])) if uri.startswith(_SQLITE) else None
+
+
+@contextmanager
+def _locked(database: Path) -> Iterator[None]:
+    database.parent.mkdir(parents=True, exist_ok=True)
+    with database.with_name(f".{database.name}.lock").open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def prepare(uri: str) -> None:
+    """Create a missing SQLite store, under another name until it is whole."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from sqlalchemy import URL
+
+    database = database_of(uri)
+    if database is None:
+        return
+    with _locked(database):
+        if database.exists() and database.stat().st_size:
+            return
+        for stale in (".{}.draft", ".{}.draft-journal", "{}-journal"):
+            database.with_name(stale.format(database.name)).unlink(missing_ok=True)
+        draft = database.with_name(f".{database.name}.draft")
+        draft_uri = URL.create("sqlite", database=str(draft)).render_as_string()
+        SqlAlchemyStore(draft_uri, _artifact_root(database)).engine.dispose()
+        draft.replace(database)
+
+
+def _artifact_root(database: Path) -> str:
+    return (database.parent / "artifacts").absolute().as_uri()
+
+
+@dataclass
+class _Stored:
+    """What the store is known to hold of one run."""
+
+    id: str
+    started: int
+    status: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    points: set[Point]
+    artifacts: str
+    texts: dict[str, str] = field(default_factory=dict)
+
+
+class Writer:
+    """Writes one study. `beat` is called whenever the store has answered."""
+
+    def __init__(self, uri: str, beat: Callable[[], None] = lambda: None) -> None:
+        from mlflow import MlflowClient
+
+        self._uri, self._beat = uri, beat
+        self._client = MlflowClient(uri)
+        self._experiment = self._id = ""
+        self._found: dict[str, Any] = {}
+        self._parent: _Stored | None = None
+        self._traced: set[str] = set()
+
+    def write(self, view: View) -> str:
+        """Add what is missing, and return the id of the study's run."""
+        if self._parent is None:
+            self._experiment = self._find_experiment(view.experiment)
+            self._id, self._found = self._find_study(view)
+            copied = {} if self._id == view.study_id else {COPY_TAG: _tag_of(view.study_id)}
+            self._parent = self._open(view.parent, copied)
+            if view.calls:
+                self._traced = traces.written(self._client, self._experiment, self._parent.id)
+        parent = self._parent
+        self._fill(parent, view.parent)
+        for child in view.children:
+            found = self._found.get(child.key)
+            # A run's status is written last, so a run that has one is whole.
+            if found and found.info.status == child.status and not _is_deleted(found.info):
+                continue
+            stored = self._open(child, {"mlflow.parentRunId": parent.id})
+            self._fill(stored, child)
+            self._set_status(stored, child.status)
+        for place, call in view.calls.items():
+            name = json.dumps([self._experiment, self._id, place]).encode()
+            trace_id = f"tr-{hashlib.sha256(name).hexdigest()[:32]}"
+            if trace_id not in self._traced:
+                traces.write(self._uri, self._experiment, parent.id, trace_id, call)
+                self._traced.add(trace_id)
+                self._beat()
+        for path in view.files:
+            self._client.log_artifact(parent.id, str(path))
+        self._set_status(parent, view.parent.status)
+        return parent.id
+
+    def _find_experiment(self, name: str) -> str:
+        from mlflow.exceptions import MlflowException
+
+        client, database = self._client, database_of(self._uri)
+        with _locked(database) if database else nullcontext():
+            found = client.get_experiment_by_name(name)
+            if found and not _is_deleted(found):
+                return str(found.experiment_id)
+            if found:
+                # A deleted experiment keeps its name. Free that, and leave its runs deleted.
+                client.restore_experiment(found.experiment_id)
+                client.rename_experiment(
+                    found.experiment_id, f"{name} (deleted {found.experiment_id})"
+                )
+                client.delete_experiment(found.experiment_id)
+            folder = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:80]
+            location = f"{_artifact_root(database)}/{folder}" if database else None
+            try:
+                return str(client.create_experiment(name, location, experiment_tags()))
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                    raise
+                return str(client.get_experiment_by_name(name).experiment_id)
+
+    def _find_study(self, view: View) -> tuple[str, dict[str, Any]]:
+        """The id under which this folder is stored, and its runs. A copy gets an id of its own."""
+        first = self._find_runs(view.study_id)
+        parents = [first[view.parent.key]] if view.parent.key in first else []
+        parents += self._search(COPY_TAG, view.study_id)
+        own = own_run(view, parents, lambda run: max((s for _, s in self._points(run)), default=-1))
+        if own and COPY_TAG in own.data.tags:
+            return own.data.tags[STUDY_TAG], self._find_runs(own.data.tags[STUDY_TAG])
+        taken = not own and view.parent.key in first
+        return (uuid.uuid4().hex, {}) if taken else (view.study_id, first)
+
+    def _find_runs(self, study_id: str) -> dict[str, Any]:
+        return {run.data.tags.get(KEY_TAG, ""): run for run in self._search(STUDY_TAG, study_id)}
+
+    def _search(self, tag: str, study_id: str) -> Iterator[Any]:
+        from mlflow.entities import ViewType
+
+        token = None
+        query = f"tags.`{tag}` = '{_tag_of(study_id)}'"
+        while True:
+            page = self._client.search_runs(
+                [self._experiment], query, ViewType.ALL, page_token=token
+            )
+            yield from page
+            self._beat()
+            if not (token := page.token):
+                return
+
+    def _points(self, run: Any) -> set[Point]:
+        return {
+            (name, point.step)
+            for name in run.data.metrics
+            for point in self._client.get_metric_history(run.info.run_id, name)
+        }
+
+    def _open(self, run: Run, tags: dict[str, str]) -> _Stored:
+        found = self._found.get(run.key)
+        if found is None:
+            own = {
+                STUDY_TAG: _tag_of(self._id),
+                KEY_TAG: run.key,
+                "llmrl.format": str(LAYOUT_FORMAT),
+            }
+            found = self._client.create_run(
+                self._experiment, tags={**run.tags, **tags, **own}, run_name=run.name
+            )
+        elif _is_deleted(found.info):
+            self._client.restore_run(found.info.run_id)
+        info, data, points = found.info, found.data, self._points(found)
+        self._beat()
+        params, tags = dict(data.params), dict(data.tags)
+        return _Stored(
+            info.run_id, info.start_time, info.status, params, tags, points, info.artifact_uri
+        )
+
+    def _fill(self, stored: _Stored, run: Run) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        params = [Param(*item) for item in run.params.items() if item[0] not in stored.params]
+        tags = [RunTag(*item) for item in run.tags.items() if stored.tags.get(item[0]) != item[1]]
+        metrics = [
+            Metric(name, value, stored.started, step)
+            for (name, step), value in run.points.items()
+            if (name, step) not in stored.points
+        ]
+        while params or tags or metrics:
+            batch = (metrics[:_METRIC_BATCH], params[:_BATCH], tags[:_BATCH])
+            self._client.log_batch(stored.id, *batch, synchronous=True)
+            del metrics[:_METRIC_BATCH], params[:_BATCH], tags[:_BATCH]
+            self._beat()
+        texts = {path: text for path, text in run.texts.items() if stored.texts.get(path) != text}
+        if texts:
+            self._upload(stored, texts)
+        stored.params |= run.params
+        stored.tags |= run.tags
+        stored.points |= run.points.keys()
+        stored.texts |= texts
+
+    def _upload(self, stored: _Stored, texts: dict[str, str]) -> None:
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        with tempfile.TemporaryDirectory() as draft:
+            for path, text in texts.items():
+                Path(draft, path).parent.mkdir(parents=True, exist_ok=True)
+                Path(draft, path).write_text(text, encoding="utf-8")
+            if stored.artifacts.startswith("file:"):  # the client would first read the run back
+                get_artifact_repository(stored.artifacts).log_artifacts(draft)
+            else:
+                self._client.log_artifacts(stored.id, draft)
+        self._beat()
+
+    def _set_status(self, stored: _Stored, status: str) -> None:
+        if stored.status == status:
+            return
+        if status == "RUNNING":
+            self._client.update_run(stored.id, status)
+        else:
+            self._client.set_terminated(stored.id, status)
+        stored.status = status
+
+
+def _tag_of(study_id: str) -> str:
+    """The id as a filter can hold it: MLflow's filters have no way to escape a quote."""
+    return study_id if re.fullmatch(r"[\w-]+", study_id, re.ASCII) else digest(study_id)
+
+
+def _is_deleted(entity: Any) -> bool:
+    return bool(entity.lifecycle_stage == "deleted")

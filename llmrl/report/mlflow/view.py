@@ -1,0 +1,314 @@
+"""What MLflow shows of a study, as plain data that holds no key."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from llmrl.core.candidates import describe_changes, unified_diff
+from llmrl.core.codec import decode, encode
+from llmrl.core.record import Cycle, Record
+from llmrl.core.text import show
+from llmrl.core.trials import Measurement
+from llmrl.core.verdicts import Confirmation
+from llmrl.keys.redaction import redact_data
+from llmrl.llm.interface import Call
+from llmrl.presets.online_shaping.files import segment_texts
+from llmrl.report import wording
+from llmrl.report.mlflow import artifacts
+from llmrl.report.mlflow.artifacts import legal_name
+from llmrl.report.wording import safe, safe_line
+
+# In a study planned for more cycles than this, only nominees get runs of their own.
+MANY_CYCLES = 100
+# Past this many cycles, a periodic study logs metrics for one in twenty, and for each new best.
+_THINNED_FROM, _THINNING = 500, 20
+
+Point = tuple[str, int]  # a metric's name and step
+
+
+@dataclass(frozen=True)
+class Run:
+    """`key` names the run within its study. `texts` maps an artifact's path to its content."""
+
+    key: str
+    name: str
+    status: str
+    params: Mapping[str, str] = field(default_factory=dict)
+    tags: Mapping[str, str] = field(default_factory=dict)
+    points: Mapping[Point, float] = field(default_factory=dict)
+    texts: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class View:
+    """`calls` maps a place on the tape to its call."""
+
+    study_id: str
+    experiment: str
+    parent: Run
+    children: Sequence[Run]
+    calls: Mapping[int, Call]
+    files: Sequence[Path]
+
+
+def build_view(
+    record: Record,
+    folder: Path,
+    calls: Sequence[Call],
+    *,
+    running: bool = False,
+    skip_cycles: int = 0,
+    skip_calls: int = 0,
+) -> View:
+    """The study as it stands, less the first cycles and calls, which MLflow already has."""
+    spec = record.spec
+    asked: dict[int, list[Call]] = {}
+    for call in calls:
+        asked.setdefault(call.cycle, []).append(call)
+    children: list[Run] = []
+    texts = artifacts.study_texts(record) | segment_texts(record, first=skip_cycles + 1)
+
+    def files_of(cycle: Cycle) -> dict[str, str]:
+        return artifacts.exchange(asked.get(cycle.number, [])) | {
+            "verdict.txt": artifacts.verdict_text(cycle)
+        }
+
+    for cycle in record.cycles[skip_cycles:]:
+        if not spec.is_periodic or _has_few_cycles(record, cycle):
+            children += _cycle_runs(record, cycle, files_of(cycle))
+    for number, found in enumerate(record.confirmations, start=1):
+        if found.after_cycle >= skip_cycles:
+            files = files_of(record.cycles[found.cycle - 1])
+            children.append(_confirmation_run(record, number, found, files))
+    if record.stopped and (last := asked.get(len(record.cycles) + 1)):
+        ending = artifacts.exchange(last) | {"reason.txt": record.stopped.reason}
+        texts |= {f"stop/{name}": text for name, text in ending.items()}
+    status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
+    parent = safe_run(
+        "study",
+        f"{wording.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
+        status,
+        identity(record) | _study_params(record),
+        _study_tags(record, folder),
+        _study_points(record),
+        texts,
+    )
+    new_calls = {
+        place: decode(Call, redact_data(encode(calls[place])))
+        for place in range(skip_calls, len(calls))
+    }
+    final = [] if running or not record.finished else artifacts.final_files(folder)
+    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
+
+
+def safe_run(
+    key: str,
+    name: str,
+    status: str,
+    params: Mapping[str, object],
+    tags: Mapping[str, str],
+    points: Mapping[Point, float],
+    texts: Mapping[str, str],
+) -> Run:
+    """A run that is safe to show, and within MLflow's limits on names and lengths."""
+    return Run(
+        key,
+        safe_line(name, 200),
+        status,
+        {legal_name(name): _param(value) for name, value in params.items()},
+        {name: safe(text)[:4000] for name, text in tags.items()},
+        {(legal_name(name), step): _metric(value) for (name, step), value in points.items()},
+        {path: safe(text) for path, text in texts.items()},
+    )
+
+
+def _metric(value: float) -> float:
+    """Rounded, as the UI's table prints every digit."""
+    return float(value if isinstance(value, int) else f"{value:.6g}")
+
+
+def _param(value: object) -> str:
+    if isinstance(value, str):
+        return show(value) if "\n" in value else safe_line(value, 2000)
+    return safe_line(json.dumps(value), 2000)
+
+
+def identity(record: Record) -> dict[str, object]:
+    """The params that tell arms apart. Variants carry them too, so that one filter finds both."""
+    spec = record.spec
+    groups = ("env", "agent", "rewards", "proposer", "gate", "experiment")
+    chosen = {group: spec.choices[group] for group in groups if group in spec.choices}
+    return {**chosen, "model": spec.model or "none", "seed": spec.seed}
+
+
+def _study_params(record: Record) -> dict[str, object]:
+    spec = record.spec
+    length, unit = spec.setup.training.length
+    return {
+        **spec.baseline.values,
+        "objective": f"{spec.objective.goal} {spec.objective.metric}",
+        "variants": spec.variants,
+        **({f"training.{unit}s": length} if spec.counts_steps else {}),
+        "test_seeds": spec.test_seeds,
+    }
+
+
+def _study_tags(record: Record, folder: Path) -> dict[str, str]:
+    return {
+        "kind": "study",
+        "folder": str(folder),
+        "overrides": " ".join(record.spec.overrides),
+        "result": wording.claim(record),
+        "changes": describe_changes(record.spec.baseline, record.incumbent),
+        "stop_reason": record.stopped.reason if record.stopped else "",
+    }
+
+
+def _study_points(record: Record) -> dict[Point, float]:
+    """Steps are cycles, and 0 is the baseline. Under `segment` they are segments."""
+    points: dict[Point, float] = {}
+
+    def add(prefix: str, values: Mapping[str, float], step: int) -> None:
+        points.update({(f"{prefix}.{name}", step): value for name, value in values.items()})
+
+    def add_key_metrics(measurement: Measurement | None, step: int) -> None:
+        if measurement:
+            names = wording.key_metrics(record.spec, measurement)
+            add("incumbent", {name: measurement.metrics[name] for name in names}, step)
+
+    add_key_metrics(record.baseline_measurement, 0)
+    accepted = 0
+    for cycle in record.cycles:
+        if record.spec.is_periodic:
+            add("search", _screen_points(record, cycle), cycle.number)
+            continue
+        verdict, won = cycle.verdict, cycle.verdict.kind == "accepted"
+        accepted += won
+        add_key_metrics(verdict.confirmed if won else verdict.incumbent, cycle.number)
+        add("search", {"accepted": accepted, **asdict(cycle.spent)}, cycle.number)
+        if verdict.gain:
+            add("search", {"nominee_gain": verdict.gain.mean}, cycle.number)
+    for found in record.confirmations:
+        accepted += found.kind == "accepted"
+        add_key_metrics(found.confirmed if found.kind == "accepted" else None, found.after_cycle)
+        add("search", {"accepted": accepted}, found.after_cycle)
+    for number, metrics in enumerate((segment.metrics for segment in record.segments), start=1):
+        add("segment", metrics, number)
+    if record.warm_start:
+        add("segment", record.warm_start.metrics, 0)
+    for test in record.tests:
+        if test.warm_start:
+            add("test_warm_start", test.warm_start.metrics, test.after_cycle)
+        add("test", test.best.metrics, test.after_cycle)
+        add("test_baseline", test.baseline.metrics, test.after_cycle)
+        gain = {"gain": test.gain.mean, "gain_low": test.gain.low, "gain_high": test.gain.high}
+        add("test", gain, test.after_cycle)
+        if test.finalist:
+            lost = {**test.finalist.measurement.metrics, "gain": test.finalist.gain.mean}
+            add("test_finalist", lost, test.after_cycle)
+    if record.test and record.spec.setup.language:
+        points |= _reward_terms(record, record.test.best)
+    if record.taught and (fit := record.taught.fit):
+        add("reward_model", {"comparisons": fit.comparisons, "decisive": fit.decisive}, 0)
+        if fit.held_out_accuracy is not None:
+            add("reward_model", {"held_out_accuracy": fit.held_out_accuracy}, 0)
+    if record.finished:
+        add("spent", asdict(record.spent), len(record.cycles))
+    return points
+
+
+def _screen_points(record: Record, cycle: Cycle) -> dict[str, float]:
+    leader, metric = cycle.verdict.leader, record.spec.objective.metric
+    if leader is None and cycle.number > _THINNED_FROM and cycle.number % _THINNING:
+        return {}
+    points: dict[str, float] = {"episodes": cycle.episodes, "env_steps": cycle.spent.env_steps}
+    if cycle.verdict.variants and (found := cycle.verdict.variants[leader or 0].measurement):
+        points[metric] = found.metrics[metric]
+        if leader is not None:
+            points["best_seen"] = found.metrics[metric]
+    return points
+
+
+def _has_few_cycles(record: Record, cycle: Cycle) -> bool:
+    return record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
+
+
+def _confirmation_run(
+    record: Record, number: int, found: Confirmation, texts: Mapping[str, str]
+) -> Run:
+    patch = record.cycles[found.cycle - 1].proposal.patches[found.index]
+    tags = {"kind": "confirmation", "verdict": found.kind, "reason": found.reason}
+    points = _measured(record, found.confirmed) if found.confirmed else {}
+    if found.gain:
+        points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(found.gain).items()}
+    return safe_run(
+        f"confirmation.{number}",
+        f"cycle {found.cycle} on fresh seeds: {found.kind}",
+        "FINISHED",
+        {**identity(record), "cycle": found.cycle, **patch.candidate.values},
+        {**tags, "author": patch.author, "candidate": patch.candidate.id},
+        points,
+        texts,
+    )
+
+
+def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:
+    verdict, patches = cycle.verdict, cycle.proposal.patches
+    every = _has_few_cycles(record, cycle)
+    params = identity(record) | {"cycle": cycle.number}
+    if every and not (patches and verdict.variants):
+        tags = {"kind": "cycle", "verdict": verdict.kind, "reason": verdict.reason}
+        name = f"cycle {cycle.number} {verdict.kind}"
+        yield safe_run(str(cycle.number), name, "FINISHED", params, tags, {}, shared)
+    for index, (patch, variant) in enumerate(zip(patches, verdict.variants, strict=False)):
+        nominated = index == verdict.nominee
+        if not (every or nominated):
+            continue
+        tags = {
+            "kind": "variant",
+            "verdict": variant.verdict,
+            "reason": variant.reason,
+            "changes": describe_changes(cycle.parent, patch.candidate),
+            "author": patch.author,
+            "advice": patch.advice,
+            "flags": ", ".join(variant.flags),
+            "candidate": patch.candidate.id,
+        }
+        points = _measured(record, variant.measurement) if variant.measurement else {}
+        if variant.gain is not None:
+            points["screen_gain", 0] = variant.gain
+        if nominated and verdict.gain:
+            points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(verdict.gain).items()}
+        texts = {**shared, "patch.diff.txt": unified_diff(cycle.parent, patch.candidate)}
+        texts |= artifacts.sources(record, patch.candidate)
+        if variant.failure:
+            texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
+        yield safe_run(
+            f"{cycle.number}.{index + 1}",
+            f"cycle {cycle.number}.{index + 1} {variant.verdict}",
+            "FAILED" if variant.failure else "FINISHED",
+            {**params, **patch.candidate.values},
+            {name: text for name, text in tags.items() if text},
+            points,
+            texts,
+        )
+
+
+def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
+    points = {(name, 0): value for name, value in measurement.metrics.items()}
+    points["training_reward", 0] = measurement.training_reward
+    length, slices = record.spec.setup.training.length[0], len(measurement.curve)
+    for index, score in enumerate(measurement.curve, start=1):
+        points["curve", index * length // slices] = score
+    return points | (_reward_terms(record, measurement) if record.spec.setup.language else {})
+
+
+def _reward_terms(record: Record, measurement: Measurement) -> dict[Point, float]:
+    """Each term's total in an episode, through training."""
+    length = record.spec.setup.training.length[0]
+    return {
+        (f"reward.{name}", index * length // len(totals)): total
+        for name, totals in measurement.terms.items()
+        for index, total in enumerate(totals, start=1)
+    }

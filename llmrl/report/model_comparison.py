@@ -1,0 +1,166 @@
+"""Trained agents side by side: a table, a CSV file and a bar chart."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from llmrl.core.text import count
+from llmrl.report.console.printing import print_table, say, writing_to
+from llmrl.report.plots import BLUE, GREY, drawing
+from llmrl.report.wording import csv_text, figure, safe
+from llmrl.storage.files import write_text
+from llmrl.trainers.playback import Tally
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CSV_FORMAT = 1
+TABLE, CHART = "compare_models.csv", "compare_models_bars.png"
+
+_HEADS = {
+    "success_rate": "success",
+    "collision_rate": "collision",
+    "trap_rate": "trap",
+    "timeout_rate": "timeout",
+    "mean_score": "score",
+    "mean_steps": "steps",
+    "mean_reward_success": "own reward on success",
+}
+_TITLES = {
+    "success_rate": "Success rate",
+    "collision_rate": "Collision rate",
+    "trap_rate": "Trap rate",
+    "mean_score": "Mean score",
+    "mean_steps": "Mean steps",
+    "mean_reward_success": "Own reward on success",
+}
+_LUCK = "Each is a single agent. Where it was trained, a lead may be the luck of its training."
+_UNLIKE = "Their rewards differ: compare own rewards only where they have the same number."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One agent's episodes. `model` is the language model of the study that found it.
+
+    Agents with the same rewards have the same number in `rewards`, counted from 1.
+    """
+
+    name: str
+    settings: str
+    model: str | None
+    rewards: int
+    episodes: Sequence[Tally]
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        """None where there is nothing to average."""
+        played = self.episodes
+        won = [episode for episode in played if episode.success]
+        return {
+            "success_rate": _mean(episode.success for episode in played),
+            "collision_rate": _mean(episode.collision for episode in played),
+            "timeout_rate": _mean(episode.timeout for episode in played),
+            "mean_reward": _mean(episode.reward for episode in played),
+            "mean_reward_success": _mean(episode.reward for episode in won),
+            "mean_steps": _mean(episode.steps for episode in played),
+            "mean_steps_success": _mean(episode.steps for episode in won),
+            "mean_score": _mean(episode.score for episode in played),
+            "trap_rate": _mean(episode.trap for episode in played),
+        }
+
+
+def present(entries: Sequence[Entry], out: Path) -> None:
+    """Print the table, and write the two files."""
+    keys = _known(_HEADS, entries)
+    say()
+    print_table(
+        ["agent", *(_HEADS[key] for key in keys)],
+        [[entry.name, *(_cell(entries, entry, key) for key in keys)] for entry in entries],
+    )
+    say()
+    for entry in entries:
+        say(f"{entry.name}: {_origin(entry)}")
+    say("\n".join(["", *_caveats(entries), ""]))
+    heads = ["name", *entries[0].figures, "episodes", "rewards", "settings", "model", "format"]
+    rows = [
+        [e.name, *e.figures.values(), len(e.episodes), e.rewards, e.settings, e.model, CSV_FORMAT]
+        for e in entries
+    ]
+    with writing_to(out):
+        write_text(out / TABLE, csv_text([heads, *rows]))
+        _plot(entries, out / CHART)
+    for name in (TABLE, CHART):
+        say(str(out / name))
+
+
+def rate_interval(rate: float, episodes: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which keeps a width at rates of 0 and 1."""
+    from scipy.stats import binomtest
+
+    low, high = binomtest(round(rate * episodes), episodes).proportion_ci(method="wilson")
+    return float(low), float(high)
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _known(keys: Iterable[str], entries: Sequence[Entry]) -> list[str]:
+    return [key for key in keys if any(entry.figures[key] is not None for entry in entries)]
+
+
+def _unlike(entries: Sequence[Entry], key: str = "mean_reward_success") -> bool:
+    """Whether this figure is in different units for different agents."""
+    return key == "mean_reward_success" and any(entry.rewards > 1 for entry in entries)
+
+
+def _caveats(entries: Sequence[Entry]) -> list[str]:
+    return [_LUCK, _UNLIKE] if _unlike(entries) else [_LUCK]
+
+
+def _origin(entry: Entry) -> str:
+    return f"proposer={entry.settings}" + (f", {entry.model}" if entry.model else "")
+
+
+def _cell(entries: Sequence[Entry], entry: Entry, key: str) -> str:
+    if (value := entry.figures[key]) is None:
+        return "no success"
+    text = f"{value:.3f}" if key.endswith("_rate") else figure(value)
+    return f"{text} (#{entry.rewards})" if _unlike(entries, key) else text
+
+
+def _plot(entries: Sequence[Entry], path: Path) -> None:
+    keys = _known(_TITLES, entries)
+    with drawing(path, 3 + 2.6 * len(keys), 1.8 + 0.65 * len(entries)) as picture:
+        panels = picture.subplots(1, len(keys), sharey=True, squeeze=False)[0]
+        for axes, key in zip(panels, keys, strict=True):
+            _draw_bars(axes, entries, key)
+        lines = [(entry.name, _origin(entry)) for entry in entries]
+        names = ["\n".join(textwrap.fill(safe(line), 38) for line in each) for each in lines]
+        panels[0].set_yticks(range(len(names)), names, fontsize=9)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        whiskers = ", with 95% intervals for the rates" if keys[0].endswith("_rate") else ""
+        picture.suptitle(f"The same {count(len(entries[0].episodes), 'episode')} each{whiskers}")
+        picture.supxlabel("\n".join(_caveats(entries)), fontsize=9)
+
+
+def _draw_bars(axes: "Axes", entries: Sequence[Entry], key: str) -> None:
+    is_rate = key.endswith("_rate")
+    for place, entry in enumerate(entries):
+        value = entry.figures[key]
+        end = max(value or 0, 0)
+        axes.barh(place, value or 0, height=0.6, color=GREY if _unlike(entries, key) else BLUE)
+        if is_rate and value is not None:
+            low, end = rate_interval(value, len(entry.episodes))
+            axes.hlines(place, low, end, color="black")
+        label = _cell(entries, entry, key)
+        axes.annotate(label, (end, place), (4, 0), textcoords="offset points", va="center")
+    axes.set_title(_TITLES[key])
+    axes.margins(x=0.45)
+    if is_rate:
+        axes.set(xlim=(0, 1.35), xticks=[0, 0.5, 1])

@@ -1,0 +1,1 @@
+"""Training and scoring one candidate on one seed."""

@@ -1,0 +1,1 @@
+"""Tabular learning and fixed policies, compiled with numba."""

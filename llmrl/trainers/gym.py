@@ -1,0 +1,209 @@
+"""The generic engine: any agent on any Gymnasium environment, one Python call at a time."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from llmrl.agents.deep import Deep
+from llmrl.agents.policy import Linear, Lookup
+from llmrl.core.errors import TrialError
+from llmrl.core.learning import Agent, Policy, Reward, Transition
+from llmrl.core.text import shorten
+from llmrl.core.trials import MAX_TRAJECTORY
+from llmrl.envs.interface import PER_EPISODE, Env
+from llmrl.presets.language import trainer
+from llmrl.presets.language.agent import Guided
+from llmrl.presets.language.behaviour import Witness
+from llmrl.trainers import sb3
+from llmrl.trainers.plan import (
+    NO_LESSONS,
+    Exam,
+    Lessons,
+    Parts,
+    Plan,
+    Run,
+    closed,
+    followed,
+    kept_env,
+    total,
+)
+
+Act = Callable[[Any], Any]
+
+_WHOLE = (int, np.integer)
+# Makes a named tuple in half the time of its constructor, which tells in a step of 5 microseconds.
+_new: Any = tuple.__new__
+
+
+def run(plan: Plan) -> Run:
+    """Train in the training environment, then evaluate in the user's own."""
+    parts = plan.parts
+    with (
+        _scoring_env(parts) as real,
+        closed(parts.rewards.make()) as reward,
+        trained(plan, real, reward) as (lessons, policy),
+    ):
+        return Run(lessons, *_examine(plan, policy, real, reward))
+
+
+def examine(plan: Plan, policy: Policy) -> tuple[Exam, str]:
+    """The evaluation and the drawing of a policy that was trained elsewhere."""
+    with _scoring_env(plan.parts) as real, closed(plan.parts.rewards.make()) as reward:
+        return _examine(plan, policy, real, reward)
+
+
+def _examine(plan: Plan, policy: Policy, real: Env, reward: Reward) -> tuple[Exam, str]:
+    world = plan.parts.scoring
+    exam = evaluate(plan, followed(real, reward, world), policy, reward)
+    drawn = plan.draw and not getattr(policy, "remembers", False)
+    return exam, world.draw(actor(policy, real)) if drawn else ""
+
+
+@contextmanager
+def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Policy]]:
+    """The plan's agent after its training, if it has any. `real` only supplies the spaces."""
+    parts = plan.parts
+    if isinstance(parts.agent, Deep):
+        with closed(parts.training.make()) as practice:
+            env = followed(practice, reward, parts.training)
+            lessons, greedy = sb3.train(plan, parts.agent, env, reward)
+        if plan.model_file:
+            greedy.save(plan.model_file)
+        yield lessons, greedy
+        return
+    if isinstance(parts.agent, Guided):
+        with np.errstate(over="ignore", invalid="ignore"):
+            yield trainer.train(plan, parts.agent, reward, _train)
+        return
+    with (
+        closed(
+            parts.agent.make(real.observation_space, real.action_space, plan.agent_seed)
+        ) as agent,
+        np.errstate(over="ignore", invalid="ignore"),  # an overflow ends as `not_finite`
+    ):
+        lessons = NO_LESSONS
+        if len(plan.term_slice):
+            with closed(parts.training.make()) as practice:
+                lessons = _train(plan, followed(practice, reward, parts.training), agent, reward)
+        yield lessons, agent.policy()
+
+
+def actor(policy: Policy, env: Env) -> Act:
+    """The policy's `act`. Only a linear policy may leave the action space: it is never clipped."""
+    return policy.act if isinstance(policy, Linear) else legal(policy.act, env.action_space)
+
+
+def _scoring_env(parts: Parts) -> AbstractContextManager[Env]:
+    if parts.scoring.reusable:
+        return nullcontext(kept_env(parts.env_key))
+    return closed(parts.scoring.make())
+
+
+def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
+    episodes, slices = len(plan.term_slice), int(plan.term_slice[-1]) + 1
+    scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
+    totals: dict[str, list[float]] = defaultdict(lambda: [0.0] * slices)
+    act, observe = legal(agent.act, env.action_space), agent.observe
+    for episode, part in enumerate(plan.term_slice.tolist()):
+        score, length = 0.0, 0
+        for step, truncated in play(env, act, None if episode else plan.env_seed):
+            observation, action, result, earned, _, terminated = step
+            terms = reward(step)
+            paid = 0.0
+            for name, value in terms.items():
+                totals[name][part] += value
+                paid += value
+            if not math.isfinite(paid):
+                total(terms, step)  # says which term is at fault
+            observe(observation, action, paid, result, terminated, truncated)
+            score += earned
+            length += 1
+        scores[episode], lengths[episode] = score, length
+    return Lessons(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
+
+
+def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
+    """The plan's evaluation episodes. Only the first is seeded: the others follow from it."""
+    world = plan.parts.scoring
+    exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
+    act, linear = actor(policy, env), isinstance(policy, Linear)
+    seen, trajectory = [], list[tuple[int, int, float]]()
+    witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
+    measures = getattr(world, "measures", {})
+    measured: dict[str, list[float]] = {name: [] for name in measures}
+    for episode in range(plan.eval_episodes):
+        policy.reset()
+        if witness:
+            witness.begin()
+        score, paid, length = 0.0, 0.0, 0
+        observations, signals = [], []
+        for step, _ in play(env, act, None if episode else plan.eval_seed):
+            score += step.reward
+            paid += total(reward(step), step)
+            length += 1
+            if witness:
+                witness.see(step)
+            for name, fired in exam.fired.items():
+                if step.signals[name] > 0:
+                    fired[episode] = True
+            for name, totals in exam.gauged.items():
+                totals[episode] += step.signals[name]
+            if measures:
+                signals.append(step.signals)
+            if linear:
+                observations.append(step.observation)
+            elif isinstance(policy, Lookup) and not episode and length <= MAX_TRAJECTORY:
+                trajectory.append((policy.number(step.observation), step.action, step.reward))
+        exam.score[episode], exam.length[episode] = score, length
+        exam.training_reward[episode], exam.timed_out[episode] = paid, not step.terminated
+        for name, how in measures.items():
+            measured[name].append(PER_EPISODE[how]([each[name] for each in signals]))
+        if linear:
+            rows = np.array(observations, np.float64).reshape(length, -1)
+            seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
+    sums = np.array(seen) if linear else None
+    return exam._replace(
+        seen=sums, trajectory=tuple(trajectory), witness=witness, measured=measured
+    )
+
+
+def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:
+    """One episode's steps, each with whether the time limit cut the episode there."""
+    observation, _ = env.reset(seed=seed)
+    terminated = truncated = False
+    while not (terminated or truncated):
+        action = act(observation)
+        result, reward, terminated, truncated, info = env.step(action)
+        if not math.isfinite(reward):
+            raise TrialError("not_finite", f"The environment's reward is {reward}.")
+        signals = info.get("signals", {})
+        fields = observation, action, result, float(reward), signals, bool(terminated)
+        yield _new(Transition, fields), bool(truncated)
+        observation = result
+
+
+def legal(act: Act, space: Any) -> Act:
+    """`act`, but an action outside the space fails the trial."""
+    discrete = isinstance(space, Discrete)
+    whole = range(int(space.start), int(space.start + space.n)) if discrete else range(0)
+
+    def checked(observation: Any) -> Any:
+        action = act(observation)
+        if type(action) is int and action in whole:
+            return action
+        if discrete:
+            if isinstance(action, _WHOLE) and int(action) in whole:
+                return int(action)
+        elif space.contains(action):
+            return action
+        raise TrialError(
+            "illegal_action",
+            f"The agent chose {shorten(repr(action), 80)}, which is not in {shorten(str(space))}.",
+        )
+
+    return checked

@@ -1,0 +1,148 @@
+"""From a trial's episodes to its outcome."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from llmrl.core.errors import TrialError
+from llmrl.core.trials import Moments, Outcome
+from llmrl.envs.interface import World
+from llmrl.envs.table import Floats, Ints, optimum
+from llmrl.trainers.plan import Exam, Lessons, Run
+
+CURVE_SLICES = 20
+TERM_SLICES = 4
+# A threshold is reached by a running mean, so that one lucky episode does not count.
+THRESHOLD_WINDOW = 20
+
+_SAMPLES = 10_000
+_RATES = {"success_rate": "goal", "trap_rate": "trap", "collision_rate": "collision"}
+_OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
+_MEANINGS = {
+    "score": "The trained policy's mean return under the environment's own reward.",
+    "success_rate": "The share of evaluation episodes that reach the goal.",
+    "trap_rate": "The share of evaluation episodes that hit a trap.",
+    "collision_rate": "The share of evaluation episodes with a collision at any step.",
+    "timeout_rate": "The share of evaluation episodes that run into the step limit.",
+    "length": "The mean number of steps in an evaluation episode.",
+    "trend": "The score in the last quarter of training minus the quarter before.",
+    "curve_area": "The mean score over all of training, which is higher when learning is faster.",
+    "steps_to_threshold": "The training steps taken before the score reached the threshold.",
+    "optimum_gap": "The best possible score minus the score.",
+}
+_WAYS = {
+    "mean": "Its mean over an episode.",
+    "sum": "Its sum over an episode.",
+    "last": "Its value as an episode ends.",
+    "max": "Its highest value in an episode.",
+    "any": "The share of episodes in which it is ever above zero.",
+}
+
+
+def meanings(world: World, threshold: float | None, trains: bool = True) -> dict[str, str]:
+    """The metrics that every outcome in this environment has."""
+    absent = {name for name, signal in _RATES.items() if signal not in world.signals}
+    if threshold is None:
+        absent.add("steps_to_threshold")
+    if world.table is None:
+        absent.add("optimum_gap")
+    if not trains:
+        absent.update(_OF_TRAINING)
+    common = {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+    own = dict.fromkeys(world.gauges, "mean") | dict(getattr(world, "measures", {}))
+    return common | {name: f"{world.signals[name]} {_WAYS[how]}" for name, how in own.items()}
+
+
+@lru_cache(maxsize=16)
+def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
+    """The slice that each episode falls in, and the number of episodes in each slice."""
+    slices = np.arange(episodes, dtype=np.int64) * min(most, episodes) // max(episodes, 1)
+    return slices, np.bincount(slices)
+
+
+def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
+    """`world` is the scoring environment."""
+    lessons, exam, drawing = run
+    played, table = len(exam.score), world.table
+    metrics = {"score": float(exam.score.sum()) / played}
+    for name, signal in _RATES.items():
+        if signal in exam.fired:
+            metrics[name] = int(np.count_nonzero(exam.fired[signal])) / played
+    metrics["timeout_rate"] = int(np.count_nonzero(exam.timed_out)) / played
+    metrics["length"] = int(exam.length.sum()) / played
+    curve: tuple[float, ...] = ()
+    if len(lessons.score):
+        scores = _by_step(lessons.score, lessons) if lessons.steps else lessons.score
+        curve, quarters = _means(scores, CURVE_SLICES), _means(scores, 4)
+        metrics["trend"] = quarters[-1] - quarters[-2:][0]
+        metrics["curve_area"] = float(scores.sum()) / len(scores)
+        if threshold is not None:
+            metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
+    if table:
+        metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
+    for name, totals in exam.gauged.items():
+        metrics[name] = float((totals / exam.length).sum()) / played
+    metrics |= {name: math.fsum(each) / played for name, each in exam.measured.items()}
+    metrics |= exam.witness.metrics() if exam.witness else {}
+
+    terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
+    with np.errstate(over="ignore", invalid="ignore"):
+        training_reward = float(exam.training_reward.sum()) / played
+    numbers = [training_reward, *metrics.values(), *(x for term in terms.values() for x in term)]
+    if not all(map(math.isfinite, numbers)):
+        raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
+    return Outcome(
+        metrics=metrics,
+        env_steps=int((lessons.steps or lessons.length.sum()) + exam.length.sum()),
+        curve=curve,
+        training_reward=training_reward,
+        terms=terms,
+        drawing=drawing,
+        observations=_moments(exam),
+        trajectory=exam.trajectory,
+        behaviour=exam.witness.shares() if exam.witness else {},
+        visited=lessons.visited or {},
+    )
+
+
+def _moments(exam: Exam) -> Moments | None:
+    if exam.seen is None:
+        return None
+    count = int(exam.length.sum())
+    means, squares = (exam.seen.sum(axis=0) / count).tolist()
+    if not all(map(math.isfinite, squares)):
+        raise TrialError("not_finite", "The environment's observations are not finite.")
+    variances = (
+        max(square - mean * mean, 0.0) for mean, square in zip(means, squares, strict=True)
+    )
+    return Moments(count, tuple(means), tuple(variances))
+
+
+def _by_step(totals: Floats, lessons: Lessons) -> Floats:
+    """The episodes' totals at evenly spaced steps, so that seeds of unequal pace line up."""
+    ends = lessons.length.cumsum()
+    moments = (np.arange(_SAMPLES) + 0.5) * lessons.steps / _SAMPLES
+    found: Floats = totals[np.minimum(np.searchsorted(ends, moments), len(ends) - 1)]
+    return found
+
+
+def _term_means(sums: Floats, lessons: Lessons) -> tuple[float, ...]:
+    if lessons.steps:
+        return _means(_by_step(sums, lessons), TERM_SLICES)
+    return tuple((sums / slicing(len(lessons.score), TERM_SLICES)[1]).tolist())
+
+
+def _means(scores: Floats, most: int) -> tuple[float, ...]:
+    slices, sizes = slicing(len(scores), most)
+    return tuple((np.bincount(slices, scores) / sizes).tolist())
+
+
+def _steps_to(threshold: float, lessons: Lessons, horizon: int) -> float:
+    """A run that never gets there is charged its whole allowance, so dying early is not fast."""
+    window = min(THRESHOLD_WINDOW, len(lessons.score))
+    running = np.concatenate(([0.0], lessons.score.cumsum()))
+    reached = np.flatnonzero(running[window:] - running[:-window] >= threshold * window)
+    if not len(reached):
+        return float(lessons.steps or len(lessons.score) * horizon)
+    return float(lessons.length[: reached[0] + window].sum())

@@ -1,0 +1,231 @@
+"""What an engine is given, and what it hands back."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from llmrl.agents.deep import Deep
+from llmrl.agents.policy import FixedPolicy
+from llmrl.agents.q_learning import QLearning
+from llmrl.core.candidates import Candidate
+from llmrl.core.components import Section, build, has_field, with_values
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.language import Language, Version
+from llmrl.core.learning import AgentOption, Reward, RewardOption, Transition
+from llmrl.core.text import shorten
+from llmrl.core.trials import Setup, Trajectory
+from llmrl.envs.interface import Env, World
+from llmrl.envs.table import Flags, Floats, Ints
+from llmrl.presets.language.agent import Guided
+from llmrl.presets.language.behaviour import Witness
+from llmrl.rewards.native import Native
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Key:
+    """A section that a cache can look up by its content."""
+
+    text: str
+    section: Section = field(compare=False)
+
+    @classmethod
+    def of(cls, section: Section) -> "Key":
+        return cls(repr(section), section)
+
+
+@lru_cache(maxsize=64)
+def option(key: Key) -> Any:
+    """A section's dataclass, built once."""
+    return build(key.section)
+
+
+@lru_cache(maxsize=4)
+def kept_env(key: Key) -> Env:
+    """Making a MuJoCo environment takes longer than most episodes, so one serves every trial."""
+    env: Env = option(key).world().make()
+    return env
+
+
+@dataclass(frozen=True)
+class Parts:
+    """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it.
+
+    `easier` are the versions of `training` that a curriculum goes through first.
+    """
+
+    scoring: World
+    training: World
+    agent: AgentOption | Deep
+    rewards: RewardOption
+    rewards_key: Key
+    env_key: Key
+    language: Language | None = None
+    easier: tuple[World, ...] = ()
+
+    @classmethod
+    def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
+        agent = with_values(setup.agent, "agent", candidate)
+        rewards = with_values(setup.rewards, "rewards", candidate)
+        if rewards.get("discount", 1) is None:
+            rewards = {**rewards, "discount": agent.get("discount")}
+        env, language = with_values(setup.env, "env", candidate), setup.language
+        rewards_key, env_key = Key.of(_told(rewards, language)), Key.of(setup.env)
+        learner = option(Key.of(_told(agent, language)))
+        stages = learner.stages if isinstance(learner, Guided) else ()
+        return cls(
+            scoring=option(env_key).world(),
+            training=option(Key.of(env)).training_world(),
+            agent=learner,
+            rewards=option(rewards_key),
+            rewards_key=rewards_key,
+            env_key=env_key,
+            language=language,
+            easier=tuple(easier(env, language.versions[name]) for name in stages if language),
+        )
+
+    @property
+    def fixed(self) -> bool:
+        """Whether the candidate is a policy already, with nothing to train."""
+        return type(self.agent) is FixedPolicy
+
+    def engine(self, asked: str) -> str:
+        """`compiled` or `generic`."""
+        if asked == "generic":
+            return asked
+        if type(self.agent) is not QLearning and not self.fixed:
+            obstacle = "only Q-learning and fixed policies are compiled"
+        elif self.language and self.language.judged:
+            obstacle = "the judge reads every step"
+        elif getattr(self.rewards, "needs_env", False):
+            obstacle = "these rewards read more than the observation"
+        elif self.scoring.table:
+            return "compiled"
+        elif not self.fixed:
+            obstacle = "this environment is not a fixed, finite table"
+        elif self.scoring.port is None:
+            obstacle = "this environment's physics are not compiled"
+        elif type(self.rewards) is not Native:
+            obstacle = "compiled physics pay only rewards=native"
+        else:
+            return "compiled"
+        if asked == "compiled":
+            raise BadInput(f"engine=compiled cannot be used: {obstacle}.\nUse engine=auto.")
+        return "generic"
+
+
+def easier(env: Section, version: Version) -> World:
+    world: World = option(Key.of({**env, **version.settings})).training_world()
+    return world
+
+
+def _told(section: Section, language: Language | None) -> Section:
+    wanted = language and has_field(section, "task_language")
+    return {**section, "task_language": language} if wanted else section
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One trial. `term_slice` gives the slice of training that each episode's terms count in.
+
+    A deep agent trains for `steps`, and is saved in `model_file` if there is one.
+    """
+
+    parts: Parts
+    term_slice: Ints
+    eval_episodes: int
+    env_seed: int
+    agent_seed: int
+    eval_seed: int
+    draw: bool
+    steps: int = 0
+    model_file: Path | None = None
+
+
+class Lessons(NamedTuple):
+    """Each training episode's score and length, and each reward term's total in each slice.
+
+    Training that is counted in `steps` gives each term's total in each episode instead.
+    """
+
+    score: Floats
+    length: Ints
+    terms: Mapping[str, Floats]
+    steps: int = 0
+    visited: Mapping[str, float] | None = None
+
+
+NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})
+
+
+class Exam(NamedTuple):
+    """Each evaluation episode. `fired` says whether each signal was ever above zero in it.
+
+    `gauged` has each gauge's total, and `measured` each of the world's measures. For a fixed
+    policy, `seen[episode]` holds the sums of the observations and of their squares.
+    """
+
+    score: Floats
+    length: Ints
+    training_reward: Floats
+    timed_out: Flags
+    fired: Mapping[str, Flags]
+    gauged: Mapping[str, Floats]
+    seen: Floats | None = None
+    trajectory: Trajectory = ()
+    witness: Witness | None = None
+    measured: Mapping[str, Sequence[float]] = {}
+
+    @classmethod
+    def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":
+        return cls(
+            score=np.zeros(episodes),
+            length=np.zeros(episodes, np.int64),
+            training_reward=np.zeros(episodes),
+            timed_out=np.zeros(episodes, np.bool_),
+            fired={name: np.zeros(episodes, np.bool_) for name in signals},
+            gauged={name: np.zeros(episodes) for name in gauges},
+        )
+
+
+class Run(NamedTuple):
+    lessons: Lessons
+    exam: Exam
+    drawing: str
+
+
+def total(terms: Mapping[str, float], transition: Transition) -> float:
+    """The reward that the agent trains on. Terms are added in order, alike in every engine."""
+    paid = 0.0
+    for value in terms.values():
+        paid += value
+    if not math.isfinite(paid):
+        raise TrialError(
+            "not_finite",
+            f"The reward is not finite: its terms are {shorten(str(dict(terms)))} "
+            f"for {shorten(str(transition), 300)}.",
+        )
+    return paid
+
+
+def followed(env: Env, reward: Reward, world: World) -> Env:
+    """The environment to play in, for a reward that may need to see into it."""
+    follow = getattr(reward, "follow", None)
+    return follow(env, world.signals) if follow else env
+
+
+@contextmanager
+def closed(thing: T) -> Iterator[T]:
+    """Like `contextlib.closing`, for things that may have nothing to close."""
+    try:
+        yield thing
+    finally:
+        if close := getattr(thing, "close", None):
+            close()

@@ -1,0 +1,160 @@
+"""Episodes of a candidate's policy outside any trial, to be shown or compared."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import BadInput
+from llmrl.core.language import Language
+from llmrl.core.learning import Policy, Reward
+from llmrl.core.seeds import Seeds
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.envs.interface import Env, World
+from llmrl.presets.online_shaping.learners import learner_for
+from llmrl.trainers.gym import actor, evaluate, play, trained
+from llmrl.trainers.metrics import outcome
+from llmrl.trainers.plan import NO_LESSONS, Key, Plan, Run, closed, followed, option
+from llmrl.trainers.trial import plan_trial, stream_seed
+
+
+@dataclass(frozen=True)
+class Episode:
+    """Its seed and actions play it again. `success` is None where the task has no idea of it."""
+
+    seed: int
+    actions: tuple[Any, ...]
+    rewards: tuple[float, ...]
+    success: bool | None
+
+
+@dataclass(frozen=True)
+class Tally:
+    """An episode's totals. `score` is the environment's own reward, and `reward` the candidate's.
+
+    The last three are None where the task has no idea of them.
+    """
+
+    score: float
+    reward: float
+    steps: int
+    timeout: bool
+    success: bool | None
+    collision: bool | None
+    trap: bool | None
+
+
+def playback_seed(spec: Spec) -> int:
+    """One seed for training again, so that every command plays the same agent."""
+    return Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+
+
+def world_of(setup: Setup, steps: int | None = None) -> World:
+    """The user's own environment, with another step limit if one is given."""
+    section = setup.env if steps is None else {**setup.env, "step_limit": steps}
+    world: World = option(Key.of(section)).world()
+    return world
+
+
+@contextmanager
+def player(
+    setup: Setup, candidate: Candidate, seed: int, world: World, saved: Path | None = None
+) -> Iterator[Callable[[int], Episode]]:
+    """Train the candidate if it learns, and give a function that plays the episode of a number.
+
+    No trial plays these episodes. Code knobs run in their sandbox, as in a trial. A
+    `saved` model takes the place of its training.
+    """
+    plan = plan_trial(setup, Trial(candidate, seed))
+    with _ready(plan, world, saved) as (env, _, policy):
+        act = actor(policy, env)
+
+        def episode(number: int) -> Episode:
+            own_seed = stream_seed("watch", seed, number)
+            policy.reset()
+            actions, rewards, reached = [], [], False
+            for step, _ in play(env, act, own_seed):
+                actions.append(step.action)
+                rewards.append(step.reward)
+                reached |= step.signals.get("goal", 0) > 0
+            success = reached if "goal" in world.signals else _solved(env, sum(rewards))
+            return Episode(own_seed, tuple(actions), tuple(rewards), success)
+
+        yield episode
+
+
+def tallies(
+    setup: Setup, candidate: Candidate, seed: int, episodes: int, saved: Path | None = None
+) -> Iterator[Tally]:
+    """Episodes whose seeds are the same for every candidate of every study.
+
+    `seed` is for its training, which a `saved` model takes the place of.
+    """
+    plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=1))
+    world = plan.parts.scoring
+    with _ready(plan, world, saved) as (env, reward, policy):
+        shaped = followed(env, reward, world)
+        for number in range(episodes):
+            seeded = replace(plan, eval_seed=stream_seed("compare", number))
+            exam = evaluate(seeded, shaped, policy, reward)
+            fired = {name: bool(flags[0]) for name, flags in exam.fired.items()}
+            score = float(exam.score[0])
+            yield Tally(
+                score=score,
+                reward=float(exam.training_reward[0]),
+                steps=int(exam.length[0]),
+                timeout=bool(exam.timed_out[0]),
+                success=fired.get("goal", _solved(env, score)),
+                collision=fired.get("collision"),
+                trap=fired.get("trap"),
+            )
+
+
+def examined(
+    setup: Setup,
+    candidate: Candidate,
+    seed: int,
+    episodes: int,
+    saved: Path | None,
+    judge: Language | None,
+) -> Outcome:
+    """The outcome of new episodes, with `judge` in place of the setup's own."""
+    plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=episodes))
+    world = plan.parts.scoring
+    judged = replace(plan, parts=replace(plan.parts, language=judge))
+    with _ready(plan, world, saved) as (env, reward, policy):
+        exam = evaluate(judged, followed(env, reward, world), policy, reward)
+    return outcome(Run(NO_LESSONS, exam, ""), world, None)
+
+
+def _solved(env: Env, score: float) -> bool | None:
+    threshold = env.spec.reward_threshold if env.spec else None
+    return None if threshold is None else score >= threshold
+
+
+@contextmanager
+def _ready(plan: Plan, world: World, saved: Path | None) -> Iterator[tuple[Env, Reward, Policy]]:
+    with (
+        closed(world.make()) as env,
+        closed(plan.parts.rewards.make()) as reward,
+        _loaded(plan, saved) if saved else trained(plan, env, reward) as (_, policy),
+    ):
+        yield env, reward, policy
+
+
+@contextmanager
+def _loaded(plan: Plan, file: Path) -> Iterator[tuple[None, Policy]]:
+    """Of a model file only the weights are read: the rest is pickled, and may be anyone's."""
+    with learner_for(plan) as learner:
+        try:
+            learner.load(file)
+        except BadInput as error:
+            cause = str(error).partition("\n")[0].removeprefix(str(file))
+            raise BadInput(
+                f"{file} is damaged, or is not this study's model: it{cause}\n"
+                "Restore it from a copy."
+            ) from None
+        yield None, learner.policy()

@@ -1,0 +1,102 @@
+"""A command template. It is split into arguments before any value goes in, and meets no shell."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from llmrl.core.errors import BadInput
+from llmrl.core.text import shorten
+from llmrl.keys.patterns import is_secret
+from llmrl.keys.variables import VARIABLE, read_variable
+
+_PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
+_FILLED = re.compile(f"{_PLACEHOLDER.pattern}|{VARIABLE.pattern}")
+_SHELL_WORD = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<")
+_PROGRAMS = (".py", ".sh", ".jl", ".r", ".js")
+
+
+def arguments(template: object, setting: str) -> list[str]:
+    """The arguments, with the program's path made absolute: it will run in another folder."""
+    try:
+        listed = isinstance(template, list)
+        words = [*map(str, template)] if listed else shlex.split(str(template).replace("\\\n", " "))  # type: ignore[call-overload]
+    except ValueError as error:
+        raise BadInput(
+            f"{setting} cannot be split into arguments ({error}).\nCheck its quotes."
+        ) from None
+    if not words:
+        raise BadInput(f"{setting} is empty.\nWrite it as you would type it.")
+    if re.match(r"\w+=", words[0]):
+        raise BadInput(f"{setting} begins with a variable.\nPut it in agent.variables.")
+    if not listed and (word := next(filter(_SHELL_WORD.fullmatch, words), None)):
+        raise BadInput(
+            f"{setting} holds `{shorten(word, 20)}`, and no shell reads it.\n"
+            "Put such steps in a script of their own. Output is saved without being asked."
+        )
+    if not placeholders(words[:1]):
+        words[0] = _program(words[0], setting)
+    script = next((n for n, word in enumerate(words) if word.lower().endswith(_PROGRAMS)), 0)
+    if script and not placeholders([words[script]]) and not words[script].startswith("-"):
+        path = Path(words[script]).expanduser().absolute()
+        if path.is_file():
+            words[script] = str(path)
+        elif script == 1:
+            raise BadInput(
+                f"{setting}: there is no file {path}.\n"
+                "Give its path from the folder in which you run llmrl."
+            )
+    return words
+
+
+def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """For each argument: the flag or name that it gives a value to, its `NAME=`, and the value."""
+    for before, word in zip(["", *words], words, strict=False):
+        after_flag = re.fullmatch(r"--?[A-Za-z][\w.-]*", before) and not re.match(
+            r"--?[^\d.]", word
+        )
+        found = re.match(r"[+-]{0,2}[A-Za-z_][\w./@-]*=(?=[^=])", word)
+        if found and not (after_flag and is_secret(before, word)):
+            yield found[0][:-1], found[0], word[found.end() :]
+        else:
+            yield before if after_flag else "", "", word
+
+
+def placeholders(words: Iterable[str]) -> set[str]:
+    return {name for word in words for name in _PLACEHOLDER.findall(word)}
+
+
+def filled(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
+    """An argument that a value leaves empty is dropped, so a choice can be a flag or nothing."""
+    return [done for word in words if (done := fill(word, values)) or not word]
+
+
+def fill(word: str, values: Mapping[str, object]) -> str:
+    """`{env:NAME}` is read from the environment, or from .env in `values["project"]`."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[1]:
+            return _written(values[found[1]])
+        return read_variable(found[2], Path(str(values.get("project", "."))))
+
+    return _FILLED.sub(value, word)
+
+
+def _written(value: object) -> str:
+    if isinstance(value, float):  # argparse takes -1e-05 for a flag
+        return format(Decimal(repr(value)), "f")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _program(name: str, setting: str) -> str:
+    path = str(Path(name).expanduser())
+    if found := shutil.which(path if name.startswith("~") else name):
+        return str(Path(found).absolute())
+    fix = "Check its name, or give its path."
+    if name.startswith("python"):
+        fix = "Write {python} for the Python that runs llmrl, or give another's path."
+    elif name.endswith(".py"):
+        fix = f"Write python {shorten(name, 60)}."
+    raise BadInput(f"{setting}: {shorten(name, 60)} is not a program that can be run.\n{fix}")

@@ -1,0 +1,65 @@
+"""Running one trial: train a candidate on one seed, then score it."""
+
+import hashlib
+
+from llmrl.core.candidates import SALT
+from llmrl.core.components import build, with_values
+from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.trainers import gym
+from llmrl.trainers.metrics import TERM_SLICES, outcome, slicing
+from llmrl.trainers.plan import Parts, Plan
+
+
+def run_trial(setup: Setup, trial: Trial) -> Outcome:
+    """The same setup and trial always give the same outcome.
+
+    Raises `TrialError` for a failure of a known kind.
+    """
+    if setup.segments:
+        from llmrl.presets.online_shaping.course import run_course
+
+        return run_course(setup, trial)
+    if setup.is_script:
+        from llmrl.trainers.script import trainer
+
+        salt, seed = trial.candidate.values.get(SALT), int(trial.seed)
+        seeds = stream_seed("agent", seed, salt), stream_seed("evaluation", seed)
+        return trainer.run(
+            setup, build(with_values(setup.agent, "agent", trial.candidate)), trial, seeds
+        )
+    plan = plan_trial(setup, trial)
+    parts = plan.parts
+    if parts.engine(setup.engine) == "generic" or (trial.real and parts.fixed):
+        run = gym.run(plan)
+    elif parts.fixed:
+        from llmrl.trainers.compiled import rollouts
+
+        run = rollouts.run(plan)
+    else:
+        from llmrl.trainers.compiled import q_learning
+
+        run = q_learning.run(plan)
+    return outcome(run, parts.scoring, setup.training.threshold)
+
+
+def plan_trial(setup: Setup, trial: Trial) -> Plan:
+    """A trial's objects and seeds."""
+    parts = Parts.of(setup, trial.candidate)
+    salt = trial.candidate.values.get(SALT)
+    episodes = 0 if parts.fixed else trial.episodes or setup.training.episodes
+    return Plan(
+        parts=parts,
+        term_slice=slicing(episodes, TERM_SLICES)[0],
+        eval_episodes=trial.eval_episodes or setup.training.eval_episodes,
+        env_seed=stream_seed("env", int(trial.seed), salt),
+        agent_seed=stream_seed("agent", int(trial.seed), salt),
+        eval_seed=stream_seed("evaluation", int(trial.seed)),
+        draw=trial.draw,
+        steps=min(setup.training.steps or 0, episodes * parts.training.horizon),
+        model_file=trial.model_file,
+    )
+
+
+def stream_seed(*name: object) -> int:
+    """A seed below 2**31, which every library takes."""
+    return int.from_bytes(hashlib.blake2s(repr(name).encode(), digest_size=4).digest()) // 2

@@ -1,0 +1,139 @@
+"""The child process in which trials run, so that whatever goes wrong stays with one trial."""
+
+import contextlib
+import ctypes
+import errno
+import faulthandler
+import math
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Iterable
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from numba.core import event
+
+from llmrl.core.errors import TrialError
+from llmrl.core.lifetime import exit_with_parent
+from llmrl.core.trials import WORTH_A_WAIT, Failure, Outcome, Result, Setup, Trial
+from llmrl.keys.redaction import redact
+from llmrl.trainers.trial import run_trial
+
+_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
+_PR_SET_PDEATHSIG = 1
+_MAX_MESSAGE = 4000
+
+
+def serve(connection: Connection, parent: int) -> None:
+    """Answer each (setup, trials) with one message a trial, up to the first failure."""
+    faulthandler.enable()
+    exit_with_parent(parent)
+    if sys.platform == "linux":  # the watching thread cannot run while native code holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    compiling = _Compiling(connection)
+    event.register("numba:compiler_lock", compiling)
+    with contextlib.ExitStack() as stack:
+        if workspace := connection.recv():
+            stack.enter_context(workspace.imported())
+            os.chdir(workspace.project)
+        connection.send(("ready", None))
+        _answer(connection, compiling)
+
+
+def _answer(connection: Connection, compiling: "_Compiling") -> None:
+    while True:
+        try:
+            setup, trials = connection.recv()
+        except EOFError:
+            return
+        seconds = 0.0
+        for trial in trials:
+            if seconds > WORTH_A_WAIT:
+                connection.recv()  # the last result is saved, so a kill loses this trial alone
+            began = time.monotonic() - compiling.seconds
+            try:
+                result = _attempt(setup, trial)
+            except OSError as error:
+                connection.send(("fault", str(error)))
+                return
+            seconds = time.monotonic() - compiling.seconds - began
+            connection.send(("result", (result, seconds)))
+            if isinstance(result, Failure):
+                return  # a failure may have left anything behind, so the next job starts afresh
+
+
+def _attempt(setup: Setup, trial: Trial) -> Result:
+    """The trial's result. Raises `OSError` only for a fault of the machine."""
+    try:
+        return _plain(run_trial(setup, trial))
+    except TrialError as error:
+        return Failure(error.kind, redact(str(error))[-_MAX_MESSAGE:])
+    except SystemExit as error:
+        return Failure("exit", _describe(error))
+    except MemoryError as error:
+        return Failure("memory", _describe(error))
+    except BaseException as error:
+        if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
+            raise
+        return Failure("exception", _describe(error))
+
+
+def _plain(outcome: Outcome) -> Outcome:
+    """The outcome in finite Python numbers, as the journal will give it back."""
+
+    def finite(name: str, values: Iterable[float]) -> tuple[float, ...]:
+        numbers = tuple(map(float, values))
+        if not all(map(math.isfinite, numbers)):
+            raise TrialError("not_finite", f"{name} is NaN or infinite.")
+        return numbers
+
+    return Outcome(
+        metrics={name: finite(name, [value])[0] for name, value in outcome.metrics.items()},
+        env_steps=int(outcome.env_steps),
+        curve=finite("The training score", outcome.curve),
+        training_reward=finite("The training reward", [outcome.training_reward])[0],
+        terms={name: finite(f"Reward term {name}", sums) for name, sums in outcome.terms.items()},
+        drawing=outcome.drawing,
+        observations=outcome.observations,
+        trajectory=outcome.trajectory,
+        episodes=outcome.episodes,
+        behaviour=outcome.behaviour,
+        visited=outcome.visited,
+    )
+
+
+def _describe(error: BaseException) -> str:
+    """The traceback with bare file names, since it may go into a prompt that must replay."""
+    report = traceback.TracebackException.from_exception(error)
+    del report.stack[0]
+    for frame in report.stack:
+        _ = frame.line  # read the source before its path is lost
+        frame.filename = Path(frame.filename).name
+    return redact("".join(report.format(chain=False)).rstrip())[-_MAX_MESSAGE:]
+
+
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Tells the supervisor when numba is at work, which is not the trial's own time."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._depth = connection, 0
+        self.seconds = 0.0
+
+    def on_start(self, _: object) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self.seconds -= time.monotonic()
+            self._connection.send(("compiling", None))
+
+    def on_end(self, _: object) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self.seconds += time.monotonic()
+            self._connection.send(("ready", None))
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])), parent=int(sys.argv[2]))
