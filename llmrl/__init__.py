@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from llmrl.core.offline import keep_libraries_offline
+from llmrl.runtime.process import keep_libraries_offline
 
 __version__ = "0.1.0"
 __all__ = ["__version__", "run"]

@@ -19,12 +19,12 @@ import yaml
 from omegaconf import OmegaConf
 
 from llmrl.config.composing import compose, hydra_app
-from llmrl.config.config_files import CONFIG_DIR, GROUPS
+from llmrl.config.groups import read_group
+from llmrl.config.options import CONFIG_DIR, GROUPS
 from llmrl.config.schema import checked
-from llmrl.config.sections import read_group
-from llmrl.core.components import build
 from llmrl.core.knobs import Knob
 from llmrl.core.space import Space
+from llmrl.runtime.components import build
 from llmrl.trainers.problem import spaces_of
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"

@@ -1,6 +1,6 @@
 import re
 
-from llmrl.config.config_files import CONFIG_DIR, GROUPS
+from llmrl.config.options import CONFIG_DIR, GROUPS
 from scripts.reference import PAGE, reference
 
 

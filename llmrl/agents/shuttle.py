@@ -44,7 +44,7 @@ def _rays(count: int) -> Floats:
 
 @cache
 def _compiled_plan() -> Any:
-    from llmrl.core.jit import compile_cached, share
+    from llmrl.runtime.jit import compile_cached, share
 
     share(_cheapest, _speed, _free)
     return compile_cached(_plan, [steering], "shuttle")

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from llmrl.cli.flags import can_write_in, within
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
 from llmrl.core.text import count, show
-from llmrl.driver.printed_commands import short
+from llmrl.core.type_names import Section
 from llmrl.driver.user_code import code_of
 from llmrl.report.arms import captions, env_name
+from llmrl.report.commands import short
 from llmrl.report.console.printing import say, writing_to
+from llmrl.report.formatting import csv_text
 from llmrl.report.model_comparison import CSV_FORMAT, Entry, present
-from llmrl.report.wording import csv_text
+from llmrl.runtime.components import trains
 from llmrl.search.exports import model_file
 from llmrl.storage.files import write_text
 from llmrl.trainers.plan import Parts
@@ -126,8 +127,8 @@ def _agents(folder: Path, record: Record) -> Iterator[_Agent]:
 
 def _play(name: str, agent: _Agent, episodes: int) -> list[Tally]:
     spec = agent.record.spec
-    trains = spec.setup.trains and not agent.saved
-    first = f"training again for {count(*spec.setup.training.length)}, then " if trains else ""
+    again = trains(spec.setup) and not agent.saved
+    first = f"training again for {count(*spec.setup.training.length)}, then " if again else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
     try:
         return list(

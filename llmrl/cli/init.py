@@ -9,9 +9,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from llmrl.config.config_files import PROJECT_FILE
+from llmrl.config.options import PROJECT_FILE
 from llmrl.core.errors import BadInput
-from llmrl.driver.printed_commands import command, short
+from llmrl.report.commands import command, short
 from llmrl.storage.files import write_text
 
 _FOLDER = "conf"

@@ -12,12 +12,12 @@ from types import FrameType
 from typing import NoReturn
 
 from llmrl import __version__
-from llmrl.config.config_files import CONFIG_DIR, GROUPS
 from llmrl.config.config_folder import yaml_file
+from llmrl.config.options import CONFIG_DIR, GROUPS
 from llmrl.core.errors import BadInput, LlmrlError, suggest
-from llmrl.core.lifetime import collect_seldom
 from llmrl.core.text import printable
 from llmrl.keys.redaction import redact
+from llmrl.runtime.process import collect_seldom
 
 HELP = """\
 llmrl: an LLM proposes changes to an RL setup, and a statistical gate keeps those that help.

@@ -17,7 +17,7 @@ from llmrl.llm.tape import read_calls
 from llmrl.presets.llm_agent.agent import parse_action
 from llmrl.presets.llm_agent.plan import sample_questions
 from llmrl.report.console.terminal import Terminal
-from llmrl.report.wording import safe_line
+from llmrl.report.formatting import safe_line
 
 _PLAIN = Question(
     cycle=1,

@@ -9,23 +9,24 @@ from llmrl.cli.flags import can_write_in
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.loading import where_it_failed
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.text import count
-from llmrl.driver.printed_commands import command, repeat_command, resume_command, short
 from llmrl.driver.user_code import code_of
 from llmrl.execution.trial_folders import last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.presets.policy_search import live_files
-from llmrl.report import comparison, wording
+from llmrl.report import comparison
 from llmrl.report.arms import captions
+from llmrl.report.commands import command, repeat_command, resume_command, short
 from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
+from llmrl.report.formatting import spending
 from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page, told_cycles
 from llmrl.report.plots import save_plots
 from llmrl.report.ranking import rank
+from llmrl.runtime.loading import where_it_failed
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.storage.files import write_text
 
@@ -178,7 +179,7 @@ def _plays(studies: Sequence[Study], scratch: Path) -> Overview:
     cells, notes = sort_runs(studies)
     grids = [path for path in save_grids(cells, scratch) if path.suffix == ".png"]
     names = ("Cumulative reward.", "The return of each episode.")
-    spent = wording.spending(sum((record.spent for _, record in studies), Spent()), "run")
+    spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
     again = "\n".join(repeat_command(record.spec) for _, record in studies)
     return Overview(
         pictures=[Picture.of(path, name) for path, name in zip(grids, names, strict=False)],

@@ -11,17 +11,18 @@ from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
 from llmrl.config.composing import compose, hydra_app
-from llmrl.config.overrides import prepare, split
-from llmrl.config.schema import BudgetSettings, InFlight, checked, dotted_keys
-from llmrl.config.sections import read_group
-from llmrl.config.tracking_uri import absolute_uri
+from llmrl.config.groups import read_group
+from llmrl.config.overrides import prepare
+from llmrl.config.schema import BudgetSettings, InFlight, checked
 from llmrl.core.budget import Budget
-from llmrl.core.components import Section
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.overrides import dotted_keys, split
 from llmrl.core.spec import Spec
+from llmrl.core.type_names import Section
 from llmrl.driver.changes import Changes
-from llmrl.driver.printed_commands import resume_command
 from llmrl.driver.running import resumable, run_folder
+from llmrl.report.commands import resume_command
+from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.search.folder import SWEEP_FILE, locked, read_spec, read_sweep, sweep_of
 
 _CAPS = [f"budget.{field.name}" for field in fields(Budget)]

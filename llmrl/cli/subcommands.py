@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llmrl.config.overrides import prepare, split, unquote
-from llmrl.config.tracking_uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable
+from llmrl.config.overrides import prepare
 from llmrl.core.errors import BadInput, Halt, NoKey
+from llmrl.core.overrides import split, unquote
+from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable
 
 if TYPE_CHECKING:
     from llmrl.core.record import Record
@@ -214,8 +215,8 @@ def sync(words: list[str]) -> None:
     folders, overrides = _folders_and_overrides(words, "sync")
 
     from llmrl.driver.changes import unmasked
-    from llmrl.driver.printed_commands import short, ui_command
     from llmrl.presets.llm_agent.running import sync_plays
+    from llmrl.report.commands import short, ui_command
     from llmrl.report.mlflow import tracking
     from llmrl.search.folder import sweep_of
 
@@ -267,7 +268,7 @@ def ask_hydra(arguments: list[str]) -> int:
     """Let Hydra answer its own flags, none of which runs a study."""
     import hydra
 
-    from llmrl.config.config_files import CONFIG_DIR
+    from llmrl.config.options import CONFIG_DIR
     from llmrl.config.project import register_source
 
     register_source()

@@ -15,12 +15,13 @@ from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
-from llmrl.driver.printed_commands import command, short
 from llmrl.driver.user_code import code_of
 from llmrl.envs.interface import MAX_STEP_LIMIT
 from llmrl.presets.online_shaping.schedule import saved_agent
+from llmrl.report.commands import command, short
 from llmrl.report.viewer.episodes import VERDICTS, Stage, amount, save_gif
 from llmrl.report.viewer.graphics import NoPicture, graphics, has_screen, picture_of
+from llmrl.runtime.components import trains
 from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.trainers.playback import Episode, playback_seed, player, world_of
 
@@ -73,7 +74,7 @@ def _watch(folder: Path, record: Record, viewing: Viewing) -> None:
     title = _title(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
     saved = saved_agent(folder, record, candidate)
-    if spec.setup.trains and not saved:
+    if trains(spec.setup) and not saved:
         print(f"Training it again, for {count(*spec.setup.training.length)}.", flush=True)
     with graphics(), _batches(spec, candidate, viewing, saved) as batch:
 

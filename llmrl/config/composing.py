@@ -15,12 +15,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from llmrl.config.config_files import CONFIG_DIR
 from llmrl.config.config_folder import refuse_shadowed
-from llmrl.config.overrides import quote, split, unquote
+from llmrl.config.options import CONFIG_DIR
 from llmrl.config.project import own_folders, register_source, spelt
-from llmrl.config.spelling import Spelling
+from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadInput, needs_extra, suggest
+from llmrl.core.overrides import quote, split, unquote
 from llmrl.core.text import shorten
 
 _LAUNCHER_EXTRAS = {

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from llmrl.config.config_files import CONFIG_DIR, GROUPS, PROJECT_FILE
+from llmrl.config.options import CONFIG_DIR, GROUPS, PROJECT_FILE
 from llmrl.core.errors import BadInput
 
 _YAML = (".yaml", ".yml")

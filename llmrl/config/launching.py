@@ -12,13 +12,13 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, open_dict, read_write
 
-from llmrl.config.overrides import quote
 from llmrl.core.errors import BadInput
-from llmrl.core.lifetime import exit_with_parent
+from llmrl.core.overrides import quote
 from llmrl.core.text import shorten
 from llmrl.execution.executor import Executor, Job, run_job
 from llmrl.execution.faults import MachineFault
 from llmrl.execution.pool import Pool
+from llmrl.runtime.process import exit_with_parent
 
 T = TypeVar("T")
 

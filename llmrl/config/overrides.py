@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from llmrl.config.config_files import PROJECT_SCHEME
 from llmrl.config.config_folder import check_folder
-from llmrl.config.config_keys import refuse_keys
+from llmrl.config.secrets import refuse_keys
 from llmrl.core.errors import BadInput, LlmrlError
+from llmrl.core.overrides import PROJECT_SCHEME, quote, split, unquote
 from llmrl.keys.masked_output import masked_output
 from llmrl.keys.redaction import KEY_VARIABLE, MASK, redact, remember_secret
 from llmrl.keys.variables import VARIABLE
@@ -17,23 +17,6 @@ from llmrl.keys.variables import VARIABLE
 TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
 MAX_OVERRIDE = 200_000
 _MAX_DEPTH = 20
-
-
-def split(override: str) -> tuple[str, str]:
-    """An override's key, without its prefix, and its value."""
-    key, _, value = override.partition("=")
-    return key.strip().lstrip("+~"), value
-
-
-def quote(text: str) -> str:
-    """Text as an override's value, which Hydra's grammar gives back unchanged."""
-    escaped = re.sub(r"(\\*)('|\Z)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text)
-    return f"'{escaped}'"
-
-
-def unquote(value: str) -> str:
-    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-    return value[1:-1] if quoted else value
 
 
 def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from llmrl.config.overrides import split
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.overrides import split
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
 from llmrl.core.text import shorten

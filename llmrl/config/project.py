@@ -13,10 +13,11 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from llmrl.config.config_files import GROUPS, PROJECT_FILE, PROJECT_SCHEME
 from llmrl.config.config_folder import refuse_stray_prompts, visible, yaml_file
-from llmrl.config.spelling import Spelling
+from llmrl.config.options import GROUPS, PROJECT_FILE
+from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.overrides import PROJECT_SCHEME
 from llmrl.core.text import shorten
 from llmrl.prompts import check_template, shipped_templates
 from llmrl.storage.files import read_text

@@ -13,20 +13,19 @@ from typing import Any
 from omegaconf import DictConfig, OmegaConf
 
 from llmrl.config.composing import plain
-from llmrl.config.config_files import GROUPS
-from llmrl.config.config_keys import check_variables, without_keys
-from llmrl.config.overrides import TRACKING_VARIABLE, split
+from llmrl.config.groups import Group, read_group
+from llmrl.config.options import GROUPS
+from llmrl.config.overrides import TRACKING_VARIABLE
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
 from llmrl.config.schema import GuardrailSettings, Settings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
-from llmrl.config.sections import Group, read_group
-from llmrl.config.tracking_uri import absolute_uri
+from llmrl.config.secrets import check_variables, without_keys
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build, component_class, has_field
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.language import JUDGED
+from llmrl.core.overrides import split
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
@@ -39,6 +38,8 @@ from llmrl.presets.language.settings import read_language, switched
 from llmrl.presets.llm_agent.settings import read_play
 from llmrl.presets.online_shaping.checks import check_segments
 from llmrl.presets.online_shaping.settings import with_segments
+from llmrl.report.mlflow.uri import absolute_uri
+from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.exports import Start, read_start
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
 

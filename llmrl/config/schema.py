@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 from pydantic import Field, TypeAdapter, ValidationError
 
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.overrides import dotted_keys
 from llmrl.core.seeds import MAX_CYCLES, MAX_REPLICATES
 from llmrl.core.text import show
 from llmrl.core.verdicts import Goal
@@ -202,17 +203,6 @@ def checked(
         elif field.default is field.default_factory is dataclasses.MISSING:
             raise BadInput(f"{prefix}{name} has no value.\nAdd {prefix}{name}=...")
     return result
-
-
-def dotted_keys(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by their full keys."""
-    flat: dict[str, Any] = {}
-    for key, value in data.items():
-        if isinstance(value, Mapping) and value:
-            flat |= dotted_keys(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
 
 
 def _hints(kind: Any, supplied: Collection[str]) -> dict[str, Any]:

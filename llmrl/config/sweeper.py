@@ -13,9 +13,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from llmrl.config.api import save_hydra_config
 from llmrl.config.composing import compose, given, readable_errors
-from llmrl.config.overrides import spell_out, split
+from llmrl.config.overrides import spell_out
 from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput
+from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
 from llmrl.driver.user_code import take_snapshot
 from llmrl.presets.llm_agent.settings import check_together

@@ -10,15 +10,15 @@ import psutil
 from omegaconf import DictConfig
 
 from llmrl.config.launching import Launcher
-from llmrl.config.overrides import split
 from llmrl.core.errors import BadInput, Halt, LlmrlError
+from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.changes import NO_CHANGES, Changes
 from llmrl.driver.plan import plan_rows
-from llmrl.driver.printed_commands import resume_command, short
 from llmrl.driver.running import run_folder
 from llmrl.execution.faults import MachineFault
+from llmrl.report.commands import resume_command, short
 from llmrl.report.comparison import compare
 from llmrl.report.console.terminal import Terminal
 from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec

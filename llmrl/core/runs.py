@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from llmrl.core.budget import Spent
-from llmrl.core.components import Section
 from llmrl.core.errors import BadInput
+from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Interval
 from llmrl.storage.files import check_format, read_json, write_text
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
+from llmrl.core.type_names import Section
 
 
 @dataclass(frozen=True)

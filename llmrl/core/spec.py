@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section
 from llmrl.core.knobs import Knob
 from llmrl.core.language import Teaching
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.runs import Play
 from llmrl.core.trials import Setup
+from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, component_class
 from llmrl.core.errors import FailureKind
 from llmrl.core.language import Language
 from llmrl.core.segments import Course, Episode, Segments
+from llmrl.core.type_names import Section
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
@@ -90,11 +90,6 @@ class Setup:
     def is_script(self) -> bool:
         """Whether a trial is a user's command, of whose episodes nothing is known."""
         return self.agent.get("type") == SCRIPT
-
-    @property
-    def trains(self) -> bool:
-        """Whether the episodes before evaluation change the agent. A planner's do not."""
-        return self.training.episodes > 0 and getattr(component_class(self.agent), "learns", True)
 
 
 @dataclass(frozen=True)

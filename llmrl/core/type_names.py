@@ -4,6 +4,12 @@ An option's `type` is a permanent name: studies store it, and it is hashed into 
 that is not listed here is the class's own import path.
 """
 
+from collections.abc import Mapping
+from typing import Any
+
+# One config group's settings: `type` names a dataclass, and the other keys are its fields.
+Section = Mapping[str, Any]
+
 HOMES = {
     "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
     "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",

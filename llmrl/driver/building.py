@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.components import Section, build
 from llmrl.core.errors import BadInput, NoKey
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup
+from llmrl.core.type_names import Section
 from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import LLM
+from llmrl.runtime.components import build
 from llmrl.search.allowance import Allowance, check_budget
 from llmrl.search.journal import Journal
 from llmrl.trainers.problem import check_candidate

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.config.overrides import TRACKING_VARIABLE
-from llmrl.config.tracking_uri import from_variable
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
-from llmrl.driver.printed_commands import command, short
 from llmrl.keys.redaction import MASK, redact
+from llmrl.report.commands import command, short
+from llmrl.report.mlflow.uri import from_variable
 
 
 @dataclass(frozen=True)

@@ -18,10 +18,8 @@ from gymnasium.utils.env_checker import check_env, data_equivalence
 from llmrl.core import events
 from llmrl.core.candidates import SALT, Proposal
 from llmrl.core.codec import decode, encode
-from llmrl.core.components import build, component_class
 from llmrl.core.errors import BadValue, Halt
 from llmrl.core.learning import Transition
-from llmrl.core.loading import where_it_failed
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
@@ -34,6 +32,8 @@ from llmrl.envs.interface import Env
 from llmrl.execution.executor import close_worker, worker_for
 from llmrl.execution.faults import MachineFault
 from llmrl.llm.conversation import Conversation
+from llmrl.runtime.components import build, component_class
+from llmrl.runtime.loading import where_it_failed
 from llmrl.search.study import gather_evidence
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import Parts, closed, followed

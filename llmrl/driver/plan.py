@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Any
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
@@ -24,7 +23,8 @@ from llmrl.llm.interface import Question
 from llmrl.presets.language import views
 from llmrl.presets.language.settings import warning_rows
 from llmrl.presets.policy_search.gate import PeriodicGate
-from llmrl.report import wording
+from llmrl.report import study_text
+from llmrl.runtime.components import build, component_class, with_values
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.exports import trial_folder
 from llmrl.search.study import gather_evidence
@@ -74,7 +74,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += [*views.plan_rows(spec), *warning_rows(spec)]
     rows += _idle_curriculum(spec)
     if spec.setup.segments:
-        rows.append(("segments", wording.segments_planned(spec, budget)))
+        rows.append(("segments", study_text.segments_planned(spec, budget)))
     rows += plan_rows_of_own_code(spec)
     rows.append(("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}"))
     if spec.counts_steps:
@@ -127,7 +127,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
     pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
     pace += "; making the warm start comes on top" if warm else ""
     return [
-        *([] if spec.teaching else [("tried", wording.glance(spec, summarize(outcomes)))]),
+        *([] if spec.teaching else [("tried", study_text.glance(spec, summarize(outcomes)))]),
         (
             "trials",
             f"up to {trials:,.0f}"

@@ -13,14 +13,6 @@ from llmrl.core.spec import Spec
 from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.driver.plan import Row, plan_rows
-from llmrl.driver.printed_commands import (
-    command,
-    resume_command,
-    short,
-    start_command,
-    start_override,
-    ui_command,
-)
 from llmrl.driver.user_code import running_from, snapshot_for, snapshot_rows
 from llmrl.execution.executor import Executor, close_worker, run_here
 from llmrl.execution.snapshot import Snapshot
@@ -29,9 +21,18 @@ from llmrl.presets.policy_search.console import ScreeningTerminal
 from llmrl.presets.policy_search.feedback import comment_source
 from llmrl.presets.policy_search.live_files import LiveFiles
 from llmrl.prompts import replaced_by
+from llmrl.report.commands import (
+    command,
+    resume_command,
+    short,
+    start_command,
+    start_override,
+    ui_command,
+)
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
+from llmrl.runtime.components import trains
 from llmrl.search.exports import export
 from llmrl.search.folder import read_spec, sweep_of
 from llmrl.search.journal import Journal
@@ -135,7 +136,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
     rows = [
         ("files", f"{short(folder)}: {names}"),
         (
-            f"{'train' if spec.setup.trains else 'play'} it again",
+            f"{'train' if trains(spec.setup) else 'play'} it again",
             start_command(spec, best, search=False),
         ),
         ("search from it", start_command(spec, best, search=True)),

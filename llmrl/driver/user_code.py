@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from llmrl.config.schema import dotted_keys
-from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import BadInput, suggest
-from llmrl.core.loading import file_of
+from llmrl.core.overrides import dotted_keys
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten
 from llmrl.envs.custom import Custom
@@ -18,6 +16,8 @@ from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, remove_abandoned
 from llmrl.execution.workspace import Workspace
 from llmrl.prompts import shipped_templates
+from llmrl.runtime.components import build, component_class, with_values
+from llmrl.runtime.loading import file_of
 from llmrl.trainers.script.option import Script
 
 _CUSTOM = "llmrl.envs.custom:Custom"

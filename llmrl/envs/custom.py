@@ -11,9 +11,9 @@ import gymnasium
 import numpy as np
 
 from llmrl.core.errors import BadInput, TrialError, suggest
-from llmrl.core.loading import load, pinned, where_it_failed
 from llmrl.core.text import shorten
 from llmrl.envs.interface import PER_EPISODE, Env, check_step_limit
+from llmrl.runtime.loading import load, pinned, where_it_failed
 
 USUAL_STEP_LIMIT = 1000
 MAX_INFO_KEYS = 30

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from llmrl.core.loading import loading_from
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import IN_USE
+from llmrl.runtime.loading import loading_from
 
 
 class Workspace:

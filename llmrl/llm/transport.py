@@ -15,9 +15,9 @@ from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any
 
-from llmrl.core.offline import keep_libraries_offline
 from llmrl.core.text import shorten
 from llmrl.keys.redaction import redact
+from llmrl.runtime.process import keep_libraries_offline
 
 
 @dataclass

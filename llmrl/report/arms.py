@@ -10,7 +10,8 @@ from llmrl.core.language import JUDGED
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest, show
-from llmrl.report.wording import proposer_of, safe_line
+from llmrl.report.formatting import safe_line
+from llmrl.report.study_text import proposer_of
 
 Settings = Mapping[str, Any]
 

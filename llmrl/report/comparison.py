@@ -10,9 +10,9 @@ from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval
 from llmrl.report.console.printing import print_table, say, writing_to
+from llmrl.report.formatting import csv_text, figure, safe
 from llmrl.report.plots import drawing
 from llmrl.report.ranking import Arm, Comparison, rank
-from llmrl.report.wording import csv_text, figure, safe
 from llmrl.storage.files import write_text
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from llmrl.core.text import count
 from llmrl.report.console.printing import print_table, say, writing_to
+from llmrl.report.formatting import csv_text, figure, safe
 from llmrl.report.plots import BLUE, GREY, drawing
-from llmrl.report.wording import csv_text, figure, safe
 from llmrl.storage.files import write_text
 from llmrl.trainers.playback import Tally
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from llmrl.core.monitor import FLAGS, Monitor, summary
 from llmrl.core.segments import Episode
-from llmrl.report.wording import csv_text
+from llmrl.report.formatting import csv_text
 from llmrl.storage.monitor_file import read_monitor
 from llmrl.storage.tables import MAX_BYTES
 

@@ -12,7 +12,8 @@ from llmrl.core.record import Record
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import SealedTest
-from llmrl.report import wording
+from llmrl.report import study_text
+from llmrl.report.formatting import safe
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +70,7 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
             ):
                 _draw_policy(axes, test.drawings[name])
                 axes.set_title(f"{name} policy")
-            key = wording.grid_key(record.spec, [test.drawings[name] for name in names])
+            key = study_text.grid_key(record.spec, [test.drawings[name] for name in names])
             figure.supxlabel(key, fontsize=10)
     return saved
 
@@ -92,7 +93,7 @@ def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
 
 
 def _heading(record: Record, width: int) -> str:
-    parts = wording.claim(record).split(": ", 1)
+    parts = study_text.claim(record).split(": ", 1)
     return ":\n".join(textwrap.fill(part, width) for part in parts)
 
 
@@ -151,7 +152,7 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     last = len(record.cycles)
     ticks = [int(t) for t in MaxNLocator(6, integer=True).tick_values(0, last) if 1 <= t <= last]
     axes.set_xticks([*ticks, end], [*map(str, ticks), "test"])
-    axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=wording.safe(metric))
+    axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=safe(metric))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
@@ -163,7 +164,7 @@ def _draw_optimum(axes: "Axes", record: Record) -> None:
 def _draw_policy(axes: "Axes", text: str) -> None:
     from matplotlib.colors import to_rgb
 
-    rows = [line.translate(_ARROWS)[::2] for line in wording.safe(text).splitlines()]
+    rows = [line.translate(_ARROWS)[::2] for line in safe(text).splitlines()]
     width = max(map(len, rows))
     rows = [row.ljust(width) for row in rows]
     colours = [[to_rgb(_CELL_COLOURS.get(cell, "#f3f4f6")) for cell in row] for row in rows]

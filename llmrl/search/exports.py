@@ -8,13 +8,13 @@ from typing import Any
 
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.codec import encode
-from llmrl.core.components import build, component_class, with_values
 from llmrl.core.errors import BadInput
 from llmrl.core.language import JUDGED
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.core.verdicts import Finalist
+from llmrl.runtime.components import build, component_class, with_values
 from llmrl.sandbox.export import standalone
 from llmrl.storage.files import check_format, read_json, write_json, write_text
 

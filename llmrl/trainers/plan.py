@@ -14,17 +14,18 @@ from llmrl.agents.deep import Deep
 from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, build, has_field, with_values
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.language import Language, Version
 from llmrl.core.learning import AgentOption, Reward, RewardOption, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
+from llmrl.core.type_names import Section
 from llmrl.envs.interface import Env, World
 from llmrl.envs.table import Flags, Floats, Ints
 from llmrl.presets.language.agent import Guided
 from llmrl.presets.language.behaviour import Witness
 from llmrl.rewards.native import Native
+from llmrl.runtime.components import build, has_field, with_values
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from llmrl.agents.deep import Deep
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import Section, build, component_class, require, with_values
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup
+from llmrl.core.type_names import Section
 from llmrl.envs.absent import Absent
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
@@ -18,6 +18,7 @@ from llmrl.presets.language.agent import Guided
 from llmrl.presets.language.behaviour import MEANINGS
 from llmrl.presets.language.trainer import experienced
 from llmrl.presets.llm_agent.agent import LlmAgent
+from llmrl.runtime.components import build, component_class, require, with_values
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
 from llmrl.trainers.plan import Key, Parts, closed, followed, option

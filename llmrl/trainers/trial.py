@@ -3,8 +3,8 @@
 import hashlib
 
 from llmrl.core.candidates import SALT
-from llmrl.core.components import build, with_values
 from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
 from llmrl.trainers.metrics import TERM_SLICES, outcome, slicing
 from llmrl.trainers.plan import Parts, Plan

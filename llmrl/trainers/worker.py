@@ -17,9 +17,9 @@ from pathlib import Path
 from numba.core import event
 
 from llmrl.core.errors import TrialError
-from llmrl.core.lifetime import exit_with_parent
 from llmrl.core.trials import WORTH_A_WAIT, Failure, Outcome, Result, Setup, Trial
 from llmrl.keys.redaction import redact
+from llmrl.runtime.process import exit_with_parent
 from llmrl.trainers.trial import run_trial
 
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}

@@ -19,13 +19,13 @@ from scipy.stats import binomtest
 from timing import spec_of
 
 from llmrl.core.candidates import SALT, Candidate
-from llmrl.core.components import build
 from llmrl.core.seeds import MAX_REPLICATES, Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
 from llmrl.core.watcher import Watcher
 from llmrl.driver.building import make_space, make_study
 from llmrl.execution.executor import run_here
+from llmrl.runtime.components import build
 from llmrl.search.contest import Contest
 from llmrl.search.journal import Journal
 from llmrl.storage.logfile import LogFile

@@ -16,9 +16,9 @@ from scipy.special import stdtrit
 from timing import Row, at_least, spec_of
 
 from llmrl.core.candidates import SALT, Candidate
-from llmrl.core.components import build
 from llmrl.core.seeds import Seeds
 from llmrl.core.trials import Outcome, Trial
+from llmrl.runtime.components import build
 from llmrl.search.contest import Contest
 from llmrl.trainers.trial import run_trial
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from resumable import finish, spread
 
-from llmrl.config.overrides import quote
+from llmrl.core.overrides import quote
 from llmrl.search.folder import read_study
 
 OUT = Path("outputs/benchmarks/language_guided")

@@ -10,7 +10,7 @@ from typing import Any
 
 import llmrl
 from llmrl.cli.resume import resume
-from llmrl.config.overrides import quote
+from llmrl.core.overrides import quote
 from llmrl.search.folder import SPEC_FILE
 
 

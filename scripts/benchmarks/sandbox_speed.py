@@ -23,8 +23,8 @@ import numpy as np
 import yaml
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build
 from llmrl.core.trials import Limits, Setup, Training, Trial
+from llmrl.runtime.components import build
 from llmrl.trainers.trial import run_trial
 
 TARGET = 1 / 3

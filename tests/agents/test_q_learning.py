@@ -5,8 +5,8 @@ import pytest
 from gymnasium import spaces
 
 from llmrl.agents.states import numbering
-from llmrl.core.components import build, with_values
 from llmrl.core.errors import BadInput
+from llmrl.runtime.components import build, with_values
 from tests.support.setups import make
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmrl.cli.main import main
-from llmrl.config.overrides import quote
+from llmrl.core.overrides import quote
 
 CASES = [
     ("sed=1", "Did you mean seed?"),

@@ -5,7 +5,7 @@ import pytest
 
 from llmrl.cli.main import main
 from llmrl.config.composing import compose, hydra_app
-from llmrl.config.config_files import CONFIG_DIR, GROUPS
+from llmrl.config.options import CONFIG_DIR, GROUPS
 from llmrl.config.overrides import prepare
 from llmrl.config.resolving import resolve
 from llmrl.core.codec import decode, encode

@@ -7,9 +7,9 @@ import pytest
 
 import llmrl
 from llmrl.cli.main import main
-from llmrl.config.config_keys import check_variables, without_keys
-from llmrl.config.overrides import quote
+from llmrl.config.secrets import check_variables, without_keys
 from llmrl.core.errors import BadInput
+from llmrl.core.overrides import quote
 from llmrl.core.trials import Trial
 from llmrl.keys import redaction
 from llmrl.trainers.trial import run_trial

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmrl.cli.subcommands import _specs
-from llmrl.config.spelling import Spelling
+from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob
 from llmrl.storage.yaml_files import parse_yaml, read_yaml

@@ -5,7 +5,7 @@ from llmrl.cli.main import main
 from llmrl.cli.subcommands import _specs
 from llmrl.core.errors import BadInput
 from llmrl.driver.changes import unmasked
-from llmrl.driver.printed_commands import ui_command
+from llmrl.report.commands import ui_command
 
 VARIABLE = "MLFLOW_TRACKING_URI"
 TINY = ["proposer=none", "test_seeds=2", "gate.screen_seeds=2", "training.episodes=2"]

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from llmrl.cli.main import main
-from llmrl.config.overrides import quote
 from llmrl.core.errors import BadInput, Halt
+from llmrl.core.overrides import quote
 from llmrl.language import IntegratedLLMAgent, LLMGuidedConfig, SkillLibrary, load_preferences
 from llmrl.llm.tape import read_calls
 from llmrl.report.mlflow.view import build_view

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from llmrl.cli.main import main
-from llmrl.config.overrides import quote
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.overrides import quote
 from llmrl.core.trials import Trial
 from llmrl.trainers.trial import run_trial
 from tests.app.test_config import spec_of

@@ -5,11 +5,11 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llmrl.core.components import build, with_values
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.envs.grid import SENSE
 from llmrl.envs.layout import DOWN, LEFT, RIGHT, UP, parse_layout
 from llmrl.envs.table import optimum
+from llmrl.runtime.components import build, with_values
 from tests.support.setups import make
 
 quick = settings(derandomize=True, max_examples=60, deadline=None)

@@ -2,10 +2,10 @@ import shutil
 
 import pytest
 
-from llmrl.core.offline import keep_libraries_offline
 from llmrl.llm.interface import Call, Message, Reply
 from llmrl.llm.tape import Tape
 from llmrl.report.mlflow.store import prepare
+from llmrl.runtime.process import keep_libraries_offline
 
 keep_libraries_offline()
 

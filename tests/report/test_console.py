@@ -7,7 +7,7 @@ from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.verdicts import Objective
 from llmrl.report.console.terminal import Terminal
-from llmrl.report.wording import claim
+from llmrl.report.study_text import claim
 from tests.support.records import (
     BASELINE,
     ending_events,

@@ -8,9 +8,9 @@ import pytest
 import yaml
 from gymnasium.spaces import Discrete
 
-from llmrl.core.components import build
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Transition
+from llmrl.runtime.components import build
 from llmrl.sandbox import launcher
 
 CONF = Path(__file__).parents[2] / "conf"

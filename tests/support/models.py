@@ -5,11 +5,11 @@ from pathlib import Path
 import yaml
 
 from llmrl.core.budget import Budget
-from llmrl.core.components import build
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.parsing import extract_json
+from llmrl.runtime.components import build
 from tests.support.chat_server import MODELS
 
 CONF = Path(__file__).parents[2] / "conf" / "llm"

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from llmrl.config.overrides import quote
+from llmrl.core.overrides import quote
 
 FEW = ["gate.screen_seeds=2", "gate.looks=[4]", "test_seeds=3", "variants=1", "budget.cycles=1"]
 

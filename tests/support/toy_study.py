@@ -8,7 +8,6 @@ import numpy as np
 import yaml
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.components import build
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.record import Cycle
@@ -18,6 +17,7 @@ from llmrl.core.trials import Failure, Outcome, Training, summarize
 from llmrl.core.verdicts import Guardrail, Objective, Screened, Verdict
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
+from llmrl.runtime.components import build
 from llmrl.search.contest import Contest
 
 CONF = Path(__file__).parents[2] / "conf"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from llmrl.agents import tabular
-from llmrl.core.jit import cache_folder
+from llmrl.runtime.jit import cache_folder
 from llmrl.trainers.compiled import pcg
 from tests.support.setups import train
 

@@ -17,7 +17,7 @@ FARTHEST = 15.0  # distances are observed as shares of this
 
 @cache
 def _compiled_advance() -> Any:
-    from llmrl.core.jit import compile_cached, functions_of, share
+    from llmrl.runtime.jit import compile_cached, functions_of, share
 
     share(*(each for each in functions_of(geometry) if each is not geometry.advance))
     return compile_cached(geometry.advance, [], "warehouse")

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput, Halt
-from llmrl.core.offline import keep_libraries_offline
 from llmrl.core.text import shorten
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
+from llmrl.runtime.process import keep_libraries_offline
 from llmrl.storage.files import read_json
 
 _CONFIG = "config.json"

@@ -9,11 +9,12 @@ from typing import Any
 
 from llmrl.config.api import run_study
 from llmrl.config.composing import compose, hydra_app
-from llmrl.config.config_files import CONFIG_DIR, options_by
-from llmrl.config.overrides import keys_for_one_study, prepare, quote, split
+from llmrl.config.options import CONFIG_DIR, options_by
+from llmrl.config.overrides import keys_for_one_study, prepare
 from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput
 from llmrl.core.language import MODEL_FILE, Fit, Skill
+from llmrl.core.overrides import quote, split
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
 from llmrl.driver.building import make_llm

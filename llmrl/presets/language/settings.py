@@ -6,11 +6,9 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from llmrl.config.sections import Group, read_group
-from llmrl.core.components import has_field
+from llmrl.config.groups import Group, read_group
 from llmrl.core.errors import BadInput
 from llmrl.core.language import JUDGED, UNFAMILIAR, Language, Teaching, Version
-from llmrl.core.loading import pinned
 from llmrl.core.phrasebook import Phrasebook
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
@@ -18,6 +16,8 @@ from llmrl.envs.interface import World
 from llmrl.envs.naming import named_phrasebook
 from llmrl.envs.phrasebooks import known_phrasebook
 from llmrl.llm.encoder import encoder
+from llmrl.runtime.components import has_field
+from llmrl.runtime.loading import pinned
 from llmrl.search.exports import model_file
 from llmrl.search.folder import read_study
 from llmrl.trainers.plan import closed, easier

@@ -10,7 +10,6 @@ from llmrl.core import events
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, OutOfBudget
 from llmrl.core.language import COMPARISONS_FILE, MODEL_FILE, Language, Skill, Teaching
-from llmrl.core.loading import load
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
@@ -24,6 +23,7 @@ from llmrl.presets.language.labelling import Labeller
 from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
 from llmrl.presets.language.reward_model import LanguageRewardModel
 from llmrl.presets.language.skill_library import SkillLibrary
+from llmrl.runtime.loading import load
 from llmrl.search.exports import model_file
 from llmrl.search.journal import Journal
 from llmrl.trainers.checkpoints import read_checkpoint

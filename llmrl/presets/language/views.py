@@ -7,7 +7,8 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
-from llmrl.report.wording import figure, labelled_by
+from llmrl.report.formatting import figure
+from llmrl.report.study_text import labelled_by
 
 Rows = list[tuple[str, str]]
 

@@ -8,13 +8,13 @@ from typing import cast
 
 from gymnasium.spaces import Discrete
 
-from llmrl.core.components import build
 from llmrl.core.runs import MODEL, Playthrough, Run, run_folder, write_playthrough
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.llm.conversation import Conversation
 from llmrl.presets.llm_agent.agent import LlmAgent
 from llmrl.presets.llm_agent.scoring import Life, Make, grid_width, live, metrics_of
+from llmrl.runtime.components import build
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.problem import spaces_of
 

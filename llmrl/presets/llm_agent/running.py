@@ -15,7 +15,6 @@ from llmrl.core.runs import Standing
 from llmrl.core.text import digest
 from llmrl.driver.building import make_llm
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
-from llmrl.driver.printed_commands import command, resume_command, short, ui_command
 from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.snapshot import Snapshot
 from llmrl.llm.interface import LLM
@@ -29,9 +28,10 @@ from llmrl.presets.llm_agent.report.views import report_view, study_views
 from llmrl.presets.llm_agent.scheduler import Entrant, Schedule
 from llmrl.presets.llm_agent.standings import standings, summary
 from llmrl.prompts import replaced_by
-from llmrl.report import wording
+from llmrl.report.commands import command, resume_command, short, ui_command
 from llmrl.report.console.printing import say, writing_to
 from llmrl.report.console.terminal import Terminal
+from llmrl.report.formatting import duration, spending
 from llmrl.report.mlflow import tracking
 from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_spec, read_study, read_sweep
 from llmrl.search.journal import Journal
@@ -154,8 +154,8 @@ def _closing_rows(
     records: Sequence[Record], counter: RunCounter, home: Path, files: list[Path], uri: str | None
 ) -> list[Row]:
     total = sum((record.spent for record in records), Spent())
-    spent = wording.spending(replace(total, trials=counter.done), "whole run")
-    rows = [("spent", f"{spent}, {wording.duration(max(r.seconds for r in records))}")]
+    spent = spending(replace(total, trials=counter.done), "whole run")
+    rows = [("spent", f"{spent}, {duration(max(r.seconds for r in records))}")]
     models = {str(r.spec.model): make_llm(r.spec.llm) for r in records if r.spec.llm}
     if unpriced := [name for name, llm in models.items() if llm.price(1, 1) is None]:
         rows.append(("not priced", ", ".join(unpriced)))

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from llmrl.config.sections import Group, read_group
-from llmrl.core.components import Section, build, component_class
+from llmrl.config.groups import Group, read_group
 from llmrl.core.errors import BadInput
 from llmrl.core.runs import MODEL, RANDOM, Play
 from llmrl.core.spec import Spec
+from llmrl.core.type_names import Section
 from llmrl.presets.llm_agent.agent import LlmAgent
+from llmrl.runtime.components import build, component_class
 from llmrl.trainers.problem import spaces_of
 
 MAX_STEPS = 10_000

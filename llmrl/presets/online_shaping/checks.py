@@ -5,11 +5,11 @@ from pathlib import Path
 
 from llmrl.agents.deep import Deep
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build
 from llmrl.core.errors import BadInput
 from llmrl.core.segments import Demonstrations
 from llmrl.core.trials import Setup, Trial
 from llmrl.presets.online_shaping.learners import Learner, learner_for
+from llmrl.runtime.components import build
 from llmrl.trainers.ledger import can_repay
 from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.trial import plan_trial

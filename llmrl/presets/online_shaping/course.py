@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from llmrl.core.components import build
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.segments import Course, Segments
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.presets.online_shaping.demonstrations import demonstrate
 from llmrl.presets.online_shaping.learners import DeepLearner, Learner, learner_for
+from llmrl.runtime.components import build
 from llmrl.trainers import gym
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.trainers.metrics import outcome

@@ -8,14 +8,14 @@ from typing import Any
 
 from llmrl.core import events
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build, component_class, with_values
 from llmrl.core.monitor import Monitor, summary
 from llmrl.core.record import Cycle, Record
 from llmrl.core.segments import Segment
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
+from llmrl.report.formatting import safe
 from llmrl.report.monitor import monitor_text
-from llmrl.report.wording import safe
+from llmrl.runtime.components import build, component_class, with_values
 from llmrl.storage.files import write_text
 
 SEGMENT_FORMAT = 1

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from llmrl.config.sections import read_group
+from llmrl.config.groups import read_group
 from llmrl.core.errors import BadInput
 from llmrl.core.segments import Demonstrations, Segments
 from llmrl.core.trials import Setup

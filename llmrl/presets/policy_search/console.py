@@ -7,7 +7,7 @@ from llmrl.core.candidates import describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count, show
 from llmrl.report.console.terminal import COLOURS, Terminal
-from llmrl.report.wording import figure, safe_line
+from llmrl.report.formatting import figure, safe_line
 
 
 class ScreeningTerminal(Terminal):

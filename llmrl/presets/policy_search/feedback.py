@@ -11,9 +11,9 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten
 from llmrl.core.watcher import Watcher
-from llmrl.driver.printed_commands import short
 from llmrl.keys.redaction import redact
 from llmrl.llm.tape import TAPE
+from llmrl.report.commands import short
 from llmrl.search.folder import read_study
 
 MAX_COMMENT = 500  # characters

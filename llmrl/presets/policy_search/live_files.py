@@ -10,7 +10,8 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
-from llmrl.report import wording
+from llmrl.report import study_text
+from llmrl.report.formatting import csv_text, safe_line
 from llmrl.report.plots import BLUE, GREEN, GREY, RED, drawing
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class LiveFiles(Watcher):
 
     def __enter__(self) -> Self:
         rows = [row for cycle in self._record.cycles for row in self._rows(cycle)]
-        self.paths[0].write_text(wording.csv_text([_COLUMNS, *rows]), encoding="utf-8")
+        self.paths[0].write_text(csv_text([_COLUMNS, *rows]), encoding="utf-8")
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -48,7 +49,7 @@ class LiveFiles(Watcher):
         if not isinstance(event, events.Judged):
             return
         with self.paths[0].open("a", encoding="utf-8") as log:
-            log.write(wording.csv_text(self._rows(record.cycles[-1])))
+            log.write(csv_text(self._rows(record.cycles[-1])))
         if time.monotonic() >= self._next_drawing:
             import matplotlib.figure  # noqa: F401  # its import is no measure of a drawing's cost
 
@@ -111,8 +112,8 @@ def save_progress(record: Record, path: Path) -> None:
             if points:
                 axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
         axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        title = f"{spec.choices.get('env', '')}, {wording.author(spec)}"
-        axes.set(title=wording.safe_line(title, 100), xlabel="iteration", ylabel=metric)
+        title = f"{spec.choices.get('env', '')}, {study_text.author(spec)}"
+        axes.set(title=safe_line(title, 100), xlabel="iteration", ylabel=metric)
         _leave_out_the_worst(axes, sorted(score for _, score in sampled + written), best, record)
         axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 

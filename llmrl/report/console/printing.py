@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
-from llmrl.report.wording import safe
+from llmrl.report.formatting import safe
 
 
 def say(text: str = "") -> None:

@@ -7,7 +7,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from llmrl.report.wording import duration
+from llmrl.report.formatting import duration
 
 _BAR = 16
 _PIPED_SECONDS = 30.0

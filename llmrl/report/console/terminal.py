@@ -16,9 +16,9 @@ from llmrl.core.text import count, show
 from llmrl.core.verdicts import SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.presets.language import views
-from llmrl.report import wording
+from llmrl.report import study_text
 from llmrl.report.console.progress import ProgressLine
-from llmrl.report.wording import figure, safe, safe_line
+from llmrl.report.formatting import duration, figure, interval, safe, safe_line, spending
 
 Rows = Sequence[tuple[str, str]]
 
@@ -58,11 +58,11 @@ class Terminal(Watcher):
         self._row("task", spec.task)
         if spec.setup.is_script:
             self._row("setup", setup.removeprefix("env=none ").replace(" rewards=native", ""))
-            self._copyable(wording.script_rows(spec))
+            self._copyable(study_text.script_rows(spec))
         else:
             self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
         self._row("objective", objective)
-        searches = wording.proposer_of(spec) != "none"
+        searches = study_text.proposer_of(spec) != "none"
         guarded = searches and spec.choices.get("gate") != "threshold"
         for guardrail in spec.guardrails if guarded else ():
             self._row(
@@ -70,11 +70,11 @@ class Terminal(Watcher):
                 f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
                 f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all",
             )
-        if searches and wording.proposer_of(spec) != "guide":  # which moves only its own
+        if searches and study_text.proposer_of(spec) != "guide":  # which moves only its own
             self._row("knobs", _tunable(spec))
         if spec.patch_limits.restricts_values:
             self._row("a patch", f"changes {spec.patch_limits.words}")
-        self._row("proposer", wording.author(spec).removeprefix("proposer="))
+        self._row("proposer", study_text.author(spec).removeprefix("proposer="))
         if spec.problem.isolation:
             self._row("sandbox", spec.problem.isolation)
         self.rows(rows)
@@ -106,18 +106,18 @@ class Terminal(Watcher):
             for head, body in views.taught_rows(record):
                 self._row(head, body)
         elif isinstance(event, events.WarmStarted):
-            self._row("warm start", wording.figures(record.spec, event.measurement.metrics))
+            self._row("warm start", study_text.figures(record.spec, event.measurement.metrics))
         elif isinstance(event, events.Trained):
             self._row(
                 f"segment {len(record.segments)}",
-                wording.figures(record.spec, event.segment.metrics),
+                study_text.figures(record.spec, event.segment.metrics),
             )
         elif isinstance(event, events.BaselineMeasured) and not record.spec.setup.segments:
-            self._row("baseline", wording.glance(record.spec, event.measurement))
+            self._row("baseline", study_text.glance(record.spec, event.measurement))
             self._print()
         elif isinstance(event, events.Proposed):
             self._proposal(event.cycle, event.proposal, record)
-        elif isinstance(event, events.Stopped) and not wording.is_demo(record):
+        elif isinstance(event, events.Stopped) and not study_text.is_demo(record):
             self._row("stopped", safe_line(event.reason, 600))
             self._print()
 
@@ -125,20 +125,20 @@ class Terminal(Watcher):
         """Baseline against best on the sealed test, and then the caller's rows."""
         self._progress.hide()
         if self._label:
-            self._single(wording.claim(record))
+            self._single(study_text.claim(record))
             return
         test = record.test
         if test:
             self._table(record, test)
             self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
-        self._row("result", Text(self._clean(wording.claim(record)), "bold"))
+        self._row("result", Text(self._clean(study_text.claim(record)), "bold"))
         for head, body in views.result_rows(test.best) if test else ():
             self._row(head, body)
         if test and test.note:
             self._row("note", test.note)
-        if retries := wording.retries(record):
+        if retries := study_text.retries(record):
             self._row("retries", retries)
-        if wording.proposer_of(record.spec) == "placebo" and record.cycles:
+        if study_text.proposer_of(record.spec) == "placebo" and record.cycles:
             fooled = sum(cycle.verdict.kind == "accepted" for cycle in record.cycles)
             cycles = count(len(record.cycles), "cycle")
             self._row(
@@ -146,11 +146,11 @@ class Terminal(Watcher):
                 f"{fooled} of {cycles} accepted a placebo ({fooled / len(record.cycles):.1%})",
             )
         if test and record.spec.is_periodic and record.cycles:
-            self._row("best seen", wording.best_seen(record, test))
-            if found_by := wording.found_by(record):
+            self._row("best seen", study_text.best_seen(record, test))
+            if found_by := study_text.found_by(record):
                 self._row("found by", found_by)
         self._changes(record)
-        self._row("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}")
+        self._row("spent", f"{spending(record.spent)}, {duration(record.seconds)}")
         if rows:
             self._print()
         self._copyable(rows)
@@ -159,7 +159,7 @@ class Terminal(Watcher):
         if not proposal.patches:
             return
         authors = list(dict.fromkeys(patch.author for patch in proposal.patches))
-        names = [wording.credit(record.spec, author) for author in authors]
+        names = [study_text.credit(record.spec, author) for author in authors]
         variants = count(len(proposal.patches), "variant")
         self._row(f"cycle {cycle}", f"{variants} from {', and from '.join(names)}")
         said = {"", proposal.explanation}
@@ -177,7 +177,7 @@ class Terminal(Watcher):
 
     def _verdict(self, cycle: Cycle) -> None:
         verdict = cycle.verdict
-        changes, notes = wording.nominee_changes(cycle), wording.flag_notes(cycle)
+        changes, notes = study_text.nominee_changes(cycle), study_text.flag_notes(cycle)
         reason = safe_line(verdict.reason, 800)
         if self._label:
             parts = "; ".join(filter(None, [changes, reason]))
@@ -196,12 +196,14 @@ class Terminal(Watcher):
 
     def _table(self, record: Record, test: SealedTest) -> None:
         sides = {"warm start": test.warm_start} if test.warm_start else {}
-        sides[wording.verb(record.spec) if wording.is_demo(record) else "baseline"] = test.baseline
+        sides[study_text.verb(record.spec) if study_text.is_demo(record) else "baseline"] = (
+            test.baseline
+        )
         if test.best_id != record.spec.baseline.id:
             sides["best"] = test.best
         if test.finalist:
             sides["finalist"] = test.finalist.measurement
-        first = wording.key_metrics(record.spec, test.baseline)
+        first = study_text.key_metrics(record.spec, test.baseline)
         names = list(dict.fromkeys([*first, *test.baseline.metrics]))
         title = f"sealed test, {count(test.baseline.seeds, 'seed')}"
         width = max(map(len, [title, *names]))
@@ -213,7 +215,7 @@ class Terminal(Watcher):
             )
             aim = name == record.spec.objective.metric
             if aim and sides.keys() & {"best", "finalist"}:
-                line += f"  gain {wording.interval(test.tested_gain)}"
+                line += f"  gain {interval(test.tested_gain)}"
             self._print(Text(self._clean(line), "bold" if aim else ""))
         self._print()
 
@@ -235,7 +237,7 @@ class Terminal(Watcher):
                 for mark, style in _CELL_STYLES.items():
                     line.highlight_words([mark], style)
                 self._print(line)
-        key = wording.grid_key(spec, [drawings[name] for name in names])
+        key = study_text.grid_key(spec, [drawings[name] for name in names])
         self._print(Text(self._clean(key), "dim"))
         self._print()
 
@@ -244,7 +246,7 @@ class Terminal(Watcher):
         changed = record.incumbent.changes_from(baseline).items()
         changes = [describe_changes(baseline, Candidate({name: value})) for name, value in changed]
         if changes and record.spec.setup.segments:
-            changes = wording.schedule(record)
+            changes = study_text.schedule(record)
         for number, change in enumerate(changes):
             self._row("" if number else "changes", change)
         if record.ablation:
@@ -254,7 +256,7 @@ class Terminal(Watcher):
             )
             width = max(len(part.knob) for part in record.ablation)
             for part in record.ablation:
-                self._row("", f"{part.knob:<{width}}  {wording.contribution(part)}")
+                self._row("", f"{part.knob:<{width}}  {study_text.contribution(part)}")
         if record.ablation_note:
             self._row("" if record.ablation else "mattered", record.ablation_note)
 

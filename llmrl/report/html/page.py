@@ -12,7 +12,8 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
 from llmrl.presets.language import views
-from llmrl.report import comparison, wording
+from llmrl.report import comparison, study_text
+from llmrl.report.formatting import duration, figure, safe, spending
 from llmrl.report.mlflow import artifacts
 from llmrl.report.ranking import Comparison
 
@@ -68,14 +69,14 @@ def page(chapters: Sequence[Chapter], overview: Overview, version: str) -> str:
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("llmrl", "report"),
+        loader=jinja2.PackageLoader("llmrl.report.html", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: wording.safe(value) if type(value) is str else value,
+        finalize=lambda value: safe(value) if type(value) is str else value,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("handout.html.jinja").render(
+    return environment.get_template("page.html.jinja").render(
         studies=[_study(chapter) for chapter in chapters],
         overview=overview,
         comparison=comparison,
@@ -92,13 +93,13 @@ def _study(chapter: Chapter) -> dict[str, Any]:
     return {
         **vars(chapter),
         "task": spec.task,
-        "claim": wording.claim(record),
+        "claim": study_text.claim(record),
         "tone": tone,
         "notes": _notes(record),
         "metrics": _metrics(record),
         "diff": _diff(spec.baseline, record.incumbent),
-        "changes": wording.schedule(record) if spec.setup.segments else [],
-        "ablation": [(part.knob, wording.contribution(part)) for part in record.ablation],
+        "changes": study_text.schedule(record) if spec.setup.segments else [],
+        "ablation": [(part.knob, study_text.contribution(part)) for part in record.ablation],
         "cycles": [
             _cycle(record, each, chapter.calls.get(each.number, ())) for each in told_cycles(record)
         ],
@@ -113,10 +114,10 @@ def _notes(record: Record) -> list[str]:
     """What stands beneath the claim."""
     if (test := record.test) is None:
         return []
-    notes = [test.note, wording.retries(record), record.ablation_note]
+    notes = [test.note, study_text.retries(record), record.ablation_note]
     if record.spec.is_periodic and record.cycles:
-        notes.append(f"Best seen: {wording.best_seen(record, test)}")
-        if who := wording.found_by(record):
+        notes.append(f"Best seen: {study_text.best_seen(record, test)}")
+        if who := study_text.found_by(record):
             notes.append(f"Found by {who}.")
     notes += [f"{head.capitalize()}: {body}" for head, body in views.result_rows(test.best)]
     return [note for note in notes if note]
@@ -148,13 +149,11 @@ def _metrics(record: Record) -> list[list[str]]:
     sides["finalist"] = test.finalist.measurement if test.finalist else None
     found = {name: side.metrics for name, side in sides.items() if side}
     names = dict.fromkeys(
-        [*wording.key_metrics(record.spec, test.baseline), *test.baseline.metrics]
+        [*study_text.key_metrics(record.spec, test.baseline), *test.baseline.metrics]
     )
     rows = [[f"mean of {count(test.baseline.seeds, 'sealed seed')}", *found]]
     for name in names:
-        rows.append(
-            [name, *(wording.figure(m[name]) if name in m else "-" for m in found.values())]
-        )
+        rows.append([name, *(figure(m[name]) if name in m else "-" for m in found.values())])
     return rows
 
 
@@ -166,11 +165,9 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
         variants.append(
             {
                 "changes": describe_changes(cycle.parent, patch.candidate),
-                "author": wording.credit(record.spec, patch.author),
+                "author": study_text.credit(record.spec, patch.author),
                 "said": " ".join(filter(None, [own, patch.advice])),
-                "screen": wording.figure(entry.measurement.metrics[metric])
-                if entry.measurement
-                else "-",
+                "screen": figure(entry.measurement.metrics[metric]) if entry.measurement else "-",
                 "verdict": entry.verdict,
                 "reason": entry.reason,
                 "diff": _diff(cycle.parent, patch.candidate) if rewritten else [],
@@ -180,10 +177,10 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
     return {
         "number": cycle.number,
         "verdict": cycle.verdict.kind,
-        "changes": wording.nominee_changes(cycle),
+        "changes": study_text.nominee_changes(cycle),
         "reason": cycle.verdict.reason,
         "explanation": cycle.proposal.explanation,
-        "flags": wording.flag_notes(cycle),
+        "flags": study_text.flag_notes(cycle),
         "metric": metric,
         "variants": variants,
         "exchange": _exchange(calls),
@@ -191,7 +188,7 @@ def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any
 
 
 def _stopped(record: Record, calls: Sequence[Call]) -> dict[str, Any] | None:
-    if record.stopped is None or wording.is_demo(record):
+    if record.stopped is None or study_text.is_demo(record):
         return None
     return {"reason": record.stopped.reason, "exchange": _exchange(calls)}
 
@@ -200,7 +197,7 @@ def _exchange(calls: Sequence[Call]) -> dict[str, str]:
     texts = {}
     for name, text in artifacts.exchange(calls).items():
         attempt, _, part = name.removesuffix(".txt").removeprefix("attempts/").rpartition("-")
-        text = wording.safe(text)  # before it is cut, as a cut key would not be recognised
+        text = safe(text)  # before it is cut, as a cut key would not be recognised
         if len(text) > _LONGEST_TEXT:
             text = f"{text[:_LONGEST_TEXT]}\n[cut here: tape.jsonl has the rest]"
         texts[f"{part}, attempt {attempt}" if attempt else part] = text
@@ -216,11 +213,11 @@ def _facts(record: Record) -> list[tuple[str, str]]:
     )
     chosen = [f"{group}={spec.choices[group]}" for group in groups if group in spec.choices]
     return [
-        ("spent", f"{wording.spending(record.spent)}, {wording.duration(record.seconds)}"),
-        ("proposer", wording.author(spec).removeprefix("proposer=")),
+        ("spent", f"{spending(record.spent)}, {duration(record.seconds)}"),
+        ("proposer", study_text.author(spec).removeprefix("proposer=")),
         ("objective", f"{spec.objective.goal} {spec.objective.metric}"),
         ("setup", " ".join([*chosen, f"seed={spec.seed}"])),
-        *(wording.script_rows(spec) if spec.setup.is_script else ()),
+        *(study_text.script_rows(spec) if spec.setup.is_script else ()),
         *(views.taught_rows(record) if record.taught else ()),
     ]
 

@@ -11,8 +11,8 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
 from llmrl.presets.policy_search.live_files import LOG, PLOT
-from llmrl.report import wording
-from llmrl.report.wording import csv_text
+from llmrl.report import study_text
+from llmrl.report.formatting import csv_text
 
 
 def legal_name(name: str) -> str:
@@ -23,8 +23,8 @@ def legal_name(name: str) -> str:
 def study_texts(record: Record) -> dict[str, str]:
     texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
     if record.test:
-        lines = [wording.claim(record), record.test.note, record.ablation_note]
-        lines += [f"{part.knob}: {wording.contribution(part)}" for part in record.ablation]
+        lines = [study_text.claim(record), record.test.note, record.ablation_note]
+        lines += [f"{part.knob}: {study_text.contribution(part)}" for part in record.ablation]
         texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
         if diff := unified_diff(record.spec.baseline, record.incumbent):
             texts["best.diff.txt"] = diff
@@ -77,7 +77,7 @@ def verdict_text(cycle: Cycle) -> str:
             "advice": patch.advice,
             "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
             "reason": variant.reason,
-            "flags": ", ".join(wording.FLAGS[flag] for flag in variant.flags),
+            "flags": ", ".join(study_text.FLAGS[flag] for flag in variant.flags),
         }
         lines += ["", f"variant {number}, by {patch.author}: {variant.verdict}"]
         lines += [f"  {name}: {text}" for name, text in details.items() if text]

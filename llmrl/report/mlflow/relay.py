@@ -17,11 +17,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
-from llmrl.core.lifetime import collect_seldom
-from llmrl.core.offline import keep_libraries_offline
+from llmrl.report.formatting import safe_line
 from llmrl.report.mlflow.store import Writer, prepare
 from llmrl.report.mlflow.view import View
-from llmrl.report.wording import safe_line
+from llmrl.runtime.process import collect_seldom, keep_libraries_offline
 
 _SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",

@@ -13,9 +13,9 @@ from llmrl.core.errors import Halt
 from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
 from llmrl.llm.tape import read_calls
+from llmrl.report.formatting import safe
 from llmrl.report.mlflow.relay import Relay, StoreError, StoreSilent
 from llmrl.report.mlflow.view import MANY_CYCLES, View, build_view
-from llmrl.report.wording import safe
 
 # All in seconds. Patience is how long a store may stay silent.
 _PATIENCE, _PATIENCE_AT_EXIT = 30.0, 10.0

@@ -12,10 +12,10 @@ from contextlib import closing
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, LlmrlError
-from llmrl.core.offline import keep_libraries_offline
+from llmrl.report.formatting import safe
 from llmrl.report.mlflow.saved_views import LANDING_TAG, runs_page
 from llmrl.report.mlflow.store import database_of
-from llmrl.report.wording import safe
+from llmrl.runtime.process import keep_libraries_offline
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 180

@@ -14,10 +14,10 @@ from llmrl.core.verdicts import Confirmation
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
 from llmrl.presets.online_shaping.files import segment_texts
-from llmrl.report import wording
+from llmrl.report import study_text
+from llmrl.report.formatting import safe, safe_line
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.artifacts import legal_name
-from llmrl.report.wording import safe, safe_line
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
 MANY_CYCLES = 100
@@ -87,7 +87,7 @@ def build_view(
     status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
     parent = safe_run(
         "study",
-        f"{wording.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
+        f"{study_text.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
         status,
         identity(record) | _study_params(record),
         _study_tags(record, folder),
@@ -159,7 +159,7 @@ def _study_tags(record: Record, folder: Path) -> dict[str, str]:
         "kind": "study",
         "folder": str(folder),
         "overrides": " ".join(record.spec.overrides),
-        "result": wording.claim(record),
+        "result": study_text.claim(record),
         "changes": describe_changes(record.spec.baseline, record.incumbent),
         "stop_reason": record.stopped.reason if record.stopped else "",
     }
@@ -174,7 +174,7 @@ def _study_points(record: Record) -> dict[Point, float]:
 
     def add_key_metrics(measurement: Measurement | None, step: int) -> None:
         if measurement:
-            names = wording.key_metrics(record.spec, measurement)
+            names = study_text.key_metrics(record.spec, measurement)
             add("incumbent", {name: measurement.metrics[name] for name in names}, step)
 
     add_key_metrics(record.baseline_measurement, 0)

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic, overload_method
 from numpy.typing import NDArray
 
-from llmrl.core.jit import OPTIONS
+from llmrl.runtime.jit import OPTIONS
 
 _MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
 

@@ -16,8 +16,8 @@ import numpy as np
 import optuna
 import yaml
 
-from llmrl.core.components import build
 from llmrl.core.knobs import Knob
+from llmrl.runtime.components import build
 
 NAMES = ("learning_rate", "discount", "epsilon_start", "epsilon_end", "epsilon_decay")
 EVAL_EPISODES = 100

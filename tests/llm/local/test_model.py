@@ -10,13 +10,13 @@ import torch
 import transformers
 import yaml
 
-from llmrl.core.components import build
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import Message, Request
 from llmrl.llm.local import hub, network
 from llmrl.llm.local.chat import Chat, load_chat
 from llmrl.llm.local.decoding import Grammar
+from llmrl.runtime.components import build
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONFIG = Path(__file__).parents[3] / "conf/llm/local.yaml"

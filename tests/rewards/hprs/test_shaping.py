@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from llmrl.cli.main import main
-from llmrl.core.components import build
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Transition
 from llmrl.rewards.hprs import HPRS
+from llmrl.runtime.components import build
 from llmrl.trainers.gym import play
 from tests.support.setups import load
 from tests.support.studies import ROOT, run, scripted, tune

@@ -11,7 +11,7 @@ from llmrl.core.text import count
 from llmrl.presets.llm_agent.report.heatmaps import Groups, action_shares, save_actions, save_visits
 from llmrl.presets.llm_agent.report.trajectories import Trajectory, read_trajectories
 from llmrl.report.console.printing import say, table_lines, writing_to
-from llmrl.report.wording import figure
+from llmrl.report.formatting import figure
 
 MAX_NAMES, MAX_ACTIONS = 20, 100
 

@@ -8,7 +8,7 @@ from llmrl.core.runs import MODEL, RANDOM, Finding, Standing
 from llmrl.core.text import count
 from llmrl.core.watcher import Watcher
 from llmrl.report.console.printing import table_lines
-from llmrl.report.wording import figure, interval
+from llmrl.report.formatting import figure, interval
 
 _MANY_FALLBACKS = 0.05
 _KEY = """\

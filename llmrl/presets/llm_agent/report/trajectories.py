@@ -11,7 +11,7 @@ import numpy as np
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
 from llmrl.presets.llm_agent.report.files import TRAJECTORIES_FORMAT
-from llmrl.report.wording import safe_line
+from llmrl.report.formatting import safe_line
 from llmrl.storage.files import read_text
 
 MAX_BYTES = 500_000_000

@@ -16,9 +16,9 @@ from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.presets.llm_agent.report.table import findings_text
 from llmrl.report.arms import env_name, flat
+from llmrl.report.formatting import csv_text
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
-from llmrl.report.wording import csv_text
 
 _CURVE_POINTS = 50
 

@@ -1,22 +1,20 @@
 """Building environments, rewards, agents, models, proposers and gates from plain data.
 
-A section is one config group's YAML: `type` names a dataclass, and the other keys are its fields.
 Only the user's config ever supplies `type`; a candidate supplies values alone.
 """
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.loading import load, pinned
-from llmrl.core.type_names import HOMES
+from llmrl.core.trials import Setup
+from llmrl.core.type_names import HOMES, Section
 from llmrl.keys.variables import with_variables
-
-Section = Mapping[str, Any]
+from llmrl.runtime.loading import load, pinned
 
 
 def component_class(section: Section) -> Any:
@@ -75,3 +73,8 @@ def with_values(section: Section, group: str, candidate: Candidate) -> Section:
     values = candidate.values.items()
     own = {name.removeprefix(prefix): value for name, value in values if name.startswith(prefix)}
     return {**section, **own, "type": section["type"]}
+
+
+def trains(setup: Setup) -> bool:
+    """Whether the episodes before evaluation change the agent. A planner's do not."""
+    return setup.training.episodes > 0 and getattr(component_class(setup.agent), "learns", True)

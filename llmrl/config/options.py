@@ -4,7 +4,6 @@ from pathlib import Path
 
 GROUPS = ("env", "rewards", "agent", "llm", "proposer", "gate", "experiment")
 PROJECT_FILE = "project.yaml"
-PROJECT_SCHEME = "project"  # of a user's folder in Hydra's search path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package. A checkout has it beside the package.

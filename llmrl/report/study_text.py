@@ -1,19 +1,17 @@
-"""The sentences and figures that every view of a study shares."""
+"""A study in words: its claim, its verdicts and its changes, which every view shares."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 
-from llmrl.core.budget import Budget, Spent
+from llmrl.core.budget import Budget
 from llmrl.core.candidates import describe_changes
 from llmrl.core.language import JUDGED, Fit
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
-from llmrl.core.text import count, printable, shorten
+from llmrl.core.text import count, shorten
 from llmrl.core.trials import Measurement
-from llmrl.core.verdicts import Contribution, Interval, SealedTest
-from llmrl.keys.redaction import redact
+from llmrl.core.verdicts import Contribution, SealedTest
+from llmrl.report.formatting import figure, interval, safe
 
 FLAGS = {
     "no_effect": "no effect",
@@ -21,43 +19,6 @@ FLAGS = {
     "guardrail": "broke a guardrail",
 }
 _CHANGES_IN_A_VERDICT = 4
-
-
-def safe(text: str) -> str:
-    """Text with no key and no control character in it."""
-    return printable(redact(text))
-
-
-def safe_line(text: str, limit: int) -> str:
-    """`safe` on one line. Keys are masked first, as a cut one would not be recognised."""
-    return shorten(redact(text), limit)
-
-
-def csv_text(rows: Sequence[Sequence[object]]) -> str:
-    """CSV in which no text cell can be read as a spreadsheet formula."""
-
-    def cell(value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        text = safe_line(value, 1000)
-        return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-
-    out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([map(cell, row) for row in rows])
-    return out.getvalue()
-
-
-def figure(value: float, sign: str = "") -> str:
-    """A measurement to about three significant digits."""
-    size = abs(value)
-    if 0 < size < 0.001 or size >= 1e9:
-        return f"{value:{sign}.2g}"
-    return f"{value + 0.0:{sign},.{0 if size >= 1000 else 2 if size >= 1 or size == 0 else 3}f}"
-
-
-def interval(gain: Interval) -> str:
-    """`+1.00 (0.810 to 1.19)`"""
-    return f"{figure(gain.mean, '+')} ({figure(gain.low)} to {figure(gain.high)})"
 
 
 def proposer_of(spec: Spec) -> str:
@@ -209,23 +170,6 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
     key = ", ".join(f"{marks} {words}" for marks, words in meanings.items() if drawn & {*marks})
     origin = "Learned on one of the test's seeds." if spec.setup.training.episodes else ""
     return f"{origin} {key}".strip()
-
-
-def spending(spent: Spent, trial: str = "trial") -> str:
-    parts = [count(spent.trials, trial)]
-    if spent.env_steps or not spent.trials:  # a script's may be unknown
-        parts.append(count(spent.env_steps, "env step"))
-    if spent.llm_calls:
-        parts += [count(spent.llm_calls, "LLM call"), count(spent.tokens, "token")]
-    if spent.usd:
-        parts.append(f"${spent.usd:,.{2 if spent.usd >= 1 else 4}f}")
-    return ", ".join(parts)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def claim(record: Record) -> str:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llmrl.agents.deep import Deep
-from llmrl.config.config_files import options_with
+from llmrl.config.options import options_with
 from llmrl.config.schema import checked
-from llmrl.core.components import Section, build, component_class, require, with_keys
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.knobs import Knob
-from llmrl.core.loading import pinned
 from llmrl.core.trials import SCRIPT
+from llmrl.core.type_names import Section
+from llmrl.runtime.components import build, component_class, require, with_keys
+from llmrl.runtime.loading import pinned
 
 # Fields that the app fills in when it builds an option.
 SUPPLIED = ("llm", "folder", "settings", "task_language")

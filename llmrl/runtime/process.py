@@ -1,4 +1,4 @@
-"""Setting up llmrl's own processes: no worker outlives its driver."""
+"""Setting up llmrl's own processes: they call no vendor, and no worker outlives its driver."""
 
 import atexit
 import gc
@@ -8,6 +8,15 @@ import threading
 import time
 
 _POLL_SECONDS = 0.1
+_SWITCHES = {
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+    "LITELLM_MODE": "PRODUCTION",  # otherwise it loads keys from any .env file that it finds
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 def collect_seldom() -> None:
@@ -27,3 +36,9 @@ def exit_with_parent(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, name="parent-watch", daemon=True).start()
+
+
+def keep_libraries_offline() -> None:
+    """Set each switch that the user has not set. They only work if set before the import."""
+    for name, value in _SWITCHES.items():
+        os.environ.setdefault(name, value)

@@ -10,7 +10,7 @@ from antlr4 import CommonTokenStream, InputStream
 from hydra.grammar.gen.OverrideLexer import OverrideLexer
 from hydra.grammar.gen.OverrideParser import OverrideParser
 
-from llmrl.config.overrides import split
+from llmrl.core.overrides import split
 from llmrl.core.trials import SCRIPT
 from llmrl.storage.yaml_files import ITEM
 

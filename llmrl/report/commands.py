@@ -6,10 +6,9 @@ import shutil
 import sys
 from pathlib import Path
 
-from llmrl.config.config_files import PROJECT_SCHEME
-from llmrl.config.overrides import quote, split
-from llmrl.config.tracking_uri import default_uri
+from llmrl.core.overrides import PROJECT_SCHEME, quote, split
 from llmrl.core.spec import Spec
+from llmrl.report.mlflow.uri import default_uri
 
 # What has no bearing on training one candidate again.
 _SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
