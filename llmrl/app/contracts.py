@@ -1,6 +1,5 @@
 """What an environment, an agent, rewards and a proposer must do. Each check lists its findings."""
 
-import copy
 import math
 import re
 import tempfile
@@ -16,6 +15,7 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
 from llmrl.app.building import make_llm, space_of
+from llmrl.app.overrides import split
 from llmrl.core import events
 from llmrl.core.candidates import SALT, Proposal
 from llmrl.core.codec import decode, encode
@@ -40,6 +40,10 @@ from llmrl.training.plan import Parts, closed, followed
 
 NOT_REPEATABLE = "Verdicts stay sound, but need more seeds, and a study cannot be repeated exactly."
 
+_OWN_REWARD = (
+    "The default objective is the environment's own reward, which may be the thing that is broken. "
+    "It also reports success: to judge by that, add objective.metric=success_rate."
+)
 _STEPS, _EPISODES, _CYCLES = 200, 5, 2
 # Gymnasium says these of many sound environments.
 _ADVICE = (
@@ -67,7 +71,18 @@ def contract_rows(spec: Spec) -> list[tuple[str, str]]:
             else:
                 found = [("warning", text) for text in findings(group, spec)]
                 rows += found or [(group, "passes its checks")]
+    if _scores_by_own_reward(spec):
+        rows.append(("objective", _OWN_REWARD))
     return rows
+
+
+def _scores_by_own_reward(spec: Spec) -> bool:
+    """Whether the user's environment reports success, and the objective was left at its return."""
+    env = spec.setup.env
+    foreign = "info" in env or not env["type"].startswith("llmrl.")
+    chosen = any(split(override)[0] == "objective.metric" for override in spec.overrides)
+    by_default = spec.objective.metric == "score" and not chosen
+    return foreign and by_default and "success_rate" in spec.problem.metrics
 
 
 def findings(group: str, spec: Spec) -> list[str]:
@@ -129,8 +144,8 @@ def _random_steps(env: Env) -> Iterator[Transition]:
         play(env, lambda _: env.action_space.sample(), None if n else 0) for n in range(_EPISODES)
     )
     for episode in episodes:
-        # Copied, as an environment may hand out the same array again.
-        yield from (copy.deepcopy(step) for step, _ in islice(episode, _STEPS))
+        for step, _ in islice(episode, _STEPS):
+            yield step._replace(signals=dict(step.signals))  # the dict may be handed out again
 
 
 def _agent(spec: Spec) -> Iterator[str]:

@@ -14,6 +14,7 @@ from llmrl.core.loading import file_of
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten
 from llmrl.envs.custom import Custom
+from llmrl.envs.registered import Registered
 from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, remove_abandoned
@@ -148,6 +149,9 @@ def plan_rows_of_own_code(spec: Spec) -> list[tuple[str, str]]:
         rows.append(
             ("episodes", f"end after {spec.problem.step_limit:,} steps at most: see env.step_limit")
         )
+    if "info" in spec.setup.env and issubclass(
+        component_class(spec.setup.env), Custom | Registered
+    ):
         info = spec.setup.env["info"]
         read = [
             f"{key} ({how['episode']}{', not seen in random play' * ('unseen' in how)})"

@@ -1,30 +1,21 @@
 """A user's own environment, from a file or a module. It needs no registration."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, SupportsFloat, cast
 
 import gymnasium
-import numpy as np
 
-from llmrl.core.errors import BadInput, TrialError, suggest
-from llmrl.core.loading import load, pinned, where_it_failed
+from llmrl.core.arrays import copied
+from llmrl.core.errors import BadInput
+from llmrl.core.loading import load, pinned
 from llmrl.core.text import shorten
-from llmrl.envs.interface import PER_EPISODE, Env, check_step_limit
+from llmrl.envs.info import KNOWN_KEYS, InfoKeys
+from llmrl.envs.interface import Env, check_step_limit
+from llmrl.envs.probe import probe
 
 USUAL_STEP_LIMIT = 1000
 MAX_INFO_KEYS = 30
-
-_PROBE_STEPS, _PROBE_EPISODES = 5000, 5
-_GOAL_KEYS = ("goal", "is_success", "success")
-_RATED = ("goal", "trap", "collision")  # these have a rate among the usual metrics
-_KNOWN = {*_GOAL_KEYS, *_RATED, "move", "sense"}  # rewards=weighted pays the last two
-_TAKEN = ("reward", "score", "length", "trend", "success_rate", "trap_rate", "timeout_rate")
-_NUMBERS = (bool, int, float, np.bool_, np.integer, np.floating)
-_STEP = "(observation, reward, terminated, truncated, info)"
 
 
 @dataclass(frozen=True)
@@ -68,20 +59,18 @@ class Custom:
             limit if isinstance(limit, int) else None,
             {},
         )
-        found_limit, found = env._probe()
-        own = {str(key): _reading(str(key), entry) for key, entry in info.items()}
-        own |= {
-            key: {**entry, "unseen": "yes"}
-            for key, entry in own.items()
-            if entry and key not in found
-        }
+        cut, longest, survey = probe(env.bare, env.step_limit, "env.kwargs and env.wrappers")
+        # A step limit that cuts no episode that was seen to end.
+        found_limit = max(cut, longest) if cut else max(USUAL_STEP_LIMIT, 2 * longest)
+        keys = sorted(survey.ways())
+        taken = sorted({*keys[:MAX_INFO_KEYS], *KNOWN_KEYS.intersection(keys)})
         return {
             **data,
             "entry_point": env.entry_point,
             "kwargs": kwargs,
             "wrappers": env.wrappers,
             "step_limit": found_limit if limit is None else limit,
-            "info": {key: entry for key, entry in (found | own).items() if entry},
+            "info": survey.settled(taken, info),
         }
 
     def world(self) -> "Custom":
@@ -101,17 +90,19 @@ class Custom:
 
     @property
     def signals(self) -> Mapping[str, str]:
-        own = {name: reading["meaning"] for name, _, reading in self._readings()}
-        return {"reward": "The environment's own reward.", **own}
+        return InfoKeys(self.info).signals
 
     @property
     def measures(self) -> Mapping[str, str]:
-        """How each signal that is a metric is taken over an episode."""
-        return {name: how["episode"] for name, _, how in self._readings() if name not in _RATED}
+        return InfoKeys(self.info).measures
+
+    @property
+    def final_signals(self) -> frozenset[str]:
+        return InfoKeys(self.info).final_signals
 
     def make(self, render: bool = False) -> Env:
-        keys = {name: key for name, key, _ in self._readings()}
-        return _WithSignals(gymnasium.wrappers.TimeLimit(self.bare(render), self.horizon), keys)
+        limited = gymnasium.wrappers.TimeLimit(self.bare(render), self.horizon)
+        return InfoKeys(self.info).wrap(limited)
 
     def bare(self, render: bool = False) -> Env:
         """The environment in the user's wrappers, and none of ours."""
@@ -133,6 +124,9 @@ class Custom:
                 "to date."
             )
         for wrapper in map(_wrapper, self.wrappers):
+            # Not beneath the user's own wrappers, which may read the environment's attributes.
+            if wrapper["entry_point"].startswith("gymnasium."):
+                env = _Copying(env)
             env = load(wrapper["entry_point"], "env.wrappers")(env, **wrapper["kwargs"])
         return cast(Env, env)
 
@@ -141,70 +135,6 @@ class Custom:
 
     def draw(self, act: Callable[[Any], Any]) -> str:
         return ""
-
-    def _readings(self) -> Iterator[tuple[str, str, Mapping[str, str]]]:
-        """Each signal's name, its key in `info`, and how it is read."""
-        goal = next((key for key in _GOAL_KEYS if key in self.info), None)
-        for key, entry in self.info.items():
-            name = "goal" if key == goal else re.sub(r"\W+", "_", key, flags=re.ASCII)
-            if reading := _reading(key, entry):
-                yield (f"info_{name}" if name in _TAKEN else name), key, reading
-
-    def _probe(self) -> tuple[int, dict[str, dict[str, str] | None]]:
-        """A step limit that cuts no episode that was seen to end, and the numbers in `info`."""
-        kinds: dict[str, str] = {}
-        cut = longest = 0
-        try:
-            with closing(self.bare()) as env:
-                for length, terminated, truncated, info in _random_play(env, self.step_limit):
-                    numbers = {k: v for k, v in _flat(info).items() if isinstance(v, _NUMBERS)}
-                    for key, value in numbers.items():
-                        kinds[key] = "any" if isinstance(value, bool | np.bool_) else "mean"
-                    cut, longest = max(cut, length * truncated), max(longest, length * terminated)
-                cut = (env.spec and env.spec.max_episode_steps) or cut
-        except BadInput:
-            raise
-        except (Exception, SystemExit) as error:
-            raise BadInput(
-                f"Your environment failed in random play.\n{where_it_failed(error)}\n"
-                "Mend that, or check env.kwargs and env.wrappers."
-            ) from None
-        kinds.pop("TimeLimit.truncated", None)
-        kept = {*sorted(kinds)[:MAX_INFO_KEYS], *(_KNOWN & kinds.keys())}
-        found = {key: _reading(key, kinds[key]) for key in sorted(kept)}
-        return max(cut, longest) if cut else max(USUAL_STEP_LIMIT, 2 * longest), found
-
-
-def _random_play(env: Env, limit: int | None) -> Iterator[tuple[int, bool, bool, Any]]:
-    """Each step's number in its episode, how it ended, and its info."""
-    env.action_space.seed(0)
-    left = _PROBE_STEPS
-    for episode in range(_PROBE_EPISODES):
-        start = env.reset(seed=episode)
-        if not (isinstance(start, tuple) and len(start) == 2 and isinstance(start[1], dict)):
-            raise BadInput(
-                "Your environment's reset does not give (observation, info).\nReturn both."
-            )
-        for length in range(1, min(limit or left, left) + 1):
-            step = env.step(env.action_space.sample())
-            if not (isinstance(step, tuple) and len(step) == 5 and isinstance(step[4], dict)):
-                raise BadInput(f"Your environment's step does not give {_STEP}.\nReturn all five.")
-            left -= 1
-            yield length, bool(step[2]), bool(step[3]), step[4]
-            if step[2] or step[3]:
-                break
-
-
-def _flat(info: Mapping[Any, Any]) -> Mapping[str, Any]:
-    """`info["costs"]["fuel"]` is `costs_fuel`. Those under `signals` keep their names."""
-    flat = {}
-    for key, value in info.items():
-        if type(value) is dict:
-            prefix = "" if key == "signals" else f"{key}_"
-            flat.update({f"{prefix}{inner}": number for inner, number in value.items()})
-        else:
-            flat[str(key)] = value
-    return flat
 
 
 def _wrapper(entry: object) -> dict[str, Any]:
@@ -219,40 +149,13 @@ def _wrapper(entry: object) -> dict[str, Any]:
     )
 
 
-def _reading(key: str, entry: object) -> dict[str, str] | None:
-    if entry is None:
-        return None
-    given = entry if isinstance(entry, dict) else {"episode": entry}
-    reading = {"episode": "mean", "meaning": f"info[{key!r}].", **given}
-    if wrong := sorted(reading.keys() - {"episode", "meaning", "unseen"}):
-        raise BadInput(f"env.info.{key}.{wrong[0]} is not a setting.\nUse episode and meaning.")
-    if (how := str(reading["episode"])) not in PER_EPISODE:
-        raise BadInput(
-            f"env.info.{key}: {shorten(how, 40)} is not a way to sum up an episode. "
-            f"{suggest(how, PER_EPISODE)}"
-        )
-    return reading
+class _Copying(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Gymnasium's wrappers keep observations, as in a frame stack, and write into `info`."""
 
-
-class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A key that a step's `info` lacks is 0."""
-
-    def __init__(self, env: Env, keys: Mapping[str, str]) -> None:
-        super().__init__(env)
-        self._keys = keys
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        return copied(observation), info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        flat, signals = _flat(info), {"reward": float(reward)}
-        for name, key in self._keys.items():
-            try:
-                signals[name] = float(flat.get(key) or 0)
-            except (TypeError, ValueError):
-                signals[name] = math.nan
-            if not math.isfinite(signals[name]):
-                raise TrialError(
-                    "not_finite",
-                    f"info[{key!r}] is {shorten(repr(flat[key]), 60)}, not a finite number. "
-                    f"To leave it out, set env.info.{key}=null.",
-                )
-        return observation, reward, terminated, truncated, {**info, "signals": signals}
+        return copied(observation), reward, terminated, truncated, dict(info)

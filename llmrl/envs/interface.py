@@ -1,7 +1,7 @@
 """What training needs to know of an environment."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import itemgetter
 from statistics import fmean
 from types import ModuleType
@@ -23,6 +23,7 @@ PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
     "last": itemgetter(-1),
     "max": max,
     "any": lambda values: float(max(values) > 0),
+    "auto": lambda values: fmean(values) if any(values[:-1]) else values[-1],
 }
 
 
@@ -54,7 +55,8 @@ class Port(NamedTuple):
 class World(Protocol):
     """One fully specified environment.
 
-    It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`.
+    It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`,
+    and `final_signals`, which names those whose rate counts only an episode's last step.
     """
 
     @property
@@ -92,6 +94,17 @@ class World(Protocol):
 
     def draw(self, act: Callable[[Any], Any]) -> str:
         """A policy as a text map, or nothing if the environment has no map."""
+
+
+def final_signals(world: World) -> Collection[str]:
+    return getattr(world, "final_signals", ())
+
+
+def has_fired(
+    name: str, signals: Mapping[str, float], before: bool, final: Collection[str]
+) -> bool:
+    """Whether an episode counts for a signal's rate after one more step."""
+    return bool(signals.get(name, 0) > 0 or (before and name not in final))
 
 
 class EnvOption(Protocol):

@@ -4,7 +4,7 @@ import difflib
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, SupportsFloat
 
@@ -12,8 +12,10 @@ import gymnasium
 
 from llmrl.core.errors import BadInput, needs_extra
 from llmrl.core.text import shorten
+from llmrl.envs.info import SUCCESS_KEYS, InfoKeys
 from llmrl.envs.interface import Env, Port, check_step_limit
 from llmrl.envs.layout import Layout
+from llmrl.envs.probe import probe
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
 
@@ -27,11 +29,30 @@ class Registered:
     id: str | None
     step_limit: int | None
     kwargs: dict[str, Any]
+    info: dict[str, str | dict[str, str] | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.id:
             raise BadInput("env.id is not set.\nName an environment, as in env.id=Taxi-v4.")
         check_step_limit(self.step_limit)
+
+    @classmethod
+    def expanded(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """An empty `info` is not stored, as it does not make this another environment."""
+        return {key: value for key, value in data.items() if key != "info" or value}
+
+    def embedded(self) -> dict[str, object]:
+        """The keys of `info` to read: any that reports success, and those that the user names."""
+        if self._has_own_signals:
+            if self.info:
+                raise BadInput(
+                    f"env.info would do nothing: {self.id} has llmrl's own signals.\nLeave it out."
+                )
+            return {}
+        survey = probe(self._open, self.horizon, "env.kwargs").info
+        ways = survey.ways()
+        taken = [key for key in SUCCESS_KEYS if key in ways]
+        return {"info": survey.settled(taken, self.info)} if taken or self.info else {}
 
     def world(self) -> "Registered":
         return self
@@ -41,7 +62,17 @@ class Registered:
 
     @property
     def signals(self) -> Mapping[str, str]:
-        return self._toy.signals if self._toy else {}
+        if self._toy:
+            return self._toy.signals
+        return InfoKeys(self.info).signals if self.info else {}
+
+    @property
+    def measures(self) -> Mapping[str, str]:
+        return InfoKeys(self.info).measures
+
+    @property
+    def final_signals(self) -> frozenset[str]:
+        return InfoKeys(self.info).final_signals
 
     @property
     def gauges(self) -> tuple[str, ...]:
@@ -72,7 +103,9 @@ class Registered:
     def make(self, render: bool = False) -> Env:
         draws = render and "rgb_array" in self._sample.metadata.get("render_modes", ())
         env = self._open(render_mode="rgb_array") if draws else self._open()
-        return _WithSignals(env, self._toy) if self._toy else env
+        if self._toy:
+            return _WithSignals(env, self._toy)
+        return InfoKeys(self.info).wrap(env) if self.info else env
 
     def explain_spaces(self) -> tuple[str, str]:
         return (self._toy.observation, self._toy.action) if self._toy else ("", "")
@@ -91,6 +124,10 @@ class Registered:
     def arrows(self) -> str:
         """Each action's direction on that map."""
         return self._toy.arrows if self._toy else ""
+
+    @property
+    def _has_own_signals(self) -> bool:
+        return self._toy is not None
 
     @cached_property
     def _sample(self) -> Env:

@@ -112,6 +112,10 @@ class Task(Registered):
         return _Judged(super().make(render), self._facts)
 
     @property
+    def _has_own_signals(self) -> bool:
+        return True
+
+    @property
     def _facts(self) -> _Facts:
         return _FACTS[str(self.id)]
 

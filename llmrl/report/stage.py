@@ -10,6 +10,7 @@ from typing import Any
 
 from PIL import Image, ImageDraw, ImageFont
 
+from llmrl.core.arrays import copied
 from llmrl.envs.canvas import DARK, GREEN, PALE, WHITE
 from llmrl.envs.interface import World
 from llmrl.report.graphics import NoPicture, picture_of
@@ -53,7 +54,7 @@ class Stage:
         step = min(step, self.length)
         for env, episode in zip(self._envs, self._episodes, strict=True):
             for action in episode.actions[self.step : step]:
-                env.step(action)
+                env.step(copied(action))
         self.step = max(step, self.step)
 
     def frame(self, hint: str = "") -> Image.Image:

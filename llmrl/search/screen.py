@@ -1,15 +1,16 @@
 """The screen: every variant and the incumbent on the same few seeds, to choose one nominee."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.language import JUDGED
 from llmrl.core.trials import Failure, Measurement, Outcome, summarize
 from llmrl.core.verdicts import Flag, Interval, Objective, Screened, Verdict, VerdictKind
 from llmrl.search import phrases
 from llmrl.search.contest import Contest
-from llmrl.search.statistics import Difference, compare
+from llmrl.search.reward_hacking import reward_rose
+from llmrl.search.statistics import compare
+from llmrl.training.metrics import OF_TRAINING
 
 _SCORE = Objective("score", "maximize")
 
@@ -104,15 +105,17 @@ def _screen(
                 reason = phrases.failed(sample, "on a screen seed")
                 entries[variant.id] = Screened("invalid", reason, failure=sample)
             elif played == seeds:
-                entries[variant.id] = _assess(contest, sample, old)
+                entries[variant.id] = _assess(contest, variant, sample, old)
             elif (gain := compare(sample, old, contest.objective)).mean + 2 * gain.error < 0:
-                entry = _assess(contest, sample, old)
+                entry = _assess(contest, variant, sample, old)
                 reason = f"{entry.reason}; dropped after {played} seeds"
                 entries[variant.id] = replace(entry, reason=reason)
     return incumbent, [entries[variant.id] for variant in contest.variants]
 
 
-def _assess(contest: Contest, new: list[Outcome], old: list[Outcome]) -> Screened:
+def _assess(
+    contest: Contest, variant: Candidate, new: list[Outcome], old: list[Outcome]
+) -> Screened:
     """The entry of a variant that ran, as it stands unless the variant is nominated."""
     measurement = summarize(new)
     if all(a.metrics == b.metrics and a.curve == b.curve for a, b in zip(new, old, strict=True)):
@@ -128,20 +131,17 @@ def _assess(contest: Contest, new: list[Outcome], old: list[Outcome]) -> Screene
             flags.append("guardrail")
             joint = "but" if gain > 0 else "and"
             reason += f", {joint} {phrases.movement(rail, new, old)}; the margin is {rail.margin:g}"
-    # A task in words may well ask for what the environment's own score punishes.
-    if contest.objective.metric != JUDGED and _hacks_reward(new, old):
+    # Slower learning is no sign of hacking, so an objective that measures it defers to the score.
+    aim = _SCORE if contest.objective.metric in OF_TRAINING else contest.objective
+    loss = compare(new, old, aim)
+    fell = gain < 0 and loss.mean < -2 * loss.error
+    if fell and reward_rose(variant, contest.incumbent, new, old):
         flags.append("reward_hacking")
-        reason += "; reward hacking: its training reward rose while its score fell"
+        worse = f"{phrases.label(aim)} {'fell' if aim.sign > 0 else 'rose'}"
+        reason += f"; reward hacking: its training reward rose while its {worse}"
     promising = gain > 0 and "guardrail" not in flags
     verdict: VerdictKind = "inconclusive" if promising else "rejected"
     return Screened(verdict, reason, measurement, gain, flags=tuple(flags))
-
-
-def _hacks_reward(new: Sequence[Outcome], old: Sequence[Outcome]) -> bool:
-    """Whether the training reward rose and the score fell, each by over two standard errors."""
-    reward = Difference.of(*([outcome.training_reward for outcome in side] for side in (new, old)))
-    score = compare(new, old, _SCORE)
-    return reward.mean > 2 * reward.error and score.mean < -2 * score.error
 
 
 def _without_nominee(

@@ -12,11 +12,12 @@ from gymnasium.spaces import Discrete
 from llmrl.agents.deep import Deep
 from llmrl.agents.guided import Guided
 from llmrl.agents.policy import Linear, Lookup
+from llmrl.core.arrays import copied
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
-from llmrl.envs.interface import PER_EPISODE, Env
+from llmrl.envs.interface import PER_EPISODE, Env, final_signals
 from llmrl.training import deep, guided
 from llmrl.training.plan import (
     NO_LESSONS,
@@ -135,6 +136,7 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
     measures = getattr(world, "measures", {})
     measured: dict[str, list[float]] = {name: [] for name in measures}
+    final = final_signals(world)
     for episode in range(plan.eval_episodes):
         policy.reset()
         if witness:
@@ -153,13 +155,15 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
             for name, totals in exam.gauged.items():
                 totals[episode] += step.signals[name]
             if measures:
-                signals.append(step.signals)
+                signals.append(dict(step.signals))
             if linear:
                 observations.append(step.observation)
             elif isinstance(policy, Lookup) and not episode and length <= MAX_TRAJECTORY:
                 trajectory.append((policy.number(step.observation), step.action, step.reward))
         exam.score[episode], exam.length[episode] = score, length
         exam.training_reward[episode], exam.timed_out[episode] = paid, not step.terminated
+        for name in final:
+            exam.fired[name][episode] = step.signals[name] > 0
         for name, how in measures.items():
             measured[name].append(PER_EPISODE[how]([each[name] for each in signals]))
         if linear:
@@ -172,12 +176,19 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
 
 
 def play(env: Env, act: Act, seed: int | None) -> Iterator[tuple[Transition, bool]]:
-    """One episode's steps, each with whether the time limit cut the episode there."""
-    observation, _ = env.reset(seed=seed)
+    """One episode's steps, each with whether the time limit cut the episode there.
+
+    Observations and actions are copies, as an environment or an agent may change an array in place.
+    """
+    observation = copied(env.reset(seed=seed)[0])
     terminated = truncated = False
     while not (terminated or truncated):
-        action = act(observation)
-        result, reward, terminated, truncated, info = env.step(action)
+        action = given = act(observation)
+        if type(action) is not int:
+            action, given = copied(action), copied(action)
+        result, reward, terminated, truncated, info = env.step(given)
+        if type(result) is not int:
+            result = copied(result)
         if not math.isfinite(reward):
             raise TrialError("not_finite", f"The environment's reward is {reward}.")
         signals = info.get("signals", {})

@@ -10,7 +10,7 @@ from llmrl.agents.guided import Guided
 from llmrl.agents.hierarchy import GuidedAgent
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Agent, Policy, Reward, Transition
-from llmrl.envs.interface import Env
+from llmrl.envs.interface import Env, final_signals
 from llmrl.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.training.curriculum import Curriculum
 from llmrl.training.ledger import Ledger, can_repay
@@ -28,7 +28,8 @@ def train(plan: Plan, option: Guided, reward: Reward, loop: Loop) -> tuple[Lesso
         stages = [stack.enter_context(closed(w.make())) for w in (*parts.easier, parts.training)]
         env = stages[0]
         if parts.easier:
-            env = Curriculum(stages, option.advance_at, len(plan.term_slice))
+            final = final_signals(parts.training)
+            env = Curriculum(stages, option.advance_at, len(plan.term_slice), final)
         agent = option.make(env.observation_space, env.action_space, plan.agent_seed)
         ledger = experienced(parts, agent, reward, option.experience)
         witness, episodes = Witness(parts.language, parts.training.horizon), 0

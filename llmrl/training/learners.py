@@ -10,6 +10,7 @@ from llmrl.agents.deep import Deep, Greedy
 from llmrl.agents.deep_state import DeepState
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Saveable
+from llmrl.envs.interface import final_signals
 from llmrl.training.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.training.generic import legal
 from llmrl.training.ledger import Ledger
@@ -113,7 +114,7 @@ def learner_for(plan: Plan) -> Iterator[Learner]:
     """An untrained agent in its own training environment. Call `resume` or `load` first."""
     parts = plan.parts
     with closed(parts.training.make()) as bare, closed(parts.rewards.make()) as reward:
-        env = Paid(followed(bare, reward, parts.training), reward)
+        env = Paid(followed(bare, reward, parts.training), reward, final_signals(parts.training))
         if isinstance(parts.agent, Deep):
             yield DeepLearner(plan, env, reward, parts.agent)
             return

@@ -7,7 +7,7 @@ import numpy as np
 
 from llmrl.core.errors import TrialError
 from llmrl.core.trials import Moments, Outcome
-from llmrl.envs.interface import World
+from llmrl.envs.interface import World, final_signals
 from llmrl.envs.table import Floats, Ints, optimum
 from llmrl.training.plan import Exam, Lessons, Run
 
@@ -18,7 +18,7 @@ THRESHOLD_WINDOW = 20
 
 _SAMPLES = 10_000
 _RATES = {"success_rate": "goal", "trap_rate": "trap", "collision_rate": "collision"}
-_OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
+OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
 _MEANINGS = {
     "score": "The trained policy's mean return under the environment's own reward.",
     "success_rate": "The share of evaluation episodes that reach the goal.",
@@ -37,6 +37,7 @@ _WAYS = {
     "last": "Its value as an episode ends.",
     "max": "Its highest value in an episode.",
     "any": "The share of episodes in which it is ever above zero.",
+    "auto": "Its value as an episode ends if it comes only then, and else its mean over one.",
 }
 
 
@@ -48,8 +49,11 @@ def meanings(world: World, threshold: float | None, trains: bool = True) -> dict
     if world.table is None:
         absent.add("optimum_gap")
     if not trains:
-        absent.update(_OF_TRAINING)
+        absent.update(OF_TRAINING)
     common = {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+    for name, signal in _RATES.items():
+        if signal in final_signals(world):
+            common[name] = f"The share of evaluation episodes with `{signal}` on their last step."
     own = dict.fromkeys(world.gauges, "mean") | dict(getattr(world, "measures", {}))
     return common | {name: f"{world.signals[name]} {_WAYS[how]}" for name, how in own.items()}
 

@@ -3,16 +3,17 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
 
+from llmrl.core.arrays import copied
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
 from llmrl.core.segments import Episode
-from llmrl.envs.interface import Env
+from llmrl.envs.interface import Env, has_fired
 from llmrl.training.plan import Lessons, total
 
 
@@ -20,20 +21,23 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Pays the training reward in place of the environment's, and keeps the true score.
 
     `episodes` has those that have ended. `on_step` is told of each step once it is paid.
+    `final` are the world's `final_signals`.
     """
 
-    def __init__(self, env: Env, reward: Reward) -> None:
+    def __init__(self, env: Env, reward: Reward, final: Collection[str] = ()) -> None:
         super().__init__(env)
         self.episodes: list[Episode] = []
         self.on_step: Callable[[Transition], None] | None = None
         self._reward, self._began = reward, time.monotonic()
+        self._final = final
         self._discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
         self._scores: list[float] = []
         self._lengths: list[int] = []
         self._terms: list[dict[str, float]] = []
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
-        self._observation, info = self.env.reset(**options)
+        observation, info = self.env.reset(**options)
+        self._observation = copied(observation)
         self._scores.append(0.0)
         self._lengths.append(0)
         self._terms.append(defaultdict(float))
@@ -41,8 +45,9 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
         return self._observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        action = int(action) if self._discrete else action
-        reached, earned, terminated, truncated, info = self.env.step(action)
+        action = int(action) if self._discrete else copied(action)
+        reached, earned, terminated, truncated, info = self.env.step(copied(action))
+        reached = copied(reached)
         if not math.isfinite(earned):
             raise TrialError("not_finite", f"The environment's reward is {earned}.")
         signals = info.get("signals", {})
@@ -53,8 +58,8 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._terms[-1][name] += value
         self._scores[-1] += step.reward
         self._lengths[-1] += 1
-        self._success |= bool(signals.get("goal", 0) > 0)
-        self._collision |= bool(signals.get("collision", 0) > 0)
+        self._success = has_fired("goal", signals, self._success, self._final)
+        self._collision = has_fired("collision", signals, self._collision, self._final)
         self._observation = reached
         if self.on_step:
             self.on_step(step)

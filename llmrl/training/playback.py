@@ -13,7 +13,7 @@ from llmrl.core.learning import Policy, Reward
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Setup, Trial
-from llmrl.envs.interface import Env, World
+from llmrl.envs.interface import Env, World, final_signals, has_fired
 from llmrl.training.generic import actor, evaluate, play, trained
 from llmrl.training.learners import learner_for
 from llmrl.training.metrics import outcome
@@ -70,7 +70,7 @@ def player(
     """
     plan = plan_trial(setup, Trial(candidate, seed))
     with _ready(plan, world, saved) as (env, _, policy):
-        act = actor(policy, env)
+        act, final = actor(policy, env), final_signals(world)
 
         def episode(number: int) -> Episode:
             own_seed = stream_seed("watch", seed, number)
@@ -79,7 +79,7 @@ def player(
             for step, _ in play(env, act, own_seed):
                 actions.append(step.action)
                 rewards.append(step.reward)
-                reached |= step.signals.get("goal", 0) > 0
+                reached = has_fired("goal", step.signals, reached, final)
             success = reached if "goal" in world.signals else _solved(env, sum(rewards))
             return Episode(own_seed, tuple(actions), tuple(rewards), success)
 

@@ -9,7 +9,7 @@ from typing import Any
 from llmrl.agents.numbers import numbers
 from llmrl.core.errors import TrialError
 from llmrl.core.runs import Source, Step, episode_returns
-from llmrl.envs.interface import World
+from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired
 from llmrl.envs.registered import Registered
 from llmrl.training.generic import legal, play
 from llmrl.training.metrics import outcome
@@ -65,16 +65,25 @@ def metrics_of(life: Life, world: World) -> dict[str, float]:
         return {}
     returns = episode_returns(life.steps)
     exam = Exam.blank(max(len(returns), 1), world.signals, world.gauges)
+    final = final_signals(world)
+    episodes: list[list[dict[str, float]]] = [[] for _ in exam.score]
     for step, signals in zip(life.steps, life.signals, strict=True):
         if (place := step.episode - 1) < len(exam.score):
+            episodes[place].append(signals)
             exam.score[place] += step.reward
             exam.length[place] += 1
             exam.timed_out[place] = step.truncated and not step.terminated
             for name, fired in exam.fired.items():
-                fired[place] |= signals[name] > 0
+                fired[place] = has_fired(name, signals, fired[place], final)
             for name, totals in exam.gauged.items():
                 totals[place] += signals[name]
-    found = dict(outcome(Run(NO_LESSONS, exam, ""), world, None).metrics)
+    measured = {
+        name: [PER_EPISODE[how]([each[name] for each in episode]) for episode in episodes]
+        for name, how in getattr(world, "measures", {}).items()
+    }
+    found = dict(
+        outcome(Run(NO_LESSONS, exam._replace(measured=measured), ""), world, None).metrics
+    )
     found["episodes"] = len(returns)
     found["cumulative_reward"] = sum(step.reward for step in life.steps)
     if half := len(returns) // 2:

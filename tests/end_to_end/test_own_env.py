@@ -121,7 +121,7 @@ def test_dict_observations_and_continuous_actions_need_an_agent_that_takes_them(
         ("self.steps += 1", "1 / 0", [], "line 18: ZeroDivisionError"),
         ("Corridor(gymnasium.Env)", "Corridor", [], "not a gymnasium.Env"),
         ("", "", ["env.kwargs.lenght=3"], "unexpected keyword argument 'lenght'"),
-        ("", "", ["env.info.place=average"], "Choose from any, last"),
+        ("", "", ["env.info.place=average"], "Choose from any, auto, last"),
         ("", "", ["env.entry_point=gone.py:Env"], "there is no file"),
     ],
 )

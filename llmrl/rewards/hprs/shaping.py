@@ -8,6 +8,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
+from llmrl.core.arrays import copied
 from llmrl.core.errors import suggest
 from llmrl.core.learning import Transition
 from llmrl.rewards.hprs.expressions import BadExpression
@@ -105,7 +106,7 @@ class _Followed(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, reward, terminated, truncated, info = self.env.step(copied(action))
         before, self._now = self._now, self._assess(observation, action, info)
         self._shaping.latest = before, self._now
         return observation, reward, terminated, truncated, info

@@ -1,0 +1,226 @@
+"""Signals and metrics from the `info` of an environment that llmrl did not write."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.wrappers import RecordEpisodeStatistics
+
+from llmrl.core.errors import BadInput, TrialError, suggest
+from llmrl.core.text import shorten
+from llmrl.envs.interface import PER_EPISODE, Env
+
+Reading = dict[str, str]
+
+SUCCESS_KEYS = ("is_success", "success")
+_GOAL_KEYS = ("goal", *SUCCESS_KEYS)
+_RATED = ("goal", "trap", "collision")  # these have a rate among the usual metrics
+_EVENTS = {*_GOAL_KEYS, *_RATED}
+KNOWN_KEYS = {*_EVENTS, "move", "sense"}  # rewards=weighted pays the last two
+_TAKEN = (
+    "reward",
+    "score",
+    "length",
+    "trend",
+    "success_rate",
+    "trap_rate",
+    "timeout_rate",
+    "curve_area",
+)
+
+
+@dataclass(frozen=True)
+class InfoKeys:
+    """What `env.info` says: the keys that are read, and how."""
+
+    entries: Mapping[str, object]
+
+    @property
+    def signals(self) -> Mapping[str, str]:
+        own = {name: reading["meaning"] for name, _, reading in self._readings}
+        return {"reward": "The environment's own reward.", **own}
+
+    @property
+    def measures(self) -> Mapping[str, str]:
+        """How each signal that is a metric is taken over an episode."""
+        return {name: how["episode"] for name, _, how in self._readings if name not in _RATED}
+
+    @property
+    def final_signals(self) -> frozenset[str]:
+        return frozenset(name for name, _, how in self._readings if how["episode"] == "last")
+
+    def wrap(self, env: Env) -> Env:
+        """`env` must already be cut at its step limit."""
+        return _WithSignals(env, {name: key for name, key, _ in self._readings}, self.final_signals)
+
+    @cached_property
+    def _readings(self) -> list[tuple[str, str, Reading]]:
+        """Each signal's name, its key in `info`, and how it is read."""
+        goal = next((key for key in _GOAL_KEYS if key in self.entries), None)
+        found, taken = [], (*_TAKEN, *(f"{key}_rate" for key in _RATED if key in self.entries))
+        for key, entry in self.entries.items():
+            name = "goal" if key == goal else re.sub(r"\W+", "_", key, flags=re.ASCII)
+            if entry is not None:
+                found.append((f"info_{name}" if name in taken else name, key, _reading(key, entry)))
+        return found
+
+
+class InfoSurvey:
+    """The numbers that random play shows in `info`, and the way to sum up each."""
+
+    def __init__(self, env: Env) -> None:
+        self._layers = list(_layers(env))
+        self._kinds: dict[str, set[type]] = {}
+        self._midway: dict[str, set[float]] = {}  # the values before an episode's last step
+        self._at_end: dict[str, set[float]] = {}
+        self._lasted = False
+        self._previous: tuple[object, Mapping[str, Any]] = None, {}
+
+    def see(self, info: Mapping[Any, Any], ended: bool) -> None:
+        flat, (earlier, held) = _flat(info), self._previous
+        self._previous, self._lasted = (info, flat), self._lasted or not ended
+        for key, value in flat.items():
+            # A dict that is handed out again still holds what the last episode's end put there.
+            stale = info is earlier and held.get(key) is value and key not in self._midway
+            if (number := _number(value)) is not None and not stale:
+                self._kinds.setdefault(key, set()).add(type(number))
+                (self._at_end if ended else self._midway).setdefault(key, set()).add(number)
+
+    def ways(self) -> dict[str, str]:
+        """The keys that can be metrics, each with its default way."""
+        ways = {key: way for key in self._kinds if (way := self._way(key))}
+        for recorder in _recorders(self._layers):
+            stats = recorder._stats_key
+            ways |= {f"{stats}_r": "last", f"{stats}_l": "last"}
+        # RecordEpisodeStatistics and Monitor add the clock's time, which no seed repeats.
+        for stats in [key.removesuffix("_r") for key in ways if key.endswith("_r")]:
+            if f"{stats}_l" in ways and self._comes_at_end(f"{stats}_t"):
+                ways.pop(f"{stats}_t", None)
+        # Some report success only when it happens, which it may never do in random play.
+        named = any(_names(layer, "is_success") for layer in self._layers)
+        if named and not ways.keys() & _GOAL_KEYS:
+            ways["is_success"] = "any"
+        return ways
+
+    def settled(self, taken: list[str], given: Mapping[Any, object]) -> dict[str, Reading]:
+        """`env.info` in full: the `taken` keys of `ways`, and the user's own entries over them."""
+        ways, readings = self.ways(), {}
+        own = {str(key): entry for key, entry in given.items()}
+        for key, entry in ({key: {} for key in taken} | own).items():
+            if entry is None:
+                continue
+            reading = _reading(key, entry, "any" if key in _EVENTS else ways.get(key, "mean"))
+            seen = key in self._kinds or (key in ways and key != "is_success")
+            if reading["episode"] == "mean" and key not in _EVENTS:
+                if not seen:
+                    reading["episode"] = "auto"
+                elif self._comes_at_end(key):
+                    reading["episode"] = "last"
+            readings[key] = reading if seen else reading | {"unseen": "yes"}
+        return readings
+
+    def _way(self, key: str) -> str | None:
+        midway, at_end = self._midway.get(key, set()), self._at_end.get(key, set())
+        if key == "TimeLimit.truncated" or not all(map(math.isfinite, at_end)):
+            return None
+        if key == "goal" and not midway | at_end <= {0, 1}:
+            return None  # which goal it is, and not whether it was reached
+        if key in _EVENTS or self._kinds[key] == {bool}:
+            return "any"
+        if self._comes_at_end(key) or (self._lasted and any(at_end) and not any(midway)):
+            return "last"
+        return "mean" if all(map(math.isfinite, midway)) else None
+
+    def _comes_at_end(self, key: str) -> bool:
+        """Before the end it is absent, None or NaN."""
+        return self._lasted and all(map(math.isnan, self._midway.get(key, ())))
+
+
+def _reading(key: str, entry: object, way: str = "mean") -> Reading:
+    given = entry if isinstance(entry, dict) else {"episode": entry}
+    reading = {"episode": way, "meaning": f"info[{key!r}].", **given}
+    if wrong := sorted(reading.keys() - {"episode", "meaning", "unseen"}):
+        raise BadInput(f"env.info.{key}.{wrong[0]} is not a setting.\nUse episode and meaning.")
+    if (how := str(reading["episode"])) not in PER_EPISODE:
+        raise BadInput(
+            f"env.info.{key}: {shorten(how, 40)} is not a way to sum up an episode. "
+            f"{suggest(how, PER_EPISODE)}"
+        )
+    return reading
+
+
+def _flat(info: Mapping[Any, Any]) -> dict[str, Any]:
+    """`info["costs"]["fuel"]` is `costs_fuel`. Those under `signals` keep their names."""
+    flat = {}
+    for key, value in info.items():
+        if isinstance(value, dict):
+            prefix = "" if key == "signals" else f"{key}_"
+            flat.update({f"{prefix}{inner}": number for inner, number in value.items()})
+        else:
+            flat[str(key)] = value
+    return flat
+
+
+def _number(value: object) -> float | None:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    return value if isinstance(value, int | float) else None
+
+
+def _layers(env: Env) -> Iterator[Env]:
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _layers(env.env)
+
+
+def _recorders(layers: list[Env]) -> list[RecordEpisodeStatistics[Any, Any]]:
+    return [layer for layer in layers if isinstance(layer, RecordEpisodeStatistics)]
+
+
+def _names(env: Env, key: str) -> bool:
+    """Whether a method of its class has `key` as a string or a keyword."""
+    members = (member for kind in type(env).__mro__ for member in vars(kind).values())
+    codes = (member.__code__ for member in members if hasattr(member, "__code__"))
+    return any(
+        key in (constant if isinstance(constant, tuple) else (constant,))
+        for code in codes
+        for constant in code.co_consts
+    )
+
+
+class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """A key that a step's `info` lacks is 0. So is a `final` one that is NaN before the end."""
+
+    def __init__(self, env: Env, keys: Mapping[str, str], final: frozenset[str]) -> None:
+        super().__init__(env)
+        self._keys, self._final = keys, final
+        self._recorders = _recorders(list(_layers(env)))
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        flat, signals = _flat(info), {"reward": float(reward)}
+        for recorder in self._recorders if truncated else ():
+            # It does not hear of a step limit that lies outside it.
+            flat.setdefault(f"{recorder._stats_key}_r", recorder.episode_returns)
+            flat.setdefault(f"{recorder._stats_key}_l", recorder.episode_lengths)
+        for name, key in self._keys.items():
+            value = flat.get(key)
+            try:
+                number = float(value.item() if type(value) is np.ndarray else value or 0)
+            except (TypeError, ValueError):
+                number = math.nan
+            if not math.isfinite(number):
+                if terminated or truncated or name not in self._final:
+                    raise TrialError(
+                        "not_finite",
+                        f"info[{key!r}] is {shorten(repr(value), 60)}, not a finite number. "
+                        f"To leave it out, set env.info.{key}=null.",
+                    )
+                number = 0.0
+            signals[name] = number
+        return observation, reward, terminated, truncated, {**info, "signals": signals}
