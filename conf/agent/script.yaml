@@ -7,10 +7,10 @@ agent:
   type: llmrl.agents.script:Script
   command: null  # such as `python train.py --lr {lr} --seed {seed}`; no shell reads it
   evaluate: null  # a second command, which scores what the first left in {trained}
-  results: stdout  # the last JSON line printed; or monitor, tensorboard, or a JSON or CSV file
+  results: stdout  # the JSON that it prints; or monitor, tensorboard, or a JSON or CSV file
   score: score  # the number in the results that is the score
   metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
-  last: null  # of a series, the values that are averaged; null is 1, or 100 of a monitor's episodes
+  last: null  # of a series, the values that are averaged; null is 1, or 100 where each is one episode's
   workdir: trial  # it runs in a copy of the project, which is also {dir}; `project` keeps {dir} apart
   variables: {}  # of its environment, which may hold {placeholders} too
   pass_keys: []  # variables that look like keys, and that it may still see

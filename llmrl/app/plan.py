@@ -27,6 +27,7 @@ from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.exports import trial_folder
 from llmrl.search.periodic import PeriodicGate
 from llmrl.search.study import gather_evidence
+from llmrl.trainers.script.results import score_rule
 
 Row = tuple[str, str]
 
@@ -75,6 +76,8 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     if spec.setup.segments:
         rows.append(("segments", wording.segments_planned(spec, budget)))
     rows += plan_rows_of_own_code(spec)
+    if spec.setup.is_script:
+        rows.append(("score", score_rule(build(spec.setup.agent))))
     rows.append(("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}"))
     if spec.counts_steps:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
@@ -127,6 +130,7 @@ def estimate_rows(spec: Spec) -> list[Row]:
     pace += "; making the warm start comes on top" if warm else ""
     return [
         *([] if spec.teaching else [("tried", wording.glance(spec, summarize(outcomes)))]),
+        *_reading_rows(spec, outcomes[0]),
         (
             "trials",
             f"up to {trials:,.0f}"
@@ -143,6 +147,19 @@ def estimate_rows(spec: Spec) -> list[Row]:
 def _disk(spec: Spec, megabytes: float, trials: float) -> str:
     total = min(megabytes * trials, spec.setup.limits.disk_mb)
     return f"up to about {max(total, 1):,.0f} MB of disk, at {megabytes:,.2f} MB a trial"
+
+
+def _reading_rows(spec: Spec, outcome: Outcome) -> list[Row]:
+    """Where a script's score was found, and whether it kept to its steps."""
+    if not spec.setup.is_script:
+        return []
+    rows, given = [("read", outcome.source)], spec.setup.training.steps
+    if absent := [name for name in spec.problem.metrics if name not in outcome.metrics]:
+        rows.append(("left out", f"{', '.join(absent)}: the final value is missing or not finite"))
+    if given and outcome.env_steps > given:
+        more = f"{outcome.env_steps:,} steps for training.steps={given}"
+        rows.append(("warning", f"The script trained {more}. The budget counts them all."))
+    return rows
 
 
 def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:

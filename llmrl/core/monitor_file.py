@@ -4,7 +4,7 @@ from pathlib import Path
 
 from llmrl.core.files import read_text
 from llmrl.core.monitor import FLAGS, Monitor
-from llmrl.core.tables import MAX_BYTES, is_data, read_table
+from llmrl.core.tables import MAX_BYTES, Table, is_data, read_table
 
 _ALIASES = {"is_success": "success", "timelimit.truncated": "timeout", **{f: f for f in FLAGS}}
 
@@ -12,10 +12,16 @@ _ALIASES = {"is_success": "success", "timelimit.truncated": "timeout", **{f: f f
 def read_monitor(path: Path) -> Monitor:
     """Raises `BadInput`, with the line, for anything that is not plainly an episode."""
     text = read_text(path, "The monitor file", MAX_BYTES)
-    if not any(is_data([line]) for line in text.splitlines()):
+    if (table := episode_table(text, path)) is None:
         return Monitor([], [], {})
-    fix = "Give a file that Stable-Baselines3's Monitor wrote, such as monitor.csv."
-    table = read_table(text, path, ("r", "l"), fix, _ALIASES)
     point = table.decimal_mark(("r", "t", "l"))
     flags = {name: table.flags(name) for name in FLAGS if name in table.header}
     return Monitor(table.numbers("r", point), table.numbers("l", point, whole=True), flags)
+
+
+def episode_table(text: str, path: Path) -> Table | None:
+    """None if the file has not even a header yet."""
+    if not any(is_data([line]) for line in text.splitlines()):
+        return None
+    fix = "Give a file that Stable-Baselines3's Monitor wrote, such as monitor.csv."
+    return read_table(text, path, ("r", "l"), fix, _ALIASES)

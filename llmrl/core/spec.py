@@ -1,7 +1,7 @@
 """A study's resolved settings: plain data, written once, and all that resuming needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -103,6 +103,17 @@ class Spec:
     prompts: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     snapshot: SnapshotRules = SnapshotRules()
+
+    def __post_init__(self) -> None:
+        """A trial sees only the setup, which so learns what the verdicts will read."""
+        gate = str(self.gate.get("type"))
+        read = {aim.metric for aim in (self.objective, *self.guardrails)}
+        if gate == "llmrl.search.threshold:ThresholdGate":
+            read |= {"success_rate", "collision_rate", "trap_rate"}
+        elif not gate.startswith("llmrl."):  # a user's gate may read any
+            read = set(self.problem.metrics)
+        needed = tuple(name for name in self.problem.metrics if name in read)
+        object.__setattr__(self, "setup", replace(self.setup, needed_metrics=needed))
 
     @property
     def is_periodic(self) -> bool:

@@ -2,9 +2,9 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
 
 MAX_BYTES = 50_000_000
+LARGEST = 1e100  # so that sums of squares stay finite
 
 _HEADER_WITHIN = 50  # lines
 _SEPARATORS = ",;\t|"
@@ -24,26 +25,22 @@ _NUMBERS = {
     point: re.compile(rf"[+-]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d*)([{point}]\d*)?(e[+-]?\d+)?")
     for point, group in (".,", ",.")
 }
-_LARGEST = 1e100
 
 Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """In a `sparse` one, an empty cell is a value that was not logged."""
-
     path: Path
     header: list[str]
     rows: list[Row]
     separator: str
-    sparse: bool
 
     def decimal_mark(self, names: Iterable[str]) -> str:
         """Taken from the first number that can be read in one way only."""
         doubtful = None
         for name in names:
-            for line, cell in self._column(name) if name in self.header else ():
+            for line, cell in self.column(name) if name in self.header else ():
                 fits = [mark for mark, form in _NUMBERS.items() if form.fullmatch(_bare(cell))]
                 if len(fits) == 1:
                     return fits[0]
@@ -54,14 +51,10 @@ class Table:
         return "."
 
     def numbers(self, name: str, point: str, whole: bool = False) -> list[float]:
-        values, group = [], ".,".replace(point, "")
-        for line, cell in self._column(name):
-            bare, value = _bare(cell), math.nan
-            if _NUMBERS[point].fullmatch(bare) and re.match(r"[+-]?[.,]?\d", bare):
-                value = float(bare.replace(group, "").replace(point, "."))
-            if self.sparse and bare.lstrip("+-") in ("nan", "inf"):
-                value = float(bare)  # which fails the trial only if it is among the last
-            elif not abs(value) < _LARGEST:
+        values = []
+        for line, cell in self.column(name):
+            value = _number(cell, point)
+            if value is None or not abs(value) < LARGEST:
                 raise self._refusal(line, name, cell, f"is not a number such as 1{point}5")
             if whole and (value < 0 or value % 1):
                 raise self._refusal(line, name, cell, "is not a whole number of steps")
@@ -69,15 +62,14 @@ class Table:
         return values
 
     def flags(self, name: str) -> list[bool]:
-        for line, cell in self._column(name):
+        for line, cell in self.column(name):
             if cell.lower() not in _TRUE and cell.lower() not in _FALSE:
                 raise self._refusal(line, name, cell, "is neither True nor False")
-        return [cell.lower() in _TRUE for _, cell in self._column(name)]
+        return [cell.lower() in _TRUE for _, cell in self.column(name)]
 
-    def _column(self, name: str) -> Iterator[tuple[int, str]]:
+    def column(self, name: str) -> Iterator[tuple[int, str]]:
         index = self.header.index(name)
-        cells = ((line, row[index] if index < len(row) else "") for line, row in self.rows)
-        return ((line, cell) for line, cell in cells if cell or not self.sparse)
+        return ((line, row[index] if index < len(row) else "") for line, row in self.rows)
 
     def _refusal(self, line: int, name: str, cell: str, problem: str) -> BadInput:
         return BadInput(
@@ -94,13 +86,18 @@ def read_table(
     aliases: Mapping[str, str] | None = None,
     sparse: bool = False,
 ) -> Table:
-    """The rows below the header, which `find_header` finds with the same arguments."""
+    """The rows below the header, which `find_header` finds with the same arguments.
+
+    In a `sparse` table an empty cell is a value that was not logged, so a row may be short or hold
+    only empty cells.
+    """
     try:
         start, separator, header = find_header(text, path, needed, fix, aliases)
         rows = [
             (line, cells)
-            for line, cells in _rows(text, separator)
-            if line > start and is_data(cells) and column_names(cells, aliases) != header
+            for line, cells in _rows(text, separator, start)
+            if (is_data(cells) or (sparse and cells and not any(cells)))
+            and column_names(cells, aliases) != header
         ]
     except csv.Error as error:
         raise BadInput(f"{path} is not a CSV file ({error}).\n{fix}") from None
@@ -111,7 +108,7 @@ def read_table(
                 f"{path}, line {line}: the row has {len(cells)} cells, and the header has {width}."
                 "\nMend the row, or remove it if it is not whole."
             )
-    return Table(path, header, rows, separator, sparse)
+    return Table(path, header, rows, separator)
 
 
 def find_header(
@@ -152,10 +149,38 @@ def column_names(cells: Iterable[str], aliases: Mapping[str, str] | None = None)
     return [aliases.get(name, name) if aliases else name for name in names]
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
-    """Each line is read alone, so that a stray quote in a title cannot swallow rows."""
-    for line, words in enumerate(text.split("\n"), 1):
-        cells = next(csv.reader([words], delimiter=separator, skipinitialspace=True))
+def cell_value(cell: str, point: str) -> float | None:
+    """A number, NaN, an infinity or a truth value. None for any other text."""
+    if (number := _number(cell, point)) is not None:
+        return number
+    word = _bare(cell)
+    if re.fullmatch(r"[+-]?(nan|inf|infinity)", word):
+        return float(word)
+    return 1.0 if word in _TRUE else 0.0 if word in _FALSE else None
+
+
+def _number(cell: str, point: str) -> float | None:
+    bare, group = _bare(cell), ".,".replace(point, "")
+    if _NUMBERS[point].fullmatch(bare) and re.match(r"[+-]?[.,]?\d", bare):
+        return float(bare.replace(group, "").replace(point, "."))
+    return None
+
+
+def _rows(text: str, separator: str, after: int = 0) -> Iterator[Row]:
+    """The rows below line `after`. A quoted cell may hold line breaks, if its quote is closed."""
+    lines, place = text.split("\n"), after
+    while place < len(lines):
+        words, line = lines[place], place + 1
+        place += 1
+        if not words.strip() and separator not in words:
+            continue
+        cells = next(csv.reader([words + "\n"], delimiter=separator, skipinitialspace=True))
+        if cells[-1].endswith("\n") and is_data(cells):
+            rest = (lines[index] + "\n" for index in range(line - 1, len(lines)))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+            with suppress(csv.Error):  # a stray quote must not swallow the rows below it
+                cells = next(reader)
+                place += reader.line_num - 1
         yield line, [cell.strip() for cell in cells]
 
 

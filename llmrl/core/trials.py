@@ -14,6 +14,7 @@ from llmrl.core.segments import Course, Episode, Segments
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
+CURVE_SLICES = 20
 # Seconds. After a quicker trial, a worker goes on without hearing that its result was saved.
 WORTH_A_WAIT = 0.005
 SCRIPT = "llmrl.agents.script:Script"
@@ -73,7 +74,10 @@ class Limits:
 
 @dataclass(frozen=True)
 class Setup:
-    """All that a trial needs besides its candidate and seed. The sections hold no knob values."""
+    """All that a trial needs besides its candidate and seed. The sections hold no knob values.
+
+    A trial fails if its score or one of `needed_metrics` is not finite. Any other is left out.
+    """
 
     env: Section
     rewards: Section
@@ -85,6 +89,7 @@ class Setup:
     language: Language | None = None
     trials_per_job: int | None = None
     gpus: tuple[int, ...] = ()
+    needed_metrics: tuple[str, ...] = ()
 
     @property
     def is_script(self) -> bool:
@@ -137,7 +142,7 @@ class Outcome:
     A linear policy has `observations`, the ones it acted on. A table has `trajectory`, the first
     `MAX_TRAJECTORY` steps of its first episode. A segment that left a checkpoint has `episodes`.
     With a phrasebook, `behaviour` says how often each clause held in evaluation, and `visited`
-    does so for a guided agent's training.
+    does so for a guided agent's training. A script's `source` says where its score was read.
     """
 
     metrics: Mapping[str, float]
@@ -151,6 +156,7 @@ class Outcome:
     episodes: tuple[Episode, ...] = field(default=(), compare=False)
     behaviour: Mapping[str, float] = field(default_factory=dict)
     visited: Mapping[str, float] = field(default_factory=dict)
+    source: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -186,11 +192,11 @@ class Measurement:
 
 def summarize(outcomes: Sequence[Outcome]) -> Measurement:
     """Average outcomes, and add the mean score of the worst quarter of the seeds."""
+    # A mean over only the seeds that have a metric would be biased.
+    names = [name for name in outcomes[0].metrics if all(name in o.metrics for o in outcomes)]
 
     def across(statistic: Callable[[Sequence[float]], float]) -> dict[str, float]:
-        return {
-            name: statistic([o.metrics[name] for o in outcomes]) for name in outcomes[0].metrics
-        }
+        return {name: statistic([o.metrics[name] for o in outcomes]) for name in names}
 
     metrics = across(_mean)
     scores = sorted(outcome.metrics["score"] for outcome in outcomes)

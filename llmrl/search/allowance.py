@@ -175,7 +175,14 @@ class Allowance:
     def _fits(self, steps: float, before_test: bool) -> bool:
         record, spec, cap = self._record, self._record.spec, self._record.budget.env_steps
         test = 2 * spec.test_trials(record.budget) * spec.steps_per_trial if before_test else 0
-        return cap is None or record.spent.env_steps + steps + test <= cap
+        return cap is None or record.spent.env_steps + (steps + test) * self._overrun() <= cap
+
+    def _overrun(self) -> float:
+        """A script may train for more steps than it is given, as to finish a rollout."""
+        spec, spent = self._record.spec, self._record.spent
+        if not (spec.setup.is_script and spent.trials):
+            return 1.0
+        return max(spent.env_steps / (spent.trials * spec.steps_per_trial), 1.0)
 
     def _seconds_per_trial(self) -> float:
         """For the slowest candidate that the sealed test might have to run."""

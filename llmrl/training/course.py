@@ -42,7 +42,8 @@ def run_course(setup: Setup, trial: Trial) -> Outcome:
             learner.resume(checkpoint)
         exam, drawing = generic.examine(learner.plan, learner.policy())
         run = Run(_joined(lessons), exam, drawing)
-        found = outcome(run, learner.plan.parts.scoring, setup.training.threshold)
+        world = learner.plan.parts.scoring
+        found = outcome(run, world, setup.training.threshold, setup.needed_metrics)
         if trial.model_file:
             learner.save(trial.model_file)
         if course.checkpoint:

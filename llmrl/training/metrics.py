@@ -1,17 +1,17 @@
 """From a trial's episodes to its outcome."""
 
 import math
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 
 from llmrl.core.errors import TrialError
-from llmrl.core.trials import Moments, Outcome
+from llmrl.core.trials import CURVE_SLICES, Moments, Outcome
 from llmrl.envs.interface import World, final_signals
 from llmrl.envs.table import Floats, Ints, optimum
 from llmrl.training.plan import Exam, Lessons, Run
 
-CURVE_SLICES = 20
 TERM_SLICES = 4
 # A threshold is reached by a running mean, so that one lucky episode does not count.
 THRESHOLD_WINDOW = 20
@@ -65,8 +65,10 @@ def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
     return slices, np.bincount(slices)
 
 
-def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
-    """`world` is the scoring environment."""
+def outcome(
+    run: Run, world: World, threshold: float | None, needed: Collection[str] = ()
+) -> Outcome:
+    """`world` is the scoring environment. Unless `needed`, a metric of NaN is left out."""
     lessons, exam, drawing = run
     played, table = len(exam.score), world.table
     metrics = {"score": float(exam.score.sum()) / played}
@@ -93,11 +95,19 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
     terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
         training_reward = float(exam.training_reward.sum()) / played
-    numbers = [training_reward, *metrics.values(), *(x for term in terms.values() for x in term)]
+    numbers = [
+        training_reward,
+        metrics["score"],
+        *curve,
+        *(x for term in terms.values() for x in term),
+    ]
     if not all(map(math.isfinite, numbers)):
         raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
+    for name in needed:
+        if not math.isfinite(metrics.get(name, 0.0)):
+            raise TrialError("not_finite", f"The metric {name} is NaN or infinite.")
     return Outcome(
-        metrics=metrics,
+        metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
         env_steps=int((lessons.steps or lessons.length.sum()) + exam.length.sum()),
         curve=curve,
         training_reward=training_reward,

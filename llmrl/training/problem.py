@@ -7,6 +7,7 @@ from typing import Any
 from llmrl.agents.deep import Deep
 from llmrl.agents.guided import Guided
 from llmrl.agents.llm import LlmAgent
+from llmrl.agents.zoo import check_rollouts
 from llmrl.core.candidates import Candidate
 from llmrl.core.components import Section, build, component_class, require, with_values
 from llmrl.core.errors import BadInput, TrialError
@@ -86,6 +87,8 @@ def _describe_script(setup: Setup, baseline: Candidate) -> Problem:
 def check_candidate(setup: Setup, candidate: Candidate) -> None:
     """Raises `BadValue` if the candidate's agent, rewards or training grid cannot be built."""
     Parts.of(setup, candidate)
+    if setup.is_script and (script := build(with_values(setup.agent, "agent", candidate))).zoo:
+        check_rollouts(script.zoo, script.settings, evaluated=bool(script.evaluate))
 
 
 def signals_of(env_section: Section) -> Mapping[str, str]:

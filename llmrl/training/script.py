@@ -14,11 +14,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-
 from llmrl.agents.command import fill, filled
 from llmrl.agents.script import Script
-from llmrl.core.errors import BadInput, FailureKind, TrialError
+from llmrl.core.errors import FailureKind, TrialError
 from llmrl.core.secret_patterns import is_secret
 from llmrl.core.secrets import redact
 from llmrl.core.trials import Outcome, Setup, Trial
@@ -27,8 +25,9 @@ from llmrl.execution.output import OutputFile, save_until
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, mask_keys, next_try
 from llmrl.execution.workspace import Workspace
-from llmrl.training.metrics import CURVE_SLICES
-from llmrl.training.reported import STDOUT, read_results, tail
+from llmrl.trainers.script.log_text import tail
+from llmrl.trainers.script.printed import STDOUT
+from llmrl.trainers.script.results import outcome
 from llmrl.training.supervisor import OUTSIDE_SIGNALS, USERS_PYTHONPATH
 
 STDERR, EVALUATION = "stderr.txt", "evaluation"
@@ -86,7 +85,7 @@ def _run_in(
                 _check_status(name, status, setup.limits.seconds)
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
-        return _outcome(script, own, setup.training.steps or 0)
+        return outcome(setup, script, own)
     except TrialError as error:
         where = f" See {place}." if place else ""
         # The message may go into a prompt, which must not depend on where the study is.
@@ -176,27 +175,3 @@ def _check_status(name: str, status: int | str, limit: float) -> None:
     else:
         return
     raise TrialError(kind, f"{name} {what}.")
-
-
-def _outcome(script: Script, folder: Path, steps: int) -> Outcome:
-    names = {"score": script.score.removeprefix("-"), **script.metrics}
-    try:
-        series, usual = read_results(folder, script.results.removeprefix("{dir}/"), names)
-    except BadInput as error:
-        whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
-        raise TrialError("output", whose + " ".join(str(error).splitlines())) from None
-    if script.score.startswith("-"):
-        series["score"] = [-value for value in series["score"]]
-    scores, curve = np.array(series["score"]), []
-    if len(scores) >= CURVE_SLICES:
-        curve = [part.mean() for part in np.array_split(scores, CURVE_SLICES)]
-    elif len(scores) > 1:
-        curve = [
-            *np.interp(np.linspace(0, len(scores) - 1, CURVE_SLICES), range(len(scores)), scores)
-        ]
-    metrics = {
-        name: sum(last := values[-(script.last or usual) :]) / len(last)
-        for name, values in series.items()
-    }
-    shown = () if script.evaluate or not np.isfinite(curve).all() else tuple(curve)
-    return Outcome(metrics, steps, shown, training_reward=metrics["score"])

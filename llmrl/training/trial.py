@@ -39,7 +39,7 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
         from llmrl.training import compiled
 
         run = compiled.run(plan)
-    return outcome(run, parts.scoring, setup.training.threshold)
+    return outcome(run, parts.scoring, setup.training.threshold, setup.needed_metrics)
 
 
 def plan_trial(setup: Setup, trial: Trial) -> Plan:

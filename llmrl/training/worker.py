@@ -102,6 +102,7 @@ def _plain(outcome: Outcome) -> Outcome:
         episodes=outcome.episodes,
         behaviour=outcome.behaviour,
         visited=outcome.visited,
+        source=outcome.source,
     )
 
 

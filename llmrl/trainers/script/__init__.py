@@ -1,0 +1,1 @@
+"""A user's training script: a reader for each kind of log, and the results that they give."""

@@ -1,0 +1,169 @@
+"""From the logs of a script to its final metrics and its learning curve."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from llmrl.agents import zoo
+from llmrl.agents.script import Script
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.tables import LARGEST
+from llmrl.core.text import count, shorten
+from llmrl.core.trials import CURVE_SLICES, Outcome, Setup
+from llmrl.trainers.script.logs import READERS, read_logs
+from llmrl.trainers.script.series import (
+    Log,
+    Point,
+    Series,
+    continued,
+    is_of_episodes,
+    is_summary,
+)
+
+_EPISODES = 100  # as in Stable-Baselines3's own logs
+_LISTED = 4
+_PLACES = {
+    "stdout": "the JSON that is printed",
+    "monitor": "*monitor.csv",
+    "tensorboard": "TensorBoard's events",
+}
+
+
+def outcome(setup: Setup, script: Script, folder: Path) -> Outcome:
+    """What a script that has ended left in `folder`. Raises `TrialError` if it has no final score.
+
+    A metric that the study does not need is left out if it has no final value.
+    """
+    names = {"score": script.score.removeprefix("-"), **script.metrics}
+    try:
+        log, files = read_logs(folder, _results(script), [*names.values()])
+        finals = _finals(log, names, script.last, {"score", *setup.needed_metrics})
+    except BadInput as error:
+        whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
+        raise TrialError("output", whose + " ".join(str(error).splitlines())) from None
+    sign, scores = _sign(script), log.series[names["score"]]
+    finals["score"] *= sign
+    planned = script.zoo and zoo.trained_steps(script.zoo, script.settings)
+    # A log may stop short of the last step, so it can only show that there were more.
+    steps = max(planned or setup.training.steps or 0, 0 if script.evaluate else log.steps)
+    return Outcome(
+        finals,
+        steps,
+        () if script.evaluate else _curve([sign * value for _, value in scores.points]),
+        training_reward=finals["score"],
+        source=f"{names['score']} in {_listed(files)}: {_taken(scores, script.last)}",
+    )
+
+
+def curve_so_far(script: Script, folder: Path) -> list[Point]:
+    """The scores that a script has logged in `folder`, which it may still be writing.
+
+    Higher is better, and NaN is kept. Steps go on counting across phases, and are None if the log
+    has none. It is empty while nothing can be read.
+    """
+    name = script.score.removeprefix("-")
+    try:
+        log, _ = read_logs(folder, _results(script), [name], running=True)
+    except (BadInput, OSError):
+        return []
+    points = log.series[name].points if name in log.series else []
+    totals = continued(step for step, _ in points if step is not None)
+    sign = _sign(script)
+    return [Point(None if step is None else next(totals), sign * value) for step, value in points]
+
+
+def score_rule(script: Script) -> str:
+    """Which file and which values will make the score, as far as the settings tell."""
+    name, results = script.score.removeprefix("-"), _results(script)
+    if script.last:
+        taken = f"the mean of its last {script.last:,} values"
+        taken = taken if script.last > 1 else "its last value"
+    elif results == "monitor" or results.endswith("monitor.csv"):
+        taken = f"the mean of the last {_EPISODES} episodes"
+    elif is_of_episodes(name) and not is_summary(name):
+        taken = f"the mean of its last {_EPISODES} values, one for each episode"
+    elif is_of_episodes(name, numbered=True):
+        taken = f"its last value, or the mean of the last {_EPISODES} if each is one episode's"
+    else:
+        taken = "its last value"
+    whose = " by agent.evaluate" * bool(script.evaluate)
+    return (
+        f"{'minus ' * (_sign(script) < 0)}{name} in {_PLACES.get(results, results)}{whose}: {taken}"
+    )
+
+
+def _results(script: Script) -> str:
+    return script.results.removeprefix("{dir}/")
+
+
+def _sign(script: Script) -> int:
+    return -1 if script.score.startswith("-") else 1
+
+
+def _finals(
+    log: Log, names: Mapping[str, str], last: int | None, needed: set[str]
+) -> dict[str, float]:
+    finals = {}
+    for ours, theirs in names.items():
+        if (series := log.series.get(theirs)) is None:  # most likely misspelt
+            setting = "agent.score" if ours == "score" else "agent.metrics"
+            known = shorten(", ".join(log.names), 400) or "no numbers"
+            raise BadInput(f"The results have no {theirs}. They have {known}.\nCheck {setting}.")
+        scores = log.series[names["score"]]
+        if scores.episodes and not is_summary(theirs):
+            # What is logged once with each episode's score is that episode's too.
+            beside = [step for step, _ in series.points] == [step for step, _ in scores.points]
+            series = replace(series, episodes=series.episodes or beside)
+        try:
+            finals[ours] = _final(theirs, series, last)
+        except (BadInput, TrialError):
+            if ours in needed:
+                raise
+    return finals
+
+
+def _final(name: str, series: Series, last: int | None) -> float:
+    if series.missing:
+        raise BadInput(
+            f"The final {name} is missing: {series.missing}.\n"
+            "An earlier value cannot stand in for it, so log it when training ends."
+        )
+    values = [value for _, value in series.points[-_window(series, last) :]]
+    if not abs(mean := sum(values) / len(values)) < LARGEST:
+        raise TrialError("not_finite", f"The final {name} is NaN, null or infinite.")
+    return mean
+
+
+def _window(series: Series, last: int | None) -> int:
+    return min(last or (_EPISODES if series.episodes else 1), len(series.points))
+
+
+def _taken(series: Series, last: int | None) -> str:
+    window, total = _window(series, last), len(series.points)
+    whole = count(total, "episode" if series.episodes else "value")
+    if total == 1:
+        return "its only value"
+    if window == 1:
+        return f"the last of {whole}"
+    return f"the mean of {'all' if window == total else f'the last {window:,} of'} {whole}"
+
+
+def _listed(files: Sequence[PurePath]) -> str:
+    """A file of events has the time and the host in its name, so its folder stands for it."""
+    events = READERS["tensorboard"].pattern
+    names = [*dict.fromkeys(str(f.with_name(events) if f.match(events) else f) for f in files)]
+    more = f" and {len(names) - _LISTED} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more
+
+
+def _curve(values: Sequence[float]) -> tuple[float, ...]:
+    """Values that are not finite are left out, as a mean of no episodes yet often is."""
+    scores = np.array([value for value in values if abs(value) < LARGEST])
+    if len(scores) < 2:
+        return ()
+    if len(scores) >= CURVE_SLICES:
+        return tuple(float(part.mean()) for part in np.array_split(scores, CURVE_SLICES))
+    places = np.linspace(0, len(scores) - 1, CURVE_SLICES)
+    return tuple(np.interp(places, range(len(scores)), scores).tolist())

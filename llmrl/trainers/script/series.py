@@ -1,0 +1,96 @@
+"""What every reader gives, and what the name of a logged number says about it."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_EPISODE = {"ep", "episode", "episodes", "episodic"}
+_TOTALS = {"return", "returns", "reward", "rewards", "rew", "ret", "r", "score", "scores"}
+_OF_AN_EPISODE = {*_TOTALS, "length", "lengths", "len", "l", "success"}
+_STATISTICS = {
+    "mean", "avg", "average", "running", "moving", "rolling", "smooth", "smoothed", "ema", "ewma",
+    "median", "iqm", "max", "min", "std", "best", "final", "last", "rate", "100",
+}  # fmt: skip
+_EVALUATION = {
+    "eval", "evals", "evaluate", "evaluation", "evaluations", "evaluator", "test", "testing",
+    "val", "valid", "validation", "holdout",
+}  # fmt: skip
+
+
+class Point(NamedTuple):
+    """`value` is NaN where something other than a number was logged."""
+
+    step: float | None
+    value: float
+
+
+@dataclass(frozen=True)
+class Series:
+    """One name's values in the order of their logging.
+
+    `missing` says why the last point is not the run's final value, if it is not. With `episodes`,
+    each point is one episode's. `span` holds the clock times of the first and last points.
+    """
+
+    points: list[Point]
+    missing: str = ""
+    episodes: bool = False
+    span: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    """One file. `series` has those of the wanted names that it holds, and `names` all that it does.
+
+    `steps` is the environment steps that it shows, and `started` the clock time of its opening.
+    """
+
+    series: dict[str, Series]
+    names: list[str] = field(default_factory=list)
+    steps: int = 0
+    started: float | None = None
+
+
+def spelled(wanted: str, names: Collection[str]) -> str | None:
+    """The one of `names` that is `wanted`, in any letter case if that leaves no doubt."""
+    alike = [name for name in names if name.lower() == wanted.lower()]
+    return wanted if wanted in names else alike[0] if len(alike) == 1 else None
+
+
+def is_evaluation(name: str) -> bool:
+    return bool(_words(name) & _EVALUATION)
+
+
+def is_summary(name: str) -> bool:
+    """Whether each value already stands for many episodes."""
+    return bool(_words(name) & (_STATISTICS | _EVALUATION))
+
+
+def is_of_episodes(name: str, numbered: bool = False) -> bool:
+    """Whether this is a usual name for one episode's figure.
+
+    Where the values are `numbered` episode by episode, the name need not say "episode" itself.
+    """
+    words = _words(name)
+    return bool((numbered or words & _EPISODE) and words & _OF_AN_EPISODE) and not (
+        words & _STATISTICS
+    )
+
+
+def continued(steps: Iterable[float]) -> Iterator[float]:
+    """A counter's values as totals, where each phase may start it again."""
+    earlier, first, last = 0.0, None, 0.0
+    for step in steps:
+        if first is None or (step < last and step <= first):
+            earlier, first = earlier + last, step
+        last = step
+        yield earlier + step
+
+
+def total_steps(steps: Iterable[float]) -> int:
+    return int(max(continued(steps), default=0))
+
+
+def _words(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", name)}
