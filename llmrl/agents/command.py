@@ -51,6 +51,12 @@ def arguments(template: object, setting: str) -> list[str]:
     return words
 
 
+def joined(words: Iterable[str]) -> str:
+    """A command that splits into these arguments. Placeholders get no quotes."""
+    plain = re.compile(r"[\w@%+=:,./{}$~-]+")
+    return " ".join(word if plain.fullmatch(word) else shlex.quote(word) for word in words)
+
+
 def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """For each argument: the flag or name that it gives a value to, its `NAME=`, and the value."""
     for before, word in zip(["", *words], words, strict=False):
@@ -58,7 +64,7 @@ def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
             r"--?[^\d.]", word
         )
         found = re.match(r"[+-]{0,2}[A-Za-z_][\w./@-]*=(?=[^=])", word)
-        if found and not (after_flag and is_secret(before, word)):
+        if found and not (after_flag and (" " in word or is_secret(before, word))):
             yield found[0][:-1], found[0], word[found.end() :]
         else:
             yield before if after_flag else "", "", word

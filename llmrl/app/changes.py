@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.app.commands import command, short
-from llmrl.app.overrides import TRACKING_VARIABLE
+from llmrl.app.config_keys import TRACKING_VARIABLE
 from llmrl.app.tracking_uri import from_variable
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput

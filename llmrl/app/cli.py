@@ -105,6 +105,13 @@ def _dispatch(arguments: list[str]) -> int:
         print(f"llmrl {__version__}")
         return 0
 
+    from llmrl.app.overrides import keys_for_one_study
+
+    with keys_for_one_study():
+        return _run(arguments)
+
+
+def _run(arguments: list[str]) -> int:
     from llmrl.app import subcommands
 
     if any(argument.partition("=")[0] in _HYDRA_FLAGS for argument in arguments):

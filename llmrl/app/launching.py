@@ -12,9 +12,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig, open_dict, read_write
 
+from llmrl.app.config_keys import refuse_keys
 from llmrl.app.overrides import quote
 from llmrl.core.errors import BadInput
 from llmrl.core.lifetime import exit_with_parent
+from llmrl.core.masked_output import masked_output
 from llmrl.core.text import shorten
 from llmrl.execution.faults import MachineFault
 from llmrl.training.executor import Executor, Job, run_job
@@ -77,6 +79,8 @@ class Launcher:
 
 
 def check_launcher(config: DictConfig) -> None:
+    for line in config.hydra.launcher.get("setup") or ():  # it is written into each job's script
+        refuse_keys("hydra.launcher.setup", line)
     if config.hydra.launcher._target_.endswith("SlurmLauncher") and not shutil.which("sbatch"):
         raise BadInput(
             "hydra/launcher=submitit_slurm needs Slurm, and there is no sbatch here.\n"
@@ -95,7 +99,8 @@ def _as_fault(error: Exception) -> Exception:
 
 def _call_for_job(functions: Sequence[Callable[[], T]], _config: DictConfig) -> T | Exception:
     try:
-        return functions[HydraConfig.get().job.num]()
+        with masked_output():
+            return functions[HydraConfig.get().job.num]()
     except Exception as error:  # returned, as Hydra would print the overrides of a job that raises
         return error
 

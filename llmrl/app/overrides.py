@@ -4,17 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from llmrl.app.config_files import PROJECT_SCHEME
 from llmrl.app.config_folder import check_folder
-from llmrl.app.config_keys import refuse_keys
+from llmrl.app.config_keys import TAKES_VARIABLES, TRACKING_VARIABLE, refuse_keys, without_keys
 from llmrl.core.errors import BadInput, LlmrlError
-from llmrl.core.key_variables import VARIABLE
+from llmrl.core.key_variables import HELD, VARIABLE
 from llmrl.core.masked_output import masked_output
 from llmrl.core.secrets import KEY_VARIABLE, MASK, redact, remember_secret
 
-# A tracking URI with a password moves here. Hydra and the study's files get it masked.
-TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
 MAX_OVERRIDE = 200_000
 _MAX_DEPTH = 20
 
@@ -51,7 +50,7 @@ def prepare(overrides: Iterable[str], config_dir: str | None = None) -> list[str
 @contextmanager
 def keys_for_one_study() -> Iterator[None]:
     """Undo what `prepare` sets, or a later study in this process might send a key elsewhere."""
-    before = {name: os.environ.get(name) for name in (KEY_VARIABLE, TRACKING_VARIABLE)}
+    before = _our_keys()
     try:
         with masked_output():
             yield
@@ -60,10 +59,14 @@ def keys_for_one_study() -> Iterator[None]:
         raise
     finally:
         remember_secret(os.environ.get(KEY_VARIABLE, ""))
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
+        for name in _our_keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _our_keys() -> dict[str, str]:
+    ours = re.compile(f"{KEY_VARIABLE}|{TRACKING_VARIABLE}|{HELD.pattern}")
+    return {name: value for name, value in os.environ.items() if ours.fullmatch(name)}
 
 
 def spell_out(overrides: Sequence[str]) -> list[str]:
@@ -107,5 +110,40 @@ def _without_secret(override: str) -> list[str]:
         return [f"{key}={quote(unquote(masked))}"]
     if VARIABLE.fullmatch(value):  # Hydra would take it for a map
         return [f"{override.partition('=')[0]}={quote(value)}"]
+    if key in ("env", "rewards", "agent") or TAKES_VARIABLES.fullmatch(key):
+        return [_with_placeholders(override)]
     refuse_keys(key, unquote(value))
     return [override]
+
+
+def _with_placeholders(override: str) -> str:
+    """An override with `{env:NAME}` for each key, in every value of a sweep."""
+    key, value = split(override)
+    if not TAKES_VARIABLES.fullmatch(key) and not value.startswith("{"):
+        return override  # it chooses an option
+
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.core.override_parser.types import Override
+    from hydra.errors import HydraException
+
+    try:
+        parsed = OverridesParser.create().parse_overrides([override])[0]
+    except HydraException:
+        without_keys(unquote(value), key)  # so that the error that follows is masked
+        return override
+    if parsed.is_sweep_override():
+        given = [*map(Override._convert_value, getattr(parsed.value(), "list", ()))]
+    else:
+        given = [parsed.value()]
+    safe = [without_keys(each, key) for each in given]
+    if safe == given:
+        return override
+    return f"{override.partition('=')[0]}={','.join(map(_written, safe))}"
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_written(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_written, value))}]"
+    return quote(value) if isinstance(value, str) else "null" if value is None else str(value)

@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from llmrl.app.config_files import GROUPS, PROJECT_FILE, PROJECT_SCHEME
 from llmrl.app.config_folder import refuse_stray_prompts, visible, yaml_file
+from llmrl.app.config_keys import without_keys
 from llmrl.app.spelling import Spelling
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.files import read_text
@@ -57,8 +58,10 @@ class ProjectSource(FileConfigSource):
         data = parse_yaml(text, str(path), lambda key, typed: spelling.is_text(prefix + key, typed))
         if not isinstance(data, dict) or not any(k != "defaults" or v for k, v in data.items()):
             raise BadInput(f"{path} holds no settings.\nWrite them as `key: value`, one a line.")
+        # Hydra must never see a key: a launcher saves each job's config in the sweep's folder.
+        data = without_keys(_with_choices(data) if is_project else data, prefix.strip("."))
         try:
-            config = OmegaConf.create(_with_choices(data) if is_project else data)
+            config = OmegaConf.create(data)
         except OmegaConfBaseException as error:
             raise BadInput(f"{path}: {shorten(str(error))}\nMend it there.") from None
         return ConfigResult(self.provider, self.full_path(), config, header)

@@ -1,8 +1,6 @@
 """From a composed config to a study's spec. Every check of the user's input happens here."""
 
 import math
-import os
-import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -10,14 +8,14 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from llmrl.app.building import check_spec, make_llm, make_space
 from llmrl.app.composing import plain
 from llmrl.app.config_files import GROUPS
 from llmrl.app.config_keys import check_variables, without_keys
 from llmrl.app.language import read_language, switched
-from llmrl.app.overrides import TRACKING_VARIABLE, split
+from llmrl.app.overrides import split
 from llmrl.app.own_code import own_files
 from llmrl.app.patch_limits import read_patch_limits
 from llmrl.app.play_settings import read_play
@@ -32,7 +30,6 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.components import build, component_class, has_field
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.language import JUDGED
-from llmrl.core.secrets import redact
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
@@ -48,12 +45,7 @@ _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDG
 
 def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True) -> Spec:
     """The checked spec. Raises `BadInput`, having spent and written nothing."""
-    data = plain(config)
-    uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
-    if isinstance(uri, str) and redact(uri) != uri:
-        os.environ[TRACKING_VARIABLE] = uri
-    read = re.findall(r"\$\{oc\.env:(\w+)", str(OmegaConf.to_container(config)))
-    settings = checked(Settings, without_keys(data, read))
+    settings = checked(Settings, without_keys(plain(config)))
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 

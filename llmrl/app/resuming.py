@@ -13,6 +13,7 @@ from hydra.types import HydraContext, RunMode
 from llmrl.app.changes import Changes
 from llmrl.app.commands import resume_command
 from llmrl.app.composing import compose, hydra_app
+from llmrl.app.config_keys import check_variables
 from llmrl.app.overrides import prepare, split
 from llmrl.app.running import resumable, run_folder
 from llmrl.app.schema import BudgetSettings, InFlight, checked, dotted_keys
@@ -68,6 +69,8 @@ def resume(folder: Path, overrides: Sequence[str]) -> None:
 
 def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     """Refuse, by name, any override that would make a study a different one."""
+    for spec in specs:
+        check_variables(spec.setup)
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
     llm: dict[str, Any] = {}

@@ -10,6 +10,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.secrets import DOTENV, read_dotenv, remember_secret, secrets_in
 
 VARIABLE = re.compile(r"\{env:([A-Za-z_]\w*)\}")
+HELD = re.compile(r"LLMRL_(\w+)_SECRET")
 
 
 def placeholder(name: str) -> str:
@@ -18,12 +19,28 @@ def placeholder(name: str) -> str:
 
 def variable_for(name: str) -> str:
     """The variable to suggest for a flag or setting: HF_TOKEN for `--hf-token`."""
-    return re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_0123456789").upper() or "API_KEY"
+    return re.sub(r"\W+", "_", name, flags=re.ASCII).lstrip("_0123456789").upper() or "API_KEY"
+
+
+def hold(name: str, key: str) -> None:
+    """Give `{env:NAME}` a value here and in workers. NAME stays unset, or LiteLLM might use it."""
+    os.environ[f"LLMRL_{name}_SECRET"] = key
+
+
+def variables(project: Path = Path()) -> dict[str, str]:
+    """The keys that are held, over the environment, over the project's .env."""
+    exported, held = {}, {}
+    for name, value in os.environ.items():
+        if found := HELD.fullmatch(name):
+            held[found[1]] = value
+        elif value and not name.startswith("LLMRL_"):
+            exported[name] = value
+    return read_dotenv(project) | exported | held
 
 
 def read_variable(name: str, project: Path) -> str:
-    """Its value in the environment, or else in the project's .env. A key is masked from now on."""
-    if not (value := os.environ.get(name) or read_dotenv(project).get(name)):
+    """The value of `{env:NAME}`. A key is masked from now on."""
+    if not (value := variables(project).get(name)):
         raise BadInput(
             f"{placeholder(name)} has no value.\nExport {name}, or set it in {project / DOTENV}."
         )

@@ -1,21 +1,26 @@
 """Every key here is made up."""
 
 import json
+import os
+import re
 from dataclasses import replace
 
 import pytest
+from omegaconf import OmegaConf
 
 import llmrl
 from llmrl.app.cli import main
+from llmrl.app.composing import compose, hydra_app
 from llmrl.app.config_keys import check_variables, without_keys
-from llmrl.app.overrides import quote
+from llmrl.app.overrides import keys_for_one_study, prepare, quote
 from llmrl.core import secrets
 from llmrl.core.errors import BadInput
+from llmrl.core.key_variables import read_variable
 from llmrl.core.trials import Trial
 from llmrl.training.trial import run_trial
 from tests.app.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, write
-from tests.support.studies import QUICK, contents
+from tests.support.studies import QUICK, command, contents
 
 KEY = "made4up7Value9Q2"
 SCRIPT = "{python} train.py {seed}"
@@ -30,8 +35,19 @@ COUNTS = f"""
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     monkeypatch.setattr(secrets, "_remembered", set())
+    monkeypatch.delenv("HF_TOKEN", raising=False)
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "train.py", COUNTS)
+
+
+def given(tmp_path, setting, value, in_a_file):
+    """The overrides and the config folder that give a setting this value, with % for the key."""
+    text = json.dumps(value).replace("%", KEY)
+    if not in_a_file:
+        return [f"{setting}=" + re.sub(r'"(\w+)": ', r"\1:", text)], None
+    for part in reversed(setting.split(".")):
+        text = f'{{"{part}": {text}}}'
+    return [], write(tmp_path / "conf/project.yaml", text).parent
 
 
 @pytest.mark.parametrize("in_a_file", [False, True])
@@ -39,28 +55,62 @@ def project(tmp_path, monkeypatch):
     ("setting", "value", "variable"),
     [
         ("agent.command", f"{SCRIPT} --hf-token %", "HF_TOKEN"),
-        ("agent.command", f"WANDB_API_KEY=% {SCRIPT}", "WANDB_API_KEY"),
+        ("agent.command", f"env WANDB_API_KEY=% {SCRIPT}", "WANDB_API_KEY"),
+        ("agent.command", ["sh", "-c", "A_TOKEN=% python train.py {seed}"], "C_SECRET"),
         ("agent.command", ["train.py", "--api-key", "%"], "API_KEY"),
         ("agent.evaluate", "judge.py wandb.api_key=%", "WANDB_API_KEY"),
         ("agent.variables.PGPASSWORD", "%", "PGPASSWORD"),
+        ("agent.variables", {"A": "b c", "OPENAI_API_KEY_2": "%"}, "OPENAI_API_KEY_2"),
         ("agent.variables.DB", "postgres://me:%@db.invalid", "DB_SECRET"),
-        ("env.kwargs.token", "%", "TOKEN"),
+        ("env.kwargs", {"size": 3, "login": {"token": "%"}}, "TOKEN"),
     ],
 )
-def test_a_key_in_a_setting_is_refused(tmp_path, capsys, setting, value, variable, in_a_file):
-    text = json.dumps(value).replace("%", KEY)
-    words = [f"{setting}={text}"]
-    if in_a_file:
-        for part in reversed(setting.split(".")):
-            text = f'{{"{part}": {text}}}'
-        write(tmp_path / "conf/project.yaml", text)
-        words = ["--config-dir", "conf"]
-    option = "agent=script" if setting.startswith("agent") else "env=custom"
+def test_hydra_never_sees_a_key_that_the_code_gets(tmp_path, setting, value, variable, in_a_file):
+    words, folder = given(tmp_path, setting, value, in_a_file)
+    with keys_for_one_study(), hydra_app() as hydra:
+        config, _ = compose(hydra.config_loader, prepare(words, folder))
+        assert KEY not in str(config) and variable not in os.environ
+        saved = OmegaConf.select(config, setting)
+        saved = saved if isinstance(saved, str) else OmegaConf.to_container(saved)
+        assert json.dumps(saved) == json.dumps(value).replace("%", f"{{env:{variable}}}")
+        assert read_variable(variable, tmp_path) == KEY
+    assert KEY not in os.environ.values()
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("llm.api_base", "https://me:%@llm.invalid"),
+        ("agent.wandb_api_key", "%"),
+        ("hydra.job.env_set.HF_TOKEN", "%"),
+        ("hydra.launcher.setup", ["export WANDB_API_KEY=%"]),
+    ],
+)
+def test_a_key_in_another_setting_is_refused(tmp_path, capsys, setting, value, in_a_file):
+    words, folder = given(tmp_path, setting, value, in_a_file)
     before = contents(tmp_path)
-    assert main([option, *words, "proposer=none"]) == 2
+    assert main(["-m", *words, *["--config-dir", "conf"] * in_a_file, "proposer=none"]) == 2
     said = capsys.readouterr().err
-    assert f"{setting} holds a key" in said and f"{{env:{variable}}}" in said and KEY not in said
+    assert f"{setting} holds a key" in said and KEY not in said
     assert contents(tmp_path) == before
+
+
+def test_each_key_of_a_sweep_has_its_own_variable():
+    swept = prepare([f"agent.variables.A_TOKEN={KEY},other4made7up,null"])
+    assert swept == ["agent.variables.A_TOKEN='{env:A_TOKEN}','{env:A_TOKEN_2}',null"]
+
+
+def test_a_password_that_is_also_a_word_is_replaced_only_in_its_place():
+    saved = without_keys("postgres://postgres:postgres@db.invalid", "agent.variables.DB")
+    assert saved == "postgres://postgres:{env:DB_SECRET}@db.invalid"
+
+
+def test_printing_the_config_shows_no_key(tmp_path):
+    uri, task = f"postgresql://me:{KEY}@db.invalid/runs", f"Log in with --password {KEY}"
+    write(tmp_path / "conf/project.yaml", json.dumps({"tracking": {"uri": uri}, "task": task}))
+    said = command("--config-dir", "conf", "--cfg", "all", cwd=tmp_path)
+    assert "me:[redacted]@db.invalid" in said and KEY not in said
 
 
 def test_harmless_settings_are_kept():

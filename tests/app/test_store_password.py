@@ -1,5 +1,5 @@
 from llmrl.app.changes import reachable_store
-from llmrl.app.overrides import TRACKING_VARIABLE
+from llmrl.app.config_keys import TRACKING_VARIABLE
 from llmrl.core.secrets import redact
 from tests.support.models import Notices
 
