@@ -132,7 +132,7 @@ def _with_placeholders(override: str) -> str:
         without_keys(unquote(value), key)  # so that the error that follows is masked
         return override
     if parsed.is_sweep_override():
-        given = [*map(Override._convert_value, getattr(parsed.value(), "list", ()))]
+        given: list[Any] = [*map(Override._convert_value, getattr(parsed.value(), "list", ()))]
     else:
         given = [parsed.value()]
     safe = [without_keys(each, key) for each in given]

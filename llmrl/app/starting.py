@@ -1,9 +1,7 @@
 """`llmrl init`: a small, commented config folder for a user's environment or script."""
 
 import json
-import os
 import re
-import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,18 +9,22 @@ from typing import Any
 
 from llmrl.app.commands import command, short
 from llmrl.app.config_files import PROJECT_FILE
+from llmrl.app.config_keys import TypedKeys
+from llmrl.app.init_script import template_of
 from llmrl.core.errors import BadInput
 from llmrl.core.files import write_text
+from llmrl.core.key_variables import VARIABLE, placeholder, with_variables
 
 _FOLDER = "conf"
-_OUTPUT = r"out|save|log|result|metric|model|checkpoint"  # such a file is each trial's own
 _USAGE = """\
 init needs to know what to improve. Write one of:
   llmrl init env my_env.py:MyEnv [ARGUMENT=VALUE ...]
   llmrl init script "python train.py --lr 0.001 --seed 0\""""
 
-_ENV = """\
+_HEADER = """\
 # Any of llmrl's settings may go here. `llmrl --config-dir {folder} --cfg job` lists them.
+"""
+_ENV = """\
 defaults:
   - override /env: custom
   - override /agent: {agent}
@@ -37,8 +39,12 @@ env:
   step_limit: {step_limit}  # episodes are cut here
   info: {info}  # the metrics: each key's mean, sum, last, max or any
 """
+_OWN_REWARD = (
+    "The default objective is the environment's own reward, which may be the thing that is broken"
+)
+_JUDGE_BY_SUCCESS = "It also reports success. To judge by that, use this line"
+_SUCCESS = "objective: {metric: success_rate}"
 _SCRIPT = """\
-# Any of llmrl's settings may go here. `llmrl --config-dir {folder} --cfg job` lists them.
 defaults:
   - override /agent: script
   - override /gate: short  # sequential takes more seeds, and finds smaller gains
@@ -46,7 +52,7 @@ defaults:
 task: Earn the highest return.  # tell the model what the script trains
 
 agent:
-  # It runs in a new folder, {{dir}}, with no shell. This folder is {{project}}.{seed_hint}
+  # It runs in a private copy of this folder, with no shell. {{dir}} is the trial's own.{seed_hint}
   command: {command}{variables}
   results: stdout  # its last JSON line; or monitor, tensorboard, or a JSON or CSV file's name
   score: score  # the name of the number to raise; -loss lowers `loss`
@@ -69,47 +75,64 @@ def init(words: Sequence[str], out: str | None) -> None:
     ):
         raise BadInput(_USAGE)
     folder = Path(out or _FOLDER).expanduser()
-    if not out and any(folder.glob("*")) and not (folder / PROJECT_FILE).exists():
+    if not out and any(folder.glob("*")) and not _project_file(folder):
         folder = Path("llmrl_conf")  # conf/ is another program's
-    if (path := folder / PROJECT_FILE).exists():
-        raise BadInput(f"{path} is there already.\nEdit it, or choose another folder with --out.")
-    template, values = (
-        (_ENV, _env(words[1], more)) if case == "env" else (_SCRIPT, _script(words[1]))
-    )
+    if taken := _project_file(folder):
+        raise BadInput(f"{taken} is there already.\nEdit it, or choose another folder with --out.")
+    path, keys = folder / PROJECT_FILE, TypedKeys()
+    text, advice = _env(words[1], more, keys) if case == "env" else _script(words[1], keys)
     try:
-        write_text(path, template.format(folder=short(folder), **values))
+        write_text(path, _HEADER.format(folder=short(folder)) + text)
     except OSError as error:
         raise BadInput(f"Cannot write {path} ({error.strerror}).\nChoose another --out.") from None
+    exports = [
+        f"export {name}, or set it in .env: the key that you typed is saved as {placeholder(name)}"
+        for name in keys.unset
+    ]
     flag = ("--config-dir", short(folder))
     print(f"Wrote {short(path)}. Read it over, and then:")
-    if case == "script":
-        unseeded = "{seed}" not in values["command"]
-        print("  add any whole-number flag as a knob" + ", and {seed} to the command" * unseeded)
-    print(f"  {command('check', *flag)}\n  {command('-m', *flag)}")
+    for line in (*advice, *exports, command("check", *flag), command("-m", *flag)):
+        print(f"  {line}")
 
 
-def _env(entry_point: str, arguments: Sequence[str]) -> dict[str, Any]:
+def _project_file(folder: Path) -> Path | None:
+    paths = ((folder / PROJECT_FILE).with_suffix(suffix) for suffix in (".yaml", ".yml"))
+    return next(filter(Path.exists, paths), None)
+
+
+def _env(entry_point: str, arguments: Sequence[str], keys: TypedKeys) -> tuple[str, list[str]]:
+    """The config's settings, and what to tell the user."""
     from llmrl.core.yaml_files import parse_yaml
     from llmrl.envs.custom import Custom
 
-    pairs = (word.removeprefix("env.kwargs.").partition("=") for word in arguments)
-    kwargs = {name: parse_yaml(value, name) for name, _, value in pairs}
+    kwargs, stored = {}, {}
+    for name, _, value in (word.removeprefix("env.kwargs.").partition("=") for word in arguments):
+        kwargs[name] = value if VARIABLE.fullmatch(value) else parse_yaml(value, name)
+        stored[name] = keys.taken_out(name, kwargs[name])
     try:
+        kwargs = with_variables(kwargs, Path.cwd())
         found = Custom.expanded({"entry_point": entry_point, "kwargs": kwargs})
     except BadInput as error:
         fix = f"give its arguments: llmrl init env {entry_point} NAME=VALUE"
         raise BadInput(str(error).replace("check env.kwargs and env.wrappers", fix)) from None
-    with closing(Custom(**found).make()) as env:
+    custom = Custom(**found)
+    with closing(custom.make()) as env:
         agent = "q_learning" if _fits_a_table(env) else "ppo"
     info = {key: reading["episode"] for key, reading in found["info"].items()}
-    return {
-        "agent": agent,
-        "gate": "sequential" if agent == "q_learning" else "short",
-        "entry_point": _scalar(entry_point),
-        "kwargs": json.dumps(kwargs),
-        "step_limit": found["step_limit"],
-        "info": "{" + ", ".join(f"{_scalar(key)}: {how}" for key, how in info.items()) + "}",
-    }
+    text = _ENV.format(
+        agent=agent,
+        gate="sequential" if agent == "q_learning" else "short",
+        entry_point=_scalar(entry_point),
+        kwargs=json.dumps(stored),
+        step_limit=found["step_limit"],
+        info="{" + ", ".join(f"{_scalar(key)}: {how}" for key, how in info.items()) + "}",
+    )
+    if "goal" not in custom.signals:
+        return text, []
+    return f"{text}\n# {_OWN_REWARD}.\n# {_JUDGE_BY_SUCCESS}:\n# {_SUCCESS}\n", [
+        f"choose the objective. {_OWN_REWARD}.",
+        f"  {_JUDGE_BY_SUCCESS}: {_SUCCESS}",
+    ]
 
 
 def _fits_a_table(env: Any) -> bool:
@@ -126,49 +149,28 @@ def _fits_a_table(env: Any) -> bool:
         return False
 
 
-def _script(typed: str) -> dict[str, Any]:
-    """A flag with a fraction becomes a knob. A whole number may be a budget, and is left alone."""
-    from llmrl.agents.command import arguments
-
-    variables = {}
-    while found := re.match(r"\s*(\w+)=(\S*)\s+", typed):
-        variables[found[1]], typed = found[2].strip("'\""), typed[found.end() :]
-    typed = f"python {typed}" if re.match(r"\S+\.py(\s|$)", typed) else typed
-    try:
-        arguments(typed, "The command")
-    except BadInput:
-        typed = re.sub(r"^python3?(?= )", "{python}", typed)
-        arguments(typed, "The command")
-    words, knobs = shlex.split(typed), {}
-    for place, word in enumerate(words[1:], start=1):
-        flag, sign, value = word.rpartition("=")
-        flag = flag if sign else words[place - 1] if words[place - 1].startswith("-") else ""
-        name = re.sub(r"\W+", "_", flag).strip("_")
-        is_input = place > 1 and os.path.isfile(value) and not re.search(_OUTPUT, name)  # noqa: PTH113
-        if is_input and not Path(value).is_absolute() and not value.endswith(".py"):
-            words[place] = f"{flag * bool(sign)}{sign}{{project}}/{value}"
-            continue
-        if name.endswith("seed") and value.isdigit():
-            name = "seed"
-        elif name.isidentifier() and re.fullmatch(r"-?(\d*\.\d+|\d+(\.\d*)?e-\d+)", value):
-            knobs[name] = _KNOB.format(
-                name=name,
-                value=value,
-                meaning=_scalar(f"The script's {flag}."),
-                **_range(float(value)),
-            )
-        else:
-            continue
-        words[place] = f"{flag * bool(sign)}{sign}{{{name}}}"
-    line = " ".join(
-        word if re.fullmatch(r"[\w@%+=:,./{}-]+", word) else shlex.quote(word) for word in words
+def _script(typed: str, keys: TypedKeys) -> tuple[str, list[str]]:
+    """The config's settings, and what to tell the user."""
+    template = template_of(typed, keys)
+    knobs = [
+        _KNOB.format(
+            name=name, value=value, meaning=_scalar(f"The script's {flag}."), **_range(float(value))
+        )
+        for name, (flag, value) in template.knobs.items()
+    ]
+    fixed = [f"{', '.join(flags)}: {reason}" for reason, flags in template.fixed.items()]
+    unseeded = "{seed}" not in template.command
+    variables = json.dumps(template.variables).replace("${", "\\\\${")
+    text = _SCRIPT.format(
+        command=_scalar(template.command),
+        variables=f"\n  variables: {variables}" * bool(template.variables),
+        seed_hint=" Pass it {seed}." * unseeded,
+        knobs="\n".join([*(knobs or [_NO_KNOB]), *(f"    # Left closed, {f}." for f in fixed)]),
     )
-    return {
-        "command": _scalar(line),
-        "variables": f"\n  variables: {json.dumps(variables)}" * bool(variables),
-        "seed_hint": "" if "{seed}" in line else " Pass it {seed}.",
-        "knobs": "\n".join(knobs.values()) or _NO_KNOB,
-    }
+    more = (
+        "add any whole-number hyperparameter as a knob" + ", and {seed} to the command" * unseeded
+    )
+    return text, [*(f"leave closed {each}" for each in fixed), more]
 
 
 def _range(value: float) -> dict[str, Any]:

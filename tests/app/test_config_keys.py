@@ -20,7 +20,7 @@ from llmrl.core.trials import Trial
 from llmrl.training.trial import run_trial
 from tests.app.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, write
-from tests.support.studies import QUICK, command, contents
+from tests.support.studies import QUICK, command, contents, summary_of
 
 KEY = "made4up7Value9Q2"
 SCRIPT = "{python} train.py {seed}"
@@ -88,7 +88,7 @@ def test_hydra_never_sees_a_key_that_the_code_gets(tmp_path, setting, value, var
     ],
 )
 def test_a_key_in_another_setting_is_refused(tmp_path, capsys, setting, value, in_a_file):
-    words, folder = given(tmp_path, setting, value, in_a_file)
+    words, _ = given(tmp_path, setting, value, in_a_file)
     before = contents(tmp_path)
     assert main(["-m", *words, *["--config-dir", "conf"] * in_a_file, "proposer=none"]) == 2
     said = capsys.readouterr().err
@@ -111,6 +111,30 @@ def test_printing_the_config_shows_no_key(tmp_path):
     write(tmp_path / "conf/project.yaml", json.dumps({"tracking": {"uri": uri}, "task": task}))
     said = command("--config-dir", "conf", "--cfg", "all", cwd=tmp_path)
     assert "me:[redacted]@db.invalid" in said and KEY not in said
+
+
+def test_a_sweep_on_a_cluster_stores_no_key_and_resumes_with_it(tmp_path, monkeypatch, capsys):
+    typed, listed = KEY[:-1] + "3", KEY[:-1] + "4"
+    write(tmp_path / ".env", f"WANDB_API_KEY={listed}")
+    shows = "print(*sys.argv, os.environ['THEIRS'], open('.env').read())\n    told ="
+    write(tmp_path / "train.py", COUNTS.replace("told =", shows))
+    agent = {"command": f"{SCRIPT} --hf-token {KEY}", "workdir": "project"}
+    write(tmp_path / "conf/project.yaml", json.dumps({"agent": agent}))
+    settings = ["agent=script", "proposer=none", "test_seeds=2", "hydra/launcher=submitit_local"]
+    settings += [f"agent.variables.THEIRS=https://me:{typed}@a.invalid", "hydra.sweep.dir=out"]
+    said = command("-m", "--config-dir", "conf", *settings, cwd=tmp_path)
+    assert summary_of(tmp_path / "out/0")["best"]["test"]["score"] == 1
+    stored = contents(tmp_path / "out") | contents(tmp_path / "mlruns")
+    assert {"stdout.txt", "config.yaml", "mlflow.db"} <= {path.name for path in stored}
+    assert any(path.suffix == ".pkl" for path in stored)
+    assert [path for path, content in stored.items() if KEY[:-1].encode() in content] == []
+    assert KEY[:-1] not in said
+
+    assert main(["resume", "out"]) == 2
+    assert "Export HF_TOKEN" in capsys.readouterr().err
+    monkeypatch.setenv("HF_TOKEN", KEY)
+    monkeypatch.setenv("THEIRS_SECRET", typed)
+    assert main(["resume", "out"]) == 0
 
 
 def test_harmless_settings_are_kept():

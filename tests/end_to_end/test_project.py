@@ -206,7 +206,7 @@ def test_init_writes_a_short_config_that_works_and_overwrites_nothing(tmp_path, 
     assert len([line for line in written.splitlines() if line.strip()]) <= 20
     assert (
         case == "env"
-        or "train.py --x {x} --seed={seed} --steps 100 --data {project}/data.csv" in written
+        or "train.py --x {x} --seed={seed} --steps 100 --data data.csv" in written
     )
     assert main(["check", "--config-dir", "conf", "proposer=tpe"]) == 0
     assert (
