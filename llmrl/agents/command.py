@@ -74,20 +74,20 @@ def placeholders(words: Iterable[str]) -> set[str]:
     return {name for word in words for name in _PLACEHOLDER.findall(word)}
 
 
-def filled(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
+def filled(words: Sequence[str], values: Mapping[str, object], keys: bool = True) -> list[str]:
     """An argument that a value leaves empty is dropped, so a choice can be a flag or nothing."""
-    return [done for word in words if (done := fill(word, values)) or not word]
+    return [done for word in words if (done := fill(word, values, keys)) or not word]
 
 
-def fill(word: str, values: Mapping[str, object]) -> str:
-    """`{env:NAME}` is read from the environment, or from .env in `values["project"]`."""
+def fill(word: str, values: Mapping[str, object], keys: bool = True) -> str:
+    """With `keys`, `{env:NAME}` is read from the environment, or the project's .env."""
 
     def value(found: re.Match[str]) -> str:
         if found[1]:
             return _written(values[found[1]])
         return read_variable(found[2], Path(str(values.get("project", "."))))
 
-    return _FILLED.sub(value, word)
+    return (_FILLED if keys else _PLACEHOLDER).sub(value, word)
 
 
 def _written(value: object) -> str:

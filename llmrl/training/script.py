@@ -107,7 +107,7 @@ def _execute(
     folder = workspace.root.parent
     command = [workspace.locate_argument(word) for word in filled(words, values)]
     # As it could be typed in the project's folder, since the working copy does not last.
-    typed = filled(words, {**values, "dir": folder, "project": script.project})
+    typed = filled(words, {**values, "dir": folder, "project": script.project}, keys=False)
     (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
     keeper = [sys.executable, "-P", "-m", "llmrl.training.keeper"]
     with ExitStack() as stack:

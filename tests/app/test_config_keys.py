@@ -118,9 +118,10 @@ def test_a_sweep_on_a_cluster_stores_no_key_and_resumes_with_it(tmp_path, monkey
     write(tmp_path / ".env", f"WANDB_API_KEY={listed}")
     shows = "print(*sys.argv, os.environ['THEIRS'], open('.env').read())\n    told ="
     write(tmp_path / "train.py", COUNTS.replace("told =", shows))
-    agent = {"command": f"{SCRIPT} --hf-token {KEY}", "workdir": "project"}
+    agent = {"command": f"{SCRIPT} --hf-token {KEY}"}
     write(tmp_path / "conf/project.yaml", json.dumps({"agent": agent}))
-    settings = ["agent=script", "proposer=none", "test_seeds=2", "hydra/launcher=submitit_local"]
+    settings = ["agent=script", "proposer=none", "hydra/launcher=submitit_local"]
+    settings += ["test_seeds=2", "gate=short", "trials_per_job=null"]
     settings += [f"agent.variables.THEIRS=https://me:{typed}@a.invalid", "hydra.sweep.dir=out"]
     said = command("-m", "--config-dir", "conf", *settings, cwd=tmp_path)
     assert summary_of(tmp_path / "out/0")["best"]["test"]["score"] == 1
@@ -158,6 +159,7 @@ def test_a_script_gets_the_key_that_no_file_holds(tmp_path, monkeypatch, source)
     trial = replace(Trial(spec.baseline, 1), folder=tmp_path / "trial")
     assert run_trial(spec.setup, trial).metrics["score"] == 3
     assert not any(KEY.encode() in each for each in contents(tmp_path / "trial").values())
+    assert "--hf-token '{env:MINE}'" in (tmp_path / "trial/command.txt").read_text()
 
 
 def test_a_variable_with_no_value_is_named_before_anything_runs(monkeypatch):

@@ -204,10 +204,7 @@ def test_init_writes_a_short_config_that_works_and_overwrites_nothing(tmp_path, 
     assert main(["init", case, what]) == 0
     written = (tmp_path / "conf/project.yaml").read_text()
     assert len([line for line in written.splitlines() if line.strip()]) <= 20
-    assert (
-        case == "env"
-        or "train.py --x {x} --seed={seed} --steps 100 --data data.csv" in written
-    )
+    assert case == "env" or "train.py --x {x} --seed={seed} --steps 100 --data data.csv" in written
     assert main(["check", "--config-dir", "conf", "proposer=tpe"]) == 0
     assert (
         main(["init", case, what]) == 2 and (tmp_path / "conf/project.yaml").read_text() == written
