@@ -96,7 +96,7 @@ def without_keys(data: Any, setting: str = "") -> Any:
         return redact_data(data)
     if isinstance(data, Mapping):
         # YAML takes an {env:NAME} with no quotes for a map.
-        if [*data.values()] == [None] and VARIABLE.fullmatch(text := f"{{{next(iter(data))}}}"):
+        if [*data.values()] in ([None], [""]) and VARIABLE.fullmatch(text := f"{{{min(data)}}}"):
             return text
         if setting.startswith("agent.variables.") and [*data] == ["env"]:  # and so does Hydra
             return placeholder(data["env"])

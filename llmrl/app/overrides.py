@@ -126,11 +126,16 @@ def _with_placeholders(override: str) -> str:
     from hydra.core.override_parser.types import Override
     from hydra.errors import HydraException
 
+    from llmrl.app.spelling import Spelling
+    from llmrl.core.trials import SCRIPT
+
+    parse = OverridesParser.create().parse_overrides
     try:
-        parsed = OverridesParser.create().parse_overrides([override])[0]
+        parse([override])
     except HydraException:
         without_keys(unquote(value), key)  # so that the error that follows is masked
         return override
+    parsed = parse([Spelling.of({"type": SCRIPT}).quoted(override)])[0]
     if parsed.is_sweep_override():
         given: list[Any] = [*map(Override._convert_value, getattr(parsed.value(), "list", ()))]
     else:

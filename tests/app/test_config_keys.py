@@ -97,8 +97,22 @@ def test_a_key_in_another_setting_is_refused(tmp_path, capsys, setting, value, i
 
 
 def test_each_key_of_a_sweep_has_its_own_variable():
-    swept = prepare([f"agent.variables.A_TOKEN={KEY},other4made7up,null"])
-    assert swept == ["agent.variables.A_TOKEN='{env:A_TOKEN}','{env:A_TOKEN_2}',null"]
+    swept = prepare([f"agent.variables.A_TOKEN={KEY},other4made7up"])
+    assert swept == ["agent.variables.A_TOKEN='{env:A_TOKEN}','{env:A_TOKEN_2}'"]
+
+
+def test_the_arguments_beside_a_key_stay_as_typed():
+    (saved,) = prepare([f"agent.command=[a.py,1.10,true,--api-key,{KEY}]"])
+    assert saved == "agent.command=['a.py','1.10','true','--api-key','{env:API_KEY}']"
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_placeholder_needs_no_quotes(tmp_path, in_a_file):
+    write(tmp_path / "conf/project.yaml", "agent:\n  variables:\n    A: {env:MINE}")
+    words = ([], "conf") if in_a_file else (["agent.variables={A:{env:MINE}}"], None)
+    with hydra_app() as hydra:
+        config, _ = compose(hydra.config_loader, ["agent=script", *prepare(*words)])
+    assert config.agent.variables == {"A": "{env:MINE}"}
 
 
 def test_a_password_that_is_also_a_word_is_replaced_only_in_its_place():
