@@ -95,7 +95,7 @@ budget:  # hard caps; null is no cap
   minutes: null  # from the plan to the end of the ablation
   llm_calls: null  # retries included
   tokens: null  # of prompts and replies
-  usd: null  # dollars, at list prices
+  usd: auto  # dollars, at list prices; auto is 5 for a paid model, over a study or a whole sweep
   episodes: null  # all that come before the sealed test
 
 limits:  # a trial that passes its time or memory fails alone

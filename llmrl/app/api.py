@@ -23,11 +23,15 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
         if launcher.startswith(("ray", "submitit")):
             raise BadInput(f"hydra/launcher={launcher} is used only by a sweep.\nAdd -m.")
         # Imported once the overrides are known to compose, so that a typo is refused at once.
+        from llmrl.app.budget_check import check_default_cap
+        from llmrl.app.building import check_models
         from llmrl.app.resolving import resolve
 
         spec = resolve(config, overrides)
         if spec.play and config.hydra.sweeper.get("params"):
             raise BadInput(f"experiment={spec.choices['experiment']} is a sweep.\nAdd -m.")
+        check_models([spec])
+        check_default_cap([spec])
         with readable_errors():
             folder = Path(config.hydra.run.dir).expanduser().absolute()
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.components import Section, build
-from llmrl.core.errors import BadInput, NoKey
+from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
@@ -48,14 +48,9 @@ def idle_proposer(spec: Spec) -> Any:
     return build(spec.proposer, llm=None)
 
 
-def check_spec(spec: Spec, needs_key: bool = True) -> None:
+def check_spec(spec: Spec) -> None:
     """Refuse combinations that could not work, before anything is spent."""
     (_check_play if spec.play else _check_search)(spec)
-    try:
-        check_model(spec, spec.budget)
-    except NoKey:
-        if needs_key:
-            raise
 
 
 def _check_search(spec: Spec) -> None:
@@ -88,9 +83,14 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
         raise BadInput(
             f"budget.usd cannot be enforced: the price of {llm.name} is not known.\n"
             "Give it with llm.usd_per_million_input=... and llm.usd_per_million_output=..., "
-            "or cap budget.tokens instead."
+            "or use budget.usd=null and cap budget.tokens instead."
         )
     return lines
+
+
+def check_models(specs: Sequence[Spec]) -> None:
+    for spec in {repr((spec.llm, spec.budget.usd)): spec for spec in specs}.values():
+        check_model(spec, spec.budget)
 
 
 def make_study(

@@ -9,7 +9,7 @@ from typing import Any
 
 from llmrl.agents.guided import read_skills
 from llmrl.app.api import run_study
-from llmrl.app.building import make_llm
+from llmrl.app.building import check_models, make_llm
 from llmrl.app.composing import compose, hydra_app
 from llmrl.app.config_files import CONFIG_DIR, options_by
 from llmrl.app.overrides import keys_for_one_study, prepare, quote, split
@@ -116,6 +116,7 @@ class IntegratedLLMAgent:
         """The skills into which the model splits a task, in order. Nothing is trained."""
         with keys_for_one_study():
             spec = self._spec(task, "agent=guided", "proposer=guide")
+            check_models([spec])
             language, folder = spec.setup.language, self._fresh("skills")
             assert language and spec.teaching and spec.llm
             language = replace(language, skills=known_skills(spec, spec.teaching, language))

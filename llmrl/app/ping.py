@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from llmrl.agents.llm import parse_action
-from llmrl.app.building import make_llm
+from llmrl.app.building import check_models, make_llm
 from llmrl.app.play_plan import sample_questions
+from llmrl.app.spending import with_default_cap
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
 from llmrl.core.spec import Spec
@@ -29,14 +30,15 @@ _PLAIN = Question(
 
 def ping(specs: Sequence[Spec]) -> None:
     """A model that is to be the agent gets its first step's prompt. Nothing is stored."""
-    models = {digest(spec.llm): spec for spec in reversed(specs) if spec.llm}
+    models = {digest(spec.llm): with_default_cap(spec) for spec in reversed(specs) if spec.llm}
     if not models:
         raise BadInput("These settings ask no model.\nAdd experiment=llm_as_agent or proposer=llm.")
-    purse, errors = Purse(specs[0].budget, Spent()), []
+    check_models(list(models.values()))
+    purses, errors = {spec.budget: Purse(spec.budget, Spent()) for spec in models.values()}, []
     with Terminal() as terminal:
         for spec in reversed(models.values()):
             try:
-                _ping(spec, purse, terminal)
+                _ping(spec, purses[spec.budget], terminal)
             except LlmrlError as error:
                 errors.append(error)
     if errors:

@@ -4,41 +4,30 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
-from llmrl.app.building import check_model, idle_proposer, make_llm, space_of
+from llmrl.app.budget_check import CALL_SECONDS, cap_warnings, check_one_cycle
+from llmrl.app.building import check_model, space_of
 from llmrl.app.contracts import NOT_REPEATABLE, try_baseline
 from llmrl.app.language import warning_rows
+from llmrl.app.model_cost import label_calls, model_cost, planned_cycles, proposal_calls
 from llmrl.app.own_code import plan_rows_of_own_code, snapshot_rows, take_snapshot
-from llmrl.core.budget import Budget, Spent
+from llmrl.core.budget import Budget
 from llmrl.core.components import build, component_class, with_values
-from llmrl.core.errors import OutOfBudget
-from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
-from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Outcome, Trial, summarize
 from llmrl.execution.trial_folders import files_in
-from llmrl.llm.guard import fit_caps, fit_window, with_fitting_schema
-from llmrl.llm.interface import Question
 from llmrl.report import language, wording
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
 from llmrl.search.exports import trial_folder
 from llmrl.search.periodic import PeriodicGate
-from llmrl.search.study import gather_evidence
 from llmrl.trainers.script.results import score_rule
 
 Row = tuple[str, str]
 
 _TIMED_TRIALS = 2
 _QUICK_SCRIPT = 60  # seconds
-_CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
-_HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
-
-
-def planned_cycles(spec: Spec, budget: Budget) -> int:
-    return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
 
 
 def most_steps(spec: Spec, budget: Budget) -> int:
@@ -84,7 +73,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     rows.append(("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items())))
-    return rows
+    return rows + cap_warnings(spec, budget)
 
 
 def _idle_curriculum(spec: Spec) -> list[Row]:
@@ -106,7 +95,10 @@ def _idle_knobs(spec: Spec) -> list[Row]:
 
 
 def estimate_rows(spec: Spec) -> list[Row]:
-    """Estimates from two trials of the baseline. The model is not asked."""
+    """Estimates from two trials of the baseline. The model is not asked.
+
+    Raises `BadInput` for a budget that cannot pay for one cycle.
+    """
     with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
         snapshot = take_snapshot(Path(name), [spec])
         outcomes, seconds, findings = (
@@ -114,19 +106,16 @@ def estimate_rows(spec: Spec) -> list[Row]:
         )
         tried = Path(name).glob("trials/*/*")
         sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
-    budget, proposer = spec.budget, idle_proposer(spec)
+    check_one_cycle(spec, outcomes, seconds)
+    budget = spec.budget
     warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
     trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
     steps = trials * fmean(outcome.env_steps for outcome in outcomes)
-    calls = 0
-    if spec.llm is not None and hasattr(proposer, "calls"):
-        calls = proposer.calls(planned_cycles(spec, budget))
-    if spec.teaching and spec.teaching.labels == "llm":
-        calls += 2 * spec.teaching.comparisons
+    calls = label_calls(spec) + proposal_calls(spec, planned_cycles(spec, budget))
     calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
-    minutes = (trials * seconds + calls * _CALL_SECONDS) / 60
+    minutes = (trials * seconds + calls * CALL_SECONDS) / 60
     minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
-    pace = f"{seconds:.2g} s a trial" + (f", {_CALL_SECONDS} s a call assumed" if calls else "")
+    pace = f"{seconds:.2g} s a trial" + (f", {CALL_SECONDS} s a call assumed" if calls else "")
     pace += "; making the warm start comes on top" if warm else ""
     return [
         *([] if spec.teaching else [("tried", wording.glance(spec, summarize(outcomes)))]),
@@ -190,35 +179,16 @@ def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row
 
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
-    proposer = idle_proposer(spec)
-    labels = spec.teaching and spec.teaching.labels == "llm"
-    if spec.llm is None or not (labels or hasattr(proposer, "sample_question")):
+    if not (cost := model_cost(spec, outcomes)):
         return [("model cost", "0 calls, 0 tokens, $0")]
-    llm = make_llm(spec.llm)
-    record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
-    if spec.setup.segments:
-        record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
-    evidence = gather_evidence(record, space_of(spec))
-    question: Question[Any]
-    if hasattr(proposer, "sample_question"):
-        question = with_fitting_schema(llm, proposer.sample_question(evidence, spec.variants))
-    else:
-        from llmrl.search.labelling import comparison_question
-
-        question = comparison_question(-1, spec.task, "", "")
-    fitted = fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
-    first = fitted.tokens
-    prompt, reply = round(first * _HISTORY_GROWTH), fitted.room
-    price, window = llm.price(prompt, reply), llm.window()
+    most = cost.most(planned_cycles(spec, spec.budget))
+    share = calls / max(most.llm_calls, 1)  # what budget.llm_calls leaves
+    first, price, window = cost.proposal or cost.label, cost.llm.price(1, 1), cost.llm.window()
     rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
-    if first:
+    if first and first.tokens:
         room = f" of a window of {window:,}" if window else ""
-        total = f"up to about {calls * (prompt + reply):,} in all"
-        rows.append(("tokens", f"{first:,} in the first prompt{room}; {total}"))
-    dollars = "not known for this model" if price is None else f"up to about ${calls * price:.4f}"
-    rows.append(("dollars", "$0" if price == 0 else dollars))
-    try:
-        fit_caps(llm, fitted, spec.budget, Spent())
-    except OutOfBudget as error:
-        rows.append(("warning", f"The model would never be asked. {error}"))
-    return rows
+        total = f"up to about {share * most.tokens:,.0f} in all"
+        rows.append(("tokens", f"{first.tokens:,} in the first prompt{room}; {total}"))
+    if price is None:
+        return [*rows, ("dollars", "not known for this model")]
+    return [*rows, ("dollars", f"up to about ${share * most.usd:.4f}" if price else "$0")]

@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 from llmrl.agents.llm import Player
 from llmrl.agents.random import Random
 from llmrl.app.building import check_model, make_llm
+from llmrl.app.model_cost import cap_override
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
@@ -14,6 +15,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.llm.catalog import estimate_tokens
 from llmrl.llm.conversation import Conversation
+from llmrl.llm.guard import worst_case
 from llmrl.llm.interface import Question
 from llmrl.report.arms import env_name
 from llmrl.search.run import make_player
@@ -25,17 +27,22 @@ Row = tuple[str, str]
 
 _SAMPLES = 12
 _REPLY_TOKENS = 4  # a bare number
+_MARGIN = 1.25  # on an estimate that may fall a little short
 _TRIMMED = 0.75  # a history that is halved whenever it fills the window is this full on average
 _FALLBACKS = {"random": "a random action", "first": "the first action"}
 
 
 class _Cost(NamedTuple):
-    """`most_usd` has every attempt fill its room. Dollars are None where no price is known."""
+    """`most_usd` has every attempt fill its room. Dollars are None where no price is known.
+
+    `held` is what a cap must have left for the longest request to be sent.
+    """
 
     calls: int
     tokens: float
     usd: float | None
     most_usd: float | None
+    held: Spent
 
 
 def play_rows(
@@ -93,6 +100,23 @@ def run_costs(specs: Sequence[Spec]) -> list[Spent]:
     ]
 
 
+def caps_for(specs: Sequence[Spec], runs: int | None = None) -> Spent:
+    """Caps that pay for all the runs, or for so many of each study, if replies are bare numbers."""
+    shares = [1 if runs is None else runs / spec.test_seeds for spec in specs]
+    return _enough(_costs(specs), shares)
+
+
+def _enough(costs: Sequence[_Cost], shares: Sequence[float]) -> Spent:
+    parts = list(zip(costs, shares, strict=True))
+    tokens = _MARGIN * sum(cost.tokens * share for cost, share in parts)
+    usd = _MARGIN * sum((cost.usd or 0) * share for cost, share in parts)
+    return Spent(
+        llm_calls=round(sum(cost.calls * share for cost, share in parts)),
+        tokens=round(tokens) + max(cost.held.tokens for cost in costs),
+        usd=usd + max(cost.held.usd for cost in costs),
+    )
+
+
 def _costs(specs: Sequence[Spec]) -> list[_Cost]:
     sizes: dict[str, list[int]] = {}
     costs = []
@@ -113,9 +137,10 @@ def _warnings(costs: Sequence[_Cost], budget: Budget) -> list[Row]:
     caps = {name: cap for name in needs if (cap := getattr(budget, name)) is not None}
     if low := [name for name, cap in caps.items() if cap < needs[name]]:
         share = min(caps[name] / needs[name] for name in low)
-        return [("warning", f"budget.{low[0]} pays for about {share:.0%} of the runs.")]
-    if needs["usd"] >= 1 and not caps:
-        return [("warning", "No cap limits the cost. Add budget.usd=...")]
+        enough = _enough(costs, [1] * len(costs))
+        more = " ".join(cap_override(name, getattr(enough, name)) for name in low)
+        said = f"budget.{low[0]} pays for about {share:.0%} of the runs, and {more} for all."
+        return [("warning", said)]
     return []
 
 
@@ -144,6 +169,7 @@ def _cost(spec: Spec, sizes: Sequence[int]) -> _Cost:
         calls * (prompt + _REPLY_TOKENS),
         None if usual is None else calls * usual,
         None if worst is None else calls * worst * spec.setup.agent["attempts"],
+        worst_case(llm, round(max(fitted)), room),
     )
 
 

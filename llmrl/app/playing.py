@@ -12,6 +12,7 @@ from llmrl.app.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.app.commands import command, resume_command, short, ui_command
 from llmrl.app.own_code import running_from, snapshot_for
 from llmrl.app.play_plan import Row, play_rows, run_costs
+from llmrl.app.spending import current_budget
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
@@ -46,7 +47,8 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
     working = any(not record.finished for record in records) or changes.budget
     snapshot = snapshot_for(home, first, None, changes.ignore) if working else Snapshot.read(home)
     # A kill may have left a raised budget in only the first journals.
-    budget, in_flight = changes.raised(records[0].budget), changes.in_flight or first.play.in_flight
+    budget = current_budget(home, records, changes)
+    in_flight = changes.in_flight or first.play.in_flight
     for journal in journals:
         if reconnection := changes.reconnection(journal.record.spec):
             journal.add(events.Reconnected(reconnection))

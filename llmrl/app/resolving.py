@@ -24,10 +24,11 @@ from llmrl.app.schema import GuardrailSettings, Settings, checked
 from llmrl.app.script_settings import refuse_beside_a_script, script_training
 from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
+from llmrl.app.spending import AUTO, with_default_cap
 from llmrl.app.tracking_uri import absolute_uri
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
-from llmrl.core.components import build, component_class, has_field
+from llmrl.core.components import Section, build, component_class, has_field
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.language import JUDGED
 from llmrl.core.space import Space
@@ -43,9 +44,13 @@ _FEWEST_STEPS = 100
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
 
 
-def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True) -> Spec:
+def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     """The checked spec. Raises `BadInput`, having spent and written nothing."""
-    settings = checked(Settings, without_keys(plain(config)))
+    data = without_keys(plain(config))
+    explicit = not isinstance(data.get("budget"), dict) or data["budget"].get("usd") != AUTO
+    if not explicit:
+        data["budget"]["usd"] = None
+    settings = checked(Settings, data)
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
@@ -121,6 +126,7 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         test_seeds=settings["test_seeds"],
         ablation_seeds=settings["ablation_seeds"],
         budget=Budget(**settings["budget"]),
+        cap_is_explicit=explicit or _caps_tokens_instead(llm, settings["budget"], given),
         tracking=Tracking(
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
@@ -132,8 +138,14 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
     spec = replace(spec, files=own_files(spec))
-    check_spec(spec, needs_key)
-    return spec
+    check_spec(spec)
+    return with_default_cap(spec)
+
+
+def _caps_tokens_instead(llm: Section | None, budget: Mapping[str, Any], given: set[str]) -> bool:
+    """The default cap on a model with no known price is one on tokens, so the user's wins."""
+    chosen = budget["tokens"] is not None or "budget.tokens" in given
+    return chosen and llm is not None and make_llm(llm).price(1, 1) is None
 
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from llmrl.app.commands import (
 from llmrl.app.feedback import comment_source
 from llmrl.app.own_code import running_from, snapshot_for, snapshot_rows
 from llmrl.app.plan import Row, plan_rows
+from llmrl.app.spending import current_budget
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.language import LANGUAGE_FILES
@@ -51,7 +52,7 @@ def run_folder(
         return play(folder, [folder], changes)[0]
     journal = Journal(folder, spec)
     record = journal.record
-    budget = changes.raised(record.budget)
+    budget = current_budget(folder, [record], changes)
     searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
     if searching or not record.finished:
         snapshot = snapshot_for(folder, spec, sweep_of(folder), changes.ignore)

@@ -45,25 +45,28 @@ def run(overrides: list[str], config_dir: str | None, multirun: bool) -> None:
 
 
 def check(overrides: list[str], config_dir: str | None) -> None:
-    specs = _specs(overrides, config_dir, needs_key=False)
+    specs = _specs(overrides, config_dir)
 
+    from llmrl.app.budget_check import arms_of, check_default_cap, check_one_run
+    from llmrl.app.building import check_models
     from llmrl.app.contracts import contract_rows
     from llmrl.app.plan import estimate_rows, plan_rows
     from llmrl.app.play_plan import play_rows
     from llmrl.prompts import replaced_by
     from llmrl.report.console import Terminal
 
-    no_key = _missing_key(specs)
-    # Seeds do not change a study's cost, so each arm is shown once.
-    arms: dict[tuple[str, ...], list[Spec]] = {}
-    for spec in (spec for spec in specs if not spec.play):
-        arms.setdefault(tuple(o for o in spec.overrides if split(o)[0] != "seed"), []).append(spec)
+    no_key = None
+    try:
+        check_models(specs)
+    except NoKey as error:  # reported after the plan, as the price is wanted before a key is
+        no_key = error
     with Terminal() as terminal:
         if specs[0].play:
             with replaced_by(specs[0].prompts):
                 in_flight = specs[0].play.in_flight
                 terminal.rows(play_rows(specs, specs[0].budget, in_flight, asks_model=not no_key))
-        for spec, *others in arms.values():
+                check_one_run(specs)
+        for spec, *others in [] if specs[0].play else arms_of(specs):
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
                 rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
@@ -78,19 +81,12 @@ def check(overrides: list[str], config_dir: str | None) -> None:
             terminal.plan(spec, rows)
     if no_key:
         raise no_key
-    print("The settings are valid. Nothing was spent.")
-
-
-def _missing_key(specs: "list[Spec]") -> NoKey | None:
-    """It is reported after the plan, as the price is wanted before a key is."""
-    from llmrl.app.building import check_model
-
     try:
-        for spec in {repr(spec.llm): spec for spec in specs}.values():
-            check_model(spec, spec.budget)
-    except NoKey as error:
-        return error
-    return None
+        check_default_cap(specs)
+    except BadInput as error:  # pricing such a plan is what check is for
+        print(f"Nothing was spent. A run would be refused until you set a cap.\n{error}")
+        return
+    print("The settings are valid. Nothing was spent.")
 
 
 def ping(overrides: list[str], config_dir: str | None) -> None:
@@ -290,7 +286,7 @@ def ask_hydra(arguments: list[str]) -> int:
     return 0
 
 
-def _specs(overrides: list[str], config_dir: str | None, needs_key: bool = True) -> "list[Spec]":
+def _specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
     """The checked studies that these overrides would make with -m."""
     from hydra.types import RunMode
 
@@ -303,7 +299,7 @@ def _specs(overrides: list[str], config_dir: str | None, needs_key: bool = True)
         from llmrl.app.sweeper import expand
 
         params = config.hydra.sweeper.get("params")
-        studies = expand(loader, config, given(config, "task"), params, needs_key)
+        studies = expand(loader, config, given(config, "task"), params)
         return [study.spec for study in studies]
 
 

@@ -1,7 +1,7 @@
 """`-m`: expanding commas into studies. What a study computes is not decided here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,14 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from llmrl.app.api import save_hydra_config
+from llmrl.app.budget_check import check_default_cap
+from llmrl.app.building import check_models
 from llmrl.app.composing import compose, given, readable_errors
 from llmrl.app.overrides import spell_out, split
 from llmrl.app.own_code import take_snapshot
 from llmrl.app.play_settings import check_together
 from llmrl.app.resolving import resolve
+from llmrl.app.spending import share_default_cap
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec
 from llmrl.search.folder import claimed, refuse_taken, write_sweep
@@ -44,6 +47,8 @@ def sweep(
     from llmrl.app.sweeps import run_sweep
 
     studies = expand(context.config_loader, config, arguments, params)
+    check_models([study.spec for study in studies])
+    check_default_cap([study.spec for study in studies])
     with readable_errors():
         folder = Path(config.hydra.sweep.dir).expanduser().absolute()
     for study in studies:
@@ -63,7 +68,6 @@ def expand(
     config: DictConfig,
     arguments: Sequence[str],
     params: Mapping[str, object] | None = None,
-    needs_key: bool = True,
 ) -> list[Planned]:
     """One checked study for each combination of the swept values."""
     written = [f"{key}={value}" for key, value in (params or {}).items()]
@@ -74,7 +78,7 @@ def expand(
         OmegaConf.copy_cache(config, study)  # so that ${now:...} is the same for all
         with open_dict(study):
             study.hydra.job.num, study.hydra.job.id = number, str(number)
-        spec = resolve(study, overrides, needs_key)
+        spec = resolve(study, overrides)
         with readable_errors():
             studies.append(Planned(str(study.hydra.sweep.subdir), spec, study))
     subdirs = {Path(study.subdir) for study in studies}
@@ -83,8 +87,9 @@ def expand(
             "hydra.sweep.subdir does not give each study a folder of its own.\n"
             "Put ${hydra.job.num} or ${hydra.job.override_dirname} in it."
         )
-    check_together([study.spec for study in studies])
-    return studies
+    specs = share_default_cap([study.spec for study in studies])
+    check_together(specs)
+    return [replace(study, spec=spec) for study, spec in zip(studies, specs, strict=True)]
 
 
 def _combinations(loader: Any, arguments: Sequence[str]) -> list[list[str]]:

@@ -9,16 +9,19 @@ from typing import Any
 import psutil
 from omegaconf import DictConfig
 
+from llmrl.app.budget_check import cap_warnings
 from llmrl.app.changes import NO_CHANGES, Changes
 from llmrl.app.commands import resume_command, short
 from llmrl.app.launching import Launcher
 from llmrl.app.overrides import split
 from llmrl.app.plan import plan_rows
 from llmrl.app.running import run_folder
+from llmrl.app.spending import current_budget
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.execution.faults import MachineFault
+from llmrl.prompts import replaced_by
 from llmrl.report.comparison import compare
 from llmrl.report.console import Terminal
 from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
@@ -30,10 +33,11 @@ def run_sweep(
     folder: Path, context: Any, config: DictConfig, changes: Changes = NO_CHANGES
 ) -> None:
     """One study has its variants run in parallel. Several studies are a job each."""
-    specs = read_sweep(folder).specs
+    specs, budgets = read_sweep(folder).specs, []
     for study, spec in specs.items():
         started = (study / SPEC_FILE).exists()
-        changes.raised((read_study(study) if started else Record.start(spec)).budget)
+        record = read_study(study) if started else Record.start(spec)
+        budgets.append(current_budget(study, [record], changes))
     for study, spec in specs.items():
         if not (study / SPEC_FILE).exists():
             write_spec(study, spec)
@@ -51,9 +55,14 @@ def run_sweep(
     labels = _labels(list(specs.values()))
     first = next(iter(specs.values()))
     with Terminal() as terminal:
-        rows = plan_rows(first, changes.raised(first.budget), asks_model=False)
+        rows = plan_rows(first, budgets[0], asks_model=False)
         rows += [("studies", f"{len(specs)}, each with its own caps. The first is shown above.")]
-        rows += [(short(study), label) for study, label in zip(specs, labels, strict=True)]
+        if dollars := sum(budget.usd or 0 for budget in budgets):
+            rows += [("dollars", f"the studies' caps add up to ${dollars:,.2f}")]
+        for (study, spec), label, budget in zip(specs.items(), labels, budgets, strict=True):
+            rows += [(short(study), label)]
+            with replaced_by(spec.prompts):
+                rows += [row for row in cap_warnings(spec, budget) if row not in rows]
         terminal.plan(first, [*rows, ("resume", resume_command(folder))])
     launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
     jobs = [partial(_run_study, *job, changes) for job in zip(specs, labels, strict=True)]

@@ -102,6 +102,7 @@ class Spec:
     teaching: Teaching | None = None
     prompts: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
+    cap_is_explicit: bool = False  # the user capped the model's cost, or chose not to
     snapshot: SnapshotRules = SnapshotRules()
 
     def __post_init__(self) -> None:

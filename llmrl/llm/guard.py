@@ -66,7 +66,7 @@ def fit_window(
         if fitting := bisect_right(sizes, window - room, key=lambda k: size(k, quoted)):
             return prompt(fitting - 1, quoted, room)
     bare = size(0, SHORT_QUOTE)
-    if bare + _least_room(room) <= window:
+    if bare + least_room(room) <= window:
         return prompt(0, SHORT_QUOTE, window - bare)
 
     full = size(question.history, SHORT_QUOTE)
@@ -101,7 +101,7 @@ def fit_caps(llm: LLM, prompt: Prompt, budget: Budget, spent: Spent) -> int:
         )
     if not passed(prompt.room):
         return prompt.room
-    if cap := passed(_least_room(prompt.room)):
+    if cap := passed(least_room(prompt.room)):
         raise OutOfBudget(f"The next call to the model could pass {cap}.")
     return bisect_right(range(prompt.room + 1), False, key=lambda room: bool(passed(room))) - 1
 
@@ -112,6 +112,6 @@ def worst_case(llm: LLM, prompt_tokens: int, room: int) -> Spent:
     return Spent(llm_calls=1, tokens=prompt_tokens + room, usd=usd)
 
 
-def _least_room(room: int) -> int:
+def least_room(room: int) -> int:
     """With less than this, a reply would most likely be paid for and cut off."""
     return min(room, max(room // 4, _LEAST_REPLY), _ENOUGH_REPLY)

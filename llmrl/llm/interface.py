@@ -151,6 +151,10 @@ class LLM(ABC):
         """Dollars for a call, or None if the price is not known."""
         return 0.0
 
+    def is_self_hosted(self) -> bool:
+        """Whether it runs on the user's own machines, so that no price means no bill."""
+        return False
+
     def overhead(self, schema: Mapping[str, Any] | None) -> int:
         """The most tokens that the provider adds to a prompt for this schema."""
         return 0

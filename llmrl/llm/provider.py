@@ -1,5 +1,6 @@
 """A model behind an API, reached through LiteLLM."""
 
+import ipaddress
 import json
 import math
 import re
@@ -9,6 +10,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoKey, suggest
 from llmrl.core.text import shorten
@@ -23,6 +25,8 @@ _LONGEST_PAUSE = 15.0
 _MESSAGE_TOKENS, _TEMPLATE_TOKENS = 8, 48  # what a chat template adds, each and once
 _TOOL_TOKENS = 700  # Anthropic's own instructions, which come with a schema
 
+_SELF_HOSTED = ("ollama", "hosted_vllm", "lm_studio", "llamafile")  # LiteLLM's names
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc")
 _OLLAMA_PREFIX = re.compile(r"ollama(_chat)?[:/]")
 _URL = re.compile(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?")
 _TOO_LONG = re.compile(
@@ -129,6 +133,16 @@ class Provider(LLM):
     def price(self, prompt_tokens: int, reply_tokens: int) -> float | None:
         rates = self._rates(prompt_tokens)
         return None if rates is None else prompt_tokens * rates[0] + reply_tokens * rates[1]
+
+    def is_self_hosted(self) -> bool:
+        """Judged by how the server's address is written. Nothing is looked up."""
+        if self.api_base is None:
+            return self._route[0] in _SELF_HOSTED
+        host = urlsplit(self.api_base).hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." not in host or host.endswith(_PRIVATE_DOMAINS)
 
     def pauses(self) -> list[float]:
         return [min(self.backoff * 2**retry, _LONGEST_PAUSE) for retry in range(self.retries)]

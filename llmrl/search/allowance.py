@@ -1,7 +1,9 @@
 """What the budget still allows. The model's calls, tokens and dollars are the tape's to count."""
 
+import math
 from typing import Literal
 
+from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.spec import Spec
 from llmrl.search.contest import Gate
@@ -40,8 +42,7 @@ def closing_trials(spec: Spec, gate: Gate) -> int:
 
 def spare_trials(spec: Spec, gate: Gate) -> int | None:
     """What the first caps leave once a study of one cycle is paid for. None if unbounded."""
-    each, budget = spec.episodes_per_trial, spec.budget
-    needed = (gate.screen_seeds + closing_trials(spec, gate)) * each + cycle_episodes(spec, gate)
+    each, budget, needed = spec.episodes_per_trial, spec.budget, first_cycle_episodes(spec, gate)
     spare = [] if budget.episodes is None else [budget.episodes - needed]
     if budget.env_steps is not None:
         episodes = budget.env_steps // spec.problem.step_limit
@@ -57,24 +58,54 @@ def least_steps(spec: Spec, gate: Gate) -> int:
     return warm + clips + trials * spec.steps_per_trial
 
 
+def first_cycle_episodes(spec: Spec, gate: Gate) -> int:
+    """What `budget.episodes` must be for a study of one cycle."""
+    trials = gate.screen_seeds + closing_trials(spec, gate)
+    return trials * spec.episodes_per_trial + cycle_episodes(spec, gate)
+
+
+def first_cycle_steps(spec: Spec, gate: Gate, pace: float = 1.0) -> int:
+    """Likewise `budget.env_steps`, if trials take this share of the most steps that they can."""
+    each, baseline = spec.steps_per_trial, gate.screen_seeds * spec.steps_per_trial
+    test = spec.test_trials(spec.budget) * each
+    spent = least_steps(spec, gate) - test - math.floor(baseline * (1 - pace))
+    cycle = cycle_steps(spec, gate) + closing_trials(spec, gate) * each
+    if not isinstance(gate, PeriodicGate):  # as Allowance._cap_on_cycle will judge it
+        screen = (spec.variants + 1) * baseline
+        cycle = max(math.ceil(cycle * min(spent / baseline, 1)), screen)
+    return spent + cycle + 2 * test
+
+
+def first_cycle_seconds(spec: Spec, gate: Gate, trial_seconds: float) -> float:
+    """Likewise `budget.minutes`, in seconds and without the wait for a model."""
+    searching = first_cycle_episodes(spec, gate) / spec.episodes_per_trial * trial_seconds
+    starts = 2 if closing_trials(spec, gate) else 1
+    test = _test_seconds(spec, spec.budget, trial_seconds)
+    return starts * _START_SECONDS + searching + _TIME_MARGIN * (test + _START_SECONDS)
+
+
+def _test_seconds(spec: Spec, budget: Budget, trial_seconds: float) -> float:
+    test = 2 * spec.test_trials(budget) * trial_seconds
+    if not spec.setup.training.episodes:  # a fixed policy is tested in Gymnasium, not compiled
+        test = max(test, spec.test_seeds * spec.steps_per_trial * _GYMNASIUM_STEP_SECONDS)
+    return test
+
+
 def check_budget(spec: Spec, gate: Gate) -> None:
     """Refuse a cap under which no study could finish."""
     least = least_steps(spec, gate)
     if spec.budget.env_steps is not None and spec.budget.env_steps < least:
-        test = spec.test_trials(spec.budget) * spec.steps_per_trial
-        with_cycle = least + test + cycle_steps(spec, gate)
-        with_cycle += closing_trials(spec, gate) * spec.steps_per_trial
         raise BadInput(
             f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
-            f"test, which can take {least:,} steps.\nRaise it ({with_cycle} is sure to allow a "
-            f"cycle), or lower test_seeds or training.{spec.setup.training.length[1]}s."
+            f"test, which can take {least:,} steps.\nRaise it (budget.env_steps="
+            f"{first_cycle_steps(spec, gate)} pays for one cycle), "
+            f"or lower test_seeds or training.{spec.setup.training.length[1]}s."
         )
     baseline = gate.screen_seeds * spec.episodes_per_trial
     if spec.budget.episodes is not None and spec.budget.episodes < baseline:
-        closing = closing_trials(spec, gate) * spec.episodes_per_trial
         raise BadInput(
             f"budget.episodes={spec.budget.episodes} cannot pay for the baseline's {baseline:,}.\n"
-            f"Raise it: one cycle needs {baseline + cycle_episodes(spec, gate) + closing}."
+            f"Raise it: budget.episodes={first_cycle_episodes(spec, gate)} pays for one cycle."
         )
 
 
@@ -149,10 +180,7 @@ class Allowance:
         left = self.seconds()
         if left is None:
             return None
-        spec = self._record.spec
-        test = 2 * spec.test_trials(self._record.budget) * self._seconds_per_trial()
-        if not spec.setup.training.episodes:  # a fixed policy is tested in Gymnasium, not compiled
-            test = max(test, spec.test_seeds * spec.steps_per_trial * _GYMNASIUM_STEP_SECONDS)
+        test = _test_seconds(self._record.spec, self._record.budget, self._seconds_per_trial())
         # A cycle that is cut off takes its worker with it, so the test must start another.
         return left - _TIME_MARGIN * (test + (self._start_seconds or _START_SECONDS))
 

@@ -36,6 +36,7 @@ def main() -> None:
         began = time.monotonic()
         settings = [f"llm.api_base={server.url()}", f"llm.api_key={KEY}"]
         settings += ["experiment=llm_as_agent_full", f"training.steps={options.steps}"]
+        settings += ["budget.usd=null"]  # the server is a mock
         with start("-m", *settings, cwd=folder) as driver:
             process, lines = psutil.Process(driver.pid), []
             for line in driver.stdout:

@@ -1,0 +1,154 @@
+"""Whether a budget can pay for what is planned, and a value that can."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import NamedTuple
+
+from llmrl.app.building import make_llm
+from llmrl.app.model_cost import (
+    ModelCost,
+    cap_override,
+    label_calls,
+    model_cost,
+    planned_cycles,
+    proposal_calls,
+)
+from llmrl.app.overrides import split
+from llmrl.app.play_plan import caps_for, run_costs
+from llmrl.app.spending import DEFAULT_TOKENS, DEFAULT_USD, default_caps
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.components import build
+from llmrl.core.errors import BadInput
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Outcome
+from llmrl.prompts import replaced_by
+from llmrl.search.allowance import first_cycle_episodes, first_cycle_seconds, first_cycle_steps
+
+CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
+_MODEL_CAPS = ("llm_calls", "tokens", "usd")
+_PACE_MARGIN = 1.1  # as two trials give the pace only roughly
+_TIME_MARGIN = 2  # for a busy machine, and variants that are slower than the baseline
+_COMPILE_SECONDS = 30
+
+
+class _Need(NamedTuple):
+    """A cap under `least` is refused, and `enough` is named in its place."""
+
+    name: str
+    least: float
+    enough: float
+
+
+def arms_of(specs: Sequence[Spec]) -> list[list[Spec]]:
+    """The studies in groups that differ only by seed, and so cost the same."""
+    arms: dict[tuple[str, ...], list[Spec]] = {}
+    for spec in specs:
+        arms.setdefault(tuple(o for o in spec.overrides if split(o)[0] != "seed"), []).append(spec)
+    return list(arms.values())
+
+
+def check_default_cap(specs: Sequence[Spec]) -> None:
+    """Refuse work that the default cap would cut to nothing useful.
+
+    That is a part of the runs of a model as the agent, or a search with no cycle.
+    """
+    if specs[0].play:
+        for name in default_caps(specs):
+            with replaced_by(specs[0].prompts):
+                costs = zip(specs, run_costs(specs), strict=True)
+                needed = sum(getattr(cost, name) * spec.test_seeds for spec, cost in costs)
+                if needed > getattr(specs[0].budget, name):
+                    raise BadInput(
+                        f"These runs need about {_amount(name, needed)}, and {_default(name)}.\n"
+                        f"Add {cap_override(name, getattr(caps_for(specs), name))} to pay for "
+                        "them all, a lower value for some, or budget.usd=null for no cap."
+                    )
+        return
+    for spec, *_ in arms_of(specs):
+        for name in default_caps([spec]):
+            cycles, cap = planned_cycles(spec, spec.budget), getattr(spec.budget, name)
+            with replaced_by(spec.prompts):
+                cost = _paid_cost(spec)
+            if cycles and cost and cap < getattr(cost.least(), name):
+                raise BadInput(
+                    f"One cycle with {spec.model} needs more than this study's "
+                    f"{_amount(name, cap)}, as {_default(name)}.\n"
+                    f"Add {cap_override(name, getattr(cost.most(cycles), name))}, which caps "
+                    "each study and pays for all its cycles, or budget.usd=null for no cap."
+                )
+
+
+def cap_warnings(spec: Spec, budget: Budget) -> list[tuple[str, str]]:
+    """The plan's rows for a cap on a paid model that may end the search early."""
+    caps = {name: cap for name in ("tokens", "usd") if (cap := getattr(budget, name)) is not None}
+    if not (caps and (cost := _paid_cost(spec))):
+        return []
+    most = cost.most(planned_cycles(spec, budget))
+    return [
+        (
+            "warning",
+            f"With the longest replies this study needs {_amount(name, needed)}, so its cap may "
+            f"end it early. {cap_override(name, needed)} pays for all of it.",
+        )
+        for name, cap in caps.items()
+        if cap < (needed := getattr(most, name))
+    ]
+
+
+def check_one_cycle(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> None:
+    """Refuse caps under which a search could not finish a cycle. A trial took `seconds`."""
+    if planned_cycles(spec, spec.budget):
+        _refuse(spec.budget, list(_cycle_needs(spec, outcomes, seconds)), "one cycle")
+
+
+def check_one_run(specs: Sequence[Spec]) -> None:
+    """Likewise for a model as the agent. Runs begin with the first study's."""
+    (likely,), enough = run_costs(specs[:1]), caps_for(specs[:1], runs=1)
+    _refuse(specs[0].budget, list(_model_needs(likely, enough)), "one run")
+
+
+def _cycle_needs(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> Iterator[_Need]:
+    gate = build(spec.gate)
+    pace = _PACE_MARGIN * fmean(outcome.env_steps for outcome in outcomes) / spec.steps_per_trial
+    least, most = (first_cycle_steps(spec, gate, share) for share in (min(pace, 1), 1))
+    yield _Need("env_steps", least, most)
+    episodes = first_cycle_episodes(spec, gate)
+    yield _Need("episodes", episodes, episodes)
+    working = first_cycle_seconds(spec, gate, seconds)
+    waiting = _COMPILE_SECONDS + CALL_SECONDS * (label_calls(spec) + proposal_calls(spec, 1))
+    yield _Need("minutes", working / 60, _TIME_MARGIN * (working + waiting) / 60)
+    if cost := model_cost(spec, outcomes):
+        yield from _model_needs(cost.least(), cost.most(1))
+
+
+def _model_needs(least: Spent, enough: Spent) -> Iterator[_Need]:
+    return (_Need(name, getattr(least, name), getattr(enough, name)) for name in _MODEL_CAPS)
+
+
+def _refuse(budget: Budget, needs: Sequence[_Need], what: str) -> None:
+    caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
+    if short := [need for need in needs if caps.get(need.name, need.least) < need.least]:
+        given = " and ".join(f"budget.{need.name}={caps[need.name]:.10g}" for need in short)
+        enough = " ".join(cap_override(need.name, need.enough) for need in short)
+        raise BadInput(f"{given} cannot pay for {what}.\nUse {enough} or more.")
+
+
+def _paid_cost(spec: Spec) -> ModelCost | None:
+    if spec.llm and make_llm(spec.llm).price(1, 1) != 0:
+        with suppress(BadInput):  # the study itself reports a small window, and can be resumed
+            return model_cost(spec)
+    return None
+
+
+def _amount(name: str, amount: float) -> str:
+    return f"${amount:,.{2 if amount >= 1 else 4}f}" if name == "usd" else f"{amount:,.0f} tokens"
+
+
+def _default(name: str) -> str:
+    if name == "usd":
+        return f"by default a study or a whole sweep may spend ${DEFAULT_USD:g}"
+    return (
+        f"by default a study or a whole sweep may take {DEFAULT_TOKENS:,} tokens of a model "
+        "whose price is not known"
+    )

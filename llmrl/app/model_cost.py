@@ -1,0 +1,106 @@
+"""What a search will ask of its model, found without asking it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+from llmrl.app.building import idle_proposer, make_llm, space_of
+from llmrl.core.budget import Budget, Spent
+from llmrl.core.record import Record
+from llmrl.core.segments import Segment
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Outcome, summarize
+from llmrl.llm.guard import Prompt, fit_window, least_room, with_fitting_schema, worst_case
+from llmrl.llm.interface import LLM, Question
+from llmrl.search.study import gather_evidence
+
+_HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
+_LABEL_TOKENS = 10  # a bare answer to a comparison
+
+
+@dataclass(frozen=True)
+class ModelCost:
+    """`proposal` is the first cycle's prompt, and `label` that of a comparison of two clips."""
+
+    spec: Spec
+    llm: LLM
+    proposal: Prompt | None
+    label: Prompt | None
+
+    def most(self, cycles: int) -> Spent:
+        """With every reply filling its room, and none sent back."""
+        total = Spent()
+        for prompt, calls in (
+            (self.label, label_calls(self.spec)),
+            (self.proposal, proposal_calls(self.spec, cycles)),
+        ):
+            if prompt:
+                tokens = round(prompt.tokens * _HISTORY_GROWTH)
+                total += _times(worst_case(self.llm, tokens, prompt.room), calls)
+        return total
+
+    def least(self) -> Spent:
+        """What the caps must hold for the first cycle's request to be sent."""
+        total = Spent()
+        if self.label:
+            reply = min(_LABEL_TOKENS, self.label.room)
+            total += _times(worst_case(self.llm, self.label.tokens, reply), label_calls(self.spec))
+        if self.proposal:
+            total += worst_case(self.llm, self.proposal.tokens, least_room(self.proposal.room))
+        return total
+
+
+def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None:
+    """None if no model is asked. Raises `BadInput` for a prompt that the window cannot hold.
+
+    Without the baseline's `outcomes`, the prompt is sized with zeros in their place.
+    """
+    proposer = idle_proposer(spec)
+    if spec.llm is None or not (label_calls(spec) or hasattr(proposer, "sample_question")):
+        return None
+    llm, proposal, label = make_llm(spec.llm), None, None
+
+    def fitted(question: Question[Any]) -> Prompt:
+        question = with_fitting_schema(llm, question)
+        return fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
+
+    if hasattr(proposer, "sample_question"):
+        outcomes = outcomes or [Outcome(dict.fromkeys(spec.problem.metrics, 0.0), 0)]
+        record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
+        if spec.setup.segments:
+            record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
+        evidence = gather_evidence(record, space_of(spec))
+        proposal = fitted(proposer.sample_question(evidence, spec.variants))
+    if label_calls(spec):
+        from llmrl.search.labelling import comparison_question
+
+        label = fitted(comparison_question(-1, spec.task, "", ""))
+    return ModelCost(spec, llm, proposal, label)
+
+
+def planned_cycles(spec: Spec, budget: Budget) -> int:
+    return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
+
+
+def proposal_calls(spec: Spec, cycles: int) -> int:
+    proposer = idle_proposer(spec)
+    return proposer.calls(cycles) if spec.llm is not None and hasattr(proposer, "calls") else 0
+
+
+def label_calls(spec: Spec) -> int:
+    """Each pair of clips is shown in both orders."""
+    return 2 * spec.teaching.comparisons if spec.teaching and spec.teaching.labels == "llm" else 0
+
+
+def cap_override(name: str, amount: float) -> str:
+    """The override for a cap of at least `amount`. Estimates are rounded up to two figures."""
+    if name in ("usd", "tokens", "minutes") and amount > 0:
+        unit = Decimal(10) ** (math.floor(math.log10(amount)) - 1)
+        return f"budget.{name}={(math.ceil(Decimal(str(amount)) / unit) * unit).normalize():f}"
+    return f"budget.{name}={math.ceil(amount)}"
+
+
+def _times(cost: Spent, calls: int) -> Spent:
+    return Spent(llm_calls=calls, tokens=calls * cost.tokens, usd=calls * cost.usd)
