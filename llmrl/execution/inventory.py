@@ -36,7 +36,8 @@ _OUTPUT_FILES = (*_TRAINING_LOGS, "*.log", "nohup.out", "slurm-*.out", "mlflow.d
 _NEVER = {"__pycache__", ".git"}
 _STUDY_FILES = {".hydra", "journal.jsonl", "sweep.json"}
 _ENVIRONMENT_FILES = {"pyvenv.cfg", "conda-meta", "site-packages"}
-_SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr", "/bin", "/run", "/var/log", "/var/run")
+_KERNEL = ("/proc", "/sys", "/dev")
+_SYSTEM = (*_KERNEL, "/etc", "/usr", "/bin", "/lib", "/run", "/var/log", "/var/run")
 _LLMRL = Path(__file__).resolve().parents[1]
 
 
@@ -93,6 +94,7 @@ class Inventory:
         self._mentions = Mentions(sources.arguments)
         self._unnamed: dict[Path, bool] = {}  # beside the code, and whether each is a folder
         self._bases: set[Path] = set()
+        self._own = {self._project}  # the bases that are the user's code, not merely near it
         self._queue: deque[Path] = deque()
         self._looked_up: set[str] = set()
         self._looked_into: set[Path] = set()
@@ -104,6 +106,7 @@ class Inventory:
     def _take_stock(self) -> None:
         code = [path for path in self._sources.code if path.is_file() and not is_installed(path)]
         homes = {_import_root(path) for path in code}
+        self._own |= homes
         for base in (self._project, *sorted(homes)):
             self._add_base(base, holds_code=any(home.is_relative_to(base) for home in homes))
         for path in code:
@@ -134,7 +137,9 @@ class Inventory:
             path, is_folder = Path(entry.path), entry.is_dir()
             if self._is_left_out(path) or (not is_folder and self._is_output_file(path)):
                 continue
-            if not is_folder and (holds_code or is_secret_file(path.name)):
+            ours = holds_code and (base.is_relative_to(self._project) or path.suffix in _CODE)
+            keys = is_secret_file(path.name) if base in self._own else path.name == ".env"
+            if not is_folder and (ours or keys):
                 self._take_file(path)
             else:
                 self._unnamed[path] = is_folder
@@ -147,12 +152,16 @@ class Inventory:
         for name in sorted(mentions.imports - self._looked_up):
             self._looked_up.add(name)
             if package := self._find_package(name):
+                self._own.add(package)
                 self._add_base(package.parent)
                 self._take(package)
                 if package.parent not in self.python_path:
                     self.python_path.append(package.parent)
         for path, is_folder in sorted(self._unnamed.items()):
             inside = path.parent == self._project
+            if path.parent not in self._own and not path.is_relative_to(self._project):
+                self._take_neighbour(path)
+                continue
             if is_folder:
                 named = mentions.names(path.name) or (inside and mentions.every_folder)
                 named |= inside and bool(_OUTPUT_FOLDER.fullmatch(path.name))
@@ -161,6 +170,30 @@ class Inventory:
                 named |= path.suffix == ".py" and path.stem in mentions.imports
             if named and path in self._unnamed:
                 self._take(path)
+
+    def _take_neighbour(self, path: Path) -> None:
+        """What lies around a project may be anything, so only an exact name counts."""
+        if path not in self._unnamed or any(map(path.is_relative_to, _SYSTEM)):
+            return
+        mentions, module = self._mentions, path.name.removesuffix(".py")
+        shadowed = _module_in(self._project, module) is not None
+        named = path.name in mentions.above or (
+            mentions.joins_to_a_parent(path.name) and not shadowed
+        )
+        if module in mentions.imports and not (shadowed or module in sys.stdlib_module_names):
+            self._own.add(path)
+            self._take(path)
+        elif named and not self._holds_own(path):
+            is_code = path.suffix in _CODE or any(
+                Path(entry.name).suffix in _CODE for entry in _listing(path, _WIDEST_FOLDER)
+            )
+            if is_code or _OUTPUT_FOLDER.fullmatch(path.name) or path in self._named_outputs:
+                self._take(path)
+            else:
+                self._link(path, watch=True)
+
+    def _holds_own(self, folder: Path) -> bool:
+        return any(path.is_relative_to(folder) for path in (*self._own, self._study))
 
     def _find_package(self, name: str) -> Path | None:
         """A package of the user's that is reached by an editable install or by PYTHONPATH."""
@@ -188,6 +221,8 @@ class Inventory:
         if folder in self._looked_into or folder in self._bases or self._is_left_out(folder):
             return
         self._looked_into.add(folder)
+        if _leads_out(folder, self._project):
+            return self._link(folder, watch=False)
         entries = _listing(folder, _WIDEST_FOLDER + 1)
         names = {entry.name for entry in entries}
         has_code = any(Path(name).suffix in _PROGRAMS for name in names)
@@ -220,7 +255,7 @@ class Inventory:
         if path in self.copies or path in self.links or self._is_left_out(path):
             return
         self._add_folder(path.parent)
-        if not (path.is_file() and os.access(path, os.R_OK)):
+        if not (path.is_file() and os.access(path, os.R_OK)) or _leads_out(path, self._project):
             return self._link(path, watch=False)
         size, is_code = path.stat().st_size, path.suffix.lower() in _CODE
         if size > _LARGEST_COPY or (not is_code and self._data_bytes + size > _ALL_DATA_COPIES):
@@ -335,6 +370,14 @@ def _holds_study(names: set[str]) -> bool:
 
 def _import_root(file: Path) -> Path:
     return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
+def _leads_out(path: Path, project: Path) -> bool:
+    """Whether it is a link to the kernel's files, or to a folder above the project."""
+    target = path.resolve()
+    above = path.is_symlink() and target in project.resolve().parents
+    kernel = any(map(target.is_relative_to, _KERNEL)) and not path.is_relative_to("/dev/shm")
+    return above or kernel
 
 
 def _module_in(folder: Path, name: str) -> Path | None:

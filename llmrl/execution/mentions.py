@@ -12,20 +12,30 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _IMPORT = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)[\w.]*[ \t]+import|import[ \t]+([\w., ]+))", re.M)
 _FILE_PATH = re.compile(r"(?<![\w./~-])[\w./~-]{2,200}")
 _PARENT_FOLDER = re.compile(r"""(?<![.\w])\.\.[/"']|parents\[|parent\.parent|dirname\([\w.]*dirn""")
+_UP_AND_NAME = re.compile(r"""\.\.(?:/|["'] *[,/] *["'])([\w-][\w.-]*)""")
+# What a path starts from, and its next part: ROOT / "maps", join(ROOT, "maps"), f"{ROOT}/maps"
+_JOINED = re.compile(r"""\b(\w+)[\])]*(?: *[,/+] *["']/?|\}/)([\w-][\w.-]*)""")
+_ASSIGNED = re.compile(r"\s*(?:self\.)?(\w+)[^=]*=")
 _EVERY_FOLDER = re.compile(r"\*\*/|rglob\(|os\.walk\(")
 _OUTPUT_FLAG = re.compile(r"(?<![a-z])(out|save|log|result|tensorboard|tb|cache|te?mp|run.?dir)")
 
 
 class Mentions:
-    """`inputs` and `outputs` are the command's values, by what their flags call them."""
+    """`inputs` and `outputs` are the command's values, by what their flags call them.
+
+    `above` are the names that follow a `..`.
+    """
 
     def __init__(self, arguments: Sequence[str]) -> None:
         self.imports: set[str] = set()
         self.paths: set[str] = set()
+        self.above: set[str] = set()
         self.inputs: list[str] = []
         self.outputs: list[str] = []
         self.parent_folders = self.every_folder = False
         self._words: set[str] = set()
+        self._joined: dict[str, set[str]] = {}  # what each name is joined to
+        self._parents: set[str] = set()  # the variables that may hold a parent folder
         for before, word in zip(["", *arguments], arguments, strict=False):
             flag, sign, value = word.rpartition("=")
             flag = flag if sign else before if before.startswith("-") else ""
@@ -49,7 +59,18 @@ class Mentions:
         """By its stem, or by its suffix as a pattern would."""
         return self.names(path.stem) or bool(path.suffix and self.names(path.suffix))
 
+    def joins_to_a_parent(self, name: str) -> bool:
+        """Whether the code has a path such as ROOT / name, where ROOT is some parent folder."""
+        return not self._parents.isdisjoint(self._joined.get(name, ()))
+
     def _add_words(self, text: str) -> None:
         self._words.update(_LETTERS.findall(text.lower()))
-        self.parent_folders |= bool(_PARENT_FOLDER.search(text))
+        self.above.update(_UP_AND_NAME.findall(text))
+        for start, name in _JOINED.findall(text):
+            self._joined.setdefault(name, set()).add(start)
+        for line in filter(_PARENT_FOLDER.search, text.splitlines()):
+            self.parent_folders = True
+            self._parents.update(start for start, _ in _JOINED.findall(line)[:1])
+            if variable := _ASSIGNED.match(line):
+                self._parents.add(variable[1])
         self.every_folder |= bool(_EVERY_FOLDER.search(text))
