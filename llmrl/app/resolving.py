@@ -25,6 +25,7 @@ from llmrl.app.script_settings import refuse_beside_a_script, script_training
 from llmrl.app.sections import Group, read_group
 from llmrl.app.segments import with_segments
 from llmrl.app.spending import AUTO, with_default_cap
+from llmrl.app.task import task_of
 from llmrl.app.tracking_uri import absolute_uri
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -37,6 +38,7 @@ from llmrl.core.text import digest
 from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.search.exports import Start, read_start
+from llmrl.training.metrics import OF_TRAINING
 from llmrl.training.problem import describe, horizon_of, signals_of, spaces_of
 from llmrl.training.segmented import check_segments
 
@@ -109,7 +111,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         choices=choices,
         seed=settings["seed"],
         lineage=origin.lineage if origin else "",
-        task=settings["task"],
+        task=task_of(settings["task"], choices["env"], env.whole, teaching, given),
         notes=_as_tuple(settings["notes"]),
         setup=setup,
         problem=problem,
@@ -138,6 +140,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
     spec = replace(spec, files=own_files(spec))
+    if searches:
+        _check_curve_objective(spec, space)
     check_spec(spec)
     return with_default_cap(spec)
 
@@ -270,6 +274,22 @@ def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
             "Add objective.goal=minimize or objective.goal=maximize."
         )
     return Objective(metric, data["goal"] or "maximize")
+
+
+def _check_curve_objective(spec: Spec, space: Space) -> None:
+    """A metric of the learning curve improves when training is merely made easier."""
+    if spec.setup.is_script or spec.objective.metric not in OF_TRAINING:
+        return
+    language = spec.setup.language
+    staged = language and language.versions and spec.proposer.get("use_curriculum", True)
+    for name in space.tunable(spec.baseline):
+        if name.startswith("env.") or (staged and name == "agent.curriculum"):
+            guided = name == "agent.curriculum" and "use_curriculum" in spec.proposer
+            fix = "Set use_curriculum=false" if guided else f"Leave {name} out of tune"
+            raise BadInput(
+                f"objective.metric={spec.objective.metric} is measured in training, which {name} "
+                f"can make easier.\n{fix}, or choose a metric of the evaluation, such as score."
+            )
 
 
 def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:
