@@ -54,7 +54,7 @@ task: Earn the highest return.  # tell the model what the script trains
 agent:
   # It runs in a private copy of this folder, with no shell. {{dir}} is the trial's own.{seed_hint}
   command: {command}{variables}
-  results: stdout  # its last JSON line; or monitor, tensorboard, or a JSON or CSV file's name
+  results: stdout  # the JSON that it prints; or monitor, tensorboard, or a JSON or CSV file's name
   score: score  # the name of the number to raise; -loss lowers `loss`
   knobs:  # each is {{NAME}} in the command. The ranges are guesses; the model reads the meanings
 {knobs}

@@ -194,7 +194,10 @@ def _names(env: Env, key: str) -> bool:
 
 
 class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """A key that a step's `info` lacks is 0. So is a `final` one that is NaN before the end."""
+    """A key that a step's `info` lacks is 0. So is a `final` one that is NaN before the end.
+
+    Any other value that is not a finite number is NaN, which fails only what is made from it.
+    """
 
     def __init__(self, env: Env, keys: Mapping[str, str], final: frozenset[str]) -> None:
         super().__init__(env)
@@ -215,12 +218,12 @@ class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
             except (TypeError, ValueError):
                 number = math.nan
             if not math.isfinite(number):
-                if terminated or truncated or name not in self._final:
+                number = math.nan if terminated or truncated or name not in self._final else 0.0
+                if name in _RATED and math.isnan(number):  # it says how the episode ended
                     raise TrialError(
                         "not_finite",
                         f"info[{key!r}] is {shorten(repr(value), 60)}, not a finite number. "
                         f"To leave it out, set env.info.{key}=null.",
                     )
-                number = 0.0
             signals[name] = number
         return observation, reward, terminated, truncated, {**info, "signals": signals}

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
+import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.envs.robots import Robot
@@ -21,8 +22,8 @@ PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
     "mean": fmean,
     "sum": math.fsum,
     "last": itemgetter(-1),
-    "max": max,
-    "any": lambda values: float(max(values) > 0),
+    "max": lambda values: float(np.max(values)),  # numpy's, which keep a NaN
+    "any": lambda values: float(np.heaviside(np.max(values), 0)),
     "auto": lambda values: fmean(values) if any(values[:-1]) else values[-1],
 }
 

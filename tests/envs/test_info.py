@@ -8,7 +8,7 @@ from gymnasium.wrappers import RecordEpisodeStatistics
 
 from llmrl.agents.random import Random
 from llmrl.app.contracts import contract_rows
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.trials import Trial
 from llmrl.training import playback, runs
 from llmrl.training.curriculum import Curriculum
@@ -31,6 +31,7 @@ INFOS = {
     "zero_until_end": lambda t: {"fuel": 30.0 * (t == 10)},
     "now_and_then": lambda t: {"bump": 1.0} if t % 5 == 0 else {},
     "many": lambda t: {f"a{n:02}": n for n in range(40)},
+    "broken": lambda t: {"heat": {4: np.inf, 5: -np.inf, 6: np.nan}.get(t, 1.0)},
     "nothing": lambda t: {},
 }
 
@@ -134,6 +135,19 @@ def test_a_key_of_the_episodes_end_is_not_averaged_over_its_steps(more):
 @pytest.mark.parametrize("kind", ["placeholder", "zero_until_end"])
 def test_nor_is_one_that_has_a_placeholder_until_then(kind):
     assert metrics(clock(kind))["fuel"] == 30
+
+
+@pytest.mark.parametrize("way", ["mean", "sum", "max", "any"])
+def test_nan_fails_a_trial_only_where_it_is_judged(way):
+    heat = f"env.info.heat={way}"
+    for found in metrics(spec := clock("broken", heat)), lived(spec):
+        assert found["score"] == 20 and "heat" not in found
+    for judged in (
+        ["objective.metric=heat", "objective.goal=minimize"],
+        ["+guardrails.heat={goal:minimize,margin:1}"],
+    ):
+        with pytest.raises(TrialError, match="heat is NaN"):
+            metrics(clock("broken", heat, *judged))
 
 
 def test_a_key_that_comes_now_and_then_is_0_in_between():

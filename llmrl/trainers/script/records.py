@@ -157,7 +157,7 @@ class _Kind:
             values.get(k, self._last[k]) != self._last[k] for k in self._labels
         ):
             return False
-        if any(key == self._name or key.startswith(f"{self._name}.") for key in values):
+        if any(f"{key}.".lower().startswith(f"{self._name}.".lower()) for key in values):
             return True
         new = {key: value for key, value in values.items() if key not in self._ever}
         if values.keys() >= self._always and (self._measures or not new):

@@ -64,6 +64,7 @@ def test_the_final_score_is_read(tmp_path, name, text):
                 '{"epoch": 2, "score": 1,5}',
                 '{"epoch": 2, "sco',
                 '{"epoch": 2}',
+                '{"epoch": 2, "Score": 3}',
                 '{"epoch": 2, "note": "skipped"}',
                 '{"error": "out of memory"}',
                 '{"score": 2, "score": 3}',
