@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from llmrl.config.spending import with_default_cap
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
-from llmrl.driver.building import make_llm
+from llmrl.driver.building import check_models, make_llm
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.shared_caps import Purse
@@ -29,14 +30,15 @@ _PLAIN = Question(
 
 def ping(specs: Sequence[Spec]) -> None:
     """A model that is to be the agent gets its first step's prompt. Nothing is stored."""
-    models = {digest(spec.llm): spec for spec in reversed(specs) if spec.llm}
+    models = {digest(spec.llm): with_default_cap(spec) for spec in reversed(specs) if spec.llm}
     if not models:
         raise BadInput("These settings ask no model.\nAdd experiment=llm_as_agent or proposer=llm.")
-    purse, errors = Purse(specs[0].budget, Spent()), []
+    check_models(list(models.values()))
+    purses, errors = {spec.budget: Purse(spec.budget, Spent()) for spec in models.values()}, []
     with Terminal() as terminal:
         for spec in reversed(models.values()):
             try:
-                _ping(spec, purse, terminal)
+                _ping(spec, purses[spec.budget], terminal)
             except LlmrlError as error:
                 errors.append(error)
     if errors:

@@ -14,6 +14,7 @@ from llmrl.config.composing import compose, hydra_app
 from llmrl.config.groups import read_group
 from llmrl.config.overrides import prepare
 from llmrl.config.schema import BudgetSettings, InFlight, checked
+from llmrl.config.secrets import check_variables
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.overrides import dotted_keys, split
@@ -69,6 +70,8 @@ def resume(folder: Path, overrides: Sequence[str]) -> None:
 
 def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     """Refuse, by name, any override that would make a study a different one."""
+    for spec in specs:
+        check_variables(spec.setup)
     budget: dict[str, Any] = {}
     tracking: dict[str, str | None] = {}
     llm: dict[str, Any] = {}

@@ -1,8 +1,6 @@
 """From a composed config to a study's spec. Every check of the user's input happens here."""
 
 import math
-import os
-import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -10,17 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
 from llmrl.config.composing import plain
 from llmrl.config.groups import Group, read_group
 from llmrl.config.options import GROUPS
-from llmrl.config.overrides import TRACKING_VARIABLE
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
 from llmrl.config.schema import GuardrailSettings, Settings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
 from llmrl.config.secrets import check_variables, without_keys
+from llmrl.config.spending import AUTO, with_default_cap
+from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, suggest
@@ -33,28 +32,27 @@ from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.driver.building import check_spec, make_llm, make_space
 from llmrl.driver.user_code import own_files
-from llmrl.keys.redaction import redact
 from llmrl.presets.language.settings import read_language, switched
 from llmrl.presets.llm_agent.settings import read_play
 from llmrl.presets.online_shaping.checks import check_segments
 from llmrl.presets.online_shaping.settings import with_segments
 from llmrl.report.mlflow.uri import absolute_uri
-from llmrl.runtime.components import build, component_class, has_field
+from llmrl.runtime.components import Section, build, component_class, has_field
 from llmrl.search.exports import Start, read_start
+from llmrl.trainers.metrics import OF_TRAINING
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
 
 _FEWEST_STEPS = 100
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
 
 
-def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True) -> Spec:
+def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     """The checked spec. Raises `BadInput`, having spent and written nothing."""
-    data = plain(config)
-    uri = data.get("tracking", {}).get("uri") if isinstance(data.get("tracking"), dict) else None
-    if isinstance(uri, str) and redact(uri) != uri:
-        os.environ[TRACKING_VARIABLE] = uri
-    read = re.findall(r"\$\{oc\.env:(\w+)", str(OmegaConf.to_container(config)))
-    settings = checked(Settings, without_keys(data, read))
+    data = without_keys(plain(config))
+    explicit = not isinstance(data.get("budget"), dict) or data["budget"].get("usd") != AUTO
+    if not explicit:
+        data["budget"]["usd"] = None
+    settings = checked(Settings, data)
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
 
@@ -113,7 +111,7 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         choices=choices,
         seed=settings["seed"],
         lineage=origin.lineage if origin else "",
-        task=settings["task"],
+        task=task_of(settings["task"], choices["env"], env.whole, teaching, given),
         notes=_as_tuple(settings["notes"]),
         setup=setup,
         problem=problem,
@@ -130,6 +128,7 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         test_seeds=settings["test_seeds"],
         ablation_seeds=settings["ablation_seeds"],
         budget=Budget(**settings["budget"]),
+        cap_is_explicit=explicit or _caps_tokens_instead(llm, settings["budget"], given),
         tracking=Tracking(
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
@@ -141,8 +140,16 @@ def resolve(config: DictConfig, overrides: Sequence[str], needs_key: bool = True
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
     spec = replace(spec, files=own_files(spec))
-    check_spec(spec, needs_key)
-    return spec
+    if searches:
+        _check_curve_objective(spec, space)
+    check_spec(spec)
+    return with_default_cap(spec)
+
+
+def _caps_tokens_instead(llm: Section | None, budget: Mapping[str, Any], given: set[str]) -> bool:
+    """The default cap on a model with no known price is one on tokens, so the user's wins."""
+    chosen = budget["tokens"] is not None or "budget.tokens" in given
+    return chosen and llm is not None and make_llm(llm).price(1, 1) is None
 
 
 def _as_tuple(value: str | list[str]) -> tuple[str, ...]:
@@ -267,6 +274,22 @@ def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
             "Add objective.goal=minimize or objective.goal=maximize."
         )
     return Objective(metric, data["goal"] or "maximize")
+
+
+def _check_curve_objective(spec: Spec, space: Space) -> None:
+    """A metric of the learning curve improves when training is merely made easier."""
+    if spec.setup.is_script or spec.objective.metric not in OF_TRAINING:
+        return
+    language = spec.setup.language
+    staged = language and language.versions and spec.proposer.get("use_curriculum", True)
+    for name in space.tunable(spec.baseline):
+        if name.startswith("env.") or (staged and name == "agent.curriculum"):
+            guided = name == "agent.curriculum" and "use_curriculum" in spec.proposer
+            fix = "Set use_curriculum=false" if guided else f"Leave {name} out of tune"
+            raise BadInput(
+                f"objective.metric={spec.objective.metric} is measured in training, which {name} "
+                f"can make easier.\n{fix}, or choose a metric of the evaluation, such as score."
+            )
 
 
 def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from llmrl.config.overrides import TRACKING_VARIABLE
+from llmrl.config.secrets import TRACKING_VARIABLE
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec

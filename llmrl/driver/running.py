@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from llmrl.config.spending import current_budget
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.language import LANGUAGE_FILES
@@ -52,7 +53,7 @@ def run_folder(
         return play(folder, [folder], changes)[0]
     journal = Journal(folder, spec)
     record = journal.record
-    budget = changes.raised(record.budget)
+    budget = current_budget(folder, [record], changes)
     searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
     if searching or not record.finished:
         snapshot = snapshot_for(folder, spec, sweep_of(folder), changes.ignore)

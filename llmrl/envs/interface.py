@@ -1,13 +1,14 @@
 """What training needs to know of an environment."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from operator import itemgetter
 from statistics import fmean
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium
+import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.envs.robots import Robot
@@ -21,8 +22,9 @@ PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
     "mean": fmean,
     "sum": math.fsum,
     "last": itemgetter(-1),
-    "max": max,
-    "any": lambda values: float(max(values) > 0),
+    "max": lambda values: float(np.max(values)),  # numpy's, which keep a NaN
+    "any": lambda values: float(np.heaviside(np.max(values), 0)),
+    "auto": lambda values: fmean(values) if any(values[:-1]) else values[-1],
 }
 
 
@@ -54,7 +56,8 @@ class Port(NamedTuple):
 class World(Protocol):
     """One fully specified environment.
 
-    It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`.
+    It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`,
+    and `final_signals`, which names those whose rate counts only an episode's last step.
     """
 
     @property
@@ -92,6 +95,17 @@ class World(Protocol):
 
     def draw(self, act: Callable[[Any], Any]) -> str:
         """A policy as a text map, or nothing if the environment has no map."""
+
+
+def final_signals(world: World) -> Collection[str]:
+    return getattr(world, "final_signals", ())
+
+
+def has_fired(
+    name: str, signals: Mapping[str, float], before: bool, final: Collection[str]
+) -> bool:
+    """Whether an episode counts for a signal's rate after one more step."""
+    return bool(signals.get(name, 0) > 0 or (before and name not in final))
 
 
 class EnvOption(Protocol):

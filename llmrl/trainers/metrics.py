@@ -1,24 +1,24 @@
 """From a trial's episodes to its outcome."""
 
 import math
+from collections.abc import Collection
 from functools import lru_cache
 
 import numpy as np
 
 from llmrl.core.errors import TrialError
-from llmrl.core.trials import Moments, Outcome
-from llmrl.envs.interface import World
+from llmrl.core.trials import CURVE_SLICES, Moments, Outcome
+from llmrl.envs.interface import World, final_signals
 from llmrl.envs.table import Floats, Ints, optimum
 from llmrl.trainers.plan import Exam, Lessons, Run
 
-CURVE_SLICES = 20
 TERM_SLICES = 4
 # A threshold is reached by a running mean, so that one lucky episode does not count.
 THRESHOLD_WINDOW = 20
 
 _SAMPLES = 10_000
 _RATES = {"success_rate": "goal", "trap_rate": "trap", "collision_rate": "collision"}
-_OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
+OF_TRAINING = ("trend", "curve_area", "steps_to_threshold")
 _MEANINGS = {
     "score": "The trained policy's mean return under the environment's own reward.",
     "success_rate": "The share of evaluation episodes that reach the goal.",
@@ -37,6 +37,7 @@ _WAYS = {
     "last": "Its value as an episode ends.",
     "max": "Its highest value in an episode.",
     "any": "The share of episodes in which it is ever above zero.",
+    "auto": "Its value as an episode ends if it comes only then, and else its mean over one.",
 }
 
 
@@ -48,8 +49,11 @@ def meanings(world: World, threshold: float | None, trains: bool = True) -> dict
     if world.table is None:
         absent.add("optimum_gap")
     if not trains:
-        absent.update(_OF_TRAINING)
+        absent.update(OF_TRAINING)
     common = {name: meaning for name, meaning in _MEANINGS.items() if name not in absent}
+    for name, signal in _RATES.items():
+        if signal in final_signals(world):
+            common[name] = f"The share of evaluation episodes with `{signal}` on their last step."
     own = dict.fromkeys(world.gauges, "mean") | dict(getattr(world, "measures", {}))
     return common | {name: f"{world.signals[name]} {_WAYS[how]}" for name, how in own.items()}
 
@@ -61,8 +65,10 @@ def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
     return slices, np.bincount(slices)
 
 
-def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
-    """`world` is the scoring environment."""
+def outcome(
+    run: Run, world: World, threshold: float | None, needed: Collection[str] = ()
+) -> Outcome:
+    """`world` is the scoring environment. Unless `needed`, a metric of NaN is left out."""
     lessons, exam, drawing = run
     played, table = len(exam.score), world.table
     metrics = {"score": float(exam.score.sum()) / played}
@@ -89,11 +95,19 @@ def outcome(run: Run, world: World, threshold: float | None) -> Outcome:
     terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
         training_reward = float(exam.training_reward.sum()) / played
-    numbers = [training_reward, *metrics.values(), *(x for term in terms.values() for x in term)]
+    numbers = [
+        training_reward,
+        metrics["score"],
+        *curve,
+        *(x for term in terms.values() for x in term),
+    ]
     if not all(map(math.isfinite, numbers)):
         raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
+    for name in needed:
+        if not math.isfinite(metrics.get(name, 0.0)):
+            raise TrialError("not_finite", f"The metric {name} is NaN or infinite.")
     return Outcome(
-        metrics=metrics,
+        metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
         env_steps=int((lessons.steps or lessons.length.sum()) + exam.length.sum()),
         curve=curve,
         training_reward=training_reward,

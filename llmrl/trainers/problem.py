@@ -22,6 +22,7 @@ from llmrl.runtime.components import build, component_class, require, with_value
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
 from llmrl.trainers.plan import Key, Parts, closed, followed, option
+from llmrl.trainers.script.zoo import check_rollouts
 
 _OF_EVERY_WORLD = ("signals", "gauges", "horizon", "table", "make", "explain_spaces", "draw")
 
@@ -87,6 +88,8 @@ def _describe_script(setup: Setup, baseline: Candidate) -> Problem:
 def check_candidate(setup: Setup, candidate: Candidate) -> None:
     """Raises `BadValue` if the candidate's agent, rewards or training grid cannot be built."""
     Parts.of(setup, candidate)
+    if setup.is_script and (script := build(with_values(setup.agent, "agent", candidate))).zoo:
+        check_rollouts(script.zoo, script.settings, evaluated=bool(script.evaluate))
 
 
 def signals_of(env_section: Section) -> Mapping[str, str]:

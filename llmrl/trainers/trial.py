@@ -39,7 +39,7 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
         from llmrl.trainers.compiled import q_learning
 
         run = q_learning.run(plan)
-    return outcome(run, parts.scoring, setup.training.threshold)
+    return outcome(run, parts.scoring, setup.training.threshold, setup.needed_metrics)
 
 
 def plan_trial(setup: Setup, trial: Trial) -> Plan:

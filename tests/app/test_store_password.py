@@ -1,4 +1,4 @@
-from llmrl.config.overrides import TRACKING_VARIABLE
+from llmrl.config.secrets import TRACKING_VARIABLE
 from llmrl.driver.changes import reachable_store
 from llmrl.keys.redaction import redact
 from tests.support.models import Notices

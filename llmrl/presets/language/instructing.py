@@ -17,7 +17,7 @@ from llmrl.core.language import MODEL_FILE, Fit, Skill
 from llmrl.core.overrides import quote, split
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
-from llmrl.driver.building import make_llm
+from llmrl.driver.building import check_models, make_llm
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.presets.language.agent import read_skills
@@ -117,6 +117,7 @@ class IntegratedLLMAgent:
         """The skills into which the model splits a task, in order. Nothing is trained."""
         with keys_for_one_study():
             spec = self._spec(task, "agent=guided", "proposer=guide")
+            check_models([spec])
             language, folder = spec.setup.language, self._fresh("skills")
             assert language and spec.teaching and spec.llm
             language = replace(language, skills=known_skills(spec, spec.teaching, language))

@@ -51,6 +51,12 @@ def arguments(template: object, setting: str) -> list[str]:
     return words
 
 
+def joined(words: Iterable[str]) -> str:
+    """A command that splits into these arguments. Placeholders get no quotes."""
+    plain = re.compile(r"[\w@%+=:,./{}$~-]+")
+    return " ".join(word if plain.fullmatch(word) else shlex.quote(word) for word in words)
+
+
 def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """For each argument: the flag or name that it gives a value to, its `NAME=`, and the value."""
     for before, word in zip(["", *words], words, strict=False):
@@ -58,7 +64,7 @@ def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
             r"--?[^\d.]", word
         )
         found = re.match(r"[+-]{0,2}[A-Za-z_][\w./@-]*=(?=[^=])", word)
-        if found and not (after_flag and is_secret(before, word)):
+        if found and not (after_flag and (" " in word or is_secret(before, word))):
             yield found[0][:-1], found[0], word[found.end() :]
         else:
             yield before if after_flag else "", "", word
@@ -68,20 +74,20 @@ def placeholders(words: Iterable[str]) -> set[str]:
     return {name for word in words for name in _PLACEHOLDER.findall(word)}
 
 
-def filled(words: Sequence[str], values: Mapping[str, object]) -> list[str]:
+def filled(words: Sequence[str], values: Mapping[str, object], keys: bool = True) -> list[str]:
     """An argument that a value leaves empty is dropped, so a choice can be a flag or nothing."""
-    return [done for word in words if (done := fill(word, values)) or not word]
+    return [done for word in words if (done := fill(word, values, keys)) or not word]
 
 
-def fill(word: str, values: Mapping[str, object]) -> str:
-    """`{env:NAME}` is read from the environment, or from .env in `values["project"]`."""
+def fill(word: str, values: Mapping[str, object], keys: bool = True) -> str:
+    """With `keys`, `{env:NAME}` is read from the environment, or the project's .env."""
 
     def value(found: re.Match[str]) -> str:
         if found[1]:
             return _written(values[found[1]])
         return read_variable(found[2], Path(str(values.get("project", "."))))
 
-    return _FILLED.sub(value, word)
+    return (_FILLED if keys else _PLACEHOLDER).sub(value, word)
 
 
 def _written(value: object) -> str:

@@ -14,9 +14,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-
-from llmrl.core.errors import BadInput, FailureKind, TrialError
+from llmrl.core.errors import FailureKind, TrialError
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.execution.inventory import Sources
 from llmrl.execution.output import OutputFile, save_until
@@ -26,10 +24,11 @@ from llmrl.execution.trial_folders import WORKSPACE, mask_keys, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.patterns import is_secret
 from llmrl.keys.redaction import redact
-from llmrl.trainers.metrics import CURVE_SLICES
-from llmrl.trainers.reported import STDOUT, read_results, tail
 from llmrl.trainers.script.command import fill, filled
+from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.option import Script
+from llmrl.trainers.script.printed import STDOUT
+from llmrl.trainers.script.results import outcome
 
 STDERR, EVALUATION = "stderr.txt", "evaluation"
 
@@ -86,7 +85,7 @@ def _run_in(
                 _check_status(name, status, setup.limits.seconds)
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
-        return _outcome(script, own, setup.training.steps or 0)
+        return outcome(setup, script, own)
     except TrialError as error:
         where = f" See {place}." if place else ""
         # The message may go into a prompt, which must not depend on where the study is.
@@ -108,7 +107,7 @@ def _execute(
     folder = workspace.root.parent
     command = [workspace.locate_argument(word) for word in filled(words, values)]
     # As it could be typed in the project's folder, since the working copy does not last.
-    typed = filled(words, {**values, "dir": folder, "project": script.project})
+    typed = filled(words, {**values, "dir": folder, "project": script.project}, keys=False)
     (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
     keeper = [sys.executable, "-P", "-m", "llmrl.execution.keeper"]
     with ExitStack() as stack:
@@ -176,27 +175,3 @@ def _check_status(name: str, status: int | str, limit: float) -> None:
     else:
         return
     raise TrialError(kind, f"{name} {what}.")
-
-
-def _outcome(script: Script, folder: Path, steps: int) -> Outcome:
-    names = {"score": script.score.removeprefix("-"), **script.metrics}
-    try:
-        series, usual = read_results(folder, script.results.removeprefix("{dir}/"), names)
-    except BadInput as error:
-        whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
-        raise TrialError("output", whose + " ".join(str(error).splitlines())) from None
-    if script.score.startswith("-"):
-        series["score"] = [-value for value in series["score"]]
-    scores, curve = np.array(series["score"]), []
-    if len(scores) >= CURVE_SLICES:
-        curve = [part.mean() for part in np.array_split(scores, CURVE_SLICES)]
-    elif len(scores) > 1:
-        curve = [
-            *np.interp(np.linspace(0, len(scores) - 1, CURVE_SLICES), range(len(scores)), scores)
-        ]
-    metrics = {
-        name: sum(last := values[-(script.last or usual) :]) / len(last)
-        for name, values in series.items()
-    }
-    shown = () if script.evaluate or not np.isfinite(curve).all() else tuple(curve)
-    return Outcome(metrics, steps, shown, training_reward=metrics["score"])
