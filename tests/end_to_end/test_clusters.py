@@ -12,7 +12,7 @@ from llmrl.cli.main import main
 from llmrl.core.errors import Halt
 from llmrl.core.trials import Trial
 from llmrl.execution.executor import Job, close_worker, read_spool, run_job
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import FEW, NOISY, script
 from tests.support.studies import (
     QUICK,

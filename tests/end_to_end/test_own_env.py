@@ -5,7 +5,7 @@ from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Trial
 from llmrl.trainers.trial import run_trial
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, corridor, write
 from tests.support.studies import QUICK, command, run, summary_of
 

@@ -12,7 +12,7 @@ from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.overrides import quote
 from llmrl.core.trials import Trial
 from llmrl.trainers.trial import run_trial
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import FEW, NOISY, script, write
 from tests.support.studies import QUICK, ROOT, interrupt, run, scripted, start, tune, wait_until
 

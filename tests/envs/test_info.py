@@ -17,7 +17,7 @@ from llmrl.trainers import playback
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.trial import plan_trial, run_trial
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, corridor
 
 # The info of step t of 10.

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from llmrl.core.errors import BadInput
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support import language
 from tests.support.studies import ROOT
 

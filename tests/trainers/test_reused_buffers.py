@@ -11,7 +11,7 @@ from llmrl.core.trials import Trial
 from llmrl.trainers.gym import play
 from llmrl.trainers.reward_wrapper import Paid
 from llmrl.trainers.trial import run_trial
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import write
 
 LAMPS = spaces.Box(0, 1, (2,))

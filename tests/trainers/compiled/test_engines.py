@@ -97,7 +97,7 @@ def test_processes_can_fill_an_empty_cache_at_once(tmp_path):
         code = "from tests.support.setups import train; print(train('frozenlake'))"
         return subprocess.Popen(
             [sys.executable, "-c", code],
-            cwd=Path(__file__).parents[2],
+            cwd=Path(__file__).parents[3],
             env={**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)},
             stdout=subprocess.PIPE,
             text=True,

@@ -19,7 +19,7 @@ from llmrl.core.trials import Trial
 from llmrl.keys import redaction
 from llmrl.keys.variables import read_variable
 from llmrl.trainers.trial import run_trial
-from tests.app.test_config import spec_of
+from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, write
 from tests.support.studies import QUICK, command, contents, summary_of
 

@@ -18,7 +18,7 @@ from tests.support.toy_study import all_judged, option, scripted, search, start,
 
 NAMES = sorted(path.stem for path in (toy_study.CONF / "proposer").glob("*.yaml"))
 NAMES.remove("policy_search")  # it moves a vector: see test_policy_proposers.py
-NAMES.remove("guide")  # it moves its own knobs: see tests/proposers/test_guide.py
+NAMES.remove("guide")  # it moves its own knobs: see tests/presets/language/test_guide.py
 SEARCHERS = [name for name in NAMES if getattr(option("proposer", name), "searches", True)]
 TUNERS = [name for name in SEARCHERS if name != "placebo"]
 SAMPLERS = [name for name in TUNERS if name != "llm"]
