@@ -39,7 +39,7 @@ class Difference:
 
     def interval(self, tail: float = 0.025) -> Interval:
         """Student's interval, with probability `tail` beyond each end."""
-        reach = _student(1 - tail, self.seeds - 1) * self.error if self.spread else 0.0
+        reach = student(1 - tail, self.seeds - 1) * self.error if self.spread else 0.0
         return Interval(self.mean, self.mean - reach, self.mean + reach)
 
     def exceeds(self, floor: float, level: float) -> bool:
@@ -53,13 +53,13 @@ class Difference:
         if not self.spread:
             return float(self.mean > floor)
         share = self.seeds / seeds
-        needed = _student(1 - level, seeds - 1) * math.sqrt(share)
+        needed = student(1 - level, seeds - 1) * math.sqrt(share)
         return _NORMAL.cdf(((self.mean - floor) / self.error - needed) / math.sqrt(1 - share))
 
     def detectable(self, level: float) -> float:
         """The excess that these seeds would find four times in five."""
         freedom = max(self.seeds - 1, 1)
-        return (_student(1 - level, freedom) + _student(_POWER, freedom)) * self.error
+        return (student(1 - level, freedom) + student(_POWER, freedom)) * self.error
 
     def seeds_to_show(self, floor: float, level: float) -> int:
         """The seeds that would find the measured excess four times in five."""
@@ -112,7 +112,7 @@ def look_levels(looks: tuple[int, ...], alpha: float) -> tuple[float, ...]:
     return tuple(levels)
 
 
-def _student(probability: float, freedom: int) -> float:
+def student(probability: float, freedom: float) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, probability))

@@ -1,0 +1,43 @@
+"""One training of the search, as the algorithm sees it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from llmrl.core.knobs import Value
+
+# The `candidate` of the baseline's runs.
+BASELINE = "baseline"
+
+State = Literal["running", "complete", "stopped", "failed"]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Higher scores are better. Lists of runs are in the order in which they started.
+
+    `seed` counts the candidate's runs from 0. `curve` holds (share of the baseline's length, score)
+    in rising order of share; it may be empty, and need not be in the units of `score`. Only a
+    complete run has a `score`, which is finite. `cost` is in trainings. `feasible` is False where a
+    guardrail was broken, and `advised` is True where a proposer chose the values, not `suggest`.
+
+    What is worked out from a run is cached by its identity: pass the same object for as long as
+    nothing about it changes, and a new one when its curve grows.
+    """
+
+    candidate: str
+    values: Mapping[str, Value]
+    seed: int = 0
+    state: State = "running"
+    curve: Sequence[tuple[float, float]] = ()
+    score: float | None = None
+    cost: float = 0.0
+    feasible: bool = True
+    advised: bool = False
+
+
+def by_candidate(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.candidate, []).append(run)
+    return groups
