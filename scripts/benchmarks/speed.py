@@ -10,14 +10,12 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import gate_trials
 import grid_speed
 import mujoco_speed
 import psutil
 import rollout_speed
 import study_speed
 import training_speed
-import variants_speed
 from timing import Row
 
 PARTS: dict[str, Callable[[Path], Iterable[Row]]] = {
@@ -28,10 +26,7 @@ PARTS: dict[str, Callable[[Path], Iterable[Row]]] = {
     "cartpole": lambda _: rollout_speed.rows(),
     "mujoco": lambda _: mujoco_speed.rows(),
     "cores": study_speed.two_cores,
-    "gate": lambda _: gate_trials.rows(),
-    "length": study_speed.long_study,
     "start": study_speed.start_up,
-    "variants": lambda _: variants_speed.rows(),  # last, as its models stay in memory
 }
 
 

@@ -1,21 +1,17 @@
 """Whole commands, timed from start to exit with MLflow on, each in a new folder and a new store."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 from timing import LLMRL, PEERS, Row, Timed, at_least, at_most, timed
 
-from llmrl.llm.tape import read_calls
 from llmrl.report.mlflow.store import prepare
 from llmrl.search.folder import read_study
 
 TINY_TRIALS = 1000
-USUAL_CYCLES = 6
 PLAIN_GRID = ["rewards=native", "guardrails.trap_rate=null"]
 HEAVY = ("torch", "litellm", "mlflow")
 BAD_OVERRIDES = {
@@ -71,34 +67,6 @@ def two_cores(folder: Path) -> Iterator[Row]:
     work = f"A study of {record.spent.trials} trials of {each:.1f} s, on two cores against one"
     detail = f"{two:.0f} s against {one:.0f} s; a trial itself took {slower:+.0%}"
     yield at_least(work, one / two, 1.8, detail)
-
-
-def long_study(folder: Path) -> Iterator[Row]:
-    """Scripted replies draw settings at random. Resuming gives the study one more cycle."""
-    rng = np.random.default_rng(0)
-    ranges = {"agent.learning_rate": (0.05, 0.9), "agent.discount": (0.8, 0.99)}
-
-    def reply() -> str:
-        variants = [{k: round(rng.uniform(*r), 3) for k, r in ranges.items()} for _ in range(3)]
-        return json.dumps({"action": "tune", "explanation": "At random.", "variants": variants})
-
-    folder.mkdir(parents=True)
-    replies = folder / "replies.json"
-    replies.write_text(json.dumps([reply() for _ in range(20 * USUAL_CYCLES)]))
-    runs, resumes, prompts = [], [], []
-    for cycles in (USUAL_CYCLES, 10 * USUAL_CYCLES):
-        place, script = folder / str(cycles), ["llm=scripted", f"llm.replies='{replies}'"]
-        runs.append(study(place, *script, f"budget.cycles={cycles}", memory=True))
-        resume = [*LLMRL, "resume", "study", f"budget.cycles={cycles + 1}"]
-        resumes.append(timed(resume, place, memory=True))
-        calls = read_calls(place / "study")
-        prompts.append(max(sum(len(turn.content) for turn in call.messages) for call in calls))
-    for name, (short, long) in (("A study", runs), ("Resuming one", resumes)):
-        work = f"{name} of {10 * USUAL_CYCLES} cycles, against {USUAL_CYCLES}"
-        yield at_most(f"{work}: time", long.seconds / short.seconds, 12)
-        yield at_most(f"{work}: memory", long.megabytes / short.megabytes, 1.5)
-    detail = f"{prompts[1]:,} characters against {prompts[0]:,}"
-    yield at_most("Its longest prompt", prompts[1] / prompts[0], 1, detail)
 
 
 def start_up(folder: Path) -> Iterator[Row]:

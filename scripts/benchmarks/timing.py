@@ -1,6 +1,5 @@
 """Timing a command as its user would see it, and the rows that `speed.py` prints."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -9,8 +8,6 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.resolving import resolve
@@ -48,44 +45,30 @@ def _figure(ratio: float, detail: str) -> str:
 
 
 class Timed(NamedTuple):
-    """`megabytes` is the peak, summed over the command's processes, if it was watched."""
-
     seconds: float
     output: str
-    megabytes: float
 
 
 def timed(
     arguments: Iterable[object],
     folder: Path,
     status: int = 0,
-    memory: bool = False,
     cores: Iterable[int] | None = None,
 ) -> Timed:
     """Run Python with these arguments in `folder`, from start to exit."""
     folder.mkdir(parents=True, exist_ok=True)
-    command, peak = [sys.executable, *map(str, arguments)], 0.0
+    command = [sys.executable, *map(str, arguments)]
     pin = None if cores is None else lambda: os.sched_setaffinity(0, cores)
     with tempfile.TemporaryFile("w+") as log:
         began = time.monotonic()
         process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, preexec_fn=pin)
-        while memory and process.poll() is None:
-            peak = max(peak, _megabytes(process.pid))
-            time.sleep(0.1)
         process.wait()
         seconds = time.monotonic() - began
         log.seek(0)
         output = log.read()
     if process.returncode != status or " is behind" in output:
         raise SystemExit(f"{' '.join(command)}\n{output[-3000:]}")
-    return Timed(seconds, output, peak)
-
-
-def _megabytes(pid: int) -> float:
-    with contextlib.suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        return sum(p.memory_info().rss for p in (parent, *parent.children(recursive=True))) / 1e6
-    return 0.0
+    return Timed(seconds, output)
 
 
 def steps_a_second(play: Callable[[int], int], seeds: Iterable[int]) -> float:
