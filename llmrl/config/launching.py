@@ -1,4 +1,7 @@
-"""Handing work to Hydra's launcher as functions, so that no data passes through an override."""
+"""Hydra's launcher: it chooses the executor, and runs the studies of a sweep.
+
+Work is handed to it as functions, so that no data passes through an override.
+"""
 
 import os
 import shutil
@@ -10,15 +13,14 @@ from typing import Any, TypeVar
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
-from omegaconf import DictConfig, open_dict, read_write
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from llmrl.config.secrets import refuse_keys
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import quote
-from llmrl.core.text import shorten
-from llmrl.execution.executor import Executor, Job, run_job
+from llmrl.execution.clusters import RayExecutor, SubmititExecutor
+from llmrl.execution.executors import BatchExecutor, Executor, LocalExecutor, lost_job
 from llmrl.execution.faults import MachineFault
-from llmrl.execution.pool import Pool
 from llmrl.keys.masked_output import masked_output
 from llmrl.runtime.process import exit_with_parent
 
@@ -34,10 +36,11 @@ class Launcher:
         self._context, self._config = context, config
         # Launchers make a folder for each job. Ours need none.
         self._job_overrides = [f"hydra.sweep.dir={quote(str(folder))}", "hydra.sweep.subdir=."]
+        self._joblib_jobs: int | None = None
         with read_write(config.hydra), open_dict(config.hydra):
             config.hydra.sweep.dir = str(folder)
             if "joblib" in config.hydra.launcher._target_:
-                _tie_joblib_workers_to_driver()
+                self._joblib_jobs = int(config.hydra.launcher.n_jobs)
                 config.hydra.launcher.batch_size = "1"  # jobs differ too much to be bundled
                 if most_at_once and config.hydra.launcher.n_jobs == -1:
                     config.hydra.launcher.n_jobs = min(most_at_once, os.cpu_count() or 1)
@@ -47,6 +50,8 @@ class Launcher:
 
     def call(self, functions: Sequence[Callable[[], T]]) -> list[T]:
         """Call each function in a job of its own, and raise the first error among them."""
+        if self._joblib_jobs is not None:
+            _tie_joblib_workers_to_driver()
         launcher = Plugins.instance().instantiate_launcher(
             hydra_context=self._context,
             task_function=partial(_call_for_job, functions),
@@ -65,17 +70,26 @@ class Launcher:
         return results
 
     def executor(self) -> Executor:
-        """`run_jobs`, with the number of cores where the jobs stay on this machine."""
-        settings = self._config.hydra.launcher
-        if "joblib" not in settings._target_:
-            return self.run_jobs
+        """Hydra's launchers block and cannot cancel, so a known engine is used beneath its own."""
+        settings: Any = OmegaConf.to_container(self._config.hydra.launcher, resolve=True)
+        name = settings.pop("_target_").rpartition(".")[2]
+        if cores := self.cores():
+            return LocalExecutor(cores)
+        if name in ("SlurmLauncher", "LocalLauncher"):
+            return SubmititExecutor(name.removesuffix("Launcher").lower(), settings)
+        if name == "RayLauncher":
+            return RayExecutor(settings["ray"]["init"], settings["ray"]["remote"] or {})
+        return BatchExecutor(self.call, os.cpu_count() or 1)
+
+    def cores(self) -> int | None:
+        """How many trials may run at once, if the launcher keeps its jobs on this machine."""
+        if self._config.hydra.launcher._target_.endswith("BasicLauncher"):
+            return 1
+        if self._joblib_jobs is None:
+            return None
         from joblib import effective_n_jobs
 
-        return Pool(self.run_jobs, effective_n_jobs(int(settings.n_jobs)))
-
-    def run_jobs(self, jobs: Sequence[Job]) -> None:
-        """The executor of `-m`."""
-        self.call([partial(run_job, job) for job in jobs])
+        return int(effective_n_jobs(self._joblib_jobs))
 
 
 def check_launcher(config: DictConfig) -> None:
@@ -89,12 +103,8 @@ def check_launcher(config: DictConfig) -> None:
 
 
 def _as_fault(error: Exception) -> Exception:
-    """A lost node, or a job that the scheduler ended, is no fault of the candidate's."""
-    if type(error).__module__.partition(".")[0] not in ("submitit", "ray"):
-        return error
-    return MachineFault(
-        f"the launcher lost a job ({type(error).__name__}: {shorten(str(error), 400)})"
-    )
+    of_the_engine = type(error).__module__.partition(".")[0] in ("submitit", "ray")
+    return lost_job(error) if of_the_engine else error
 
 
 def _call_for_job(functions: Sequence[Callable[[], T]], _config: DictConfig) -> T | Exception:

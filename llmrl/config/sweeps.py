@@ -1,5 +1,6 @@
 """Running the studies that a sweep's folder lists, whether it is new or resumed."""
 
+import tempfile
 import traceback
 from collections.abc import Sequence
 from functools import partial
@@ -19,7 +20,9 @@ from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.changes import NO_CHANGES, Changes
 from llmrl.driver.plan import plan_rows
 from llmrl.driver.running import run_folder
+from llmrl.execution.executors import LocalExecutor
 from llmrl.execution.faults import MachineFault
+from llmrl.execution.slots import Slots
 from llmrl.prompts import replaced_by
 from llmrl.report.commands import resume_command, short
 from llmrl.report.comparison import compare
@@ -32,7 +35,7 @@ _LOCAL_MODEL_BYTES = 6 * 2**30
 def run_sweep(
     folder: Path, context: Any, config: DictConfig, changes: Changes = NO_CHANGES
 ) -> None:
-    """One study has its variants run in parallel. Several studies are a job each."""
+    """One study has its variants run in parallel. Several are a job each, and share the cores."""
     specs, budgets = read_sweep(folder).specs, []
     for study, spec in specs.items():
         started = (study / SPEC_FILE).exists()
@@ -65,9 +68,12 @@ def run_sweep(
                 rows += [row for row in cap_warnings(spec, budget) if row not in rows]
         terminal.plan(first, [*rows, ("resume", resume_command(folder))])
     launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
-    jobs = [partial(_run_study, *job, changes) for job in zip(specs, labels, strict=True)]
     try:
-        errors = [error for error in launcher.call(jobs) if error]
+        with tempfile.TemporaryDirectory(prefix="llmrl-cores-") as locks:
+            cores = Slots(Path(locks), range(count)) if (count := launcher.cores()) else None
+            studies = zip(specs, labels, strict=True)
+            jobs = [partial(_run_study, *study, changes, cores) for study in studies]
+            errors = [error for error in launcher.call(jobs) if error]
     except MachineFault as fault:
         raise Halt(f"The sweep stopped: {fault}.") from None
     if errors:
@@ -77,11 +83,15 @@ def run_sweep(
     compare([(study, read_study(study)) for study in specs], folder)
 
 
-def _run_study(folder: Path, label: str, changes: Changes) -> LlmrlError | None:
+def _run_study(
+    folder: Path, label: str, changes: Changes, cores: Slots | None
+) -> LlmrlError | None:
     """A study's error is returned, so that the other studies go on."""
     try:
         with locked(folder):
-            run_folder(folder, label=label, changes=changes)
+            run_folder(
+                folder, LocalExecutor(len(cores.devices) if cores else 1, cores), label, changes
+            )
     except (LlmrlError, OSError) as error:
         return (BadInput if isinstance(error, BadInput) else Halt)(f"{label}: {error}")
     except Exception:

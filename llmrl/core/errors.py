@@ -53,6 +53,10 @@ class OutOfBudget(LlmrlError):
     """The next step would pass a cap. The search ends, and the sealed test follows."""
 
 
+class Cancelled(BaseException):
+    """A trial is no longer wanted. Like an interrupt, it passes a user's `except Exception`."""
+
+
 class TrialError(LlmrlError):
     """Raised inside a trial to end it with a failure of a known kind."""
 

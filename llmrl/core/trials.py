@@ -23,6 +23,14 @@ SCRIPT = "llmrl.agents.script:Script"
 Trajectory = tuple[tuple[int, int, float], ...]
 
 
+class CurvePoint(NamedTuple):
+    """A training score, at so many steps, if those are known, and seconds into its trial."""
+
+    step: int | None
+    seconds: float
+    score: float
+
+
 class Moments(NamedTuple):
     """The mean and the population variance of each number in `count` observations."""
 
@@ -120,8 +128,9 @@ class Trial:
 
     @property
     def key(self) -> str:
-        """Names the trial within its study, where a seed has only one use."""
-        length = f"-x{len(self.course.schedule)}" if self.course else ""
+        """Names the trial within its study. Only a length that is not the setup's is spelt out."""
+        length = f"-e{self.episodes}" if self.episodes else ""
+        length += f"-x{len(self.course.schedule)}" if self.course else ""
         return f"{self.candidate.id}-{self.seed}{length}"
 
 

@@ -21,7 +21,7 @@ from llmrl.search.journal import Journal
 from llmrl.trainers.problem import check_candidate
 
 if TYPE_CHECKING:
-    from llmrl.execution.executor import Executor
+    from llmrl.execution.executors import Executor
     from llmrl.execution.snapshot import Snapshot
     from llmrl.execution.workspace import Workspace
     from llmrl.search.study import Study
@@ -98,22 +98,19 @@ def make_study(
     folder: Path,
     journal: Journal,
     budget: Budget,
-    execute: "Executor",
+    executor: "Executor",
     watcher: Watcher,
     snapshot: "Snapshot | None" = None,
     workspace: "Workspace | None" = None,
 ) -> "Study":
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     # Imported here, so that refusing a bad setting does not wait for them.
-    from llmrl.execution.executor import run_here
     from llmrl.llm.conversation import Conversation
     from llmrl.search.runner import Runner
     from llmrl.search.study import Study
 
     spec = journal.record.spec
     gate = build(spec.gate)
-    if spec.is_periodic:  # its batches take less time than a launcher needs to start a job
-        execute = run_here
     allowance = Allowance(journal, gate)
     conversation = None
     if spec.llm is not None:
@@ -144,7 +141,7 @@ def make_study(
         space=space_of(spec),
         proposer=build(spec.proposer, llm=conversation),
         gate=gate,
-        runner=Runner(folder, journal, execute, allowance, watcher, snapshot, workspace),
+        runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
         allowance=allowance,
         llm_spent=llm_spent,
         watcher=watcher,

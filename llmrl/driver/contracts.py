@@ -29,8 +29,9 @@ from llmrl.core.watcher import Watcher
 from llmrl.driver.building import make_llm, space_of
 from llmrl.envs.custom import Custom
 from llmrl.envs.interface import Env
-from llmrl.execution.executor import close_worker, worker_for
 from llmrl.execution.faults import MachineFault
+from llmrl.execution.jobs import worker_for
+from llmrl.execution.supervisor import close_workers
 from llmrl.llm.conversation import Conversation
 from llmrl.runtime.components import build, component_class
 from llmrl.runtime.loading import where_it_failed
@@ -110,7 +111,7 @@ def try_baseline(setup: Setup, trials: Sequence[Trial]) -> Iterator[tuple[Outcom
     except MachineFault as error:
         raise Halt(f"The baseline could not be tried: {error}") from None
     finally:
-        close_worker()
+        close_workers()
 
 
 def _env(spec: Spec) -> Iterator[str]:

@@ -15,7 +15,7 @@ from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.driver.plan import Row, plan_rows
 from llmrl.driver.user_code import running_from, snapshot_for, snapshot_rows
-from llmrl.execution.executor import Executor, close_worker, run_here
+from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.snapshot import Snapshot
 from llmrl.presets.online_shaping.files import SegmentFiles
 from llmrl.presets.policy_search.console import ScreeningTerminal
@@ -41,7 +41,7 @@ from llmrl.search.study import Study
 
 
 def run_folder(
-    folder: Path, execute: Executor = run_here, label: str = "", changes: Changes = NO_CHANGES
+    folder: Path, executor: Executor | None = None, label: str = "", changes: Changes = NO_CHANGES
 ) -> Record:
     """Take the study to its end. The caller holds the folder's lock.
 
@@ -67,7 +67,10 @@ def run_folder(
     with screen(label) as terminal, contextlib.ExitStack() as stack:
         stack.enter_context(replaced_by(spec.prompts))
         workspace = stack.enter_context(running_from(snapshot, spec))
-        study = make_study(folder, journal, budget, execute, terminal, snapshot, workspace)
+        if executor is None or spec.is_periodic:  # its batches are over before a job could start
+            executor = LocalExecutor()
+        stack.enter_context(executor)
+        study = make_study(folder, journal, budget, executor, terminal, snapshot, workspace)
         rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
         if not label:
             terminal.plan(
@@ -126,8 +129,6 @@ def _run(study: Study) -> None:
         if isinstance(error, OSError):
             raise Halt(f"The study's files cannot be written: {error}") from None
         raise
-    finally:
-        close_worker()
 
 
 def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:

@@ -3,7 +3,7 @@
 import codecs
 import os
 import select
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -45,11 +45,16 @@ class OutputFile:
             data = data[self._file.write(data) :]
 
 
-def save_until(end: IO[str], pipes: Mapping[int, OutputFile]) -> None:
-    """Copy from the pipes until `end` can be read and they are empty."""
+def save_until(
+    end: IO[str], pipes: Mapping[int, OutputFile], meanwhile: Callable[[], float]
+) -> None:
+    """Copy from the pipes until `end` can be read and they are empty.
+
+    `meanwhile` returns the most seconds that may pass before it is called again.
+    """
     open_pipes = set(pipes)
     while True:
-        ready = select.select([end.fileno(), *open_pipes], [], [])[0]
+        ready = select.select([end.fileno(), *open_pipes], [], [], meanwhile())[0]
         if ready == [end.fileno()]:
             return
         for pipe in open_pipes.intersection(ready):

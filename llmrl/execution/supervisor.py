@@ -7,20 +7,27 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from multiprocessing.connection import Pipe
 from typing import Any
 
 import psutil
 
-from llmrl.core.errors import OutOfBudget
-from llmrl.core.trials import WORTH_A_WAIT, Failure, Limits, Result, Setup, Trial
+from llmrl.core.errors import Cancelled, OutOfBudget
+from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Result, Setup, Trial
 from llmrl.execution.faults import MachineFault
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.redaction import redact
 
+Timed = tuple[Result, float]
+OnPoints = Callable[[Sequence[CurvePoint]], None]
+
+STOP = "stop"
 _POLL_SECONDS = 0.05
+_HEARTBEAT_SECONDS = 0.25
+_STOP_SECONDS = 5.0  # for a trial to heed STOP, before it is killed
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
 _OUTPUT_KEPT = 2000
 _SCRIPT_GRACE = 30.0  # a script's trial keeps its own time, so that it can show the output
@@ -57,7 +64,7 @@ class Worker:
         self._stdout = self._process.stdout
         os.set_blocking(self._stdout.fileno(), False)
         self._output = b""
-        self._preparing = True
+        self._preparing, self._busy = True, False
         self._sources = select.poll()
         self._sources.register(self._connection, select.POLLIN)
         self._sources.register(self._stdout, select.POLLIN)
@@ -68,29 +75,35 @@ class Worker:
         return self._process.poll() is None
 
     def run(
-        self, setup: Setup, trials: Sequence[Trial], deadline: float | None = None
-    ) -> Iterator[tuple[Result, float]]:
+        self,
+        setup: Setup,
+        trials: Sequence[Trial],
+        deadline: float | None = None,
+        wanted: Callable[[], bool] = lambda: True,
+        on_points: OnPoints | None = None,
+    ) -> Generator[Timed, None, None]:
         """Each trial's result and seconds, up to the first failure.
 
         A trial begins only once its result is asked for, so the caller can save the one before,
-        unless that one was too quick to be worth a wait.
-        Raises `MachineFault`, or `OutOfBudget` once Unix time passes `deadline`.
+        unless that one was too quick to be worth a wait. `on_points` gets the curve as it grows,
+        and no points now and then as a sign of life. Raises `MachineFault`, `OutOfBudget` once
+        Unix time passes `deadline`, or `Cancelled` once the trials are no longer `wanted`.
         """
-        pending = len(trials)
+        self._busy = True
         try:
-            self._send((setup, trials))
-            while pending:
-                result, seconds = self._await_result(
-                    setup.limits, deadline, _SCRIPT_GRACE * setup.is_script
-                )
+            self._send((setup, trials, on_points is not None))
+            for left in reversed(range(len(trials))):
+                result, seconds = self._await_result(setup, deadline, wanted, on_points)
+                self._busy = left > 0 or isinstance(result, Failure)
                 yield result, seconds
                 if isinstance(result, Failure):
                     break
-                pending -= 1
-                if pending and seconds > WORTH_A_WAIT:
+                if left and seconds > WORTH_A_WAIT:
+                    if not wanted():
+                        raise Cancelled
                     self._send(None)
         finally:
-            if pending:
+            if self._busy:
                 self.close()
 
     def close(self) -> None:
@@ -107,15 +120,21 @@ class Worker:
             self._connection.send(message)
 
     def _await_result(
-        self, limits: Limits, deadline: float | None, grace: float
-    ) -> tuple[Result, float]:
-        self._output = b""
+        self,
+        setup: Setup,
+        deadline: float | None,
+        wanted: Callable[[], bool],
+        on_points: OnPoints | None,
+    ) -> Timed:
+        self._output, limits = b"", setup.limits
         used = preparing = 0.0
-        last = measured = time.monotonic()
+        last = measured = beat = time.monotonic()
         while True:
             if deadline is not None and time.time() > deadline:
                 raise OutOfBudget("budget.minutes ran out")
-            ready = dict(self._sources.poll(1000 * _POLL_SECONDS))
+            # The shorter a followed trial, the more a late stop costs it.
+            wait = min(_POLL_SECONDS, max(used / 200, 0.005)) if on_points else _POLL_SECONDS
+            ready = dict(self._sources.poll(1000 * wait))
             now = time.monotonic()
             # A long gap means that the machine slept or the job was suspended.
             gap, last = min(now - last, 1.0), now
@@ -131,10 +150,19 @@ class Worker:
                 if kind == "result":
                     result, seconds = content
                     return result, seconds
+                if kind == "points" and on_points:
+                    on_points(content)
                 self._preparing = kind == "compiling"
+            if not wanted():
+                if not self._preparing and (on_points or setup.is_script):
+                    self._ask_to_stop()
+                raise Cancelled
+            if on_points and not self._preparing and now >= beat:
+                beat = now + _HEARTBEAT_SECONDS
+                on_points(())
             if preparing > _START_SECONDS:
                 raise MachineFault(f"a worker took over {_START_SECONDS:g} seconds to start")
-            if used > limits.seconds + grace:
+            if used > limits.seconds + _SCRIPT_GRACE * setup.is_script:
                 message = f"The trial ran past limits.seconds={limits.seconds:g}."
                 return Failure("timeout", message), used
             if now - measured >= _POLL_SECONDS and not self._preparing:
@@ -142,6 +170,16 @@ class Worker:
                 if self._megabytes() > limits.memory_mb:
                     message = f"The trial used more than limits.memory_mb={limits.memory_mb}."
                     return Failure("memory", message), used
+
+    def _ask_to_stop(self) -> None:
+        """A trial that listens tidies its folder, and leaves the process fit for the next job."""
+        self._send(STOP)
+        until, kind = time.monotonic() + _STOP_SECONDS, "points"
+        while kind in ("points", "compiling", "ready"):
+            if not self._connection.poll(max(until - time.monotonic(), 0)):
+                return
+            kind = self._receive(heard=True)[0]
+        self._busy = kind != "stopped"
 
     def _receive(self, heard: bool) -> tuple[str, Any]:
         try:
@@ -184,3 +222,29 @@ class Worker:
             return sum(int(member.memory_info().rss) for member in family) / 2**20
         except psutil.Error:
             return 0.0
+
+
+_idle: list[Worker] = []
+_idle_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def kept_worker(workspace: Workspace | None = None) -> Iterator[Worker]:
+    """An idle worker if there is one, since a new one takes a second or more to start."""
+    fit = True, os.environ.get("CUDA_VISIBLE_DEVICES"), workspace and workspace.root
+    with _idle_lock:
+        while _idle and (_idle[-1].alive, _idle[-1].gpus, _idle[-1].workspace) != fit:
+            _idle.pop().close()
+        worker = _idle.pop() if _idle else Worker(workspace=workspace)
+    try:
+        yield worker
+    finally:
+        with _idle_lock:
+            _idle.append(worker)
+
+
+def close_workers(keep: int = 0) -> None:
+    """End this process's idle workers, but for the latest few."""
+    with _idle_lock:
+        while len(_idle) > keep:
+            _idle.pop(0).close()

@@ -43,6 +43,10 @@ class Workspace:
                 place.symlink_to(snapshot.live / path)
             self._placed[place] = _state(place)
 
+    def is_input(self, path: Path) -> bool:
+        """Whether `fill` put this here, and it has not been written to since."""
+        return path in self._placed and _state(path) == self._placed[path]
+
     def strip(self) -> None:
         """Leave only what was written since `fill`."""
         for place, state in self._placed.items():

@@ -1,11 +1,10 @@
 """Getting trials' results: from the journal, from what workers saved, or by running them."""
 
 import math
-import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,9 +17,9 @@ from llmrl.core.seeds import Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
 from llmrl.core.watcher import Watcher
-from llmrl.execution.executor import Executor, Job, read_spool, run_here
+from llmrl.execution.executors import Executor
 from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
-from llmrl.execution.pool import Pool, Rows
+from llmrl.execution.jobs import Job, read_spool
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import DiskLimit
 from llmrl.execution.workspace import Workspace
@@ -30,6 +29,10 @@ from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
 
+Rows = Sequence[tuple[Trial, ...]]
+
+_WORTH_A_WORKER = 2.0  # seconds of training, as a further worker takes a second to start
+_JOB_SECONDS = 0.25  # of quick trials: long enough to hide a job's own cost
 _TRIES = 3  # of a batch, while the machine is at fault
 # Of one seed. A variant that has passed the screen has more to lose, and new code is not retried.
 _SEED_TRIES = {"smoke": 1, "screen": 2, "confirm": 3, "test": 3, "ablation": 2}
@@ -50,7 +53,7 @@ class Runner:
         self,
         folder: Path,
         journal: Journal,
-        execute: Executor,
+        executor: Executor,
         allowance: Allowance,
         watcher: Watcher,
         snapshot: Snapshot | None = None,
@@ -62,7 +65,7 @@ class Runner:
         )
         self._folder, self._pending = folder, folder / "pending"
         self._journal, self._record = journal, journal.record
-        self._execute, self._allowance, self._watcher = execute, allowance, watcher
+        self.executor, self._allowance, self._watcher = executor, allowance, watcher
         self._handed_on: set[Path] = set()
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
 
@@ -139,9 +142,8 @@ class Runner:
                 most = sum(self._most_steps(trial) for row in missing for trial in row)
                 deadline = self._deadline(most, phase)
                 began = time.monotonic() - self._record.trial_seconds
-                execute, size = self._dealing(missing, stage, most)
-                with self._jobs(missing, size, deadline) as jobs, self._progress(activity, jobs):
-                    execute(jobs)
+                at_once, size = self._dealing(missing, stage, most)
+                self._execute(self._jobs(missing, size, deadline), at_once, activity)
             except (MachineFault, OSError) as error:
                 fault = str(error)
             finally:
@@ -182,10 +184,9 @@ class Runner:
         for candidate in controls.values():
             (trial,) = self._row("confirm", candidate, self.seeds.draw("screen", 0, 1), None)
             deadline = self._deadline(steps := self._most_steps(trial), phase)
-            with self._jobs([(trial,)], None, deadline) as jobs:
-                job = replace(jobs[0], spool=jobs[0].spool.with_suffix(".check"))
-                with self._progress("checking that the machine still works", [job]):
-                    (run_here if isinstance(self._execute, Pool) else self._execute)([job])
+            (job,) = self._jobs([(trial,)], None, deadline)
+            job = replace(job, spool=job.spool.with_suffix(".check"))
+            self._execute([job], 1, "checking that the machine still works")
             saved = list(read_spool(job.spool))
             job.spool.unlink(missing_ok=True)
             for _, result, seconds in saved:
@@ -196,44 +197,68 @@ class Runner:
                 episodes = 0 if stage in ("test", "ablation") else self._episodes(trial)
                 self._journal.add(TrialsRun({}, {}, steps, round(seconds, 4), episodes, checks=1))
 
-    def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[Executor, int | None]:
-        """What runs a batch, and the most trials in one of its jobs."""
-        setup, record, pool = self._spec.setup, self._record, self._execute
+    def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[int, int | None]:
+        """How many of a batch's jobs run at once, and the most trials in one."""
+        setup, record, trials = self._spec.setup, self._record, sum(map(len, rows))
         # A sealed test's whole course of segments is long enough to be a job.
         size = 1 if setup.segments and stage == "test" else setup.trials_per_job
-        if size or not isinstance(pool, Pool):
-            return pool, size
+        if not self.executor.local:  # the engine has its own queue
+            return trials, size
+        if size:
+            return self.executor.workers, size
         pace = math.inf
         if record.trial_seconds:
             pace = record.trial_seconds / record.spent.trials
         elif self._spec.problem.engine == "compiled":
-            pace = steps * _COMPILED_STEP_SECONDS / sum(map(len, rows))
-        if not pool.is_worth_it(rows, pace):
-            return run_here, None
+            pace = steps * _COMPILED_STEP_SECONDS / trials
+        if self.executor.workers == 1 or trials * pace <= _WORTH_A_WORKER:
+            return 1, None
         # The shares of a variant that fails spend more than one job would, which a cap would feel.
         capped = record.budget.env_steps is not None or record.budget.episodes is not None
-        return pool, None if capped else pool.job_size(rows, pace)
+        return self.executor.workers, None if capped else max(math.ceil(_JOB_SECONDS / pace), 1)
 
-    @contextmanager
-    def _jobs(self, rows: Rows, size: int | None, deadline: float | None) -> Iterator[list[Job]]:
-        """Jobs that hold good until the block ends. Those of a driver that was killed end here."""
-        setup, ticket = self._spec.setup, self._pending / f"{uuid.uuid4().hex}.ticket"
+    def _jobs(self, rows: Rows, size: int | None, deadline: float | None) -> list[Job]:
+        """The jobs of a driver that was killed end here."""
         if size:
             rows = [row[start : start + size] for row in rows for start in range(0, len(row), size)]
         self._pending.mkdir(exist_ok=True)
-        for stale in (*self._pending.glob("*.ticket"), *self._pending.glob("*.check")):
-            stale.unlink()
-        ticket.touch()
-        # The try is in the name, so that a failure which is read twice does not count twice.
-        tries = (len(self._record.retries.get(row[0].key, ())) for row in rows)
-        spools = [self._pending / f"{uuid.uuid4().hex}.{earlier}.jsonl" for earlier in tries]
+        for stale in self._pending.iterdir():
+            if stale.suffix in (".ticket", ".check"):
+                stale.unlink()
+        jobs, setup = [], self._spec.setup
+        for row in rows:
+            # The try is in the name, so that a failure which is read twice does not count twice.
+            name = f"{uuid.uuid4().hex}.{len(self._record.retries.get(row[0].key, ()))}.jsonl"
+            jobs.append(
+                Job(setup, row, self._pending / name, deadline, self._snapshot, self._workspace)
+            )
+        return jobs
+
+    def _execute(self, jobs: Sequence[Job], at_once: int, activity: str) -> None:
+        """Start a job whenever one ends. A fault of the machine lets the running ones finish."""
+        executor, waiting, fault = self.executor, deque(jobs), None
+        total, done = sum(len(job.trials) for job in jobs), 0
+        self._watcher.progress(activity, 0, total)
         try:
-            yield [
-                Job(setup, row, spool, deadline, ticket, self._snapshot, self._workspace)
-                for row, spool in zip(rows, spools, strict=True)
-            ]
+            while waiting or executor.running:
+                room = min(at_once - len(executor.running), len(waiting))
+                executor.submit([waiting.popleft() for _ in range(room)])
+                for job, error in executor.poll(0.2).items():
+                    done += len(job.trials)
+                    if isinstance(error, MachineFault | OSError):
+                        fault = fault or error
+                        waiting.clear()
+                    elif error:
+                        raise error
+                    elif waiting and job.has_failed():  # its candidate's others would be wasted
+                        failed = job.trials[0].candidate.id
+                        waiting = deque(j for j in waiting if j.trials[0].candidate.id != failed)
+                saved = sum(job.saved() for job in executor.running)
+                self._watcher.progress(activity, done + saved, total)
         finally:
-            ticket.unlink(missing_ok=True)
+            executor.cancel_all()
+        if fault:
+            raise fault
 
     def _missing(self, row: list[Trial]) -> tuple[Trial, ...]:
         results = self._record.results
@@ -314,23 +339,3 @@ class Runner:
         episodes = trial.episodes or training.episodes
         episodes *= len(trial.course.schedule) if trial.course else 1
         return episodes + (trial.eval_episodes or training.eval_episodes)
-
-    @contextmanager
-    def _progress(self, activity: str, jobs: list[Job]) -> Iterator[None]:
-        """Count finished trials from the spools, which works wherever the jobs run."""
-        total, over = sum(len(job.trials) for job in jobs), threading.Event()
-
-        def report() -> None:
-            while not over.wait(0.2):
-                spools = [job.spool for job in jobs if job.spool.exists()]
-                done = sum(max(spool.read_bytes().count(b"\n") - 1, 0) for spool in spools)
-                self._watcher.progress(activity, done, total)
-
-        self._watcher.progress(activity, 0, total)
-        reporter = threading.Thread(target=report, daemon=True)
-        reporter.start()
-        try:
-            yield
-        finally:
-            over.set()
-            reporter.join()

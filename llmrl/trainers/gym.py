@@ -110,6 +110,7 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0] * slices)
     act, observe = legal(agent.act, env.action_space), agent.observe
+    steps = 0
     for episode, part in enumerate(plan.term_slice.tolist()):
         score, length = 0.0, 0
         for step, truncated in play(env, act, None if episode else plan.env_seed):
@@ -125,6 +126,8 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
             score += earned
             length += 1
         scores[episode], lengths[episode] = score, length
+        steps += length
+        plan.report(steps, {"score": score})
     return Lessons(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
 
 

@@ -26,6 +26,7 @@ from llmrl.presets.language.agent import Guided
 from llmrl.presets.language.behaviour import Witness
 from llmrl.rewards.native import Native
 from llmrl.runtime.components import build, has_field, with_values
+from llmrl.trainers.report import UNHEARD, Report
 
 T = TypeVar("T")
 
@@ -148,6 +149,7 @@ class Plan:
     draw: bool
     steps: int = 0
     model_file: Path | None = None
+    report: Report = UNHEARD
 
 
 class Lessons(NamedTuple):

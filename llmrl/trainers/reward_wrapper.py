@@ -15,6 +15,7 @@ from llmrl.core.learning import Reward, Transition
 from llmrl.core.segments import Episode
 from llmrl.envs.interface import Env, has_fired
 from llmrl.trainers.plan import Lessons, total
+from llmrl.trainers.report import UNHEARD, Report
 
 
 class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -24,12 +25,14 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
     `final` are the world's `final_signals`.
     """
 
-    def __init__(self, env: Env, reward: Reward, final: Collection[str] = ()) -> None:
+    def __init__(
+        self, env: Env, reward: Reward, final: Collection[str] = (), report: Report = UNHEARD
+    ) -> None:
         super().__init__(env)
         self.episodes: list[Episode] = []
         self.on_step: Callable[[Transition], None] | None = None
         self._reward, self._began = reward, time.monotonic()
-        self._final = final
+        self._final, self._report, self._steps = final, report, 0
         self._discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
         self._scores: list[float] = []
         self._lengths: list[int] = []
@@ -84,3 +87,5 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
         seconds = round(time.monotonic() - self._began, 3)
         flags = self._success, self._collision, timeout
         self.episodes.append(Episode(paid, self._lengths[-1], seconds, *flags))
+        self._steps += self._lengths[-1]
+        self._report(self._steps, {"score": self._scores[-1]})

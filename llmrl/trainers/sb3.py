@@ -8,7 +8,7 @@ from llmrl.trainers.reward_wrapper import Paid
 
 
 def train(plan: Plan, agent: Deep, env: Env, reward: Reward) -> tuple[Lessons, Greedy]:
-    paid = Paid(env, reward)
+    paid = Paid(env, reward, report=plan.report)
     model = agent.model(paid, plan.steps, plan.agent_seed)
     agent.learn(model, plan.steps)
     return paid.lessons(), Greedy(model)

@@ -8,12 +8,13 @@ from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
 from llmrl.trainers.metrics import TERM_SLICES, outcome, slicing
 from llmrl.trainers.plan import Parts, Plan
+from llmrl.trainers.report import UNHEARD, Report
 
 
-def run_trial(setup: Setup, trial: Trial) -> Outcome:
+def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
     """The same setup and trial always give the same outcome.
 
-    Raises `TrialError` for a failure of a known kind.
+    Raises `TrialError` for a failure of a known kind, and `Cancelled` if `report` says to stop.
     """
     if setup.segments:
         from llmrl.presets.online_shaping.course import run_course
@@ -24,10 +25,9 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
 
         salt, seed = trial.candidate.values.get(SALT), int(trial.seed)
         seeds = stream_seed("agent", seed, salt), stream_seed("evaluation", seed)
-        return trainer.run(
-            setup, build(with_values(setup.agent, "agent", trial.candidate)), trial, seeds
-        )
-    plan = plan_trial(setup, trial)
+        script = build(with_values(setup.agent, "agent", trial.candidate))
+        return trainer.run(setup, script, trial, seeds, report)
+    plan = plan_trial(setup, trial, report)
     parts = plan.parts
     if parts.engine(setup.engine) == "generic" or (trial.real and parts.fixed):
         run = gym.run(plan)
@@ -42,7 +42,7 @@ def run_trial(setup: Setup, trial: Trial) -> Outcome:
     return outcome(run, parts.scoring, setup.training.threshold, setup.needed_metrics)
 
 
-def plan_trial(setup: Setup, trial: Trial) -> Plan:
+def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:
     """A trial's objects and seeds."""
     parts = Parts.of(setup, trial.candidate)
     salt = trial.candidate.values.get(SALT)
@@ -57,6 +57,7 @@ def plan_trial(setup: Setup, trial: Trial) -> Plan:
         draw=trial.draw,
         steps=min(setup.training.steps or 0, episodes * parts.training.horizon),
         model_file=trial.model_file,
+        report=report,
     )
 
 

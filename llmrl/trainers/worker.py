@@ -10,25 +10,28 @@ import signal
 import sys
 import time
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from numba.core import event
 
-from llmrl.core.errors import TrialError
-from llmrl.core.trials import WORTH_A_WAIT, Failure, Outcome, Result, Setup, Trial
+from llmrl.core.errors import Cancelled, TrialError
+from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Outcome, Result, Setup, Trial
+from llmrl.execution.supervisor import STOP
 from llmrl.keys.redaction import redact
 from llmrl.runtime.process import exit_with_parent
+from llmrl.trainers.report import UNHEARD, Report
 from llmrl.trainers.trial import run_trial
 
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
 _PR_SET_PDEATHSIG = 1
 _MAX_MESSAGE = 4000
+_SEND_SECONDS = 0.01
 
 
 def serve(connection: Connection, parent: int) -> None:
-    """Answer each (setup, trials) with one message a trial, up to the first failure."""
+    """Answer each (setup, trials, followed) with a result a trial, up to the first failure."""
     faulthandler.enable()
     exit_with_parent(parent)
     if sys.platform == "linux":  # the watching thread cannot run while native code holds the GIL
@@ -46,16 +49,23 @@ def serve(connection: Connection, parent: int) -> None:
 def _answer(connection: Connection, compiling: "_Compiling") -> None:
     while True:
         try:
-            setup, trials = connection.recv()
+            order = connection.recv()
         except EOFError:
             return
+        if order == STOP:  # it crossed with the result
+            continue
+        setup, trials, followed = order
         seconds = 0.0
         for trial in trials:
             if seconds > WORTH_A_WAIT:
                 connection.recv()  # the last result is saved, so a kill loses this trial alone
             began = time.monotonic() - compiling.seconds
+            report = _Reporter(connection, followed) if followed or setup.is_script else UNHEARD
             try:
-                result = _attempt(setup, trial)
+                result = _attempt(setup, trial, report)
+            except Cancelled:
+                connection.send(("stopped", None))
+                break
             except OSError as error:
                 connection.send(("fault", str(error)))
                 return
@@ -65,10 +75,14 @@ def _answer(connection: Connection, compiling: "_Compiling") -> None:
                 return  # a failure may have left anything behind, so the next job starts afresh
 
 
-def _attempt(setup: Setup, trial: Trial) -> Result:
+def _attempt(setup: Setup, trial: Trial, report: Report) -> Result:
     """The trial's result. Raises `OSError` only for a fault of the machine."""
     try:
-        return _plain(run_trial(setup, trial))
+        outcome = _plain(run_trial(setup, trial, report))
+        report.flush()
+        return outcome
+    except Cancelled:
+        raise
     except TrialError as error:
         return Failure(error.kind, redact(str(error))[-_MAX_MESSAGE:])
     except SystemExit as error:
@@ -114,6 +128,32 @@ def _describe(error: BaseException) -> str:
         _ = frame.line  # read the source before its path is lost
         frame.filename = Path(frame.filename).name
     return redact("".join(report.format(chain=False)).rstrip())[-_MAX_MESSAGE:]
+
+
+class _Reporter(Report):
+    """Sends the curve to the supervisor, several points at a time if they come quickly."""
+
+    def __init__(self, connection: Connection, live: bool) -> None:
+        self._connection, self.live = connection, live
+        self._began = self._sent = time.monotonic()
+        self._points: list[CurvePoint] = []
+
+    def __call__(self, step: int | None, metrics: Mapping[str, float]) -> None:
+        now = time.monotonic()
+        if math.isfinite(score := float(metrics["score"])):
+            self._points.append(CurvePoint(step, round(now - self._began, 3), score))
+        if now - self._sent > _SEND_SECONDS:
+            self.check()
+
+    def flush(self) -> None:
+        if self._points:
+            self._connection.send(("points", self._points))
+        self._points, self._sent = [], time.monotonic()
+
+    def check(self) -> None:
+        self.flush()
+        if self._connection.poll():  # nothing but STOP is sent to a running trial
+            raise Cancelled
 
 
 class _Compiling(event.Listener):  # type: ignore[misc]

@@ -24,7 +24,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
 from llmrl.core.watcher import Watcher
 from llmrl.driver.building import make_space, make_study
-from llmrl.execution.executor import run_here
+from llmrl.execution.executors import LocalExecutor
 from llmrl.runtime.components import build
 from llmrl.search.contest import Contest
 from llmrl.search.journal import Journal
@@ -133,12 +133,14 @@ def coverage(env: str, studies: int) -> dict[str, str]:
     spec = spec_of(f"env={env}", "proposer=random", *menu, *settings)
     space = make_space(spec.setup, spec.knobs, spec.tune)
 
+    executor = LocalExecutor()
+
     def one(seed: int) -> dict[str, Any]:
         folder = OUT / f"{env}-study"
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         journal = Journal(folder, replace(spec, seed=seed))
-        make_study(folder, journal, spec.budget, run_here, Watcher()).run()
+        make_study(folder, journal, spec.budget, executor, Watcher()).run()
         test = journal.record.tests[-1]
         best, gain = (
             test.finalist.candidate if test.finalist else journal.record.incumbent,

@@ -11,7 +11,8 @@ import pytest
 from llmrl.cli.main import main
 from llmrl.core.errors import Halt
 from llmrl.core.trials import Trial
-from llmrl.execution.executor import Job, close_worker, read_spool, run_job
+from llmrl.execution.jobs import Job, read_spool, run_job
+from llmrl.execution.supervisor import close_workers
 from tests.config.test_config import spec_of
 from tests.support.own import FEW, NOISY, script
 from tests.support.studies import (
@@ -123,17 +124,17 @@ def test_jobs_at_once_never_share_a_gpu(tmp_path):
 
 
 def test_a_job_goes_on_from_its_spool_and_only_while_it_is_wanted(tmp_path):
-    spec, ticket = spec_of("proposer=none", *script(tmp_path)), tmp_path / "ticket"
+    spec, ticket = spec_of("proposer=none", *script(tmp_path)), tmp_path / "spool.ticket"
     trials = tuple(Trial(spec.baseline, seed) for seed in range(3))
 
     def keys_after(count):
-        run_job(Job(spec.setup, trials[:count], tmp_path / "spool.jsonl", None, ticket))
+        run_job(Job(spec.setup, trials[:count], tmp_path / "spool.jsonl"))
         return [key for key, _, _ in read_spool(tmp_path / "spool.jsonl")]
 
     assert keys_after(3) == []
     ticket.touch()
     assert keys_after(1) == [trials[0].key] and keys_after(3) == [trial.key for trial in trials]
-    close_worker()
+    close_workers()
     with pytest.raises(Halt, match="every node shares"):
         run_job(Job(spec.setup, trials, tmp_path / "elsewhere/pending/spool.jsonl"))
 

@@ -7,12 +7,11 @@ from llmrl.config.composing import compose, hydra_app
 from llmrl.config.resolving import resolve
 from llmrl.core.watcher import Watcher
 from llmrl.driver.building import make_study
-from llmrl.execution.executor import SPOOL_FORMAT
 from llmrl.llm.tape import read_calls
 from llmrl.search.journal import Journal
 from llmrl.search.runner import Runner
-from llmrl.storage.logfile import LogFile
 from llmrl.trainers.trial import run_trial
+from tests.support.executors import InProcess
 
 BALANCER = [0.0, 0.0, -0.5, 0.5, -6.0, 6.0, -2.0, 2.0, 0.0, 0.0]  # on CartPole
 
@@ -38,14 +37,7 @@ def script(folder, *replies):
 def search(folder, spec, watcher=None, play=run_trial):
     """Run or resume the study in `folder`, and return its record."""
 
-    def execute(jobs):
-        for job in jobs:
-            spool = LogFile(job.spool, "spool", SPOOL_FORMAT)
-            for trial in job.trials:
-                result = play(job.setup, trial)
-                kind = type(result).__name__.lower()
-                spool.append({"key": trial.key, "seconds": 0, kind: vars(result)}, durable=False)
-
+    execute = InProcess(play)
     folder.mkdir(parents=True, exist_ok=True)
     journal = Journal(folder, spec)
     journal.watchers += [watcher] if watcher else []

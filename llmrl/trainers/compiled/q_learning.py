@@ -3,6 +3,7 @@
 It makes the same random draws and the same sums, in the same order, as the generic engine.
 """
 
+import math
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from llmrl.agents import tabular
 from llmrl.agents.q_learning import QLearning, check_values
 from llmrl.agents.tabular import Memory, Rule, choose, end_episode, greedy, learn
 from llmrl.core.learning import Transition
+from llmrl.core.trials import CURVE_SLICES
 from llmrl.envs import table as tables
 from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
 from llmrl.runtime.jit import compile_cached, functions_of, share
@@ -40,10 +42,17 @@ def run(plan: Plan) -> Run:
     episodes = len(plan.term_slice)
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals = np.zeros((plan.term_slice[-1] + 1, len(names)))
-    train(
-        rule, memory, practice.dynamics, parts.training.horizon, paid, terms, plan.term_slice,
-        pcg.stream(plan.env_seed), pcg.stream(plan.agent_seed), scores, lengths, totals,
-    )  # fmt: skip
+    streams = pcg.stream(plan.env_seed), pcg.stream(plan.agent_seed)
+    # Compiled code cannot report, so a followed trial comes back after each slice of its curve.
+    size = math.ceil(episodes / CURVE_SLICES) if plan.report.live else episodes
+    for start in range(0, episodes, size):
+        part = slice(start, start + size)
+        train(
+            rule, memory, practice.dynamics, parts.training.horizon, paid, terms,
+            plan.term_slice[part], *streams, scores[part], lengths[part], totals,
+        )  # fmt: skip
+        if plan.report.live:
+            plan.report(int(lengths.sum()), {"score": float(scores[part].mean())})
     check_values(memory)
 
     exam = Exam.blank(plan.eval_episodes, ())

@@ -31,10 +31,14 @@ _JSON, _TABLE = Reader("*", json_file.read), Reader("*", csv_file.read)
 
 
 def read_logs(
-    folder: Path, results: str, wanted: Sequence[str], running: bool = False
+    folder: Path,
+    results: str,
+    wanted: Sequence[str],
+    running: bool = False,
+    is_old: Callable[[Path], bool] = lambda _: False,
 ) -> tuple[Log, list[PurePath]]:
     """The trial's logs as one, and the files that hold the score, the first of `wanted`."""
-    paths = _files(folder, results)
+    paths = _files(folder, results, is_old)
     reader, *others = {_reader_of(path) for path in paths}
     if others or (len(paths) > 1 and not reader.merge):
         listed = shorten(", ".join(str(path.relative_to(folder)) for path in paths))
@@ -59,7 +63,7 @@ def read_logs(
     return Log(series, [*names], steps), files
 
 
-def _files(folder: Path, results: str) -> list[Path]:
+def _files(folder: Path, results: str, is_old: Callable[[Path], bool]) -> list[Path]:
     if results == "stdout":
         return [folder / printed.STDOUT]
     pattern = READERS[results].pattern if results in READERS else results
@@ -68,6 +72,7 @@ def _files(folder: Path, results: str) -> list[Path]:
     for path in nearest or folder.rglob(pattern):
         inside = ([*path.rglob(reader.pattern)] for reader in READERS.values() if reader.merge)
         files.update(next(filter(None, inside), []) if path.is_dir() else [path])
+    files = {path for path in files if not is_old(path)}
     if results == "monitor" and any(path.parent == folder for path in files):
         # The training's are in the trial's own folder, so an evaluation's below it can be left.
         files = {f for f in files if not is_evaluation(str(f.parent.relative_to(folder)))}

@@ -1,6 +1,6 @@
 """From the logs of a script to its final metrics and its learning curve."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePath
 
@@ -57,7 +57,9 @@ def outcome(setup: Setup, script: Script, folder: Path) -> Outcome:
     )
 
 
-def curve_so_far(script: Script, folder: Path) -> list[Point]:
+def curve_so_far(
+    script: Script, folder: Path, is_old: Callable[[Path], bool] = lambda _: False
+) -> list[Point]:
     """The scores that a script has logged in `folder`, which it may still be writing.
 
     Higher is better, and NaN is kept. Steps go on counting across phases, and are None if the log
@@ -65,7 +67,7 @@ def curve_so_far(script: Script, folder: Path) -> list[Point]:
     """
     name = script.score.removeprefix("-")
     try:
-        log, _ = read_logs(folder, _results(script), [name], running=True)
+        log, _ = read_logs(folder, _results(script), [name], running=True, is_old=is_old)
     except (BadInput, OSError):
         return []
     points = log.series[name].points if name in log.series else []

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -24,7 +24,9 @@ from llmrl.execution.trial_folders import WORKSPACE, mask_keys, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.patterns import is_secret
 from llmrl.keys.redaction import redact
+from llmrl.trainers.report import Report
 from llmrl.trainers.script.command import fill, filled
+from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.printed import STDOUT
@@ -35,7 +37,9 @@ STDERR, EVALUATION = "stderr.txt", "evaluation"
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
 
 
-def run(setup: Setup, script: Script, trial: Trial, seeds: tuple[int, int]) -> Outcome:
+def run(
+    setup: Setup, script: Script, trial: Trial, seeds: tuple[int, int], report: Report
+) -> Outcome:
     """`seeds` are the training's and the evaluation's. Outside a study, it has its own snapshot."""
     with ExitStack() as stack:
         snapshot = Snapshot.read(trial.study) if trial.study else None
@@ -48,7 +52,7 @@ def run(setup: Setup, script: Script, trial: Trial, seeds: tuple[int, int]) -> O
         snapshot.remember_keys()
         folder = next_try(trial.folder or scratch / "trial")
         place = "/".join(folder.parts[-3:]) if trial.folder else ""
-        return _run_in(folder, place, setup, script, snapshot, seeds)
+        return _run_in(folder, place, setup, script, snapshot, seeds, report)
 
 
 def end_of_output(folder: Path) -> str:
@@ -63,6 +67,7 @@ def _run_in(
     script: Script,
     snapshot: Snapshot,
     seeds: tuple[int, int],
+    report: Report,
 ) -> Outcome:
     values = {"python": sys.executable, "steps": setup.training.steps, **script.settings}
     values["zoo"] = folder / "hyperparams.yml"
@@ -81,7 +86,10 @@ def _run_in(
                 workspace.fill()
                 values |= {"project": workspace.project, "seed": seed}
                 values["dir"] = workspace.project if script.workdir == "trial" else own
-                status = _execute(script, words, values, workspace, deadline - time.monotonic())
+                follower = Follower(script, workspace, report, reads=report.live and own == folder)
+                seconds = deadline - time.monotonic()
+                status = _execute(script, words, values, workspace, seconds, follower.poll)
+                follower.finish()
                 _check_status(name, status, setup.limits.seconds)
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
@@ -103,6 +111,7 @@ def _execute(
     values: Mapping[str, object],
     workspace: Workspace,
     seconds: float,
+    meanwhile: Callable[[], float],
 ) -> int | str:
     folder = workspace.root.parent
     command = [workspace.locate_argument(word) for word in filled(words, values)]
@@ -137,7 +146,7 @@ def _execute(
         assert process.stdin and process.stdout
         stack.callback(process.communicate)  # which closes its input, and so ends the script
         print(json.dumps(orders), file=process.stdin, flush=True)
-        save_until(process.stdout, pipes)
+        save_until(process.stdout, pipes, meanwhile)
         said = process.stdout.read()
     status: int | str = json.loads(said) if said else -signal.SIGTERM
     return status

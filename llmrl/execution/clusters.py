@@ -1,0 +1,66 @@
+"""The executors of Slurm and Ray. Each takes the settings of Hydra's launcher for that engine."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from llmrl.execution.executors import Executor, Future, attempt
+from llmrl.execution.jobs import Job
+
+# The settings that submitit has for every kind of cluster. It wants the others with a prefix.
+_COMMON = {
+    "name", "timeout_min", "mem_gb", "nodes", "cpus_per_task", "gpus_per_node", "tasks_per_node",
+    "stderr_to_stdout",
+}  # fmt: skip
+
+
+class SubmititExecutor(Executor):
+    """`cluster` is `slurm` or `local`."""
+
+    def __init__(self, cluster: str, settings: Mapping[str, Any]) -> None:
+        import submitit
+
+        super().__init__()
+        named = {
+            key if key in _COMMON else f"{cluster}_{key}": value for key, value in settings.items()
+        }
+        folder = named.pop(f"{cluster}_submitit_folder")
+        timeouts = {key: named.pop(key) for key in [*named] if key == "slurm_max_num_timeout"}
+        self._engine = submitit.AutoExecutor(folder, cluster, **timeouts)
+        self._engine.update_parameters(**named)
+        self.workers = settings.get("array_parallelism") or os.cpu_count() or 1
+
+    def _start(self, jobs: Sequence[Job]) -> Sequence[Future]:
+        return self._engine.map_array(_Requeued(), jobs)
+
+
+class _Requeued:
+    """With a `checkpoint` method, submitit queues a pre-empted job again."""
+
+    def __call__(self, job: Job) -> Exception | None:
+        return attempt(job)
+
+    def checkpoint(self, job: Job) -> Any:
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self, job)
+
+
+class RayExecutor(Executor):
+    """`init` and `remote` are the arguments of `ray.init` and `ray.remote`."""
+
+    def __init__(self, init: Mapping[str, Any], remote: Mapping[str, Any]) -> None:
+        import ray
+
+        super().__init__()
+        if not ray.is_initialized():
+            ray.init(**init)
+        self._attempt = ray.remote(attempt).options(**remote)
+        cluster = ray.cluster_resources()
+        needs = {"CPU": remote.get("num_cpus", 1), "GPU": remote.get("num_gpus", 0)}
+        fitting = [int(cluster.get(name, 0) / need) for name, need in needs.items() if need]
+        self.workers = max(min(fitting, default=1), 1)
+
+    def _start(self, jobs: Sequence[Job]) -> Sequence[Future]:
+        # A task whose ticket is gone ends at once, so Ray need not be told of a cancellation.
+        return [self._attempt.remote(job).future() for job in jobs]
