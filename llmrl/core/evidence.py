@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.events import Commented
 from llmrl.core.language import Language
-from llmrl.core.record import Cycle
+from llmrl.core.record import Cycle, Record
 from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem
@@ -53,3 +53,33 @@ class Proposer(Protocol):
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
         """Up to `n` distinct patches to the incumbent, or a stop."""
+
+
+def searches(proposer: object) -> bool:
+    """A proposer, or its class, opts out of every cycle with `searches = False`."""
+    return getattr(proposer, "searches", True)
+
+
+def gather_evidence(record: Record, space: Space) -> Evidence:
+    """All that a proposer may see of the record."""
+    spec = record.spec
+    assert record.baseline_measurement is not None
+    return Evidence(
+        task=spec.task,
+        notes=spec.notes,
+        problem=spec.problem,
+        training=spec.setup.training,
+        objective=spec.objective,
+        guardrails=spec.guardrails,
+        space=space,
+        cycle=len(record.cycles) + 1,
+        baseline=spec.baseline,
+        baseline_measurement=record.baseline_measurement,
+        incumbent=record.incumbent,
+        measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
+        history=record.cycles,
+        warmup=record.warmup or (),
+        comments=record.comments,
+        segment=record.segments[-1] if record.segments else None,
+        language=spec.setup.language,
+    )

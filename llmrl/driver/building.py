@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from llmrl.core.budget import Budget, Spent
+from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
@@ -17,6 +17,8 @@ from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import LLM
 from llmrl.runtime.components import build
 from llmrl.search.allowance import Allowance, check_budget
+from llmrl.search.callback import Callback
+from llmrl.search.contest import SearchGate
 from llmrl.search.journal import Journal
 from llmrl.trainers.problem import check_candidate
 
@@ -102,10 +104,13 @@ def make_study(
     watcher: Watcher,
     snapshot: "Snapshot | None" = None,
     workspace: "Workspace | None" = None,
+    interactive: bool = False,
 ) -> "Study":
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     # Imported here, so that refusing a bad setting does not wait for them.
     from llmrl.llm.conversation import Conversation
+    from llmrl.presets.online_shaping.callback import SegmentCallback
+    from llmrl.presets.policy_search.callback import PromptCallback
     from llmrl.search.runner import Runner
     from llmrl.search.study import Study
 
@@ -116,26 +121,15 @@ def make_study(
     if spec.llm is not None:
         llm = make_llm(spec.llm, folder)
         conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
-
-    def llm_spent() -> Spent:
-        return conversation.spent if conversation else Spent()
-
-    teach = None
+    callbacks: list[Callback] = [PromptCallback()]
+    if spec.setup.segments:
+        callbacks.append(SegmentCallback())
     if spec.teaching:
-        from llmrl.presets.language.labelling import Labeller, ModelLabeller, PersonLabeller
-        from llmrl.presets.language.teaching import Teacher
+        from llmrl.presets.language.teaching import TeachingCallback
 
-        label: Labeller = PersonLabeller(watcher, spec.teaching.comparisons)
-        if conversation and spec.teaching.labels == "llm":
-            label = ModelLabeller(
-                conversation,
-                str(spec.model),
-                spec.teaching.clauses_shown,
-                spec.teaching.encoder,
-                lambda: journal.record.comparisons,
-            )
-        teach = Teacher(folder, journal, label, llm_spent, watcher).teach
-    return Study(
+        callbacks.append(TeachingCallback())
+    kind = gate.study_class() if isinstance(gate, SearchGate) else Study
+    return kind(
         folder=folder,
         journal=journal,
         space=space_of(spec),
@@ -143,7 +137,8 @@ def make_study(
         gate=gate,
         runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
         allowance=allowance,
-        llm_spent=llm_spent,
         watcher=watcher,
-        teach=teach,
+        conversation=conversation,
+        callbacks=callbacks,
+        interactive=interactive,
     )

@@ -19,6 +19,7 @@ from llmrl.core import events
 from llmrl.core.candidates import SALT, Proposal
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadValue, Halt
+from llmrl.core.evidence import gather_evidence
 from llmrl.core.learning import Transition
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
@@ -35,7 +36,6 @@ from llmrl.execution.supervisor import close_workers
 from llmrl.llm.conversation import Conversation
 from llmrl.runtime.components import build, component_class
 from llmrl.runtime.loading import where_it_failed
-from llmrl.search.study import gather_evidence
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import Parts, closed, followed
 

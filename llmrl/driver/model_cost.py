@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from llmrl.core.budget import Budget, Spent
+from llmrl.core.evidence import gather_evidence
 from llmrl.core.record import Record
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
@@ -14,7 +15,6 @@ from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.guard import Prompt, fit_window, least_room, with_fitting_schema, worst_case
 from llmrl.llm.interface import LLM, Question
-from llmrl.search.study import gather_evidence
 
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
 _LABEL_TOKENS = 10  # a bare answer to a comparison

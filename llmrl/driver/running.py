@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from llmrl.config.spending import current_budget
@@ -19,7 +18,6 @@ from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.snapshot import Snapshot
 from llmrl.presets.online_shaping.files import SegmentFiles
 from llmrl.presets.policy_search.console import ScreeningTerminal
-from llmrl.presets.policy_search.feedback import comment_source
 from llmrl.presets.policy_search.live_files import LiveFiles
 from llmrl.prompts import replaced_by
 from llmrl.report.commands import (
@@ -33,7 +31,8 @@ from llmrl.report.commands import (
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
-from llmrl.runtime.components import trains
+from llmrl.runtime.components import build, trains
+from llmrl.search.contest import has_small_cycles
 from llmrl.search.exports import export
 from llmrl.search.folder import read_spec, sweep_of
 from llmrl.search.journal import Journal
@@ -67,10 +66,12 @@ def run_folder(
     with screen(label) as terminal, contextlib.ExitStack() as stack:
         stack.enter_context(replaced_by(spec.prompts))
         workspace = stack.enter_context(running_from(snapshot, spec))
-        if executor is None or spec.is_periodic:  # its batches are over before a job could start
+        if executor is None or has_small_cycles(build(spec.gate)):
             executor = LocalExecutor()
         stack.enter_context(executor)
-        study = make_study(folder, journal, budget, executor, terminal, snapshot, workspace)
+        study = make_study(
+            folder, journal, budget, executor, terminal, snapshot, workspace, interactive=not label
+        )
         rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
         if not label:
             terminal.plan(
@@ -88,8 +89,6 @@ def run_folder(
             terminal.notice(f"resuming after cycle {len(record.cycles)}")
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
-        if searching:
-            study = replace(study, ask_user=comment_source(spec, folder, terminal, alone=not label))
         live = _run_watched(study)
         if spec.teaching:
             from llmrl.presets.language.teaching import remember_skills

@@ -6,8 +6,7 @@ from typing import Literal
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.spec import Spec
-from llmrl.presets.policy_search.gate import PeriodicGate
-from llmrl.search.contest import Gate
+from llmrl.search.contest import Gate, SearchGate, has_small_cycles
 from llmrl.search.journal import Journal
 
 SMOKE_EPISODES, SMOKE_EVAL_EPISODES = 5, 2
@@ -36,8 +35,8 @@ def cycle_episodes(spec: Spec, gate: Gate) -> int:
 
 
 def closing_trials(spec: Spec, gate: Gate) -> int:
-    """The most trials of the confirmation that a periodic gate holds before the sealed test."""
-    return gate.most_trials(spec, final=True) if isinstance(gate, PeriodicGate) else 0
+    """The most trials of a gate's last confirmation, before the sealed test."""
+    return gate.closing_trials(spec) if isinstance(gate, SearchGate) else 0
 
 
 def spare_trials(spec: Spec, gate: Gate) -> int | None:
@@ -70,7 +69,7 @@ def first_cycle_steps(spec: Spec, gate: Gate, pace: float = 1.0) -> int:
     test = spec.test_trials(spec.budget) * each
     spent = least_steps(spec, gate) - test - math.floor(baseline * (1 - pace))
     cycle = cycle_steps(spec, gate) + closing_trials(spec, gate) * each
-    if not isinstance(gate, PeriodicGate):  # as Allowance._cap_on_cycle will judge it
+    if not has_small_cycles(gate):  # as Allowance._cap_on_cycle will judge it
         screen = (spec.variants + 1) * baseline
         cycle = max(math.ceil(cycle * min(spent / baseline, 1)), screen)
     return spent + cycle + 2 * test
@@ -187,7 +186,7 @@ class Allowance:
     def _cap_on_cycle(self) -> str | None:
         record, spec = self._record, self._record.spec
         episodes = cycle_episodes(spec, self._gate)
-        if isinstance(self._gate, PeriodicGate):  # its cycles are small enough for the worst case
+        if has_small_cycles(self._gate):
             return self.cap_passed(record.spent.env_steps, record.episodes, episodes)
         pace = min(record.spent.env_steps / (record.spent.trials * spec.steps_per_trial), 1)
         screen = (spec.variants + 1) * self._gate.screen_seeds

@@ -1,14 +1,18 @@
 """What a gate is given, and what it must do."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.seeds import Stage
-from llmrl.core.spec import Problem
-from llmrl.core.trials import Failure, Measurement, Outcome
+from llmrl.core.spec import Problem, Spec
+from llmrl.core.trials import Failure, Outcome
 from llmrl.core.verdicts import Guardrail, Objective, Verdict
+
+if TYPE_CHECKING:
+    from llmrl.search.study import Study
 
 # A candidate's outcomes in the order of the seeds. One failed seed stands for them all.
 Sample = list[Outcome] | Failure
@@ -27,11 +31,7 @@ class Measure(Protocol):
 
 @dataclass(frozen=True)
 class Contest:
-    """`rewritten` holds the ids of the variants that bring new code.
-
-    A periodic gate also gets the screen to beat, and the number of `seeds` if a sampler chose it.
-    `comparable` is false where the sampler chose other seeds than that screen's.
-    """
+    """`rewritten` holds the ids of the variants that bring new code."""
 
     baseline: Candidate
     incumbent: Candidate
@@ -40,9 +40,6 @@ class Contest:
     guardrails: tuple[Guardrail, ...]
     measure: Measure
     rewritten: frozenset[str] = frozenset()
-    best_seen: Measurement | None = None
-    seeds: int | None = None
-    comparable: bool = True
 
 
 class Gate(Protocol):
@@ -58,3 +55,25 @@ class Gate(Protocol):
         """The episodes that a cycle can take at worst, given those of an ordinary trial."""
 
     def judge(self, contest: Contest) -> Verdict: ...
+
+
+class SearchGate(ABC):
+    """A gate that does more than judge each cycle, and so runs its own kind of study.
+
+    `small_cycles` take less time than a launcher needs to start a job. They run in this process,
+    and the budget allows for their worst case.
+    """
+
+    small_cycles: ClassVar[bool] = False
+
+    @abstractmethod
+    def study_class(self) -> "type[Study]":
+        """A subclass that replaces any of `measure_baseline`, `search`, `test` and `explain`."""
+
+    def closing_trials(self, spec: Spec) -> int:
+        """The most trials between the search's end and the sealed test."""
+        return 0
+
+
+def has_small_cycles(gate: Gate) -> bool:
+    return isinstance(gate, SearchGate) and gate.small_cycles

@@ -19,13 +19,15 @@ from llmrl.llm.encoder import encoder
 from llmrl.presets.language.agent import read_skills
 from llmrl.presets.language.comparisons import load_preferences, save_preferences
 from llmrl.presets.language.gathering import gather_clips
-from llmrl.presets.language.labelling import Labeller
+from llmrl.presets.language.labelling import Labeller, ModelLabeller, PersonLabeller
 from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
 from llmrl.presets.language.reward_model import LanguageRewardModel
 from llmrl.presets.language.skill_library import SkillLibrary
 from llmrl.runtime.loading import load
+from llmrl.search.callback import Callback
 from llmrl.search.exports import model_file
 from llmrl.search.journal import Journal
+from llmrl.search.study import Study
 from llmrl.trainers.checkpoints import read_checkpoint
 from llmrl.trainers.playback import world_of
 
@@ -44,6 +46,23 @@ def model_class(name: str) -> type[LanguageRewardModel]:
 def fingerprint(spec: Spec) -> str:
     """Names what a skill's policy depends on: the environment, and how its states are numbered."""
     return digest([spec.setup.env, spec.setup.agent.get("bins")])
+
+
+class TeachingCallback(Callback):
+    def on_start(self, study: Study) -> None:
+        record, teaching = study.record, study.record.spec.teaching
+        if teaching is None or record.taught:
+            return
+        label: Labeller = PersonLabeller(study.watcher, teaching.comparisons)
+        if study.conversation and teaching.labels == "llm":
+            label = ModelLabeller(
+                study.conversation,
+                str(record.spec.model),
+                teaching.clauses_shown,
+                teaching.encoder,
+                lambda: record.comparisons,
+            )
+        Teacher(study.folder, study.journal, label, study.llm_spent, study.watcher).teach()
 
 
 @dataclass(frozen=True)

@@ -2,23 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from llmrl.core.candidates import Candidate
+from llmrl.core.candidates import Candidate, Screening
 from llmrl.core.errors import BadValue
 from llmrl.core.spec import Problem, Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Failure, Measurement, summarize
 from llmrl.core.verdicts import Screened, Verdict
 from llmrl.search import phrases
-from llmrl.search.contest import Contest
+from llmrl.search.contest import Contest, SearchGate
 from llmrl.search.gate import SequentialGate
+
+if TYPE_CHECKING:
+    from llmrl.search.study import Study
 
 _STANDARD_ERRORS = 2.0  # by which a variant must trail the best seen to be dropped
 _FINAL_SHARE = 0.1  # of budget.episodes
 
 
 @dataclass(frozen=True)
-class PeriodicGate:
+class PeriodicGate(SearchGate):
     """A screen never changes the incumbent. A confirmation is that of the sequential gate."""
 
     screen_seeds: int
@@ -29,6 +33,8 @@ class PeriodicGate:
     alpha: float
     min_gain: float
     futility: float
+
+    small_cycles = True
 
     def __post_init__(self) -> None:
         self._sequential(self.looks)
@@ -46,6 +52,14 @@ class PeriodicGate:
     def most_episodes(self, variants: int, episodes: int, eval_episodes: int) -> int:
         return variants * self.screen_seeds * (episodes + eval_episodes)
 
+    def study_class(self) -> "type[Study]":
+        from llmrl.presets.policy_search.study import PeriodicStudy
+
+        return PeriodicStudy
+
+    def closing_trials(self, spec: Spec) -> int:
+        return self.most_trials(spec, final=True)
+
     def most_trials(self, spec: Spec, final: bool) -> int:
         """What one confirmation can take. Guardrails make it run the baseline too."""
         return (3 if spec.guardrails else 2) * self._looks(spec, final)[-1]
@@ -53,22 +67,27 @@ class PeriodicGate:
     def confirmer(self, spec: Spec, final: bool) -> SequentialGate:
         return self._sequential(self._looks(spec, final))
 
-    def judge(self, contest: Contest) -> Verdict:
-        best, leader, entries = contest.best_seen, None, []
+    def judge(
+        self, contest: Contest, best: Measurement | None = None, asked: Screening | None = None
+    ) -> Verdict:
+        """Screen against the `best` seen, on the seeds that a sampler `asked` for, if it did."""
+        leader, entries = None, []
         assert best is not None
         for index, variant in enumerate(contest.variants):
-            entries.append(self._screen(contest, variant, best))
+            entries.append(self._screen(contest, variant, best, asked))
             if entries[-1].verdict == "inconclusive":
                 best, leader = entries[-1].measurement or best, index
         ran = [entry for entry in entries if entry.measurement]
         headline = (ran or entries)[0] if leader is None else entries[leader]
         return Verdict(headline.verdict, headline.reason, tuple(entries), leader=leader)
 
-    def _screen(self, contest: Contest, variant: Candidate, best: Measurement) -> Screened:
+    def _screen(
+        self, contest: Contest, variant: Candidate, best: Measurement, asked: Screening | None
+    ) -> Screened:
         """Seeds are doubled for as long as the variant might still be the best seen."""
         aim = contest.objective
-        most = min(contest.seeds or self.screen_seeds, self.screen_seeds)
-        seeds = most if contest.seeds else min(self.first_seeds, most)
+        most = min(asked.seeds, self.screen_seeds) if asked else self.screen_seeds
+        seeds = most if asked else min(self.first_seeds, most)
         while True:
             (sample,) = contest.measure("screen", [variant], seeds)
             if isinstance(sample, Failure):
@@ -84,7 +103,8 @@ class PeriodicGate:
             f"{phrases.label(aim)} {phrases.number(found.metrics[aim.metric])} "
             f"on {count(seeds, 'screen seed')}"
         )
-        if lead > 0 and seeds == self.screen_seeds and contest.comparable:
+        same_seeds = seeds == self.screen_seeds and not (asked and asked.series)
+        if lead > 0 and same_seeds:
             return Screened("inconclusive", f"{reason}: the best seen, not yet confirmed", found)
         return Screened("rejected", reason, found)
 

@@ -1,28 +1,74 @@
-"""Getting the user's comments on a policy: from a replayed study, from a list, or by asking."""
+"""What comes before a model's proposal: random vectors to warm up on, and the user's comments."""
 
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from llmrl.core import events
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import LlmrlError
+from llmrl.core.evidence import gather_evidence
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten
+from llmrl.core.trials import Failure, summarize
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
 from llmrl.llm.tape import TAPE
+from llmrl.presets.policy_search.props import PolicySearch
 from llmrl.report.commands import short
+from llmrl.search.allowance import spare_trials
+from llmrl.search.callback import Callback
 from llmrl.search.folder import read_study
+from llmrl.search.study import Study
 
 MAX_COMMENT = 500  # characters
 
 AskUser = Callable[[Record, Candidate], str]
 
 
+class PromptCallback(Callback):
+    """Only the proposer that prompts a model for vectors has a use for either."""
+
+    _ask_user: AskUser | None = None
+
+    def on_start(self, study: Study) -> None:
+        if isinstance(study.proposer, PolicySearch) and study.record.stopped is None:
+            spec = study.record.spec
+            self._ask_user = comment_source(spec, study.folder, study.watcher, study.interactive)
+
+    def before_cycle(self, study: Study) -> None:
+        record, spec, proposer = study.record, study.record.spec, study.proposer
+        if not (
+            isinstance(proposer, PolicySearch) and record.warmup is None and record.budget.cycles
+        ):
+            return
+        with study.proposing(0) as rng:
+            drawn = proposer.warm_up(gather_evidence(record, study.space), rng)
+        candidates = drawn[: spare_trials(spec, study.gate)]
+        samples = study.runner.measure(0, "search", "screen", candidates, 1)
+        scores = tuple(
+            (candidate, summarize(sample).metrics[spec.objective.metric])
+            for candidate, sample in zip(candidates, samples, strict=True)
+            if not isinstance(sample, Failure)
+        )
+        study.journal.add(events.WarmedUp(scores))
+
+    def before_proposal(self, study: Study) -> None:
+        record, done = study.record, len(study.record.cycles)
+        heard = record.comments[-1].after_cycle if record.comments else 0
+        if (
+            self._ask_user
+            and done > heard
+            and done % record.spec.proposer["feedback_interval"] == 0
+        ):
+            best = record.best_seen[0] if record.leader else record.incumbent
+            study.journal.add(events.Commented(done, best, self._ask_user(record, best)))
+
+
 def comment_source(spec: Spec, folder: Path, watcher: Watcher, alone: bool) -> AskUser | None:
-    """None if no comment is wanted or none can be had. `alone` means the terminal is not shared."""
+    """Comments come from a replayed study, from a list, or by asking. None if there are none."""
     if not spec.proposer.get("feedback_interval"):
         return None
     if tape := (spec.llm or {}).get("tape"):

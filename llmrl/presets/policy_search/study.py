@@ -1,0 +1,86 @@
+"""A study under the periodic gate. When it confirms, and whom, follows from the record alone."""
+
+from functools import partial
+
+from llmrl.core import events
+from llmrl.core.candidates import Proposal
+from llmrl.core.errors import OutOfBudget
+from llmrl.core.record import Record
+from llmrl.core.verdicts import Confirmation, SealedTest, Verdict
+from llmrl.presets.policy_search.gate import PeriodicGate
+from llmrl.search.allowance import Allowance
+from llmrl.search.exports import save_candidates
+from llmrl.search.screen import IncumbentFailed
+from llmrl.search.study import Study
+
+
+class PeriodicStudy(Study):
+    """Cycles only screen. Their best meets the incumbent now and then, and before the test."""
+
+    gate: PeriodicGate
+
+    def begin_cycle(self, cycle: int) -> None:
+        self._confirm(final=False)
+        super().begin_cycle(cycle)
+
+    def save(self, proposal: Proposal) -> None:
+        """Of so many variants, only those that go to confirmation get a file."""
+
+    def judge(self, cycle: int, proposal: Proposal) -> Verdict:
+        """Screens share the baseline's seeds, unless a sampler asks for others."""
+        if not proposal.patches:
+            return super().judge(cycle, proposal)
+        asked = proposal.screening
+        measure = self.measure_on(asked.series if asked else 0, "search")
+        contest = self.contest([patch.candidate for patch in proposal.patches], measure)
+        return self.gate.judge(contest, self.record.best_seen[1], asked)
+
+    def test(self) -> SealedTest:
+        self._confirm(final=True)
+        return super().test()
+
+    def _confirm(self, final: bool) -> None:
+        """Try the favourite if that is due. Before the test, running out of time settles it."""
+        record = self.record
+        if not due(record, self.gate, self.allowance, final):
+            return
+        nominee = record.variant(*favourite(record))
+        save_candidates(self.folder, record.spec, [nominee])
+        measure = self.measure_on(len(record.confirmations), "closing" if final else "search")
+        contest = self.contest([nominee], measure)
+        conclude = partial(Confirmation, len(record.cycles), *favourite(record), final)
+        try:
+            decision = self.gate.confirmer(record.spec, final).confirm(contest, nominee)
+            found = conclude(decision.kind, decision.reason, decision.gain, decision.confirmed)
+        except IncumbentFailed as error:
+            reason = f"the incumbent {error}; it is withdrawn, and the one before it returns"
+            found = conclude("invalid", reason, rollback=True)
+        except OutOfBudget:
+            if not final:
+                raise
+            found = conclude("inconclusive", "budget.minutes left no time to confirm it")
+        self.journal.add(events.Confirmed(found))
+
+
+def favourite(record: Record) -> tuple[int, int]:
+    """The cycle and index of what the proposer recommends, or else of the best variant seen."""
+    place = (record.recommended, 0) if record.recommended else record.leader
+    assert place is not None
+    return place
+
+
+def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -> bool:
+    if not (record.recommended or record.leader):
+        return False
+    place, last = favourite(record), record.confirmations[-1] if record.confirmations else None
+    if record.variant(*place) == record.incumbent:
+        return False
+    now = record.cycles[-1]
+    if final:
+        held = last and last.final and last.after_cycle == now.number
+        return not (held or allowance.cap_passed(now.spent.env_steps, now.episodes, 0))
+    if len(record.cycles) >= record.budget.cycles or (last and (last.cycle, last.index) == place):
+        return False
+    since = now.episodes - (record.cycles[last.after_cycle - 1].episodes if last else 0)
+    cost = gate.most_trials(record.spec, final) * record.spec.episodes_per_trial
+    return since >= gate.every and not allowance.cap_passed(now.spent.env_steps, now.episodes, cost)
