@@ -1,10 +1,11 @@
 """`llmrl ping`: one call to each model, to see that it can be reached and understood."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from llmrl.config.api import sweep_specs
+from llmrl.config.config_folder import warn_of_unused_project
 from llmrl.config.spending import with_default_cap
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
@@ -17,6 +18,7 @@ from llmrl.llm.shared_caps import Purse
 from llmrl.llm.tape import read_calls
 from llmrl.presets.llm_agent.agent import parse_action
 from llmrl.presets.llm_agent.plan import sample_questions
+from llmrl.prompts import replaced_by
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import safe_line
 
@@ -28,14 +30,16 @@ _PLAIN = Question(
 )
 
 
-def ping(specs: Sequence[Spec]) -> None:
+def ping(overrides: list[str], config_dir: str | None) -> None:
     """A model that is to be the agent gets its first step's prompt. Nothing is stored."""
+    warn_of_unused_project(config_dir)
+    specs = sweep_specs(overrides, config_dir)
     models = {digest(spec.llm): with_default_cap(spec) for spec in reversed(specs) if spec.llm}
     if not models:
         raise BadInput("These settings ask no model.\nAdd experiment=llm_as_agent or proposer=llm.")
     check_models(list(models.values()))
     purses, errors = {spec.budget: Purse(spec.budget, Spent()) for spec in models.values()}, []
-    with Terminal() as terminal:
+    with replaced_by(specs[0].prompts), Terminal() as terminal:
         for spec in reversed(models.values()):
             try:
                 _ping(spec, purses[spec.budget], terminal)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from llmrl import __version__
-from llmrl.cli.flags import can_write_in
+from llmrl.cli.arguments import can_write_in, folders_only, read_studies
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
@@ -16,6 +16,7 @@ from llmrl.driver.user_code import code_of
 from llmrl.execution.trial_folders import last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
+from llmrl.presets.online_shaping.schedule import saved_agent
 from llmrl.presets.policy_search import live_files
 from llmrl.report import comparison
 from llmrl.report.arms import captions
@@ -26,9 +27,11 @@ from llmrl.report.formatting import spending
 from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page, told_cycles
 from llmrl.report.plots import save_plots
 from llmrl.report.ranking import rank
+from llmrl.report.viewer.playing import save_animation
 from llmrl.runtime.loading import where_it_failed
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.storage.files import write_text
+from llmrl.trainers.script.trainer import EVALUATION, end_of_output
 
 Study = tuple[Path, Record]
 
@@ -37,8 +40,10 @@ _MOST_ANIMATED = 4  # studies
 _LONGEST_TRAINING = 30.0  # seconds, for an agent that must be trained again to be shown
 
 
-def write_report(studies: Sequence[Study], out: Path) -> None:
+def report(words: list[str], out: Path | None) -> None:
     """`out` is the file, or a folder for report.html."""
+    folders = folders_only(words, "report")
+    studies, out = read_studies(folders), out or (folders[0] if len(folders) == 1 else Path())
     path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
     _check(studies, path)
     with Terminal() as terminal, tempfile.TemporaryDirectory() as name:
@@ -104,8 +109,6 @@ def _sides(record: Record) -> dict[str, Candidate]:
 
 
 def _outputs(folder: Path, record: Record) -> dict[str, str]:
-    from llmrl.trainers.script.trainer import EVALUATION, end_of_output
-
     spec, texts = record.spec, {}
     seed = Seeds(spec.seed, spec.lineage).draw("test", len(record.tests) - 1, 1)[0]
     for side, candidate in _sides(record).items():
@@ -122,8 +125,6 @@ def _animations(
     folder: Path, record: Record, scratch: Path, wanted: bool
 ) -> tuple[list[Picture], dict[str, str]]:
     """Pictures, or else why there are none and the command that plays the agent."""
-    from llmrl.cli.watch import Viewing, save_animation
-
     sides, watch = _sides(record), command("watch", short(folder))
     slow = record.trial_seconds / max(record.spent.trials, 1) > _LONGEST_TRAINING
     if not wanted or (slow and not all(model_file(folder, c).exists() for c in sides.values())):
@@ -132,7 +133,8 @@ def _animations(
     for side, candidate in sides.items():
         try:
             with code_of(folder, record.spec):
-                drawn = save_animation(folder, record, candidate, side, Viewing(envs=1, gif=gif))
+                saved = saved_agent(folder, record, candidate)
+                drawn = save_animation(record.spec, candidate, saved, side, gif)
         except Exception as error:  # the rest of the report needs nothing but the study's files
             return [], {"It could not be played here:": where_it_failed(error)}
         if not drawn:

@@ -1,62 +1,40 @@
-"""`llmrl watch`, and the same viewer for a study that asks a person about its policy."""
+"""`llmrl watch`: playing a policy of a study, finished or not. Its files are only read."""
 
-import itertools
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from llmrl.cli.flags import can_write_in, within
+from llmrl.cli.arguments import can_write_in, within
 from llmrl.config.script_settings import refuse_script
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
-from llmrl.core.spec import Spec
 from llmrl.core.text import count, printable, shorten
 from llmrl.driver.user_code import code_of
 from llmrl.envs.interface import MAX_STEP_LIMIT
 from llmrl.presets.online_shaping.schedule import saved_agent
 from llmrl.report.commands import command, short
-from llmrl.report.viewer.episodes import VERDICTS, Stage, amount, save_gif
-from llmrl.report.viewer.graphics import NoPicture, graphics, has_screen, picture_of
+from llmrl.report.viewer.episodes import VERDICTS, amount
+from llmrl.report.viewer.graphics import graphics, has_screen
+from llmrl.report.viewer.playing import Viewing, batches, present, title_of
 from llmrl.runtime.components import trains
 from llmrl.search.folder import SWEEP_FILE, read_study
-from llmrl.trainers.playback import Episode, playback_seed, player, world_of
+from llmrl.trainers.playback import Episode
 
 _MOST_TILES, _MOST_EPISODES, _MOST_FPS = 100, 10_000, 1_000
 
-Batch = Callable[[], list[Episode]]
 
-
-@dataclass(frozen=True)
-class Viewing:
-    """The options of `llmrl watch`. None takes the study's best, or the environment's own."""
-
-    iteration: int | None = None
-    envs: int = 10
-    steps: int | None = None
-    fps: float | None = None
-    gif: Path | None = None
-    stats: bool = False
-
-    def __post_init__(self) -> None:
-        within("--envs", self.envs, 1, _MOST_EPISODES if self.stats else _MOST_TILES)
-        within("--steps", self.steps, 1, MAX_STEP_LIMIT)
-        within("--fps", self.fps, 0.1, _MOST_FPS)
-        if self.gif is None:
-            return
-        if self.stats:
-            raise BadInput("--stats draws nothing, and --gif draws.\nKeep one of them.")
-        if self.gif.suffix.lower() != ".gif" or self.gif.is_dir():
-            raise BadInput(f"--gif {self.gif} is not a GIF's name.\nGive one such as policy.gif.")
-        if not can_write_in(self.gif.absolute().parent):
-            raise BadInput(f"--gif {self.gif} cannot be written.\nChoose another folder.")
-
-
-def watch(folder: Path, viewing: Viewing) -> None:
-    """Play a policy of a study, finished or not. The study's files are only read."""
+def watch(
+    folder: Path,
+    iteration: int | None,
+    envs: int | None,
+    steps: int | None,
+    fps: float | None,
+    gif: Path | None,
+    stats: bool,
+) -> None:
+    viewing = Viewing(Viewing.envs if envs is None else envs, steps, fps, gif)
+    _check_flags(viewing, stats)
     if (folder / SWEEP_FILE).exists():
         raise BadInput(f"{folder} is a sweep.\nGive the folder of one of the studies inside it.")
     record = read_study(folder)
@@ -66,63 +44,53 @@ def watch(folder: Path, viewing: Viewing) -> None:
         )
     refuse_script(record.spec)
     with code_of(folder, record.spec):
-        _watch(folder, record, viewing)
+        _watch(folder, record, iteration, viewing, stats)
 
 
-def _watch(folder: Path, record: Record, viewing: Viewing) -> None:
-    spec, (candidate, name) = record.spec, _chosen(record, viewing.iteration)
-    title = _title(spec, name)
+def _check_flags(viewing: Viewing, stats: bool) -> None:
+    within("--envs", viewing.envs, 1, _MOST_EPISODES if stats else _MOST_TILES)
+    within("--steps", viewing.steps, 1, MAX_STEP_LIMIT)
+    within("--fps", viewing.fps, 0.1, _MOST_FPS)
+    if (gif := viewing.gif) is None:
+        return
+    if stats:
+        raise BadInput("--stats draws nothing, and --gif draws.\nKeep one of them.")
+    if gif.suffix.lower() != ".gif" or gif.is_dir():
+        raise BadInput(f"--gif {gif} is not a GIF's name.\nGive one such as policy.gif.")
+    if not can_write_in(gif.absolute().parent):
+        raise BadInput(f"--gif {gif} cannot be written.\nChoose another folder.")
+
+
+def _watch(
+    folder: Path, record: Record, iteration: int | None, viewing: Viewing, stats: bool
+) -> None:
+    spec, (candidate, name) = record.spec, _chosen(record, iteration)
+    title = title_of(spec, name)
     print(f"{title} (candidate {candidate.id})", flush=True)
     saved = saved_agent(folder, record, candidate)
     if trains(spec.setup) and not saved:
         print(f"Training it again, for {count(*spec.setup.training.length)}.", flush=True)
-    with graphics(), _batches(spec, candidate, viewing, saved) as batch:
+    with graphics(), batches(spec, candidate, viewing, saved) as batch:
 
         def reported() -> list[Episode]:
             played = batch()
             print(_statistics(played), flush=True)
             return played
 
-        if viewing.stats:
+        if stats:
             reported()
         elif viewing.gif:
-            _present(spec, title, viewing, reported)
+            present(spec, title, viewing, reported)
             print(f"Saved {printable(short(viewing.gif))}")
         elif has_screen():
-            _present(spec, title, viewing, reported)
+            present(spec, title, viewing, reported)
         else:
             reported()
-            given = {"iteration": viewing.iteration, "steps": viewing.steps, "fps": viewing.fps}
+            given = {"iteration": iteration, "steps": viewing.steps, "fps": viewing.fps}
             given["envs"] = None if viewing.envs == Viewing.envs else viewing.envs
             flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
             again = command("watch", short(folder), *flags, "--gif", "policy.gif")
             print(f"There is no screen to open a window on. To save an animation: {again}")
-
-
-def show_policy(spec: Spec, candidate: Candidate, animation: Path) -> bool:
-    """Show a window until it is closed (True), or with no screen save a GIF (False)."""
-    with graphics():
-        viewing = Viewing(gif=None if has_screen() else animation)
-        with _batches(spec, candidate, viewing) as batch:
-            _present(spec, _title(spec, "the best seen so far"), viewing, batch)
-    return viewing.gif is None
-
-
-def save_animation(
-    folder: Path, record: Record, candidate: Candidate, name: str, viewing: Viewing
-) -> bool:
-    """What `llmrl watch --gif` makes, with nothing printed. False if there is no picture."""
-    spec, saved = record.spec, saved_agent(folder, record, candidate)
-    with graphics():
-        with closing(world_of(spec.setup).make(render=True)) as env:
-            env.reset(seed=0)
-            try:
-                picture_of(env)
-            except NoPicture:
-                return False
-        with _batches(spec, candidate, viewing, saved) as batch:
-            _present(spec, _title(spec, name), viewing, batch)
-    return True
 
 
 def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
@@ -155,37 +123,6 @@ def _best(record: Record) -> tuple[Candidate, str]:
     if record.incumbent == record.spec.baseline:
         return record.incumbent, "the baseline"
     return record.incumbent, "the best" if record.finished else "the best so far"
-
-
-@contextmanager
-def _batches(
-    spec: Spec, candidate: Candidate, viewing: Viewing, saved: Path | None = None
-) -> Iterator[Batch]:
-    """A function that plays new episodes each time. None of them is the sealed test's."""
-    numbers = itertools.count()
-    world = world_of(spec.setup, viewing.steps)
-    with player(spec.setup, candidate, playback_seed(spec), world, saved) as episode:
-        yield lambda: [episode(next(numbers)) for _ in range(viewing.envs)]
-
-
-def _present(spec: Spec, title: str, viewing: Viewing, batch: Batch) -> None:
-    def notice(text: str) -> None:
-        print(printable(text), file=sys.stderr)
-
-    with closing(Stage(world_of(spec.setup, viewing.steps), title, notice)) as stage:
-        stage.fps = viewing.fps or stage.fps
-        stage.begin(batch())
-        if viewing.gif:
-            save_gif(stage, viewing.gif)
-        else:
-            from llmrl.report.viewer.window import show
-
-            show(stage, batch)
-
-
-def _title(spec: Spec, name: str) -> str:
-    env = spec.choices.get("env")
-    return shorten(f"{spec.setup.env.get('id') if env == 'gym' else env}, {name}", 80)
 
 
 def _statistics(episodes: Sequence[Episode]) -> str:

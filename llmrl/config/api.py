@@ -1,15 +1,28 @@
-"""One study in this process: the plain command, and `llmrl.run`."""
+"""From overrides to studies: what the commands and `llmrl.run` call.
 
+Whatever is heavy is imported once the overrides compose, so that a typo is refused at once.
+"""
+
+import re
+import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from hydra import main as hydra_main
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from llmrl.config.composing import compose, hydra_app, readable_errors
+from llmrl.config.composing import compose, given, hydra_app, readable_errors
+from llmrl.config.options import CONFIG_DIR
 from llmrl.config.overrides import keys_for_one_study, prepare
+from llmrl.config.project import register_source
 from llmrl.core.errors import BadInput
+from llmrl.core.overrides import split
 from llmrl.keys.redaction import redact
 from llmrl.storage.files import read_json, write_text
+
+if TYPE_CHECKING:
+    from llmrl.core.spec import Spec
 
 
 @keys_for_one_study()
@@ -22,7 +35,7 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
         launcher = config.hydra.runtime.choices["hydra/launcher"]
         if launcher.startswith(("ray", "submitit")):
             raise BadInput(f"hydra/launcher={launcher} is used only by a sweep.\nAdd -m.")
-        # Imported once the overrides are known to compose, so that a typo is refused at once.
+
         from llmrl.config.resolving import resolve
         from llmrl.driver.budget_check import check_default_cap
         from llmrl.driver.building import check_models
@@ -45,6 +58,52 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
             run_folder(folder)
     summary: dict[str, Any] = read_json(folder / "summary.json", "The summary", limit=2**31)
     return summary
+
+
+def start_sweep(overrides: list[str], config_dir: str | None = None) -> None:
+    """Run a new sweep. Hydra calls the sweeper's `sweep`."""
+    with hydra_app() as hydra:
+        prepared = prepare(overrides, config_dir)
+        if not any(split(override)[0] == "hydra.sweep.dir" for override in prepared):
+            # Hydra would ignore the one folder that the user named.
+            prepared = [re.sub(r"^hydra\.run\.dir=", "hydra.sweep.dir=", o) for o in prepared]
+        config, overrides = compose(hydra.config_loader, prepared, RunMode.MULTIRUN)
+        if not config.hydra.sweeper._target_.startswith("hydra_plugins.llmrl_sweeper"):
+            raise BadInput("Studies need llmrl's own sweeper.\nLeave out hydra/sweeper.")
+
+        from llmrl.config.launching import check_launcher
+
+        check_launcher(config)
+        hydra.multirun("config", lambda _: None, overrides, with_log_configuration=False)
+
+
+def sweep_specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
+    """The checked studies that these overrides would make with -m."""
+    with hydra_app() as hydra:
+        loader = hydra.config_loader
+        config, _ = compose(loader, prepare(overrides, config_dir), RunMode.MULTIRUN)
+
+        from llmrl.config.sweeper import expand
+
+        params = config.hydra.sweeper.get("params")
+        studies = expand(loader, config, given(config, "task"), params)
+        return [study.spec for study in studies]
+
+
+def configured_store(config_dir: str) -> str | None:
+    """The `tracking.uri` that a config folder gives."""
+    with hydra_app() as hydra, readable_errors():
+        config, _ = compose(hydra.config_loader, prepare([], config_dir))
+        uri: str | None = config.tracking.uri
+        return uri
+
+
+def ask_hydra(flags: list[str], overrides: list[str], config_dir: str | None) -> None:
+    """Let Hydra answer its own flags, such as --cfg, which it reads from `sys.argv`."""
+    register_source()
+    completes = "--shell-completion" in flags  # its words, such as install=bash, are no settings
+    sys.argv[1:] = [*(overrides if completes else prepare(overrides, config_dir)), *flags]
+    hydra_main(str(CONFIG_DIR), "config", version_base="1.3")(lambda _: None)()
 
 
 def save_hydra_config(folder: Path, config: DictConfig) -> None:

@@ -1,6 +1,7 @@
 """Refusing a --config-dir whose files were meant for llmrl and would not be read."""
 
 import re
+import sys
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -110,3 +111,8 @@ def _looks_like_project(path: Path, options: Collection[Path]) -> bool:
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(100_000)
+
+
+def warn_of_unused_project(config_dir: str | None) -> None:
+    if config_dir is None and (project := yaml_file(Path("conf"), "project")):
+        print(f"{project} is not in use. For that, add --config-dir conf.", file=sys.stderr)

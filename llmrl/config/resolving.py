@@ -29,6 +29,7 @@ from llmrl.core.space import Space
 from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
 from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
+from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.driver.building import check_spec, make_llm, make_space
 from llmrl.driver.user_code import own_files
@@ -37,7 +38,7 @@ from llmrl.presets.llm_agent.settings import read_play
 from llmrl.presets.online_shaping.checks import check_segments
 from llmrl.presets.online_shaping.settings import with_segments
 from llmrl.report.mlflow.uri import absolute_uri
-from llmrl.runtime.components import Section, build, component_class, has_field
+from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.exports import Start, read_start
 from llmrl.trainers.metrics import OF_TRAINING
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of

@@ -6,9 +6,9 @@ from llmrl.config.options import CONFIG_DIR
 from llmrl.core.errors import BadInput
 from llmrl.core.language import Teaching
 from llmrl.core.text import shorten
+from llmrl.core.type_names import Section
 from llmrl.envs.grid import Grid
 from llmrl.envs.registered import Registered
-from llmrl.runtime.components import Section
 from llmrl.storage.yaml_files import read_yaml
 from llmrl.trainers.problem import world_of_section
 

@@ -14,13 +14,13 @@ from typing import Any
 import numpy as np
 from gymnasium.utils.env_checker import check_env, data_equivalence
 
-from llmrl.config.overrides import split
 from llmrl.core import events
 from llmrl.core.candidates import SALT, Proposal
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadValue, Halt
 from llmrl.core.evidence import gather_evidence
 from llmrl.core.learning import Transition
+from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten

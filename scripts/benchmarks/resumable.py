@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import llmrl
-from llmrl.cli.resume import resume
+from llmrl.config.resume import resume_folder
 from llmrl.core.overrides import quote
 from llmrl.search.folder import SPEC_FILE
 
@@ -30,7 +30,7 @@ def finish(folder: Path, overrides: list[str]) -> None:
     began = time.monotonic()
     with folder.with_suffix(".log").open("a") as log, contextlib.redirect_stdout(log):
         if (folder / SPEC_FILE).exists():
-            resume(folder, [])
+            resume_folder(folder, [])
         else:
             llmrl.run([*overrides, "tracking.uri=null", f"hydra.run.dir={quote(str(folder))}"])
     print(f"{folder} took {time.monotonic() - began:.0f} s", flush=True)

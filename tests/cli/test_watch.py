@@ -8,10 +8,10 @@ import pytest
 from PIL import Image, ImageColor
 
 from llmrl.cli.main import main
-from llmrl.cli.watch import show_policy
 from llmrl.core.candidates import Candidate
 from llmrl.report.viewer.episodes import GREEN, RED, Stage
 from llmrl.report.viewer.graphics import graphics
+from llmrl.report.viewer.playing import show_policy
 from llmrl.trainers.playback import player, world_of
 from tests.support.studies import (
     GOOD,

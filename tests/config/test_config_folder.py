@@ -1,7 +1,7 @@
 import pytest
 
 from llmrl.cli.main import main
-from llmrl.cli.subcommands import _specs
+from llmrl.config.api import sweep_specs
 from llmrl.core.errors import BadInput
 
 PROJECT = "env: frozenlake\n"
@@ -22,7 +22,7 @@ def saved(tmp_path, monkeypatch):
 
 
 def spec_in(folder, *overrides):
-    return _specs(overrides or ["proposer=none"], folder)[0]
+    return sweep_specs(overrides or ["proposer=none"], folder)[0]
 
 
 @pytest.mark.parametrize("beside", [{}, OPTION], ids=["alone", "beside an option"])

@@ -3,7 +3,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.cli.subcommands import _specs
+from llmrl.config.api import sweep_specs
 from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob
@@ -31,7 +31,7 @@ def specs(tmp_path):
             else "  defaults: [script, _self_]\n"
         )
         (tmp_path / file).write_text(head + agent)
-        return _specs(["proposer=random", *overrides], str(tmp_path))
+        return sweep_specs(["proposer=random", *overrides], str(tmp_path))
 
     return specs
 

@@ -96,7 +96,7 @@ def _listed(comments: list[str], record: Record, _: Candidate) -> str:
 
 
 def _ask(folder: Path, watcher: Watcher, record: Record, candidate: Candidate) -> str:
-    from llmrl.cli.watch import show_policy
+    from llmrl.report.viewer.playing import show_policy
 
     done = len(record.cycles)
     animation = folder / "feedback" / f"after_{done}.gif"

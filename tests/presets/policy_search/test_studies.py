@@ -6,10 +6,10 @@ from itertools import takewhile
 import pytest
 
 import llmrl
-from llmrl.cli import watch as watching
 from llmrl.cli.main import main
 from llmrl.config import launching
 from llmrl.report.mlflow.view import build_view
+from llmrl.report.viewer import playing
 from llmrl.search.folder import read_study
 from tests.support.policies import BALANCER, prompts, script, spec_of
 from tests.support.studies import summary_of
@@ -98,7 +98,7 @@ def test_with_no_screen_it_saves_an_animation_and_asks(tmp_path, monkeypatch, ca
     keyboard = io.StringIO("Too jerky.\n")
     keyboard.isatty = lambda: True
     monkeypatch.setattr("sys.stdin", keyboard)
-    monkeypatch.setattr(watching, "has_screen", lambda: False)
+    monkeypatch.setattr(playing, "has_screen", lambda: False)
     apart = "proposer.include_feedback_with_params=false"
     replies = script(tmp_path, *([action] * 9 for action in (1, 2, 3)))
     settings = ["env=maze", *FEEDBACK[:2], "budget.cycles=3", apart, *replies]

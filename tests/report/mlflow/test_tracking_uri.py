@@ -2,7 +2,7 @@ import pytest
 
 import llmrl
 from llmrl.cli.main import main
-from llmrl.cli.subcommands import _specs
+from llmrl.config.api import sweep_specs
 from llmrl.core.errors import BadInput
 from llmrl.driver.changes import unmasked
 from llmrl.report.commands import ui_command
@@ -17,7 +17,7 @@ def here(tmp_path, monkeypatch):
 
 
 def stores(*overrides):
-    return [spec.tracking.uri for spec in _specs([*TINY, *overrides], None)]
+    return [spec.tracking.uri for spec in sweep_specs([*TINY, *overrides], None)]
 
 
 def test_the_variable_names_the_store_unless_a_setting_does(tmp_path, monkeypatch):

@@ -1,17 +1,20 @@
-"""`llmrl compare --models`: finished studies' agents play the same new episodes."""
+"""`llmrl compare`: finished studies side by side, or their agents on the same new episodes."""
 
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from llmrl.cli.flags import can_write_in, within
+from llmrl.cli.arguments import can_write_in, folders_only, read_studies, within
+from llmrl.config.script_settings import refuse_script
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
 from llmrl.core.text import count, show
 from llmrl.core.type_names import Section
 from llmrl.driver.user_code import code_of
+from llmrl.presets.llm_agent.running import compare_plays
+from llmrl.report import comparison
 from llmrl.report.arms import captions, env_name
 from llmrl.report.commands import short
 from llmrl.report.console.printing import say, writing_to
@@ -37,7 +40,27 @@ class _Agent(NamedTuple):
     saved: Path | None
 
 
-def compare_models(studies: Sequence[Study], out: Path, episodes: int | None = None) -> None:
+def compare(words: list[str], out: Path | None, models: bool, episodes: int | None) -> None:
+    if episodes is not None and not models:
+        raise BadInput("--episodes belongs to llmrl compare --models.\nAdd --models.")
+    folders = folders_only(words, "compare")
+    studies, out = read_studies(folders), out or (folders[0] if len(folders) == 1 else Path())
+    if plays := [folder for folder, record in studies if record.spec.play]:
+        if models or len(plays) < len(studies):
+            raise BadInput(
+                f"In {plays[0]} a model is the agent. It can be compared only with its like, and "
+                "has no saved agent.\nGive such folders alone, without --models."
+            )
+        compare_plays(studies, out)
+    elif models:
+        for _, record in studies:
+            refuse_script(record.spec)
+        _compare_models(studies, out, episodes)
+    else:
+        comparison.compare(studies, out)
+
+
+def _compare_models(studies: Sequence[Study], out: Path, episodes: int | None) -> None:
     """Play each study's baseline and winner, and report on them in `out`."""
     episodes = _USUAL_EPISODES if episodes is None else episodes
     within("--episodes", episodes, 1, _MOST_EPISODES)

@@ -1,0 +1,41 @@
+"""`llmrl sync`: rebuilding MLflow's view of studies from their folders."""
+
+from llmrl.cli.arguments import folders_and_overrides, read_studies, tracking_uri
+from llmrl.core.errors import BadInput
+from llmrl.core.overrides import split
+from llmrl.core.spec import Spec
+from llmrl.driver.changes import unmasked
+from llmrl.presets.llm_agent.running import sync_plays
+from llmrl.report.commands import short, ui_command
+from llmrl.report.mlflow import tracking
+from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable
+from llmrl.search.folder import sweep_of
+
+
+def sync(words: list[str]) -> None:
+    folders, overrides = folders_and_overrides(words, "sync")
+    given, done = tracking_uri(overrides, "sync"), set()
+    for folder, record in read_studies(folders):
+        uri = given or _store_of(record.spec)
+        store = unmasked(uri) if uri else None
+        if not (uri and store):
+            why = "its password is not stored" if uri else "it ran with MLflow off"
+            fix = f"Add tracking.uri=sqlite:///{DEFAULT_STORE}, or set MLFLOW_TRACKING_URI."
+            raise BadInput(f"{folder} needs a store: {why}.\n{fix}")
+        home = (record.spec.play and sweep_of(folder)) or folder
+        if home in done:
+            continue
+        if record.spec.play:
+            sync_plays(home, store)
+        else:
+            tracking.sync(record, folder, store)
+        done.add(home)
+        print(f"{short(home)} is up to date. See it with: {ui_command(uri)}")
+
+
+def _store_of(spec: Spec) -> str | None:
+    """MLFLOW_TRACKING_URI, if it is set and the study named no store of its own."""
+    uri, keys = spec.tracking.uri, {split(override)[0] for override in spec.overrides}
+    by_project = "hydra.searchpath" in keys and not str(uri).endswith(DEFAULT_STORE)
+    named = uri and ("tracking.uri" in keys or by_project)
+    return absolute_uri(AUTO) if from_variable() and not named else uri

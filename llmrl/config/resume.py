@@ -1,0 +1,122 @@
+"""Resuming a study or a sweep, with the few overrides that leave it the same one."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+from hydra.types import HydraContext, RunMode
+
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.groups import read_group
+from llmrl.config.overrides import prepare
+from llmrl.config.schema import BudgetSettings, InFlight, checked
+from llmrl.config.secrets import check_variables
+from llmrl.core.budget import Budget
+from llmrl.core.errors import BadInput, suggest
+from llmrl.core.overrides import dotted_keys, split
+from llmrl.core.spec import Spec
+from llmrl.core.type_names import Section
+from llmrl.driver.changes import Changes
+from llmrl.driver.running import resumable, run_folder
+from llmrl.report.commands import resume_command
+from llmrl.report.mlflow.uri import absolute_uri
+from llmrl.search.folder import SWEEP_FILE, locked, read_spec, read_sweep, sweep_of
+
+_CAPS = [f"budget.{field.name}" for field in fields(Budget)]
+# What a model's own errors may ask the user to change.
+_CONNECTION = ("api_key_file", "timeout", "retries", "backoff", "num_ctx", "context")
+
+
+@dataclass(frozen=True)
+class _Pace:
+    in_flight: InFlight
+
+
+def resume_folder(folder: Path, overrides: Sequence[str]) -> None:
+    """Finish what is in the folder. A sweep may be given another launcher."""
+    folder, overrides = folder.expanduser().absolute(), prepare(overrides)
+    if not (folder / SWEEP_FILE).exists():
+        spec = read_spec(folder)
+        if spec.play and (sweep := sweep_of(folder)):
+            raise BadInput(
+                f"This study shares its caps with its sweep.\nUse {resume_command(sweep)}"
+            )
+        changes = read_changes(overrides, [spec])
+        with locked(folder), resumable(folder):
+            run_folder(folder, changes=changes)
+        return
+
+    from llmrl.config.launching import check_launcher
+    from llmrl.config.sweeps import run_sweep
+
+    stored = read_sweep(folder)
+    launching = [
+        o for o in overrides if split(o)[0].startswith(("hydra/launcher", "hydra.launcher"))
+    ]
+    changes = read_changes(
+        [o for o in overrides if o not in launching], list(stored.specs.values())
+    )
+    replaced = any(split(o)[0] == "hydra/launcher" for o in launching)
+    kept = [o for o in stored.hydra if not (replaced and "launcher" in split(o)[0])]
+    with hydra_app() as hydra, locked(folder), resumable(folder):
+        config, _ = compose(hydra.config_loader, [*kept, *launching], RunMode.MULTIRUN)
+        check_launcher(config)
+        run_sweep(folder, HydraContext(hydra.config_loader, Callbacks(config)), config, changes)
+
+
+def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
+    """Refuse, by name, any override that would make a study a different one."""
+    for spec in specs:
+        check_variables(spec.setup)
+    budget: dict[str, Any] = {}
+    tracking: dict[str, str | None] = {}
+    llm: dict[str, Any] = {}
+    ignore: tuple[str, ...] = ()
+    in_flight = None
+    for override in overrides:
+        key, value = split(override)[0], _value(override)
+        if key == "tracking.uri":
+            tracking["uri"] = absolute_uri(value and str(value))
+        elif key == "in_flight" and specs[0].play:
+            in_flight = checked(_Pace, {key: value})[key]
+        elif key == "snapshot.ignore":
+            ignore = tuple(map(str, value if isinstance(value, list) else [value]))
+        elif key in _CAPS:
+            budget[key.removeprefix("budget.")] = value
+        elif models := _models_with(key, specs):
+            name = key.removeprefix("llm.")
+            llm[name] = read_group("llm", {**models[0], name: value}).section[name]
+        elif not all(_unchanged(override, key, value, spec) for spec in specs):
+            hint = f" {suggest(key, _CAPS)}" if key.startswith("budget") else ""
+            raise BadInput(
+                f"{key} cannot be changed on resume: only a budget can be raised.{hint}\n"
+                "For other settings start a new study, from this one's best with start=FOLDER."
+            )
+    valid = checked(BudgetSettings, {**asdict(specs[0].budget), **budget}, "budget.")
+    return Changes({name: valid[name] for name in budget}, tracking, llm, in_flight, ignore)
+
+
+def _models_with(key: str, specs: Sequence[Spec]) -> list[Section]:
+    """The studies' models that have this key as a setting of their connection."""
+    group, _, name = key.partition(".")
+    wanted = group == "llm" and name in _CONNECTION
+    return [spec.llm for spec in specs if wanted and spec.llm and name in spec.llm]
+
+
+def _value(override: str) -> Any:
+    try:
+        parsed = OverridesParser.create().parse_overrides([override])[0]
+    except HydraException:
+        raise BadInput(f"{split(override)[0]} cannot be read.\nWrite it as key=value.") from None
+    return parsed.value()
+
+
+def _unchanged(override: str, key: str, value: object, spec: Spec) -> bool:
+    """Whether the override only repeats what the study already has."""
+    stored = {**asdict(spec), **asdict(spec.setup)}
+    current = {**dotted_keys(stored), **spec.baseline.values, **spec.choices}
+    return override in spec.overrides or (key in current and current[key] == value)
