@@ -16,6 +16,7 @@ from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, remove_abandoned
 from llmrl.execution.workspace import Workspace
+from llmrl.keys.masked_files import mask_files
 from llmrl.prompts import shipped_templates
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.runtime.loading import file_of
@@ -100,6 +101,7 @@ def running_from(snapshot: Snapshot | None, spec: Spec) -> Iterator[Workspace | 
             stack.callback(remove_abandoned, snapshot.folder.parent / "trials")
         if snapshot and _classes(spec):
             workspace = Workspace(snapshot, snapshot.folder.parent / WORKSPACE)
+            stack.callback(mask_files, workspace.root)
             stack.callback(workspace.remove_inputs)
             workspace.fill()
             stack.enter_context(workspace.imported())

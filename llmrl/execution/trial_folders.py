@@ -7,13 +7,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from llmrl.keys.redaction import redact
+from llmrl.keys.masked_files import mask_files
 
-WORKSPACE = "workspace"
+WORKSPACE, EVALUATION = "workspace", "evaluation"
 IN_USE = ".in-use"
 
 _WORTH_DELETING = 100_000  # bytes
-_LARGEST_TEXT = 20_000_000
 
 
 def next_try(wanted: Path) -> Path:
@@ -38,21 +37,12 @@ def files_in(folder: Path) -> list[tuple[Path, int]]:
     return [(path, path.stat().st_size) for path in paths if not path.is_symlink()]
 
 
-def mask_keys(folder: Path) -> None:
-    """Scripts save their settings, and some their whole environment."""
-    for path, size in files_in(folder):
-        try:
-            text = path.read_bytes().decode() if size <= _LARGEST_TEXT else ""
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text and (masked := redact(text)) != text:
-            path.write_bytes(masked.encode())
-
-
 def remove_abandoned(trials: Path) -> None:
-    """A trial that was killed leaves its copy of the project, with links to the user's keys."""
+    """A trial that was killed leaves its copy of the project, and files that are not masked."""
     for mark in list(trials.glob(f"*/*/{WORKSPACE}/{IN_USE}")):
-        shutil.rmtree(mark.parent, ignore_errors=True)
+        for copy in (mark.parents[1] / EVALUATION / WORKSPACE, mark.parent):
+            shutil.rmtree(copy, ignore_errors=True)
+        mask_files(mark.parents[1])
 
 
 class DiskLimit:

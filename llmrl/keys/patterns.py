@@ -93,7 +93,8 @@ def is_secret(name: str, value: str) -> bool:
         return any(form.fullmatch(value) for form in _FORMS)
     if _stands_in(value) or _FILE.fullmatch(value) or _is_path(value):
         return False
-    return secrecy(name) == "yes" or _is_opaque(value)
+    alone = name.lstrip("-").lower() in ("token", "pass") and len(value) >= SHORTEST
+    return secrecy(name) == "yes" or alone or _is_opaque(value)
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:

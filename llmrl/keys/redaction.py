@@ -1,6 +1,7 @@
 """The keys that this process knows of, so that they stay out of files, messages and prompts."""
 
 import io
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -44,14 +45,14 @@ def is_secret_file(name: str) -> bool:
 
 def holds_secret(text: str) -> bool:
     """Whether the text holds a known key, or something that is recognisably one."""
-    return any(secret_spans(text)) or _without(text, _known()) != text
+    return any(secret_spans(text)) or _without(text, known_keys()) != text
 
 
 def secrets_in(name: str, value: str) -> list[str]:
     """The keys in the value of a flag, variable or setting: all of it, or parts of it."""
     if is_secret(name, value):
         return [value]
-    known = [key for key in _known() if _without(value, {key}) != value]
+    known = [key for key in known_keys() if _without(value, {key}) != value]
     found = {*known, *(value[start:end] for start, end in secret_spans(value))}
     return sorted(found, key=len, reverse=True)
 
@@ -77,12 +78,12 @@ def read_dotenv(folder: Path) -> dict[str, str]:
 
 def redact(text: str) -> str:
     """Mask every known key, and all that is recognisably one."""
-    return _redact(text, _known())
+    return _redact(text, known_keys())
 
 
 def redact_data(data: Any) -> Any:
     """`redact` for every string inside JSON data."""
-    known = _known()
+    known = known_keys()
 
     def masked(item: Any) -> Any:
         if isinstance(item, str):
@@ -112,12 +113,16 @@ def _without(text: str, secrets: set[str]) -> str:
     return text
 
 
-def _known() -> set[str]:
-    """The keys in the environment and the working folder's .env, and those remembered."""
+def known_keys() -> set[str]:
+    """The keys in the environment and the working folder's .env, and those remembered.
+
+    Each is there as JSON spells it, too.
+    """
     with suppress(OSError):
         status = Path(DOTENV).stat()
         _remember_dotenv(Path(DOTENV).absolute(), status.st_mtime_ns, status.st_size)
-    return _remembered | _in_environment(tuple(os.environb.items()))
+    keys = _remembered | _in_environment(tuple(os.environb.items()))
+    return keys | {json.dumps(key)[1:-1] for key in keys if not key.isalnum()}
 
 
 @lru_cache(maxsize=1)

@@ -102,6 +102,11 @@ def test_each_key_of_a_sweep_has_its_own_variable():
     assert swept == ["agent.variables.A_TOKEN='{env:A_TOKEN}','{env:A_TOKEN_2}'"]
 
 
+def test_a_token_that_looks_like_a_word_is_a_key():
+    saved = without_keys("a.py --token opensesame --eos-token endoftext", "agent.command")
+    assert saved == "a.py --token {env:TOKEN} --eos-token endoftext"
+
+
 def test_the_arguments_beside_a_key_stay_as_typed():
     (saved,) = prepare([f"agent.command=[a.py,1.10,true,--api-key,{KEY}]"])
     assert saved == "agent.command=['a.py','1.10','true','--api-key','{env:API_KEY}']"
@@ -190,6 +195,7 @@ def test_a_variable_with_no_value_is_named_before_anything_runs(monkeypatch):
 def test_an_environment_gets_its_key_and_cannot_print_it(tmp_path, capsys):
     start = f"""def __init__(self, token, length=4):
             print("using", token)
+            open(f"{{__import__('os').getpid()}}.txt", "w").write(token)
             assert token[::-1] == "{KEY[::-1]}" """
     write(tmp_path / "own.py", CORRIDOR.replace("def __init__(self, length=4):", start))
     write(tmp_path / ".env", f"MINE={KEY}")
@@ -199,4 +205,5 @@ def test_an_environment_gets_its_key_and_cannot_print_it(tmp_path, capsys):
     assert llmrl.run([*QUICK, *FEW, *own], "conf")["best"]["test"]["length"] > 0
     said = capsys.readouterr().out
     assert "using [redacted]" in said and KEY not in said
+    assert next(tmp_path.glob("out/workspace/**/*.txt")).read_text() == "[redacted]"
     assert not any(KEY.encode() in each for each in contents(tmp_path / "out").values())

@@ -124,7 +124,7 @@ def test_ordinary_code_holds_no_key(text):
 
 
 def test_key_files_are_told_by_name():
-    keys = ".env .env.local prod.env .netrc a.pem id_rsa credentials.json redaction.yaml token"
+    keys = ".env .env.local prod.env .netrc a.pem id_rsa credentials.json secrets.yaml token"
     assert all(map(is_secret_file, [*keys.split(), "openai_key.txt", "conf/.hf_token"]))
     others = "tokenizer.json key_door.py key_door.yaml env.py tokens.txt monkey.txt door_key.py"
     assert not any(map(is_secret_file, others.split()))

@@ -20,8 +20,9 @@ from llmrl.execution.inventory import Sources
 from llmrl.execution.output import OutputFile, save_until
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.supervisor import OUTSIDE_SIGNALS, USERS_PYTHONPATH
-from llmrl.execution.trial_folders import WORKSPACE, mask_keys, next_try
+from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, next_try
 from llmrl.execution.workspace import Workspace
+from llmrl.keys.masked_files import mask_files
 from llmrl.keys.patterns import is_secret
 from llmrl.keys.redaction import redact
 from llmrl.trainers.report import Report
@@ -32,7 +33,7 @@ from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.printed import STDOUT
 from llmrl.trainers.script.results import outcome
 
-STDERR, EVALUATION = "stderr.txt", "evaluation"
+STDERR = "stderr.txt"
 
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
 
@@ -78,7 +79,7 @@ def _run_in(
     deadline, own, copies = time.monotonic() + setup.limits.seconds, folder, []
     try:
         with ExitStack() as stack:
-            stack.callback(mask_keys, folder)
+            stack.callback(mask_files, folder)
             for (name, words, own), seed in zip(stages, seeds, strict=False):
                 workspace = Workspace(snapshot, own / WORKSPACE)
                 copies.append(workspace.project)
