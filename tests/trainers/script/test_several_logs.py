@@ -84,6 +84,48 @@ def test_episodic_returns_are_averaged(tmp_path):
     assert read(tmp_path, "tensorboard", "charts/episodic_return").metrics["score"] == 99.5
 
 
+def training(scored, tag=MEAN, first=False):
+    """A loss at each of 100 steps, and the step itself as the score at those that are `scored`."""
+    for step in range(1, 101):
+        pair = [("train/loss", step, 1), *[(tag, step, step)] * (step in scored)]
+        yield from reversed(pair) if first else pair
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    ("tag", "scored"),
+    [
+        (MEAN, range(1, 100)),
+        (MEAN, [3, 7, 15, 21, 30]),
+        (MEAN, [1]),
+        ("eval/mean_reward", range(10, 100, 10)),
+        ("charts/episodic_return", [3, 7, 15, 21, 30]),
+    ],
+)
+def test_a_tag_that_stops_before_the_run_does_is_no_final_score(tmp_path, tag, scored, first):
+    events(tmp_path, 0, training(scored, tag, first))
+    with pytest.raises(TrialError, match=f"stops at step {scored[-1]}, while train/loss"):
+        read(tmp_path, "tensorboard", tag)
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    ("tag", "scored"),
+    [
+        (MEAN, range(1, 101)),
+        (MEAN, [20, 42, 70]),
+        (MEAN, [100]),
+        ("eval/mean_reward", range(1, 101, 10)),
+        ("eval/mean_reward", range(30, 101, 30)),
+        ("charts/episodic_return", range(1, 70)),
+    ],
+)
+def test_a_tag_that_was_not_due_again_is_final(tmp_path, tag, scored, first):
+    closing = [("eval/episodic_return", episode, 0) for episode in range(500)]
+    events(tmp_path, 0, [*training(scored, tag, first), *closing])
+    assert read(tmp_path, "tensorboard", tag, last=1).metrics["score"] == scored[-1]
+
+
 def test_events_that_end_in_nan_or_are_cut_short_fail(tmp_path):
     path = events(tmp_path, 0, [(MEAN, 1, 1), (MEAN, 2, math.nan)])
     with pytest.raises(TrialError, match="NaN"):
