@@ -111,8 +111,6 @@ class Spec:
         read = {aim.metric for aim in (self.objective, *self.guardrails)}
         if gate == "llmrl.search.threshold:ThresholdGate":
             read |= {"success_rate", "collision_rate", "trap_rate"}
-        elif not gate.startswith("llmrl."):  # a user's gate may read any
-            read = set(self.problem.metrics)
         needed = tuple(name for name in self.problem.metrics if name in read)
         object.__setattr__(self, "setup", replace(self.setup, needed_metrics=needed))
 

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import RecordEpisodeStatistics
 
-from llmrl.core.errors import BadInput, TrialError, suggest
+from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
 from llmrl.envs.interface import PER_EPISODE, Env
 
@@ -219,11 +219,5 @@ class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):
                 number = math.nan
             if not math.isfinite(number):
                 number = math.nan if terminated or truncated or name not in self._final else 0.0
-                if name in _RATED and math.isnan(number):  # it says how the episode ended
-                    raise TrialError(
-                        "not_finite",
-                        f"info[{key!r}] is {shorten(repr(value), 60)}, not a finite number. "
-                        f"To leave it out, set env.info.{key}=null.",
-                    )
             signals[name] = number
         return observation, reward, terminated, truncated, {**info, "signals": signals}

@@ -28,6 +28,7 @@ from llmrl.search.callback import Callback
 from llmrl.search.contest import Contest, Gate, Measure, Sample
 from llmrl.search.exports import save_candidates
 from llmrl.search.journal import Journal
+from llmrl.search.missing_metrics import judge_with
 from llmrl.search.repeated_runs import refuse_repeated_runs
 from llmrl.search.runner import Runner
 from llmrl.search.sealed import ablate, sealed_test
@@ -143,7 +144,8 @@ class Study:
         code = {knob.name for knob in self.record.spec.knobs if knob.kind == "code"}
         rewritten = frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes))
         contest = self.contest(variants, self.measure_on(cycle, "search"))
-        return self.gate.judge(replace(contest, rewritten=rewritten))
+        metrics = [*self.record.spec.problem.metrics]
+        return judge_with(self.gate, replace(contest, rewritten=rewritten), metrics)
 
     def test(self) -> SealedTest:
         """Each test of an extended study has seeds of its own: the user has seen the last ones."""

@@ -140,7 +140,7 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
     measures = getattr(world, "measures", {})
     measured: dict[str, list[float]] = {name: [] for name in measures}
-    final = final_signals(world)
+    final, unknown = final_signals(world), set()
     for episode in range(plan.eval_episodes):
         policy.reset()
         if witness:
@@ -154,8 +154,10 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
             if witness:
                 witness.see(step)
             for name, fired in exam.fired.items():
-                if step.signals[name] > 0:
+                if (signal := step.signals[name]) > 0:
                     fired[episode] = True
+                elif signal != signal:
+                    unknown.add(name)
             for name, totals in exam.gauged.items():
                 totals[episode] += step.signals[name]
             if measures:
@@ -175,7 +177,11 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
             seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
     sums = np.array(seen) if linear else None
     return exam._replace(
-        seen=sums, trajectory=tuple(trajectory), witness=witness, measured=measured
+        seen=sums,
+        trajectory=tuple(trajectory),
+        witness=witness,
+        measured=measured,
+        unknown=frozenset(unknown),
     )
 
 

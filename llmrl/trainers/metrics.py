@@ -73,7 +73,9 @@ def outcome(
     played, table = len(exam.score), world.table
     metrics = {"score": float(exam.score.sum()) / played}
     for name, signal in _RATES.items():
-        if signal in exam.fired:
+        if signal in exam.unknown:
+            metrics[name] = math.nan
+        elif signal in exam.fired:
             metrics[name] = int(np.count_nonzero(exam.fired[signal])) / played
     metrics["timeout_rate"] = int(np.count_nonzero(exam.timed_out)) / played
     metrics["length"] = int(exam.length.sum()) / played

@@ -172,7 +172,8 @@ class Exam(NamedTuple):
     """Each evaluation episode. `fired` says whether each signal was ever above zero in it.
 
     `gauged` has each gauge's total, and `measured` each of the world's measures. For a fixed
-    policy, `seen[episode]` holds the sums of the observations and of their squares.
+    policy, `seen[episode]` holds the sums of the observations and of their squares. A signal
+    that was ever NaN is `unknown`, and has no rate.
     """
 
     score: Floats
@@ -185,6 +186,7 @@ class Exam(NamedTuple):
     trajectory: Trajectory = ()
     witness: Witness | None = None
     measured: Mapping[str, Sequence[float]] = {}
+    unknown: frozenset[str] = frozenset()
 
     @classmethod
     def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":

@@ -33,6 +33,7 @@ INFOS = {
     "now_and_then": lambda t: {"bump": 1.0} if t % 5 == 0 else {},
     "many": lambda t: {f"a{n:02}": n for n in range(40)},
     "broken": lambda t: {"heat": {4: np.inf, 5: -np.inf, 6: np.nan}.get(t, 1.0)},
+    "unsure": lambda t: {"is_success": t == 10, "collision": np.nan if t == 4 else 0.0},
     "nothing": lambda t: {},
 }
 
@@ -149,6 +150,13 @@ def test_nan_fails_a_trial_only_where_it_is_judged(way):
     ):
         with pytest.raises(TrialError, match="heat is NaN"):
             metrics(clock("broken", heat, *judged))
+
+
+def test_nan_in_a_flag_leaves_its_rate_out_unless_that_is_judged():
+    for found in metrics(spec := clock("unsure")), lived(spec):
+        assert found["success_rate"] == 1 and "collision_rate" not in found
+    with pytest.raises(TrialError, match="collision_rate is NaN"):
+        metrics(clock("unsure", "+guardrails.collision_rate={goal:minimize,margin:1}"))
 
 
 def test_a_key_that_comes_now_and_then_is_0_in_between():

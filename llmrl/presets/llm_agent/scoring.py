@@ -81,9 +81,11 @@ def metrics_of(life: Life, world: World) -> dict[str, float]:
         name: [PER_EPISODE[how]([each[name] for each in episode]) for episode in episodes]
         for name, how in getattr(world, "measures", {}).items()
     }
-    found = dict(
-        outcome(Run(NO_LESSONS, exam._replace(measured=measured), ""), world, None).metrics
+    unknown = frozenset(
+        n for each in life.signals for n in exam.fired if math.isnan(each.get(n, 0))
     )
+    exam = exam._replace(measured=measured, unknown=unknown)
+    found = dict(outcome(Run(NO_LESSONS, exam, ""), world, None).metrics)
     found["episodes"] = len(returns)
     found["cumulative_reward"] = sum(step.reward for step in life.steps)
     if half := len(returns) // 2:
