@@ -1,30 +1,30 @@
 """An agent whose learning algorithm is a code knob, run in a sandbox."""
 
 import hashlib
+import itertools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gymnasium.spaces import Discrete
+import numpy as np
+from gymnasium import spaces
 
-from llmrl.agents.code_spaces import (
-    ACTION_SPACES,
-    checked_action,
-    describe,
-    every_observation,
-    is_countable,
-)
-from llmrl.core.errors import BadInput
+from llmrl.agents.states import is_countable
+from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.learning import Agent, Policy
+from llmrl.core.text import shorten
 from llmrl.sandbox import wire
 from llmrl.sandbox.affinity import Placement
-from llmrl.sandbox.interface import AGENT
 from llmrl.sandbox.option import CodeOption
 from llmrl.sandbox.process import Sandbox
+from llmrl.sandbox.source import AGENT
 
 _QUICK_ACTIONS = 256  # replies that are recognised without parsing
 _PLACE_EVERY = 4000  # steps
 _pack_step = wire.STEP_FRAME.pack
+MAX_TABLE = 20_000
+ACTION_SPACES = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class CodeAgent(CodeOption):
                 f"agent=code cannot take observations in {observation_space} with actions in "
                 f"{action_space}.\nUse Discrete, Box, MultiDiscrete or MultiBinary spaces."
             )
-        numbered = isinstance(action_space, Discrete) and action_space.start == 0
+        numbered = isinstance(action_space, spaces.Discrete) and action_space.start == 0
         if self._text() == self._starter() and not (numbered and is_countable(observation_space)):
             raise BadInput(
                 "agent=code starts from tabular Q-learning, which needs discrete observations "
@@ -66,7 +66,9 @@ class _SandboxedAgent:
         self._start, self._observations, self._actions = start, observations, actions
         self._waiting: Any = None
         self._policy: _Table | _FreshEachEpisode | None = None
-        self._tabular = isinstance(observations, Discrete) and isinstance(actions, Discrete)
+        self._tabular = isinstance(observations, spaces.Discrete) and isinstance(
+            actions, spaces.Discrete
+        )
         self._legal = range(0)
         if self._tabular:
             self._legal = range(actions.start, actions.start + actions.n)
@@ -177,3 +179,54 @@ class _FreshEachEpisode:
             self._sandbox.call("recall", self._learned)
         action = self._sandbox.call("best", wire.pack(observation))
         return checked_action(action, self._actions, "best_action")
+
+
+def describe(space: Any) -> dict[str, Any] | None:
+    """The attributes that the code may read. None for a space that it cannot be given."""
+    if isinstance(space, spaces.Discrete):
+        return {"n": int(space.n), "start": int(space.start), "shape": ()}
+    if isinstance(space, spaces.Box):
+        return {"shape": space.shape, "low": space.low, "high": space.high}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"shape": space.shape, "nvec": space.nvec, "start": space.start}
+    if isinstance(space, spaces.MultiBinary):
+        return {"shape": space.shape, "n": space.n}
+    if isinstance(space, spaces.Tuple):
+        parts = [describe(part) for part in space.spaces]
+        return None if None in parts else {"spaces": parts}
+    return None
+
+
+def every_observation(space: Any) -> list[Any] | None:
+    """All the observations of a space that is small enough for a table."""
+    if not is_countable(space):
+        return None
+    several = isinstance(space, spaces.Tuple)
+    ranges = [range(part.start, part.start + part.n) for part in (space if several else [space])]
+    if math.prod(map(len, ranges)) > MAX_TABLE:
+        return None
+    return list(itertools.product(*ranges) if several else ranges[0])
+
+
+def checked_action(data: Any, space: Any, function: str) -> Any:
+    """Untrusted JSON data as an action of the space. Raises `TrialError` if it is none."""
+    if isinstance(space, spaces.Discrete):
+        if type(data) is int and int(space.start) <= data < int(space.start + space.n):
+            return data
+        wanted = f"an int from {space.start} to {space.start + space.n - 1}"
+    else:
+        wanted = f"an array in {space}"
+    returned = f"{function} returned {shorten(data if isinstance(data, str) else repr(data), 80)}"
+    try:
+        array = np.array(data)
+    except ValueError:
+        array = np.array(None)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise TrialError("not_finite", f"{returned}, which is not finite. It must be {wanted}.")
+    if array.dtype.kind in "if" and not isinstance(space, spaces.Discrete):
+        with np.errstate(all="ignore"):
+            action = array.astype(space.dtype)
+        kept = np.isfinite(action).all() if action.dtype.kind == "f" else (action == array).all()
+        if kept and space.contains(action):
+            return action
+    raise TrialError("illegal_action", f"{returned}. An action must be {wanted}.")

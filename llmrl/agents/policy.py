@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from llmrl.agents.code_spaces import is_countable
-from llmrl.agents.states import numbering
+from llmrl.agents.states import is_countable, numbering
 from llmrl.agents.untrained import Untrained
 from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput

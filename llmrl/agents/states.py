@@ -37,6 +37,12 @@ def numbering(space: Any, bins: int, cuts: Sequence[Sequence[float]] = ()) -> Nu
     return found
 
 
+def is_countable(space: Any) -> bool:
+    """Whether an observation is an int, or a tuple of ints."""
+    parts = space.spaces if isinstance(space, spaces.Tuple) else [space]
+    return all(isinstance(part, spaces.Discrete) for part in parts)
+
+
 def choices(space: Any) -> Sequence[Any]:
     """The actions for a table's columns. A continuous one has each number's ends and middle."""
     if isinstance(space, spaces.Discrete):

@@ -14,7 +14,7 @@ from llmrl.core.text import count, digest
 from llmrl.driver.building import check_models, make_llm
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
-from llmrl.llm.shared_caps import Purse
+from llmrl.llm.limits import Purse
 from llmrl.llm.tape import read_calls
 from llmrl.presets.llm_agent.agent import parse_action
 from llmrl.presets.llm_agent.plan import sample_questions

@@ -7,7 +7,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.language import Teaching
 from llmrl.core.text import shorten
 from llmrl.core.type_names import Section
-from llmrl.envs.grid import Grid
+from llmrl.envs.gridworld import Grid
 from llmrl.envs.registered import Registered
 from llmrl.storage.yaml_files import read_yaml
 from llmrl.trainers.problem import world_of_section

@@ -14,6 +14,7 @@ HOMES = {
     "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
     "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",
     "llmrl.agents.script:Script": "llmrl.trainers.script.option",
+    "llmrl.llm.scripted:Scripted": "llmrl.llm.replay",
     "llmrl.proposers.guide:Guide": "llmrl.presets.language.guide",
     "llmrl.proposers.policies.props:PolicySearch": "llmrl.presets.policy_search.props",
     "llmrl.proposers.policies.samplers:PolicyCMAES": "llmrl.presets.policy_search.samplers",
@@ -21,5 +22,7 @@ HOMES = {
     "llmrl.proposers.policies.samplers:RandomPolicies": "llmrl.presets.policy_search.samplers",
     "llmrl.proposers.policies.samplers:RandomPolicyHybrid": "llmrl.presets.policy_search.samplers",
     "llmrl.rewards.language:LanguageRewards": "llmrl.presets.language.rewards",
+    "llmrl.rewards.native:Native": "llmrl.rewards.basic",
+    "llmrl.rewards.weighted:Weighted": "llmrl.rewards.basic",
     "llmrl.search.periodic:PeriodicGate": "llmrl.presets.policy_search.gate",
 }

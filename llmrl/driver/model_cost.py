@@ -13,8 +13,8 @@ from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
-from llmrl.llm.guard import Prompt, fit_window, least_room, with_fitting_schema, worst_case
 from llmrl.llm.interface import LLM, Question
+from llmrl.llm.limits import Prompt, fit_window, least_room, with_fitting_schema, worst_case
 
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
 _LABEL_TOKENS = 10  # a bare answer to a comparison

@@ -9,9 +9,8 @@ import gymnasium
 from llmrl.core.arrays import copied
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
-from llmrl.envs.info import KNOWN_KEYS, InfoKeys
+from llmrl.envs.info import KNOWN_KEYS, InfoKeys, probe
 from llmrl.envs.interface import Env, check_step_limit
-from llmrl.envs.probe import probe
 from llmrl.runtime.loading import load, pinned
 
 USUAL_STEP_LIMIT = 1000

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from llmrl.core.phrasebook import Aspect, Phrasebook
-from llmrl.envs.grid import Grid
+from llmrl.envs.gridworld import Grid
 from llmrl.envs.interface import World
 from llmrl.envs.key_door import STAGES, KeyDoor
 from llmrl.envs.layout import Layout

@@ -12,10 +12,9 @@ import gymnasium
 
 from llmrl.core.errors import BadInput, needs_extra
 from llmrl.core.text import shorten
-from llmrl.envs.info import SUCCESS_KEYS, InfoKeys
+from llmrl.envs.info import SUCCESS_KEYS, InfoKeys, probe
 from llmrl.envs.interface import Env, Port, check_step_limit
 from llmrl.envs.layout import Layout
-from llmrl.envs.probe import probe
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
 

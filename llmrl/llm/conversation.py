@@ -12,14 +12,6 @@ from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply
 from llmrl.core.text import count, digest, shorten
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
-from llmrl.llm.guard import (
-    SHORT_QUOTE,
-    Compose,
-    Prompt,
-    fit_window,
-    with_fitting_schema,
-    worst_case,
-)
 from llmrl.llm.interface import (
     LLM,
     Adjusted,
@@ -31,8 +23,16 @@ from llmrl.llm.interface import (
     TooLong,
     Unanswered,
 )
+from llmrl.llm.limits import (
+    SHORT_QUOTE,
+    Compose,
+    Prompt,
+    Purse,
+    fit_window,
+    with_fitting_schema,
+    worst_case,
+)
 from llmrl.llm.parsing import ends_unfinished, strip_reasoning
-from llmrl.llm.shared_caps import Purse
 from llmrl.llm.tape import Tape, fingerprint
 
 T = TypeVar("T")

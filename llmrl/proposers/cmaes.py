@@ -2,18 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.random import Generator
 
 from llmrl.core.candidates import Proposal
 from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.observations import observations
-from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from llmrl.proposers.sampler import Sampler, fill_at_random, observations, scalar_knobs
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class CMAES(Sampler):
         if not 0 < self.sigma <= 1:
             raise BadValue(f"proposer.sigma={self.sigma} is not allowed.", "Use above 0, up to 1.")
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         knobs = scalar_knobs(evidence.space, evidence.incumbent)
         strategy = self._replay(evidence, knobs, n, rng)
         explanation = f"Generation {strategy.generation + 1} of CMA-ES."
@@ -52,8 +51,7 @@ class CMAES(Sampler):
         fill_at_random(batch, evidence, rng, author="cmaes")
         return batch.proposal(explanation, {"format": 1, "points": points})
 
-    def _replay(self, evidence: Evidence, knobs: dict[str, Knob], n: int, rng: "Generator") -> Any:
-        import numpy as np
+    def _replay(self, evidence: Evidence, knobs: dict[str, Knob], n: int, rng: Generator) -> Any:
         from cmaes import CMA
 
         size = n * math.ceil(self.population / n)

@@ -1,15 +1,14 @@
 """The proposers that learn nothing from the evidence: none, placebo and random."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
+
+from numpy.random import Generator
 
 from llmrl.core.candidates import SALT, Candidate, Patch, Proposal
 from llmrl.core.evidence import Evidence
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.scalars import Sampler, fill_at_random
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from llmrl.proposers.sampler import Sampler, fill_at_random
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class NoSearch:
 
     searches: ClassVar[bool] = False
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         return Proposal(stop=True, explanation="proposer=none changes nothing.")
 
 
@@ -26,7 +25,7 @@ class NoSearch:
 class Placebo:
     """Variants that differ only in their training seed, so every acceptance is a false one."""
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         parent = evidence.incumbent
         explanation = "A placebo: the same settings, with training reseeded."
         first = int(rng.integers(1, 2**52))
@@ -49,7 +48,7 @@ class RandomSearch(Sampler):
 
     heeds_limits: ClassVar[bool] = True
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         batch = Batch(evidence, n)
         fill_at_random(batch, evidence, rng, author="random")
         return batch.proposal("Random search.")

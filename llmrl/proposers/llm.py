@@ -2,22 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+
+from numpy.random import Generator
 
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.errors import BadInput
 from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
+from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.proposers.prompting import may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply
+from llmrl.proposers.sampler import at_least
 from llmrl.proposers.schemas import short_schema, tuning_schema
-from llmrl.proposers.settings import at_least
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
-
-    from llmrl.llm.conversation import Conversation
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class LLMProposer:
 
     changes: int
     history: int
-    llm: "Conversation | None" = None
+    llm: Conversation | None = None
 
     def __post_init__(self) -> None:
         at_least(self, changes=1, history=0)
@@ -44,7 +41,7 @@ class LLMProposer:
     def sample_question(self, evidence: Evidence, n: int) -> Question[Proposal]:
         return self._question(evidence, n, seed=0)
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         assert self.llm is not None
         return self.llm.ask(self._question(evidence, n, seed=int(rng.integers(2**31))))
 

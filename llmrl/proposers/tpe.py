@@ -1,20 +1,19 @@
 """Optuna's tree-structured Parzen estimator, rebuilt from the evidence each cycle."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from numpy.random import Generator
 
 from llmrl.core.candidates import Proposal
 from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.observations import observations
-from llmrl.proposers.scalars import Sampler, fill_at_random, scalar_knobs
-
-if TYPE_CHECKING:
-    from numpy.random import Generator
+from llmrl.proposers.sampler import Sampler, fill_at_random, observations, scalar_knobs
 
 # A stretch of a knob's scale, within 0 to 1.
 Span = tuple[float, float]
@@ -33,7 +32,7 @@ class TPE(Sampler):
         if self.startup < 0:
             raise BadValue(f"proposer.startup={self.startup} is negative.", "Use 0 or more.")
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         batch = Batch(evidence, n)
         knobs = scalar_knobs(evidence.space, evidence.incumbent)
         estimator = Estimator(evidence, knobs, self.startup, rng)
@@ -46,7 +45,7 @@ class Estimator:
     """TPE over some knobs, each on its own scale. Earlier suggestions push later ones away."""
 
     def __init__(
-        self, evidence: Evidence, knobs: Mapping[str, Knob], startup: int, rng: "Generator"
+        self, evidence: Evidence, knobs: Mapping[str, Knob], startup: int, rng: Generator
     ) -> None:
         import optuna
 
@@ -130,8 +129,6 @@ def _params(knobs: Mapping[str, Knob], values: Mapping[str, Value]) -> dict[str,
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    import warnings
-
     import optuna
 
     level = optuna.logging.get_verbosity()

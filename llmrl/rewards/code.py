@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from llmrl.core.learning import Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.sandbox import wire
-from llmrl.sandbox.interface import REWARD
 from llmrl.sandbox.option import CodeOption
 from llmrl.sandbox.process import Sandbox
+from llmrl.sandbox.source import REWARD
 
 MAX_TERMS = 20
 _MAX_KNOWN = 50_000

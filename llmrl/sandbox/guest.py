@@ -1,24 +1,44 @@
-"""Inside a sandbox: loading the model's code and answering the parent's calls."""
+"""Inside a sandbox: running the model's code, and wording a failure for its author to mend.
+
+Nothing here protects anything. The kernel does that, but cannot say on which line.
+"""
 
 import json
 import numbers
 import os
 import random
+import re
 import select
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from llmrl.core.errors import FailureKind
-from llmrl.sandbox import failures, wire
+from llmrl.core.text import shorten
+from llmrl.sandbox import wire
 
 _RESERVE = 2**22  # bytes given back to word a MemoryError with
 _KINDS: dict[type, FailureKind] = {SystemExit: "exit", PermissionError: "forbidden"}
+_MAX_FRAMES = 8
+_ADDRESS = re.compile(r"(?: at )?0x[0-9a-fA-F]{6,}")
+_PATH = re.compile(r"(?<![\w.)\]])(?:/[\w.+@-]+){2,}")
+
+# Python's audit events, by what they attempt.
+_ATTEMPTS = {
+    "use the network": "socket.__new__ socket.getaddrinfo socket.gethostbyname",
+    "start a process": "os.fork os.forkpty os.exec os.posix_spawn os.system subprocess.Popen",
+    "start a thread": "_thread.start_new_thread _thread.start_joinable_thread",
+    "signal a process": "os.kill os.killpg signal.pthread_kill",
+    "change a limit": "resource.setrlimit resource.prlimit",
+    "change a file": "os.chmod os.chown os.link os.mkdir os.remove os.rename os.rmdir os.symlink "
+    "os.truncate os.utime os.setxattr os.removexattr",
+}
+_FORBIDDEN = {event: what for what, events in _ATTEMPTS.items() for event in events.split()}
 
 
 def serve(requests: int, replies: int, readable: Sequence[Path]) -> NoReturn:
@@ -26,7 +46,7 @@ def serve(requests: int, replies: int, readable: Sequence[Path]) -> NoReturn:
     guest = Guest(replies)
 
     def watch(event: str, arguments: tuple[Any, ...]) -> None:
-        if what := failures.attempt(event, arguments, readable):
+        if what := _attempt(event, arguments, readable):
             frames = reversed(list(traceback.walk_stack(sys._getframe())))
             guest.fail("forbidden", f"It tried to {what}.", frames)
 
@@ -39,7 +59,7 @@ def serve(requests: int, replies: int, readable: Sequence[Path]) -> NoReturn:
         guest.fail("memory", "MemoryError", traceback.walk_tb(error.__traceback__))
     except BaseException as error:
         kind = _KINDS.get(type(error), "exception")
-        summary = failures.tidy(f"{type(error).__name__}: {error}")
+        summary = _tidy(f"{type(error).__name__}: {error}")
         if isinstance(error, ImportError):
             summary += "\nUse only the standard library and numpy."
         guest.fail(kind, summary, traceback.walk_tb(error.__traceback__))
@@ -92,7 +112,7 @@ class Guest:
     def fail(self, kind: FailureKind, summary: str, frames: Any = ()) -> NoReturn:
         """Report and exit, so that no `except` in the code can carry on."""
         try:
-            message = failures.trace(frames, self._name, self._source) + summary
+            message = _trace(frames, self._name, self._source) + summary
             self._write(wire.frame(wire.FAILURE, [kind, message]))
         finally:
             os._exit(wire.EXIT_MEMORY if kind == "memory" else 1)
@@ -152,7 +172,7 @@ class Guest:
         """The terms of one step."""
         terms = self._code.reward(*wire.unpack(arguments))
         if isinstance(terms, Mapping):
-            return {failures.tidy(str(name)): _plain(value) for name, value in terms.items()}
+            return {_tidy(str(name)): _plain(value) for name, value in terms.items()}
         return _plain(terms)
 
 
@@ -166,7 +186,7 @@ def _plain(value: Any) -> Any:
         return float(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    return failures.tidy(repr(value), 60)
+    return _tidy(repr(value), 60)
 
 
 def _space(fields: dict[str, Any]) -> SimpleNamespace:
@@ -187,3 +207,46 @@ def _seed_everything(seed: int) -> None:
     random.Random.seed = reseed  # type: ignore[method-assign]
     random.seed = random._inst.seed  # type: ignore[attr-defined]
     os.urandom = random._urandom = entropy.randbytes  # type: ignore[attr-defined,assignment]
+
+
+def _attempt(event: str, arguments: tuple[Any, ...], readable: Sequence[Path]) -> str | None:
+    """What an audit event tries to do, if that is forbidden."""
+    if event not in ("open", "os.listdir", "os.scandir"):
+        return _FORBIDDEN.get(event)
+    if isinstance(arguments[0], int):
+        return None
+    if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC):
+        return "write a file"
+    path = os.path.normpath(os.fsdecode(arguments[0] or "."))
+    # The second test lets by the search for a module, and a warning's search for a source line.
+    if any(f"{path}/".startswith(f"{root}/") for root in readable) or _by_library():
+        return None
+    return "read a file"
+
+
+def _by_library() -> bool:
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    for module in callers:
+        if module == "__code__":
+            break
+        if module == "linecache" or module.startswith("importlib._bootstrap"):
+            return True
+    return False
+
+
+def _tidy(text: str, limit: int = 400) -> str:
+    """One line with no address or path, so that it reads the same on every machine."""
+    return shorten(_PATH.sub("<path>", _ADDRESS.sub("", text[: 4 * limit])), limit)
+
+
+def _trace(frames: Iterable[tuple[FrameType, int]], name: str, source: str) -> str:
+    """A traceback of the frames that are in the code's own file, or nothing if none is."""
+    lines = source.splitlines()
+    shown: list[str] = []
+    for frame, number in frames:
+        if frame.f_code.co_filename == name and 0 < (number or 0) <= len(lines):
+            line = shorten(lines[number - 1], 160)
+            entry = f'  File "{name}", line {number}, in {frame.f_code.co_name}\n    {line}\n'
+            if entry not in shown[-_MAX_FRAMES:]:
+                shown.append(entry)
+    return "Traceback (most recent call last):\n" + "".join(shown[-_MAX_FRAMES:]) if shown else ""

@@ -11,9 +11,8 @@ from llmrl.core.code import declared_knobs
 from llmrl.core.errors import BadInput, BadValue, suggest
 from llmrl.core.knobs import MAX_TEXT
 from llmrl.sandbox import launcher
-from llmrl.sandbox.export import standalone
-from llmrl.sandbox.interface import Interface, check_source
 from llmrl.sandbox.process import Sandbox
+from llmrl.sandbox.source import Interface, check_source, standalone
 from llmrl.sandbox.wire import UNCONFINED
 from llmrl.storage.files import read_text
 

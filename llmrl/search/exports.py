@@ -15,7 +15,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.core.verdicts import Finalist
 from llmrl.runtime.components import build, component_class, with_values
-from llmrl.sandbox.export import standalone
+from llmrl.sandbox.source import standalone
 from llmrl.storage.files import check_format, read_json, write_json, write_text
 
 SUMMARY_FORMAT = 1

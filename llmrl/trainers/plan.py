@@ -24,7 +24,7 @@ from llmrl.envs.interface import Env, World
 from llmrl.envs.table import Flags, Floats, Ints
 from llmrl.presets.language.agent import Guided
 from llmrl.presets.language.behaviour import Witness
-from llmrl.rewards.native import Native
+from llmrl.rewards.basic import Native
 from llmrl.runtime.components import build, has_field, with_values
 from llmrl.trainers.report import UNHEARD, Report
 

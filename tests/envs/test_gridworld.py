@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmrl.core.errors import BadInput, BadValue
-from llmrl.envs.grid import SENSE
+from llmrl.envs.gridworld import SENSE
 from llmrl.envs.layout import DOWN, LEFT, RIGHT, UP, parse_layout
 from llmrl.envs.table import optimum
 from llmrl.runtime.components import build, with_values

@@ -8,7 +8,8 @@ from gymnasium.utils.env_checker import check_env
 
 from llmrl.agents import steering
 from llmrl.core.errors import BadInput
-from llmrl.envs.warehouse import Warehouse, floor, geometry, scene
+from llmrl.envs import warehouse
+from llmrl.envs.warehouse import Warehouse, geometry, scene
 from tests.support import studies
 
 FORWARD, STILL = np.array([1, 0], np.float32), np.zeros(2, np.float32)
@@ -131,7 +132,7 @@ def test_bad_settings_name_the_fix(changes, words):
 
 def test_the_planner_knows_the_robot_and_refuses_any_other(tmp_path):
     known = steering.RADIUS, steering.SENSOR_OFFSET, steering.FARTHEST
-    assert known == (scene.ROBOT_RADIUS, geometry.SENSOR_OFFSET, floor.FARTHEST)
+    assert known == (scene.ROBOT_RADIUS, geometry.SENSOR_OFFSET, warehouse.FARTHEST)
     with pytest.raises(BadInput, match="env=warehouse"):
         studies.run(tmp_path, "env=cartpole", "agent=steering", "proposer=none")
 

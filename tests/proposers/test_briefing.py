@@ -8,10 +8,9 @@ from llguidance import LLMatcher
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure
 from llmrl.prompts import replaced_by
-from llmrl.proposers.diagnosis import symptoms
-from llmrl.proposers.prompting import may_stop
+from llmrl.proposers.prompting import may_stop, symptoms
 from llmrl.proposers.replies import parse_reply
-from llmrl.proposers.scalars import scalar_knobs
+from llmrl.proposers.sampler import scalar_knobs
 from llmrl.proposers.schemas import advice_schema, short_schema, tuning_schema
 from tests.support.toy_study import KNOBS, SOURCE, all_judged, option, start, start_with_code, tune
 

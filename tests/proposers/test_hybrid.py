@@ -6,7 +6,7 @@ import pytest
 
 from llmrl.core.errors import BadReply
 from llmrl.core.knobs import Knob
-from llmrl.proposers.advice import parse_advice
+from llmrl.proposers.hybrid import parse_advice
 from tests.support.toy_study import option, scripted, search, start, tune
 
 

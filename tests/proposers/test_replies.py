@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from llmrl.core.errors import BadReply
 from llmrl.core.knobs import Knob
-from llmrl.proposers.advice import parse_advice
+from llmrl.proposers.hybrid import parse_advice
 from llmrl.proposers.replies import parse_reply
 from tests.support.toy_study import KNOBS, SOURCE, VALUES, all_judged, start, start_with_code, tune
 

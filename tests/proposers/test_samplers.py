@@ -9,7 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import Failure
 from llmrl.core.verdicts import Objective
-from llmrl.proposers.observations import observations
+from llmrl.proposers.sampler import observations
 from tests.support.toy_study import option, outcome, search, start
 
 CENTRE = {f"agent.x{index}": best for index, best in enumerate([0.8, 0.2, 0.7, 0.35, 0.6])}

@@ -1,5 +1,5 @@
 from llmrl.core.learning import Transition
-from llmrl.rewards.weighted import Weighted
+from llmrl.rewards.basic import Weighted
 
 
 def test_each_weighted_signal_is_a_term():

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmrl.core.code import declared_knobs
-from llmrl.sandbox.export import standalone
+from llmrl.sandbox.source import standalone
 from tests.support.code import CONF, option
 
 AWKWARD = """\

@@ -12,7 +12,7 @@ from llmrl.core.space import Space
 from llmrl.llm.interface import Question
 from llmrl.presets.language.guidance import Ask, Brief, ask_curriculum, ask_goals, ask_skills
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.settings import at_least
+from llmrl.proposers.sampler import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator

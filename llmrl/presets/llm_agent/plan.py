@@ -14,8 +14,8 @@ from llmrl.driver.building import check_model, make_llm
 from llmrl.driver.model_cost import cap_override
 from llmrl.llm.catalog import estimate_tokens
 from llmrl.llm.conversation import Conversation
-from llmrl.llm.guard import worst_case
 from llmrl.llm.interface import Question
+from llmrl.llm.limits import worst_case
 from llmrl.presets.llm_agent.agent import Player
 from llmrl.presets.llm_agent.run import make_player
 from llmrl.presets.llm_agent.scoring import Life, live

@@ -22,7 +22,7 @@ from llmrl.core.text import count
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
-from llmrl.llm.shared_caps import Purse
+from llmrl.llm.limits import Purse
 from llmrl.llm.tape import Tape
 from llmrl.presets.llm_agent.run import RunInPlay
 from llmrl.search.journal import Journal

@@ -10,7 +10,7 @@ from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.record import Cycle
 from llmrl.core.space import Space
-from llmrl.proposers.settings import at_least
+from llmrl.proposers.sampler import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator

@@ -1,8 +1,10 @@
 """Fitting a request to the model's window and to the study's caps, before it is sent."""
 
 import math
+import threading
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, TypeVar
@@ -115,3 +117,48 @@ def worst_case(llm: LLM, prompt_tokens: int, room: int) -> Spent:
 def least_room(room: int) -> int:
     """With less than this, a reply would most likely be paid for and cut off."""
     return min(room, max(room // 4, _LEAST_REPLY), _ENOUGH_REPLY)
+
+
+class Purse:
+    """A request's worst case is set aside until it ends, so requests at once cannot pass a cap."""
+
+    def __init__(self, budget: Budget, spent: Spent, in_flight: int = 1) -> None:
+        self.spent = spent
+        self._budget, self._in_flight = budget, in_flight
+        self._held: list[Spent] = []
+        self._tried = False
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def reserved(self, llm: LLM, prompt: Prompt, taped: Callable[[], Spent]) -> Iterator[int]:
+        """Wait for a request's turn, and give the tokens that its reply may take.
+
+        `taped` is the asker's own total, and what that grows by is charged. Raises `OutOfBudget`.
+        """
+        with self._changed:
+            while (room := self._room(llm, prompt)) is None:
+                self._changed.wait()
+            worst = worst_case(llm, prompt.tokens, room)
+            self._held.append(worst)
+        before = taped()
+        try:
+            yield room
+        finally:
+            with self._changed:
+                self._held.remove(worst)
+                self._tried = True
+                self.spent += taped() - before
+                self._changed.notify_all()
+
+    def _room(self, llm: LLM, prompt: Prompt) -> int | None:
+        """None means wait: what others hold will mostly come back."""
+        if not self._held:
+            return fit_caps(llm, prompt, self._budget, self.spent)
+        # The very first request goes alone, as threads that import LiteLLM together can fail.
+        if len(self._held) >= self._in_flight or not self._tried:
+            return None
+        try:
+            room = fit_caps(llm, prompt, self._budget, sum(self._held, self.spent))
+        except OutOfBudget:
+            return None
+        return room if room == prompt.room else None
