@@ -6,12 +6,12 @@ from pathlib import Path
 
 from llmrl.config.api import sweep_specs
 from llmrl.config.config_folder import warn_of_unused_project
-from llmrl.config.spending import with_default_cap
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.driver.building import check_models, make_llm
+from llmrl.driver.default_cap import with_default_cap
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.limits import Purse

@@ -4,11 +4,10 @@ from llmrl.cli.arguments import folders_and_overrides, read_studies, tracking_ur
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
-from llmrl.driver.changes import unmasked
 from llmrl.presets.llm_agent.running import sync_plays
 from llmrl.report.commands import short, ui_command
 from llmrl.report.mlflow import tracking
-from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable
+from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable, unmasked
 from llmrl.search.folder import sweep_of
 
 

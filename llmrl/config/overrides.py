@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from llmrl.config.config_folder import check_folder
-from llmrl.config.secrets import TAKES_VARIABLES, TRACKING_VARIABLE, refuse_keys, without_keys
+from llmrl.config.secrets import TAKES_VARIABLES, refuse_keys, without_keys
 from llmrl.core.errors import BadInput, LlmrlError
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split, unquote
+from llmrl.core.trials import SCRIPT
 from llmrl.keys.masked_output import masked_output
 from llmrl.keys.redaction import KEY_VARIABLE, MASK, redact, remember_secret
 from llmrl.keys.variables import HELD, VARIABLE
+from llmrl.report.mlflow.uri import TRACKING_VARIABLE
 
 MAX_OVERRIDE = 200_000
 _MAX_DEPTH = 20
@@ -110,7 +112,6 @@ def _with_placeholders(override: str) -> str:
     from hydra.errors import HydraException
 
     from llmrl.config.verbatim import Spelling
-    from llmrl.core.trials import SCRIPT
 
     parse = OverridesParser.create().parse_overrides
     try:

@@ -18,7 +18,6 @@ from llmrl.config.project import own_prompts
 from llmrl.config.schema import GuardrailSettings, Settings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
 from llmrl.config.secrets import check_variables, without_keys
-from llmrl.config.spending import AUTO, with_default_cap
 from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -32,6 +31,7 @@ from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.driver.building import check_spec, make_llm, make_space
+from llmrl.driver.default_cap import AUTO, with_default_cap
 from llmrl.driver.user_code import own_files
 from llmrl.presets.language.settings import read_language, switched
 from llmrl.presets.llm_agent.settings import read_play

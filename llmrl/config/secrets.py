@@ -6,9 +6,10 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from llmrl.core.errors import BadInput
+from llmrl.core.trials import Setup
 from llmrl.keys.patterns import secrecy
 from llmrl.keys.redaction import redact, redact_data, remember_secret, secrets_in
 from llmrl.keys.variables import (
@@ -19,13 +20,9 @@ from llmrl.keys.variables import (
     variables,
     with_variables,
 )
+from llmrl.report.mlflow.uri import TRACKING_VARIABLE
 from llmrl.trainers.script.command import joined, named_values
 
-if TYPE_CHECKING:
-    from llmrl.core.trials import Setup
-
-# A tracking URI with a password moves here. Hydra and the study's files get it masked.
-TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
 TAKES_VARIABLES = re.compile(
     r"(agent\.(command|evaluate|variables)|(env|rewards|agent)\.kwargs)(\..*)?"
 )
@@ -133,7 +130,7 @@ def refuse_keys(setting: str, value: object) -> None:
     )
 
 
-def check_variables(setup: "Setup") -> None:
+def check_variables(setup: Setup) -> None:
     """Raise `BadInput` for an `{env:NAME}` with no value, which would fail every trial."""
     for section in (setup.env, setup.rewards, setup.agent):
         with_variables(section.get("kwargs"), Path.cwd())

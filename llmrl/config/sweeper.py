@@ -15,12 +15,12 @@ from llmrl.config.api import save_hydra_config
 from llmrl.config.composing import compose, given, readable_errors
 from llmrl.config.overrides import spell_out
 from llmrl.config.resolving import resolve
-from llmrl.config.spending import share_default_cap
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
 from llmrl.driver.budget_check import check_default_cap
 from llmrl.driver.building import check_models
+from llmrl.driver.default_cap import share_default_cap
 from llmrl.driver.user_code import take_snapshot
 from llmrl.presets.llm_agent.settings import check_together
 from llmrl.search.folder import claimed, refuse_taken, write_sweep

@@ -11,13 +11,13 @@ import psutil
 from omegaconf import DictConfig
 
 from llmrl.config.launching import Launcher
-from llmrl.config.spending import current_budget
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.changes import NO_CHANGES, Changes
+from llmrl.driver.default_cap import current_budget
 from llmrl.driver.plan import plan_rows
 from llmrl.driver.running import run_folder
 from llmrl.execution.executors import LocalExecutor
@@ -62,11 +62,11 @@ def run_sweep(
         rows += [("studies", f"{len(specs)}, each with its own caps. The first is shown above.")]
         if dollars := sum(budget.usd or 0 for budget in budgets):
             rows += [("dollars", f"the studies' caps add up to ${dollars:,.2f}")]
-        for (study, spec), label, budget in zip(specs.items(), labels, budgets, strict=True):
-            rows += [(short(study), label)]
+        for spec, budget in zip(specs.values(), budgets, strict=True):
             with replaced_by(spec.prompts):
                 rows += [row for row in cap_warnings(spec, budget) if row not in rows]
-        terminal.plan(first, [*rows, ("resume", resume_command(folder))])
+        folders = zip(map(short, specs), labels, strict=True)
+        terminal.plan(rows, [*folders, ("resume", resume_command(folder))])
     launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
     try:
         with tempfile.TemporaryDirectory(prefix="llmrl-cores-") as locks:

@@ -5,13 +5,13 @@ from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
-from llmrl.config.spending import DEFAULT_TOKENS, DEFAULT_USD, default_caps
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome
 from llmrl.driver.building import make_llm
+from llmrl.driver.default_cap import DEFAULT_TOKENS, DEFAULT_USD, default_caps
 from llmrl.driver.model_cost import (
     ModelCost,
     cap_override,

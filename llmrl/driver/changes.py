@@ -1,19 +1,16 @@
 """What a resumed study is given anew: its changed settings, and its store's password."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from llmrl.config.secrets import TRACKING_VARIABLE
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
-from llmrl.keys.redaction import MASK, redact
 from llmrl.report.commands import command, short
-from llmrl.report.mlflow.uri import from_variable
+from llmrl.report.mlflow.uri import unmasked
 
 
 @dataclass(frozen=True)
@@ -47,14 +44,6 @@ class Changes:
 
 
 NO_CHANGES = Changes({}, {}, {})
-
-
-def unmasked(uri: str) -> str | None:
-    """The tracking URI with its password, if it has one and the user has given it."""
-    if MASK not in uri:
-        return uri
-    known = (os.environ.get(TRACKING_VARIABLE, ""), from_variable())
-    return next((given for given in known if redact(given) == uri), None)
 
 
 def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:

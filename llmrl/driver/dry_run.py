@@ -1,14 +1,34 @@
-"""The plan and the cost of studies that are not run, for `llmrl check`."""
+"""For `llmrl check`: trying the baseline, and estimating from it what the studies would cost."""
+
+import tempfile
+from pathlib import Path
+from statistics import fmean
 
 from llmrl.core.errors import BadInput, Halt, NoKey
+from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
-from llmrl.driver.budget_check import arms_of, check_default_cap, check_one_run
+from llmrl.core.trials import Outcome, Trial, summarize
+from llmrl.driver.budget_check import (
+    CALL_SECONDS,
+    arms_of,
+    check_default_cap,
+    check_one_cycle,
+    check_one_run,
+)
 from llmrl.driver.building import check_models
-from llmrl.driver.contracts import contract_rows
-from llmrl.driver.plan import estimate_rows, plan_rows
+from llmrl.driver.contracts import NOT_REPEATABLE, contract_rows, try_baseline
+from llmrl.driver.model_cost import label_calls, model_cost, planned_cycles, proposal_calls
+from llmrl.driver.plan import most_steps, plan_rows, snapshot_rows
+from llmrl.driver.user_code import take_snapshot
+from llmrl.execution.trial_folders import files_in
 from llmrl.presets.llm_agent.plan import play_rows
 from llmrl.prompts import replaced_by
-from llmrl.report.console.terminal import Terminal
+from llmrl.report import study_text
+from llmrl.report.console.terminal import Row, Terminal
+from llmrl.search.exports import trial_folder
+
+_TIMED_TRIALS = 2
+_QUICK_SCRIPT = 60  # seconds
 
 
 def dry_run(specs: list[Spec]) -> None:
@@ -22,21 +42,21 @@ def dry_run(specs: list[Spec]) -> None:
         if specs[0].play:
             with replaced_by(specs[0].prompts):
                 in_flight = specs[0].play.in_flight
-                terminal.rows(play_rows(specs, specs[0].budget, in_flight, asks_model=not no_key))
+                terminal.plan(play_rows(specs, specs[0].budget, in_flight, asks_model=not no_key))
                 check_one_run(specs)
         for spec, *others in [] if specs[0].play else arms_of(specs):
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
                 rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
                 try:
-                    rows += estimate_rows(spec)
+                    rows += _estimate_rows(spec)
                 except Halt as error:  # a warning may well be the cause
                     warnings = [f"Also: {text}" for head, text in rows if head == "warning"]
                     raise Halt("\n".join([str(error), *warnings])) from None
             terminal.progress("")
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
-            terminal.plan(spec, rows)
+            terminal.plan(rows)
     if no_key:
         raise no_key
     try:
@@ -45,3 +65,105 @@ def dry_run(specs: list[Spec]) -> None:
         print(f"Nothing was spent. A run would be refused until you set a cap.\n{error}")
         return
     print("The settings are valid. Nothing was spent.")
+
+
+def _estimate_rows(spec: Spec) -> list[Row]:
+    """Estimates from two trials of the baseline. The model is not asked.
+
+    Raises `BadInput` for a budget that cannot pay for one cycle.
+    """
+    with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
+        snapshot = take_snapshot(Path(name), [spec])
+        outcomes, seconds, findings = (
+            _try_script(spec, Path(name)) if spec.setup.is_script else (*_time_baseline(spec), [])
+        )
+        tried = Path(name).glob("trials/*/*")
+        sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
+    check_one_cycle(spec, outcomes, seconds)
+    budget = spec.budget
+    warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
+    trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
+    steps = trials * fmean(outcome.env_steps for outcome in outcomes)
+    calls = label_calls(spec) + proposal_calls(spec, planned_cycles(spec, budget))
+    calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
+    minutes = (trials * seconds + calls * CALL_SECONDS) / 60
+    minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
+    pace = f"{seconds:.2g} s a trial" + (f", {CALL_SECONDS} s a call assumed" if calls else "")
+    pace += "; making the warm start comes on top" if warm else ""
+    return [
+        *([] if spec.teaching else [("tried", study_text.glance(spec, summarize(outcomes)))]),
+        *_reading_rows(spec, outcomes[0]),
+        (
+            "trials",
+            f"up to {trials:,.0f}"
+            + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
+        ),
+        ("minutes", f"about {max(minutes, 0.1):.1f} on one core ({pace})"),
+        *([("files", _disk(spec, fmean(sizes) / 2**20, trials))] if sizes else []),
+        *snapshot_rows(snapshot),
+        *_model_rows(spec, calls, outcomes),
+        *findings,
+    ]
+
+
+def _disk(spec: Spec, megabytes: float, trials: float) -> str:
+    total = min(megabytes * trials, spec.setup.limits.disk_mb)
+    return f"up to about {max(total, 1):,.0f} MB of disk, at {megabytes:,.2f} MB a trial"
+
+
+def _reading_rows(spec: Spec, outcome: Outcome) -> list[Row]:
+    """Where a script's score was found, and whether it kept to its steps."""
+    if not spec.setup.is_script:
+        return []
+    rows, given = [("read", outcome.source)], spec.setup.training.steps
+    if absent := [name for name in spec.problem.metrics if name not in outcome.metrics]:
+        rows.append(("left out", f"{', '.join(absent)}: the final value is missing or not finite"))
+    if given and outcome.env_steps > given:
+        more = f"{outcome.env_steps:,} steps for training.steps={given}"
+        rows.append(("warning", f"The script trained {more}. The budget counts them all."))
+    return rows
+
+
+def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
+    seeds = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _TIMED_TRIALS)
+    tried = [*try_baseline(spec.setup, [Trial(spec.baseline, seed) for seed in seeds])]
+    return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
+
+
+def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row]]:
+    """Only a quick one is run twice more, to see whether a seed repeats its result."""
+    first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
+    outcomes, seconds, warnings = [], 0.0, []
+    trials = [
+        Trial(spec.baseline, seed, folder=trial_folder(study, spec.baseline, seed), study=study)
+        for seed in (first, other, first)
+    ]
+    for outcome, seconds in try_baseline(spec.setup, trials):
+        outcomes.append(outcome)
+        if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
+            return outcomes, seconds, [("seeding", "not checked, as the script is slow")]
+    if outcomes[0] == outcomes[1]:
+        warnings.append("Two seeds gave the same result. Does the script use its seed?")
+    seeded = spec.setup.agent["seeded"]
+    if seeded and outcomes[0].metrics["score"] != outcomes[2].metrics["score"]:
+        warnings.append(f"One seed gave two different scores. {NOT_REPEATABLE}")
+    passed = (
+        [("seeding", "reproducible: the same seed gave the same result twice")] if seeded else []
+    )
+    return outcomes[:2], seconds, [("warning", text) for text in warnings] or passed
+
+
+def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
+    if not (cost := model_cost(spec, outcomes)):
+        return [("model cost", "0 calls, 0 tokens, $0")]
+    most = cost.most(planned_cycles(spec, spec.budget))
+    share = calls / max(most.llm_calls, 1)  # what budget.llm_calls leaves
+    first, price, window = cost.proposal or cost.label, cost.llm.price(1, 1), cost.llm.window()
+    rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
+    if first and first.tokens:
+        room = f" of a window of {window:,}" if window else ""
+        total = f"up to about {share * most.tokens:,.0f} in all"
+        rows.append(("tokens", f"{first.tokens:,} in the first prompt{room}; {total}"))
+    if price is None:
+        return [*rows, ("dollars", "not known for this model")]
+    return [*rows, ("dollars", f"up to about ${share * most.usd:.4f}" if price else "$0")]

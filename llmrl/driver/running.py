@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from llmrl.config.spending import current_budget
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.language import LANGUAGE_FILES
@@ -12,8 +11,9 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
-from llmrl.driver.plan import Row, plan_rows
-from llmrl.driver.user_code import running_from, snapshot_for, snapshot_rows
+from llmrl.driver.default_cap import current_budget
+from llmrl.driver.plan import plan_rows, snapshot_rows
+from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.snapshot import Snapshot
 from llmrl.presets.online_shaping.files import SegmentFiles
@@ -28,7 +28,7 @@ from llmrl.report.commands import (
     start_override,
     ui_command,
 )
-from llmrl.report.console.terminal import Terminal
+from llmrl.report.console.terminal import Row, Terminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
 from llmrl.runtime.components import build, trains
@@ -73,10 +73,7 @@ def run_folder(
             folder, journal, budget, executor, terminal, snapshot, workspace, interactive=not label
         )
         rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
-        if not label:
-            terminal.plan(
-                spec, [*rows, ("folder", short(folder)), ("resume", resume_command(folder))]
-            )
+        terminal.plan(rows, [("folder", short(folder)), ("resume", resume_command(folder))])
         journal.watchers.append(terminal)
         if store := reachable_store(uri, folder, terminal):
             tracker = stack.enter_context(Tracker(folder, store, terminal))

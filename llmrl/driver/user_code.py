@@ -6,19 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from llmrl.core.errors import BadInput, suggest
+from llmrl.core.errors import BadInput
 from llmrl.core.overrides import dotted_keys
 from llmrl.core.spec import Spec
-from llmrl.core.text import count, shorten
-from llmrl.envs.custom import Custom
-from llmrl.envs.registered import Registered
 from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, remove_abandoned
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.masked_files import mask_files
-from llmrl.prompts import shipped_templates
-from llmrl.runtime.components import build, component_class, with_values
+from llmrl.runtime.components import build, with_values
 from llmrl.runtime.loading import file_of
 from llmrl.trainers.script.option import Script
 
@@ -118,52 +114,6 @@ def code_of(folder: Path, spec: Spec) -> Iterator[None]:
             workspace.fill()
             stack.enter_context(workspace.imported())
         yield
-
-
-def snapshot_rows(snapshot: Snapshot | None) -> list[tuple[str, str]]:
-    if not snapshot:
-        return []
-    manifest = snapshot.manifest
-    project = manifest.top / manifest.project
-
-    def listed(paths: Sequence[Path]) -> str:
-        whole = (manifest.top / path for path in paths)
-        names = (path.relative_to(project) if project in path.parents else path for path in whole)
-        return shorten(", ".join(map(str, names)), 120)
-
-    text = f"{count(len(manifest.copies), 'file')} copied, so that you can go on editing them"
-    if manifest.watched:
-        text += f"\nread in place, and not to be changed: {listed([*manifest.watched])}"
-    if manifest.outputs:
-        text += f"\ntaken for earlier output, and empty in trials: {listed(manifest.outputs)}"
-    return [("snapshot", text)]
-
-
-def plan_rows_of_own_code(spec: Spec) -> list[tuple[str, str]]:
-    """What llmrl took from the user's code without being told."""
-    rows = [("prompts", f"your own {', '.join(spec.prompts)}")] if spec.prompts else []
-    for name in sorted(spec.prompts.keys() - set(shipped_templates())):
-        if spec.proposer["type"].startswith("llmrl.") and name not in "".join(
-            spec.prompts.values()
-        ):
-            rows.append(("warning", f"Nothing uses {name}. {suggest(name, shipped_templates())}"))
-    if component_class(spec.setup.env) is Custom:
-        rows.append(
-            ("episodes", f"end after {spec.problem.step_limit:,} steps at most: see env.step_limit")
-        )
-    if "info" in spec.setup.env and issubclass(
-        component_class(spec.setup.env), Custom | Registered
-    ):
-        info = spec.setup.env["info"]
-        read = [
-            f"{key} ({how['episode']}{', not seen in random play' * ('unseen' in how)})"
-            for key, how in info.items()
-        ]
-        rows.append(("from info", ", ".join(read) or "no numbers were seen: see env.info"))
-    if spec.setup.is_script:
-        limit = f"at most {spec.setup.limits.disk_mb:,} MB (limits.disk_mb)"
-        rows.append(("disk", f"{limit}: past that, the oldest trials lose their large files"))
-    return rows
 
 
 def _script(spec: Spec) -> Script:

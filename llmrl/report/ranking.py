@@ -1,20 +1,23 @@
 """The numbers of a comparison, and the sentence that they allow."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
+
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval, Objective
-from llmrl.report import estimates
 from llmrl.report.arms import sort_studies
 
 # Studies often end on one of two plateaus, and with fewer, luck alone lines them all up too often.
 STUDIES_FOR_A_CLAIM = 5
 STUDIES_FOR_AN_INTERVAL = 3
 ALPHA = 0.05
+_RESAMPLES = 4000
 
 Curve = tuple[tuple[int, float], ...]
 
@@ -87,10 +90,10 @@ def _difference(
     interval = None
     if fewest >= STUDIES_FOR_AN_INTERVAL:
         samples = ([ours[seed] - theirs[seed] for seed in ours], []) if paired else (a, b)
-        interval = estimates.mean_interval(*samples, alpha)
+        interval = mean_interval(*samples, alpha)
     mean = fmean(a) - fmean(b)
     clear = interval is not None and interval.low > 0 and fewest >= STUDIES_FOR_A_CLAIM
-    probability = estimates.probability_of_improvement(a, b)
+    probability = probability_of_improvement(a, b)
     return Difference(first, second, mean, interval, probability, paired, clear)
 
 
@@ -112,10 +115,8 @@ def _arm(name: str, records: Sequence[Record]) -> Arm:
         model=records[0].spec.model,
         scores={record.spec.seed: value for record, value in zip(records, values, strict=True)},
         mean=fmean(values),
-        interval=estimates.mean_interval(values)
-        if len(values) >= STUDIES_FOR_AN_INTERVAL
-        else None,
-        interquartile_mean=estimates.interquartile_mean(values),
+        interval=mean_interval(values) if len(values) >= STUDIES_FOR_AN_INTERVAL else None,
+        interquartile_mean=interquartile_mean(values),
         curves=curves,
         env_steps=fmean(record.spent.env_steps for record in records),
         tokens=fmean(record.spent.tokens for record in records),
@@ -153,9 +154,51 @@ def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) ->
         leads = "; ".join(f"{name} is clearly ahead of {_listed(b)}" for name, b in beaten.items())
         return f"On {problem}, {leads}; there are too few studies to tell the rest apart."
     if min(len(arm.scores) for arm in arms) < STUDIES_FOR_A_CLAIM:
-        return f"Too few studies to tell on {problem}: give each arm {STUDIES_FOR_A_CLAIM} seeds."
+        return (
+            f"Too few studies to tell on {problem}: run at least {STUDIES_FOR_A_CLAIM} of each "
+            "arm, as in -m seed=0,1,2,3,4."
+        )
     return f"Too few studies to tell on {problem}: no arm is clearly ahead of another."
 
 
 def _listed(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def mean_interval(
+    values: Sequence[float], minus: Sequence[float] = (), alpha: float = 0.05
+) -> Interval:
+    """The mean of `values`, less that of the independent sample `minus`. Each needs two values.
+
+    A bootstrap of five values is far too narrow, so each end is the further of the bootstrap's
+    and Student's (Welch's, for two samples).
+    """
+    from scipy.special import stdtrit
+
+    rng = np.random.default_rng(0)
+    mean, resampled, variances, freedoms = 0.0, np.zeros(_RESAMPLES), [], []
+    for sign, sample in ((1, values), (-1, minus)):
+        if len(sample):
+            data = np.sort(sample)  # so that the order of the studies does not matter
+            mean += sign * float(data.mean())
+            resampled += sign * rng.choice(data, (_RESAMPLES, len(data))).mean(axis=1)
+            variances.append(float(data.var(ddof=1)) / len(data))
+            freedoms.append(len(data) - 1)
+    total = sum(variances)
+    if total == 0:
+        return Interval(mean, mean, mean)
+    freedom = 1 / sum((v / total) ** 2 / f for v, f in zip(variances, freedoms, strict=True))
+    half = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(total)
+    low, high = np.quantile(resampled, [alpha / 2, 1 - alpha / 2])
+    return Interval(mean, min(float(low), mean - half), max(float(high), mean + half))
+
+
+def interquartile_mean(values: Sequence[float]) -> float:
+    """The mean without the lowest and highest quarters, which are rounded down."""
+    cut = len(values) // 4
+    return float(np.mean(sorted(values)[cut : len(values) - cut]))
+
+
+def probability_of_improvement(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    """How often one of ours is above one of theirs. A tie counts as half."""
+    return float((np.sign(np.subtract.outer(ours, theirs)).mean() + 1) / 2)

@@ -193,7 +193,8 @@ def labelled_by(fit: Fit) -> str:
     return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
 
 
-def script_rows(spec: Spec) -> list[tuple[str, str]]:
+def script_rows(spec: Spec, rule: str = "") -> list[tuple[str, str]]:
+    """`rule` says more exactly how the score is read."""
     agent = spec.setup.agent
     commands = {
         name: agent[key] for name, key in (("script", "command"), ("evaluation", "evaluate"))
@@ -201,7 +202,8 @@ def script_rows(spec: Spec) -> list[tuple[str, str]]:
     here = f"{agent['project']}/"
     rows = [(name, " ".join(words).replace(here, "")) for name, words in commands.items() if words]
     origin = "self-reported by the script" if spec.is_self_reported else "from the evaluation"
-    return [*rows, ("score", f"{agent['score']} in {agent['results']}, {origin}")]
+    rule = rule or f"{agent['score']} in {agent['results']}"
+    return [*rows, ("score", f"{rule}, {origin}")]
 
 
 def _reported(record: Record) -> str:

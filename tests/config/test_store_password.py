@@ -1,6 +1,6 @@
-from llmrl.config.secrets import TRACKING_VARIABLE
 from llmrl.driver.changes import reachable_store
 from llmrl.keys.redaction import redact
+from llmrl.report.mlflow.uri import TRACKING_VARIABLE
 from tests.support.models import Notices
 
 URI = "http://me:made-up@127.0.0.1:5000"

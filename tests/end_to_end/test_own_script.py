@@ -125,7 +125,7 @@ def test_the_whole_process_tree_ends_with_a_driver_that_is_killed(tmp_path):
 
 def test_a_script_that_ignores_its_seed_is_found_out(tmp_path, capsys):
     assert main(["check", *script(tmp_path, NOISY), "proposer=none"]) == 0
-    assert "decides its result" in capsys.readouterr().out
+    assert "reproducible: the same seed" in capsys.readouterr().out
     fixed = [*script(tmp_path, NOISY.replace("int(sys.argv[2])", "0")), "proposer=none"]
     assert main(["check", *fixed]) == 0
     assert "Does the script use its seed?" in capsys.readouterr().out

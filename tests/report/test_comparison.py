@@ -8,7 +8,7 @@ import pytest
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.verdicts import Objective
-from llmrl.report import estimates
+from llmrl.report import ranking
 from llmrl.report.comparison import compare
 from llmrl.report.ranking import differences, rank
 from tests.support.records import BASELINE, finished, fold, make_spec, measured, search_events
@@ -126,10 +126,10 @@ def test_identical_arms_seldom_get_a_winner(plateaus):
 
 def test_an_interval_from_five_studies_covers_the_truth():
     samples = np.random.default_rng(100).normal(size=(600, 5))
-    intervals = map(estimates.mean_interval, samples)
+    intervals = map(ranking.mean_interval, samples)
     assert 0.93 < np.mean([each.low <= 0 <= each.high for each in intervals]) < 0.98
 
 
 def test_the_robust_statistics():
-    assert estimates.interquartile_mean([100, 1, 2, 3, -50]) == 2
-    assert estimates.probability_of_improvement([1, 3], [1, 2]) == 0.625
+    assert ranking.interquartile_mean([100, 1, 2, 3, -50]) == 2
+    assert ranking.probability_of_improvement([1, 3], [1, 2]) == 0.625

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from llmrl.config.spending import current_budget
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
@@ -16,6 +15,7 @@ from llmrl.core.runs import Standing
 from llmrl.core.text import digest
 from llmrl.driver.building import make_llm
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
+from llmrl.driver.default_cap import current_budget
 from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.snapshot import Snapshot
 from llmrl.llm.interface import LLM
@@ -59,7 +59,7 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
         stack.enter_context(replaced_by(first.prompts))
         workspace = stack.enter_context(running_from(snapshot, first))
         rows = play_rows([record.spec for record in records], budget, in_flight, asks)
-        terminal.rows([*rows, ("folder", short(home)), ("resume", resume_command(home))])
+        terminal.plan(rows, [("folder", short(home)), ("resume", resume_command(home))])
         entrants = _entrants(folders, journals, budget)
         labels = {each.journal.record.spec.study_id: each.label for each in entrants}
         counter = RunCounter(records, labels, terminal)

@@ -3,68 +3,51 @@
 import time
 
 from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
 
-from llmrl.report.formatting import duration
-
-_BAR = 16
 _PIPED_SECONDS = 30.0
 
 
 class ProgressLine:
-    """Live on a terminal. In a pipe or a log, a plain line now and then shows signs of life."""
+    """Live on a terminal. In a pipe or a log, a plain line now and then shows signs of life.
+
+    It gives no time left: parallel trials end in bursts, which would mislead rich's estimate.
+    """
 
     def __init__(self, console: Console) -> None:
-        self._console = console
-        self._state = ("", 0, 0)
-        self._since = self._printed = time.monotonic()
-        self._unicode = console.encoding.startswith("utf")
-        self._spinner = Spinner("dots" if self._unicode else "line")
-        self._live: Live | None = None
+        self._console, self._printed = console, time.monotonic()
+        self._display = Progress(
+            SpinnerColumn("dots" if console.encoding.startswith("utf") else "line"),
+            TextColumn("{task.description}", markup=False, table_column=Column(overflow="crop")),
+            BarColumn(bar_width=16),
+            TextColumn("{task.fields[counted]}", style="dim"),
+            TimeElapsedColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=5,
+        )
+        self._display.add_task("", counted="")
+        (self._task,) = self._display.tasks
 
     def show(self, activity: str, done: int, total: int) -> None:
         """An empty activity hides the line."""
-        now = time.monotonic()
-        if activity != self._state[0]:
-            self._since = now
-        self._state = (activity, done, total)
+        counted = f"{done:,}/{total:,}" if total else f"{done:,}" if done else ""
         if not activity:
             self.hide()
-        elif not self._console.is_interactive:
-            if now - self._printed >= _PIPED_SECONDS:
-                self._printed = now
-                self._console.print(f"... {activity} {self._counted()}".rstrip(), soft_wrap=True)
-        elif self._live is None:
-            self._live = Live(
-                console=self._console,
-                get_renderable=self._render,
-                transient=True,
-                refresh_per_second=5,
-            )
-            self._live.start(refresh=True)
+        elif self._console.is_interactive:
+            # The task is changed in place, as adding one draws at once, and some last 1 ms.
+            task = self._task
+            if activity != task.description:
+                task.start_time = self._display.get_time()
+            task.description, task.completed, task.total = activity, done, total or None
+            task.fields["counted"] = counted
+            self._display.start()
+        elif (now := time.monotonic()) - self._printed >= _PIPED_SECONDS:
+            self._printed = now
+            self._console.print(f"... {activity} {counted}".rstrip(), soft_wrap=True)
 
     def hide(self) -> None:
-        self._state = ("", 0, 0)
-        if self._live:
-            self._live.stop()
-            self._live = None
-
-    def _counted(self) -> str:
-        _, done, total = self._state
-        return f"{done:,}/{total:,}" if total else f"{done:,}" if done else ""
-
-    def _render(self) -> Text:
-        activity, done, total = self._state
-        now = time.monotonic()
-        tail = Text(" ")
-        if total:
-            filled = min(_BAR * done // total, _BAR)
-            full, empty = "━─" if self._unicode else "#-"
-            tail.append(full * filled, "cyan").append(empty * (_BAR - filled) + " ", "dim")
-        tail.append(f"{self._counted()}  {duration(now - self._since)}", "dim")
-        frame = self._spinner.frames[int(now * 5) % len(self._spinner.frames)]
-        line = Text.assemble((frame, "cyan"), " ", activity)
-        line.truncate(max(self._console.width - len(tail) - 1, 1), overflow="crop")
-        return line + tail
+        if self._display.live.is_started:
+            self._display.stop()
+            self._task.description = ""

@@ -10,9 +10,8 @@ from rich.text import Text
 from llmrl.core import events
 from llmrl.core.candidates import Candidate, Proposal, describe_changes
 from llmrl.core.record import Cycle, Record
-from llmrl.core.space import Space
 from llmrl.core.spec import Spec
-from llmrl.core.text import count, show
+from llmrl.core.text import count
 from llmrl.core.verdicts import SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.presets.language import views
@@ -20,7 +19,8 @@ from llmrl.report import study_text
 from llmrl.report.console.progress import ProgressLine
 from llmrl.report.formatting import duration, figure, interval, safe, safe_line, spending
 
-Rows = Sequence[tuple[str, str]]
+Row = tuple[str, str]  # a heading and its text
+Rows = Sequence[Row]
 
 _MARGIN = 12
 COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
@@ -42,42 +42,12 @@ class Terminal(Watcher):
     def __exit__(self, *_: object) -> None:
         self._progress.hide()
 
-    def plan(self, spec: Spec, rows: Rows = ()) -> None:
-        """What the study will do, and then the caller's rows."""
-        if self._label:
-            return
-        groups = [name for name in ("env", "agent", "rewards") if name in spec.choices]
-        setup = " ".join(
-            [*(f"{name}={spec.choices[name]}" for name in groups), f"seed={spec.seed}"]
-        )
-        length, unit = spec.setup.training.length
-        work = count(length or spec.episodes_per_trial, unit)
-        objective = f"{spec.objective.goal} {spec.objective.metric}"
-        if spec.problem.optimum is not None and spec.objective.metric == "score":
-            objective += f"; the best possible score is {figure(spec.problem.optimum)}"
-        self._row("task", spec.task)
-        if spec.setup.is_script:
-            self._row("setup", setup.removeprefix("env=none ").replace(" rewards=native", ""))
-            self._copyable(study_text.script_rows(spec))
-        else:
-            self._row("setup", f"{setup}; {work} a trial, {spec.problem.engine} engine")
-        self._row("objective", objective)
-        searches = study_text.proposer_of(spec) != "none"
-        guarded = searches and spec.choices.get("gate") != "threshold"
-        for guardrail in spec.guardrails if guarded else ():
-            self._row(
-                "guardrail",
-                f"{guardrail.metric} may {'fall' if guardrail.goal == 'maximize' else 'rise'} by "
-                f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all",
-            )
-        if searches and study_text.proposer_of(spec) != "guide":  # which moves only its own
-            self._row("knobs", _tunable(spec))
-        if spec.patch_limits.restricts_values:
-            self._row("a patch", f"changes {spec.patch_limits.words}")
-        self._row("proposer", study_text.author(spec).removeprefix("proposer="))
-        if spec.problem.isolation:
-            self._row("sandbox", spec.problem.isolation)
-        self.rows(rows)
+    def plan(self, rows: Rows, to_copy: Rows = ()) -> None:
+        """What is about to be done, and then the paths and commands that go with it."""
+        if not self._label:
+            for head, body in rows:
+                self._row(head, body)
+            self.rows(to_copy)
 
     def rows(self, rows: Rows) -> None:
         """A block of headings with their text, which is never wrapped."""
@@ -289,12 +259,3 @@ class Terminal(Watcher):
         if not encoding.startswith("utf"):
             text = text.translate(_PLAIN_ARROWS)
         return safe(text).encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _tunable(spec: Spec) -> str:
-    """One line for each group: `agent: discount=0.9, ...`."""
-    groups: dict[str, list[str]] = {}
-    for name in Space(spec.knobs, spec.tune, limits=spec.patch_limits).reachable(spec.baseline):
-        group, _, key = name.partition(".")
-        groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name]) or 'none'}")
-    return "\n".join(f"{group}: {', '.join(keys)}" for group, keys in groups.items()) or "none"

@@ -6,31 +6,26 @@ import json
 import re
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
+from llmrl.core.errors import BadInput
 from llmrl.core.text import digest
 from llmrl.report.mlflow import traces
-from llmrl.report.mlflow.identity import own_run
 from llmrl.report.mlflow.saved_views import experiment_tags
+from llmrl.report.mlflow.uri import database_of
 from llmrl.report.mlflow.view import Point, Run, View
+from llmrl.storage.files import read_json
 
 LAYOUT_FORMAT = 1
 STUDY_TAG, KEY_TAG = "llmrl.study", "llmrl.key"
 COPY_TAG = "llmrl.copy_of"  # the study's id, on a run whose STUDY_TAG is a copy's own
 
-_SQLITE = "sqlite:///"
 _BATCH = 100  # the most params or tags that MLflow takes in a request
 _METRIC_BATCH = 800
-
-
-def database_of(uri: str) -> Path | None:
-    """The file behind a SQLite URI."""
-    return Path(unquote(uri[len(_SQLITE) :].partition("?")[0])) if uri.startswith(_SQLITE) else None
 
 
 @contextmanager
@@ -151,7 +146,9 @@ class Writer:
         first = self._find_runs(view.study_id)
         parents = [first[view.parent.key]] if view.parent.key in first else []
         parents += self._search(COPY_TAG, view.study_id)
-        own = own_run(view, parents, lambda run: max((s for _, s in self._points(run)), default=-1))
+        own = _own_run(
+            view, parents, lambda run: max((s for _, s in self._points(run)), default=-1)
+        )
         if own and COPY_TAG in own.data.tags:
             return own.data.tags[STUDY_TAG], self._find_runs(own.data.tags[STUDY_TAG])
         taken = not own and view.parent.key in first
@@ -254,3 +251,33 @@ def _tag_of(study_id: str) -> str:
 
 def _is_deleted(entity: Any) -> bool:
     return bool(entity.lifecycle_stage == "deleted")
+
+
+def _own_run(view: View, runs: Sequence[Any], last_step: Callable[[Any], int]) -> Any | None:
+    """Of the parent runs with this study's id, the one that this folder may write to.
+
+    That is the one that names this folder, or else one whose folder is gone, as after a move.
+    A run that is ahead of this folder was written from another, such as one on another machine.
+    """
+    here = view.parent.tags["folder"]
+    moved = []
+    for run in runs:
+        there = run.data.tags.get("folder", here)
+        if there == here or Path(there).resolve() == Path(here).resolve():
+            return run
+        if not _holds(Path(there), view):
+            moved.append((last_step(run), run))
+    reached = max((step for _, step in view.parent.points), default=-1)
+    behind = [(step, run) for step, run in moved if step <= reached]
+    return max(behind, key=lambda pair: pair[0])[1] if behind else None
+
+
+def _holds(folder: Path, view: View) -> bool:
+    try:
+        if view.parent.key != "study":  # a report on several studies has no spec of its own
+            return folder.is_dir()
+        if not (folder / "spec.json").is_file():
+            return False
+        return bool(read_json(folder / "spec.json", "", 2**31)["study_id"] == view.study_id)
+    except (OSError, BadInput, KeyError, TypeError):
+        return True  # it may be another user's, and so is left alone

@@ -43,7 +43,7 @@ def send(views: Iterable[View], uri: str) -> str:
         relay.close()
 
 
-class Courier(Watcher, ABC):
+class BackgroundTracker(Watcher, ABC):
     """Sends views from a background thread, and the last ones on leaving."""
 
     def __init__(self, folder: Path, uri: str, notify: Watcher) -> None:
@@ -127,7 +127,7 @@ class Courier(Watcher, ABC):
             )
 
 
-class Tracker(Courier):
+class Tracker(BackgroundTracker):
     """Keeps one study current, and sends its final files on leaving."""
 
     def __init__(self, folder: Path, uri: str, notify: Watcher) -> None:

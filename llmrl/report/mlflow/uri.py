@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
 from llmrl.core.errors import BadInput
-from llmrl.keys.redaction import redact
+from llmrl.keys.redaction import MASK, redact
 
 AUTO = "auto"  # tracking.uri, where none is given
 MLFLOW_VARIABLE = "MLFLOW_TRACKING_URI"
+# A tracking URI with a password moves here. Hydra and the study's files get it masked.
+TRACKING_VARIABLE = "LLMRL_TRACKING_URI"
 DEFAULT_STORE = "mlruns/mlflow.db"
 
 _SQLITE = "sqlite:///"
@@ -36,6 +39,19 @@ def absolute_uri(uri: str | None) -> str | None:
             f"Use sqlite:///FOLDER/mlflow.db, a server's address, or {none}."
         )
     return _pinned(uri)
+
+
+def unmasked(uri: str) -> str | None:
+    """The tracking URI with its password, if it has one and the user has given it."""
+    if MASK not in uri:
+        return uri
+    known = (os.environ.get(TRACKING_VARIABLE, ""), from_variable())
+    return next((given for given in known if redact(given) == uri), None)
+
+
+def database_of(uri: str) -> Path | None:
+    """The file behind a SQLite URI."""
+    return Path(unquote(uri[len(_SQLITE) :].partition("?")[0])) if uri.startswith(_SQLITE) else None
 
 
 def _pinned(uri: str) -> str:

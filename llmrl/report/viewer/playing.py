@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from llmrl.report.viewer.graphics import NoPicture, graphics, has_screen, pictur
 from llmrl.trainers.playback import Episode, playback_seed, player, world_of
 
 Batch = Callable[[], list[Episode]]
+
+_HINT = "space: new episodes     Esc: close"
+_REFRESH = 60  # times a second at most
 
 
 @dataclass(frozen=True)
@@ -74,11 +78,39 @@ def present(spec: Spec, title: str, viewing: Viewing, batch: Batch) -> None:
         if viewing.gif:
             save_gif(stage, viewing.gif)
         else:
-            from llmrl.report.viewer.window import show
-
-            show(stage, batch)
+            _show_window(stage, batch)
 
 
 def title_of(spec: Spec, name: str) -> str:
     env = spec.choices.get("env")
     return shorten(f"{spec.setup.env.get('id') if env == 'gym' else env}, {name}", 80)
+
+
+def _show_window(stage: Stage, more: Batch) -> None:
+    """Play the stage until the user closes the window. The spacebar plays `more`.
+
+    Steps follow the clock, so where drawing is slow it skips some and keeps the pace.
+    """
+    import pygame
+
+    pygame.display.init()
+    pygame.display.set_caption(f"llmrl: {stage.title}")
+    screen = pygame.display.set_mode(stage.frame().size)
+    clock, began, drawn = pygame.time.Clock(), time.monotonic(), None
+    try:
+        while True:
+            for event in pygame.event.get():
+                key = event.key if event.type == pygame.KEYDOWN else None
+                if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
+                    return
+                if key == pygame.K_SPACE:
+                    stage.begin(more())
+                    began, drawn = time.monotonic(), None
+            stage.advance(int((time.monotonic() - began) * stage.fps))
+            if drawn != stage.step:
+                frame, drawn = stage.frame(_HINT), stage.step
+                screen.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"), (0, 0))
+            pygame.display.flip()
+            clock.tick(_REFRESH)
+    finally:
+        pygame.display.quit()

@@ -40,7 +40,7 @@ def on_screen(monkeypatch, columns):
 def watch(label="", history=None, spec=None, rows=()):
     spec = spec or make_spec()
     with Terminal(label) as terminal:
-        terminal.plan(spec, rows)
+        terminal.plan([("task", spec.task)], rows)
         terminal.progress("screening", 1, 4)
         record = fold(history or search_events() + ending_events(), spec, terminal)
         terminal.result(record, rows)
@@ -51,7 +51,6 @@ def test_a_study_reads_from_plan_to_result(capsys):
     out = capsys.readouterr().out
     expected = [
         "Reach the goal.",
-        "trap_rate may rise by 0.05",
         "score -2.00",
         "Look further ahead.",
         "advice: raise the discount",

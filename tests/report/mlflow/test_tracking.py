@@ -8,12 +8,12 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from llmrl.cli.ui import open_ui
 from llmrl.core.errors import BadInput, Halt
 from llmrl.core.watcher import Watcher
 from llmrl.report.mlflow import tracking
-from llmrl.report.mlflow.store import database_of
 from llmrl.report.mlflow.tracking import Tracker, sync
-from llmrl.report.mlflow.ui import open_ui
+from llmrl.report.mlflow.uri import database_of
 from tests.support.records import ending_events, finished, fold, make_spec, search_events
 
 

@@ -4,8 +4,8 @@ import llmrl
 from llmrl.cli.main import main
 from llmrl.config.api import sweep_specs
 from llmrl.core.errors import BadInput
-from llmrl.driver.changes import unmasked
 from llmrl.report.commands import ui_command
+from llmrl.report.mlflow.uri import unmasked
 
 VARIABLE = "MLFLOW_TRACKING_URI"
 TINY = ["proposer=none", "test_seeds=2", "gate.screen_seeds=2", "training.episodes=2"]

@@ -7,11 +7,11 @@ from llmrl.core import events
 from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
 from llmrl.presets.llm_agent.report.views import study_views
-from llmrl.report.mlflow.tracking import Courier
+from llmrl.report.mlflow.tracking import BackgroundTracker
 from llmrl.report.mlflow.view import View
 
 
-class RunTracker(Courier):
+class RunTracker(BackgroundTracker):
     """`folders` has each study's, by its id."""
 
     def __init__(self, home: Path, folders: Mapping[str, Path], uri: str, notify: Watcher) -> None:
