@@ -12,7 +12,8 @@ from llmrl.keys.masked_files import mask_files
 WORKSPACE, EVALUATION = "workspace", "evaluation"
 IN_USE = ".in-use"
 
-_WORTH_DELETING = 100_000  # bytes
+_LARGE = 100_000  # bytes
+_OURS = ("command.txt", "stdout.txt", "stderr.txt")
 
 
 def next_try(wanted: Path) -> Path:
@@ -46,7 +47,7 @@ def remove_abandoned(trials: Path) -> None:
 
 
 class DiskLimit:
-    """Deletes the large files of the oldest trials, once all of them take more than `megabytes`."""
+    """Keeps all trials within `megabytes`. The oldest lose their large files, then their small."""
 
     def __init__(self, trials: Path, megabytes: int) -> None:
         self._trials, self._limit = trials, megabytes * 2**20
@@ -59,11 +60,12 @@ class DiskLimit:
                 self._sizes[folder] = sum(size for _, size in files_in(folder))
         total = before = sum(self._sizes.values())
         spare = [folder for folder in self._sizes if folder not in kept and folder.is_dir()]
-        for folder in sorted(spare, key=lambda f: (f.parent.name in last, f.stat().st_mtime)):
+        spare.sort(key=lambda folder: (folder.parent.name in last, folder.stat().st_mtime))
+        for least, folder in itertools.product((_LARGE, 0), spare):
             if total <= self._limit:
                 break
             for path, size in files_in(folder):
-                if size > _WORTH_DELETING:
+                if size > (_LARGE if path.name in _OURS else least):
                     path.unlink()
                     self._sizes[folder], total = self._sizes[folder] - size, total - size
         return before - total
