@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from llmrl.execution.mentions import Mentions
-from llmrl.keys.redaction import holds_secret, is_secret_file
+from llmrl.keys.redaction import holds_secret, is_secret_file, read_dotenv
 
 _MB = 2**20
 _LARGEST_COPY, _ALL_DATA_COPIES = _MB, 20 * _MB
@@ -146,6 +146,7 @@ class Inventory:
 
     def _follow_mentions(self, homes: set[Path]) -> None:
         mentions = self._mentions
+        mentions.read_variables(os.environ, read_dotenv(self._project))
         for home in {self._project, *homes} if mentions.parent_folders else ():
             for parent in home.parents[:_PARENT_LEVELS]:
                 self._add_base(parent)

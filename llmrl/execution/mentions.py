@@ -5,7 +5,7 @@ config that they lead to, tell which parts of a large project matter without rea
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -18,6 +18,8 @@ _JOINED = re.compile(r"""\b(\w+)[\])]*(?: *[,/+] *["']/?|\}/)([\w-][\w.-]*)""")
 _ASSIGNED = re.compile(r"\s*(?:self\.)?(\w+)[^=]*=")
 _EVERY_FOLDER = re.compile(r"\*\*/|rglob\(|os\.walk\(")
 _OUTPUT_FLAG = re.compile(r"(?<![a-z])(out|save|log|result|tensorboard|tb|cache|te?mp|run.?dir)")
+_VARIABLE = re.compile(r"\b[A-Z][A-Z\d_]+\b")
+_OF_THE_SHELL = re.compile(r"\w*(HOME|PWD)|(PYTHON|LD_LIBRARY_)?PATH|VIRTUAL_ENV|CONDA_\w+|SHELL")
 
 
 class Mentions:
@@ -34,6 +36,7 @@ class Mentions:
         self.outputs: list[str] = []
         self.parent_folders = self.every_folder = False
         self._words: set[str] = set()
+        self._variables: set[str] = set()
         self._joined: dict[str, set[str]] = {}  # what each name is joined to
         self._parents: set[str] = set()  # the variables that may hold a parent folder
         for before, word in zip(["", *arguments], arguments, strict=False):
@@ -46,10 +49,18 @@ class Mentions:
 
     def read(self, code: str) -> None:
         self._add_words(code)
+        self._variables.update(_VARIABLE.findall(code))
         self.paths.update(path for path in _FILE_PATH.findall(code) if "." in path or "/" in path)
         for package, modules in _IMPORT.findall(code):
             names = [package] if package else modules.split(",")
             self.imports.update(name.strip().split(".")[0].split(" ")[0] for name in names)
+
+    def read_variables(self, exported: Mapping[str, str], dotenv: Mapping[str, str]) -> None:
+        """A path may come from a variable that the code names, or from any in its .env."""
+        named = {name: exported[name] for name in self._variables & exported.keys()}
+        for name, value in {**dotenv, **named}.items():
+            if not (_OF_THE_SHELL.fullmatch(name) or _OUTPUT_FLAG.search(name.lower())):
+                self.read(value)
 
     def names(self, name: str) -> bool:
         """Whether the name could be put together, as `maps_v2` is from f"maps_v{version}"."""

@@ -54,3 +54,17 @@ def test_a_script_outside_the_project_does_not_bring_its_whole_folder(tmp_path):
     inventory_of(tmp_path, {"downloads/helper.py": "", "downloads/tax.txt": "", "project/a": ""})
     found = Inventory(Sources(tmp_path / "project", (script,), ()), tmp_path / "study")
     assert set(found.copies) == {script, script.with_name("helper.py")}
+
+
+def test_data_that_only_a_variable_names_is_fixed_too(tmp_path, monkeypatch):
+    for name, value in {"WORLDS": "hard", "UNREAD": "other", "TABLE": tmp_path / "t.csv"}.items():
+        monkeypatch.setenv(name, str(value))
+    files = {
+        "project/train.py": "import os\nos.environ['WORLDS'], os.environ['TABLE']",
+        "project/.env": "DEMOS=expert\nSAVE_DIR=models",
+        "t.csv": "1",
+    }
+    files |= {f"project/{name}/a.map": "" for name in ("hard", "expert", "other", "models")}
+    found = inventory_of(tmp_path, files)
+    assert {path.parent.name for path in found.copies if path.name == "a.map"} == {"hard", "expert"}
+    assert tmp_path / "t.csv" in found.watched
