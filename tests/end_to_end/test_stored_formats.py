@@ -63,6 +63,25 @@ def test_stored_checkpoints_go_on_training(tmp_path):
     assert read_checkpoint(tmp_path / "on.npz").agent["num_timesteps"] == 160 + 160
 
 
+def test_a_stored_snapshot_opens_and_goes_on_in_a_project_that_has_moved(tmp_path, capsys):
+    project = shutil.copytree(ROOT / "tests/fixtures/format_1_snapshot/project", tmp_path / "dock")
+    stored = summary_of(study := project / "study")
+    (study / "summary.json").unlink()
+    assert main(["resume", str(study)]) == 0
+    assert stored.items() <= summary_of(study).items() and stored["retries"]["total"] == 2
+
+    (project / "train.py").write_text("1 / 0")
+    (project / "levels/a.txt").write_text("50")
+    (project / ".env").write_text("SCALE=99\n")
+    assert main(["resume", str(study), "budget.cycles=2"]) == 1
+    assert ".env has changed" in capsys.readouterr().err
+    (project / ".env").write_text("SCALE=10\n")
+    assert main(["resume", str(study), "budget.cycles=2"]) == 0
+    best, cycles = summary_of(study)["best"], summary_of(study)["cycles"]
+    assert len(cycles) == 2 and cycles[1]["verdict"] != "invalid"
+    assert best["test"]["score"] == pytest.approx(2 + 10 * best["values"]["agent.rate"], abs=0.01)
+
+
 def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(tmp_path):
     from mlflow import MlflowClient
 
