@@ -17,17 +17,14 @@ from llmrl.presets.llm_agent.running import compare_plays
 from llmrl.report import comparison
 from llmrl.report.arms import captions, env_name
 from llmrl.report.commands import short
-from llmrl.report.console.printing import say, writing_to
-from llmrl.report.formatting import csv_text
-from llmrl.report.model_comparison import CSV_FORMAT, Entry, present
+from llmrl.report.console.printing import say
+from llmrl.report.model_comparison import Entry, agents_report
 from llmrl.runtime.components import trains
 from llmrl.search.exports import model_file
-from llmrl.storage.files import write_text
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.playback import Tally, playback_seed, tallies
 
 _USUAL_EPISODES, _MOST_EPISODES, _MOST_STUDIES = 200, 10_000, 50
-_EPISODES_FILE = "compare_models_episodes.csv"
 
 Study = tuple[Path, Record]
 
@@ -83,21 +80,7 @@ def _compare_models(studies: Sequence[Study], out: Path, episodes: int | None) -
         entries.append(Entry(name, settings[agent.folder], model, rewards.index(own) + 1, played))
     if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
         say("A study that kept no change has only its baseline.")
-    present(entries, out)
-    _write_episodes(entries, out)
-
-
-def _write_episodes(entries: Sequence[Entry], out: Path) -> None:
-    columns = ("score", "reward", "steps", "success", "collision", "trap", "timeout")
-    rows: list[list[object]] = [["name", "episode", *columns, "format"]]
-    for entry in entries:
-        for number, episode in enumerate(entry.episodes, 1):
-            values = (getattr(episode, column) for column in columns)
-            cells = (int(value) if isinstance(value, bool) else value for value in values)
-            rows.append([entry.name, number, *cells, CSV_FORMAT])
-    with writing_to(out):
-        write_text(out / _EPISODES_FILE, csv_text(rows))
-    say(str(out / _EPISODES_FILE))
+    agents_report(entries).publish(out)
 
 
 def _comparable(studies: Sequence[Study]) -> list[Study]:

@@ -13,14 +13,14 @@ from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.text import count
 from llmrl.driver.user_code import code_of
-from llmrl.execution.trial_folders import last_try
+from llmrl.execution.trial_folders import EVALUATION, last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.presets.online_shaping.schedule import saved_agent
 from llmrl.presets.policy_search import live_files
-from llmrl.report import comparison
 from llmrl.report.arms import captions
 from llmrl.report.commands import command, repeat_command, resume_command, short
+from llmrl.report.comparison import Report, arms_report
 from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import spending
@@ -31,7 +31,7 @@ from llmrl.report.viewer.playing import save_animation
 from llmrl.runtime.loading import where_it_failed
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.storage.files import write_text
-from llmrl.trainers.script.trainer import EVALUATION, end_of_output
+from llmrl.trainers.script.trainer import end_of_output
 
 Study = tuple[Path, Record]
 
@@ -166,10 +166,8 @@ def _commands(folder: Path, record: Record) -> dict[str, str]:
 def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
     ranked, left_out = rank(studies)
     comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
-    if not comparisons:
-        return Overview(notes=left_out)
-    comparison.plot(comparisons, scratch / "arms.png")
-    return Overview(comparisons, [Picture.of(scratch / "arms.png", "The arms compared.")], left_out)
+    arms = arms_report(comparisons, left_out)
+    return Overview(arms, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
 
 
 def _plays(studies: Sequence[Study], scratch: Path) -> Overview:
@@ -184,8 +182,8 @@ def _plays(studies: Sequence[Study], scratch: Path) -> Overview:
     spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
     again = "\n".join(repeat_command(record.spec) for _, record in studies)
     return Overview(
+        Report(notes=[*notes, f"Spent: {spent}."]),
         pictures=[Picture.of(path, name) for path, name in zip(grids, names, strict=False)],
-        notes=[*notes, f"Spent: {spent}."],
         findings=findings_text(standings(cells)),
         commands={f"To repeat its {count(len(studies), 'cell')}:": again},
     )

@@ -1,15 +1,19 @@
-"""Which arm did best: a table, CSV files and a plot."""
+"""The comparison report, which is printed, written or shown in HTML, and that of arms."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval
-from llmrl.report.console.printing import print_table, say, writing_to
+from llmrl.report.console.printing import say, table_lines, writing_to
 from llmrl.report.formatting import csv_text, figure, safe
 from llmrl.report.plots import drawing
 from llmrl.report.ranking import Arm, Comparison, rank
@@ -21,75 +25,115 @@ if TYPE_CHECKING:
 CSV_FORMAT = 1
 
 
+class Table(NamedTuple):
+    """`rows` begins with the heads. Columns are set to the right, but for those in `left`."""
+
+    rows: Sequence[Sequence[str]]
+    left: Collection[int] = (0,)
+    footnotes: Sequence[str] = ()
+
+
+class Section(NamedTuple):
+    title: str
+    tables: Sequence[Table]
+    conclusion: str = ""
+
+
+@dataclass(frozen=True)
+class Report:
+    """Whatever is compared: the arms of studies, trained agents, or models that play.
+
+    `write` saves its data in a folder, and `draw` its figures. Each returns what it saved, and
+    `draw` gives a caption with each.
+    """
+
+    sections: Sequence[Section] = ()
+    notes: Sequence[str] = ()
+    write: Callable[[Path], Sequence[Path]] = lambda _: ()
+    draw: Callable[[Path], Mapping[Path, str]] = lambda _: {}
+
+    def text(self) -> str:
+        blocks = []
+        for title, tables, conclusion in self.sections:
+            for place, table in enumerate(tables):
+                lines = table_lines(table.rows[0], table.rows[1:], table.left)
+                blocks.append([title] * bool(title and not place) + [*lines, *table.footnotes])
+            blocks += [[conclusion]] * bool(conclusion)
+        return "\n\n".join("\n".join(lines) for lines in (*blocks, self.notes) if lines)
+
+    def save(self, out: Path) -> list[Path]:
+        with writing_to(out):
+            return [*self.write(out), *self.draw(out)]
+
+    def publish(self, out: Path) -> None:
+        """Print it, and save its files in `out`."""
+        say(f"\n{self.text()}\n")
+        say("\n".join(map(str, self.save(out))))
+
+
+def csv_files(tables: Mapping[str, Sequence[Sequence[object]]], out: Path) -> list[Path]:
+    """Each table begins with its heads, and gains a column for the format."""
+    for name, (heads, *rows) in tables.items():
+        write_text(out / name, csv_text([[*heads, "format"], *([*r, CSV_FORMAT] for r in rows)]))
+    return [out / name for name in tables]
+
+
+def label_rows(axes: "Axes", labels: Sequence[Sequence[str]]) -> None:
+    """Name a chart's rows from the top, each in a few lines."""
+    texts = ["\n".join(textwrap.fill(safe(line), 38) for line in lines) for lines in labels]
+    axes.set_yticks(range(len(texts)), texts, fontsize=9)
+    axes.set_ylim(len(texts) - 0.5, -0.5)
+
+
 def compare(studies: Sequence[tuple[Path, Record]], out: Path) -> None:
-    """Print the comparison, and write comparison.csv, differences.csv and comparison.png."""
+    """Print which arm did best, and write comparison.csv, differences.csv and comparison.png."""
     comparisons, left_out = rank(studies)
-    for line in left_out:
-        say(line)
     if not comparisons:
+        for line in left_out:
+            say(line)
         raise BadInput(
             "There is no finished study to compare.\nFinish one with `llmrl resume DIR`."
         )
-    for comparison in comparisons:
-        _print(comparison)
-    with writing_to(out):
-        write_text(out / "comparison.csv", _arms_csv(comparisons))
-        write_text(out / "differences.csv", _differences_csv(comparisons))
-        plot(comparisons, out / "comparison.png")
-    say()
-    for name in ("comparison.csv", "differences.csv", "comparison.png"):
-        say(str(out / name))
+    arms_report(comparisons, left_out).publish(out)
 
 
-def heading(comparison: Comparison) -> str:
+def arms_report(comparisons: Sequence[Comparison], left_out: Sequence[str]) -> Report:
+    if not comparisons:
+        return Report(notes=left_out)
+    tables = {
+        "comparison.csv": _arms_csv(comparisons),
+        "differences.csv": _differences_csv(comparisons),
+    }
+    sections = [_section(comparison) for comparison in comparisons]
+    return Report(sections, left_out, partial(csv_files, tables), partial(_plot, comparisons))
+
+
+def _section(comparison: Comparison) -> Section:
     objective = comparison.objective
     better = "higher" if objective.goal == "maximize" else "lower"
-    return f"{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study"
+    title = f"{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study"
+    pairs = [_differences_table(comparison)] if comparison.differences else []
+    return Section(title, [_arms_table(comparison), *pairs], comparison.sentence)
 
 
-def arm_rows(comparison: Comparison) -> list[list[str]]:
-    """The heads, and a row for each arm."""
-    return [["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"]] + [
-        [
-            arm.name,
-            str(len(arm.scores)),
-            figure(arm.mean),
-            _ends(arm.interval),
-            figure(arm.interquartile_mean),
-            _rounded(arm.env_steps),
-            _rounded(arm.tokens),
-            f"{arm.usd:.3g}",
-        ]
-        for arm in comparison.arms
-    ]
+def _arms_table(comparison: Comparison) -> Table:
+    rows = [["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"]]
+    by_model: dict[str, list[str]] = {}
+    for arm in comparison.arms:
+        scores = figure(arm.mean), _ends(arm.interval), figure(arm.interquartile_mean)
+        costs = _rounded(arm.env_steps), _rounded(arm.tokens), f"{arm.usd:.3g}"
+        rows.append([arm.name, str(len(arm.scores)), *scores, *costs])
+        by_model.setdefault(arm.model or "no model", []).append(arm.name)
+    return Table(rows, footnotes=[f"{', '.join(arms)}: {who}" for who, arms in by_model.items()])
 
 
-def difference_rows(comparison: Comparison) -> list[list[str]]:
-    """The heads, and a row for each pair of arms."""
-    return [["pair", "lead", "joint 95% interval", "P(improvement)", ""]] + [
-        [
-            f"{pair.first} over {pair.second}",
-            figure(pair.mean, "+"),
-            _ends(pair.interval),
-            f"{pair.probability:.0%}" if pair.interval else "-",
-            "clear" if pair.clear else "",
-        ]
-        for pair in comparison.differences
-    ]
-
-
-def _print(comparison: Comparison) -> None:
-    say(f"\n{heading(comparison)}")
-    heads, *rows = arm_rows(comparison)
-    print_table(heads, rows)
-    for model in dict.fromkeys(arm.model for arm in comparison.arms):
-        names = ", ".join(arm.name for arm in comparison.arms if arm.model == model)
-        say(f"{names}: {model or 'no model'}")
-    if comparison.differences:
-        say()
-        heads, *rows = difference_rows(comparison)
-        print_table(heads, rows)
-    say(f"\n{comparison.sentence}")
+def _differences_table(comparison: Comparison) -> Table:
+    rows = [["pair", "lead", "joint 95% interval", "P(improvement)", ""]]
+    for pair in comparison.differences:
+        lead = figure(pair.mean, "+"), _ends(pair.interval)
+        chance = f"{pair.probability:.0%}" if pair.interval else "-"
+        rows.append([f"{pair.first} over {pair.second}", *lead, chance, "clear" * pair.clear])
+    return Table(rows)
 
 
 def _ends(interval: Interval | None) -> str:
@@ -110,7 +154,7 @@ def _probability(comparison: Comparison, arm: Arm) -> float | None:
     return fmean(chances) if chances else None
 
 
-def _arms_csv(comparisons: Sequence[Comparison]) -> str:
+def _arms_csv(comparisons: Sequence[Comparison]) -> list[Sequence[object]]:
     rows = [
         {
             "problem": comparison.problem,
@@ -127,26 +171,26 @@ def _arms_csv(comparisons: Sequence[Comparison]) -> str:
             "env_steps": arm.env_steps,
             "tokens": arm.tokens,
             "usd": arm.usd,
-            "format": CSV_FORMAT,
         }
         for comparison in comparisons
         for arm in comparison.arms
     ]
-    return csv_text([list(rows[0]), *(list(row.values()) for row in rows)])
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
 
 
-def _differences_csv(comparisons: Sequence[Comparison]) -> str:
-    heads = "problem first second lead low high probability_of_improvement paired clear format"
+def _differences_csv(comparisons: Sequence[Comparison]) -> list[Sequence[object]]:
+    heads = "problem first second lead low high probability_of_improvement paired clear"
     rows: list[Sequence[object]] = [heads.split()]
     for comparison in comparisons:
         for pair in comparison.differences:
             ends = (pair.interval.low, pair.interval.high) if pair.interval else (None, None)
-            numbers = (pair.mean, *ends, pair.probability, pair.paired, pair.clear, CSV_FORMAT)
+            numbers = (pair.mean, *ends, pair.probability, pair.paired, pair.clear)
             rows.append([comparison.problem, pair.first, pair.second, *numbers])
-    return csv_text(rows)
+    return rows
 
 
-def plot(comparisons: Sequence[Comparison], path: Path) -> None:
+def _plot(comparisons: Sequence[Comparison], out: Path) -> dict[Path, str]:
+    path = out / "comparison.png"
     heights = [max(4.2, 1.5 + 0.4 * len(comparison.arms)) for comparison in comparisons]
     with drawing(path, 12, sum(heights)) as picture:
         rows = picture.subfigures(len(comparisons), squeeze=False, height_ratios=heights)[:, 0]
@@ -155,26 +199,22 @@ def plot(comparisons: Sequence[Comparison], path: Path) -> None:
             left, right = row.subplots(1, 2)
             _draw_scores(left, comparison)
             _draw_budget(right, comparison)
+    return {path: "The arms compared."}
 
 
 def _draw_scores(axes: "Axes", comparison: Comparison) -> None:
-    names = []
     for place, arm in enumerate(comparison.arms):
         scores, colour = list(arm.scores.values()), f"C{place}"
         axes.plot(scores, [place + 0.18] * len(scores), "o", color=colour, alpha=0.45, ms=5)
         if arm.interval:
             axes.hlines(place, arm.interval.low, arm.interval.high, color=colour, lw=3)
         axes.plot([arm.mean], [place], "D", color=colour)
-        lines = (arm.name, f"({arm.model or 'no model'})")
-        names.append("\n".join(textwrap.fill(safe(line), 38) for line in lines))
-    axes.set_yticks(range(len(names)), names, fontsize=9)
-    axes.set_ylim(len(names) - 0.5, -0.5)
+    label_rows(axes, [(arm.name, f"({arm.model or 'no model'})") for arm in comparison.arms])
     metric = safe(comparison.objective.metric)
     axes.set(title="Mean, 95% interval and each study", xlabel=f"sealed {metric}")
 
 
 def _draw_budget(axes: "Axes", comparison: Comparison) -> None:
-    import numpy as np
     from matplotlib.ticker import EngFormatter
 
     end = max(curve[-1][0] for arm in comparison.arms for curve in arm.curves)

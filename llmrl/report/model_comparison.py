@@ -1,26 +1,22 @@
-"""Trained agents side by side: a table, a CSV file and a bar chart."""
+"""Trained agents side by side: a table, CSV files and a bar chart."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from llmrl.core.text import count
-from llmrl.report.console.printing import print_table, say, writing_to
-from llmrl.report.formatting import csv_text, figure, safe
+from llmrl.report.comparison import Report, Section, Table, csv_files, label_rows
+from llmrl.report.formatting import figure
 from llmrl.report.plots import BLUE, GREY, drawing
-from llmrl.storage.files import write_text
 from llmrl.trainers.playback import Tally
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-CSV_FORMAT = 1
-TABLE, CHART = "compare_models.csv", "compare_models_bars.png"
-
+_COLUMNS = ("score", "reward", "steps", "success", "collision", "trap", "timeout")
 _HEADS = {
     "success_rate": "success",
     "collision_rate": "collision",
@@ -73,28 +69,30 @@ class Entry:
         }
 
 
-def present(entries: Sequence[Entry], out: Path) -> None:
-    """Print the table, and write the two files."""
+def agents_report(entries: Sequence[Entry]) -> Report:
     keys = _known(_HEADS, entries)
-    say()
-    print_table(
-        ["agent", *(_HEADS[key] for key in keys)],
-        [[entry.name, *(_cell(entries, entry, key) for key in keys)] for entry in entries],
-    )
-    say()
-    for entry in entries:
-        say(f"{entry.name}: {_origin(entry)}")
-    say("\n".join(["", *_caveats(entries), ""]))
-    heads = ["name", *entries[0].figures, "episodes", "rewards", "settings", "model", "format"]
-    rows = [
-        [e.name, *e.figures.values(), len(e.episodes), e.rewards, e.settings, e.model, CSV_FORMAT]
-        for e in entries
+    rows = [["agent", *(_HEADS[key] for key in keys)]]
+    rows += [[entry.name, *(_cell(entries, entry, key) for key in keys)] for entry in entries]
+    table = Table(rows, footnotes=[f"{entry.name}: {_origin(entry)}" for entry in entries])
+    write, draw = partial(_write, entries), partial(_plot, entries)
+    return Report([Section("", [table])], _caveats(entries), write, draw)
+
+
+def _write(entries: Sequence[Entry], out: Path) -> list[Path]:
+    agents: list[list[object]] = [
+        ["name", *entries[0].figures, "episodes", "rewards", "settings", "model"]
     ]
-    with writing_to(out):
-        write_text(out / TABLE, csv_text([heads, *rows]))
-        _plot(entries, out / CHART)
-    for name in (TABLE, CHART):
-        say(str(out / name))
+    episodes: list[list[object]] = [["name", "episode", *_COLUMNS]]
+    for e in entries:
+        agents.append(
+            [e.name, *e.figures.values(), len(e.episodes), e.rewards, e.settings, e.model]
+        )
+        for number, episode in enumerate(e.episodes, 1):
+            values = (getattr(episode, column) for column in _COLUMNS)
+            episodes.append(
+                [e.name, number, *(int(v) if isinstance(v, bool) else v for v in values)]
+            )
+    return csv_files({"compare_models.csv": agents, "compare_models_episodes.csv": episodes}, out)
 
 
 def rate_interval(rate: float, episodes: int) -> tuple[float, float]:
@@ -134,19 +132,17 @@ def _cell(entries: Sequence[Entry], entry: Entry, key: str) -> str:
     return f"{text} (#{entry.rewards})" if _unlike(entries, key) else text
 
 
-def _plot(entries: Sequence[Entry], path: Path) -> None:
-    keys = _known(_TITLES, entries)
+def _plot(entries: Sequence[Entry], out: Path) -> dict[Path, str]:
+    keys, path = _known(_TITLES, entries), out / "compare_models_bars.png"
     with drawing(path, 3 + 2.6 * len(keys), 1.8 + 0.65 * len(entries)) as picture:
         panels = picture.subplots(1, len(keys), sharey=True, squeeze=False)[0]
         for axes, key in zip(panels, keys, strict=True):
             _draw_bars(axes, entries, key)
-        lines = [(entry.name, _origin(entry)) for entry in entries]
-        names = ["\n".join(textwrap.fill(safe(line), 38) for line in each) for each in lines]
-        panels[0].set_yticks(range(len(names)), names, fontsize=9)
-        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        label_rows(panels[0], [(entry.name, _origin(entry)) for entry in entries])
         whiskers = ", with 95% intervals for the rates" if keys[0].endswith("_rate") else ""
         picture.suptitle(f"The same {count(len(entries[0].episodes), 'episode')} each{whiskers}")
         picture.supxlabel("\n".join(_caveats(entries)), fontsize=9)
+    return {path: "The agents compared."}
 
 
 def _draw_bars(axes: "Axes", entries: Sequence[Entry], key: str) -> None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from llmrl.core.record import Record
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
@@ -98,8 +100,6 @@ def _heading(record: Record, width: int) -> str:
 
 
 def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
-    import numpy as np
-
     length, unit = record.spec.setup.training.length
     length *= test.segments
     for (name, side), colour in zip(_sides(record, test).items(), (GREY, BLUE), strict=False):

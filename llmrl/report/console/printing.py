@@ -1,7 +1,7 @@
 """What a command puts out: lines and tables that are safe in any terminal, and its files."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,11 +14,9 @@ def say(text: str = "") -> None:
     print(safe(text).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def print_table(heads: list[str], rows: list[list[str]]) -> None:
-    say("\n".join(table_lines(heads, rows)))
-
-
-def table_lines(heads: list[str], rows: list[list[str]], left: Collection[int] = (0,)) -> list[str]:
+def table_lines(
+    heads: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[int] = (0,)
+) -> list[str]:
     """Columns are set to the right, but for those in `left`."""
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
     sides = [f"{'<' if place in left else '>'}{width}" for place, width in enumerate(widths)]

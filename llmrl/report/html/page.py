@@ -12,10 +12,10 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
 from llmrl.presets.language import views
-from llmrl.report import comparison, study_text
+from llmrl.report import study_text
+from llmrl.report.comparison import Report
 from llmrl.report.formatting import duration, figure, safe, spending
 from llmrl.report.mlflow import artifacts
-from llmrl.report.ranking import Comparison
 
 MARK = '<meta name="generator" content="llmrl'
 
@@ -49,9 +49,8 @@ class Chapter:
 class Overview:
     """What is said of several studies together. `findings` is for models as the agent."""
 
-    comparisons: Sequence[Comparison] = ()
+    report: Report
     pictures: Sequence[Picture] = ()
-    notes: Sequence[str] = ()
     findings: str = ""
     commands: Mapping[str, str] = field(default_factory=dict)
 
@@ -79,7 +78,6 @@ def page(chapters: Sequence[Chapter], overview: Overview, version: str) -> str:
     return environment.get_template("page.html.jinja").render(
         studies=[_study(chapter) for chapter in chapters],
         overview=overview,
-        comparison=comparison,
         version=version,
     )
 
