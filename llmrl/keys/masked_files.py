@@ -32,12 +32,10 @@ def _mask(path: Path) -> None:
                 with _replacing(path) as draft:
                     draft.write_bytes(masked.encode(errors="surrogateescape"))
             return
-        # A password that is a word could also be the name of a layer in a checkpoint.
-        wanted = (key for key in known_keys() if is_text or is_events or is_secret("key", key))
-        keys = [key for key in map(os.fsencode, wanted) if data.find(key) >= 0]
+        forms = (form for key in known_keys() for form in _forms(key, is_text or is_events))
+        keys = {old: new for old, new in forms if data.find(old) >= 0}
         if not keys:
             return
-        keys.sort(key=len, reverse=True)
         with _replacing(path) as draft:
             if data[:4] == b"PK\x03\x04" and zipfile.is_zipfile(path):  # torch's and SB3's models
                 _copy_archive(path, draft, keys)
@@ -58,20 +56,33 @@ def _replacing(path: Path) -> Iterator[Path]:
     draft.replace(path)
 
 
-def _starred(data: bytes, keys: list[bytes]) -> bytes:
-    """Binary formats store the length of a string, so that must not change."""
-    for key in keys:
-        data = data.replace(key, b"*" * len(key))
+def _forms(key: str, anywhere: bool) -> list[tuple[bytes, bytes]]:
+    """What to replace, and by what. Binary formats store a string's length, so that is kept.
+
+    A password that is a word could be part of a layer's name, so in a model it counts only as a
+    whole string of a pickle or of JSON.
+    """
+    word = os.fsencode(key)
+    frames = [(b"", b"")]
+    if not (anywhere or is_secret("key", key)):
+        size = struct.pack("<I", len(word))
+        frames = [(b"X" + size, b""), (b"\x8c" + size[:1], b""), (b'"', b'"')]
+    return [(start + word + end, start + b"*" * len(word) + end) for start, end in frames]
+
+
+def _starred(data: bytes, keys: dict[bytes, bytes]) -> bytes:
+    for old in sorted(keys, key=len, reverse=True):
+        data = data.replace(old, keys[old])
     return data
 
 
-def _copy_archive(path: Path, draft: Path, keys: list[bytes]) -> None:
+def _copy_archive(path: Path, draft: Path, keys: dict[bytes, bytes]) -> None:
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(draft, "w") as new:
         for member in old.infolist():
             new.writestr(member, _starred(old.read(member), keys))
 
 
-def _starred_events(data: bytes, keys: list[bytes]) -> bytes:
+def _starred_events(data: bytes, keys: dict[bytes, bytes]) -> bytes:
     """An event is its length and a checksum of that, then its bytes and a checksum of those."""
     masked, start = bytearray(_starred(data, keys)), 12
     while start < len(data):

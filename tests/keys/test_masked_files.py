@@ -33,14 +33,18 @@ def test_text_is_masked_in_any_size_and_encoding(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("protocol", [2, 4])
 def test_a_checkpoint_loses_its_key_and_still_loads(tmp_path, protocol):
-    saved = pickle.dumps({"token": KEY, "features.weight": 1.5}, protocol)
+    saved = pickle.dumps({"token": KEY, "pass": "features", "features.weight": 1.5}, protocol)
     (tmp_path / "args.pkl").write_bytes(saved)
     with zipfile.ZipFile(tmp_path / "model.pt", "w") as archive:
         archive.writestr("model/data.pkl", saved)
     mask_files(tmp_path)
     with zipfile.ZipFile(tmp_path / "model.pt") as archive:
         for data in archive.read("model/data.pkl"), (tmp_path / "args.pkl").read_bytes():
-            assert pickle.loads(data) == {"token": "*" * len(KEY), "features.weight": 1.5}
+            assert pickle.loads(data) == {
+                "token": "*" * 20,
+                "pass": "*" * 8,
+                "features.weight": 1.5,
+            }
 
 
 def test_events_lose_their_key_and_still_give_the_score(tmp_path):
