@@ -6,7 +6,7 @@ defaults:
   - agent: q_learning
   - llm: local
   - proposer: llm
-  - gate: sequential
+  - gate: auto
   - experiment: grid_loop
   - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
   - optional preset/rewards: ${experiment}/${rewards}  # likewise for these rewards
@@ -86,10 +86,11 @@ objective:  # what a variant must improve
 # NAME: null removes one.
 guardrails: {}
 
-test_seeds: 50  # for the sealed test
+test_seeds: 50  # for the sealed test; under gate=race, null lets the budget decide
 ablation_seeds: 16  # 0 skips the ablation
 
 budget:  # hard caps; null is no cap
+  trainings: null  # all that a study trains, a stopped run by its share; with no gate named it chooses gate=race
   cycles: 6  # of the search
   env_steps: null  # of training and evaluation, in every stage
   minutes: null  # from the plan to the end of the ablation

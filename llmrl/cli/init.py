@@ -28,16 +28,19 @@ _ENV = """\
 defaults:
   - override /env: custom
   - override /agent: {agent}
-  - override /gate: {gate}  # sequential takes more seeds than short, and finds smaller gains
 
 task: Earn the highest return.  # tell the model what the agent is for
-
+{budget}
 env:
   entry_point: {entry_point}  # from the folder in which you run llmrl
   kwargs: {kwargs}  # its arguments
   wrappers: []  # each as file.py:Name
   step_limit: {step_limit}  # episodes are cut here
   info: {info}  # the metrics: each key's mean, sum, last, max or any
+"""
+_BUDGET = """
+budget:
+  trainings: 40  # all that the study may train, the test of the winner included. It sets gate=race
 """
 _OWN_REWARD = (
     "The default objective is the environment's own reward, which may be the thing that is broken"
@@ -47,10 +50,9 @@ _SUCCESS = "objective: {metric: success_rate}"
 _SCRIPT = """\
 defaults:
   - override /agent: script
-  - override /gate: short  # sequential takes more seeds, and finds smaller gains
 
 task: Earn the highest return.  # tell the model what the script trains
-
+{budget}
 agent:
   # It runs in a private copy of this folder, with no shell. {{dir}} is the trial's own.{seed_hint}
   command: {command}{variables}
@@ -121,7 +123,7 @@ def _env(entry_point: str, arguments: Sequence[str], keys: TypedKeys) -> tuple[s
     info = {key: reading["episode"] for key, reading in found["info"].items()}
     text = _ENV.format(
         agent=agent,
-        gate="sequential" if agent == "q_learning" else "short",
+        budget="" if agent == "q_learning" else _BUDGET,
         entry_point=_scalar(entry_point),
         kwargs=json.dumps(stored),
         step_limit=found["step_limit"],
@@ -164,6 +166,7 @@ def _script(typed: str, keys: TypedKeys) -> tuple[str, list[str]]:
     text = _SCRIPT.format(
         command=_scalar(template.command),
         variables=f"\n  variables: {variables}" * bool(template.variables),
+        budget=_BUDGET,
         seed_hint=" Pass it {seed}." * unseeded,
         knobs="\n".join([*(knobs or [_NO_KNOB]), *(f"    # Left closed, {f}." for f in fixed)]),
     )

@@ -52,12 +52,21 @@ def compose(
     guardrail or a knob that code declares, and otherwise names the nearest key.
     """
     config, taken = _load(loader, [_parsed(o, mode) for o in overrides], mode, Spelling())
+    if config.hydra.runtime.choices.get("gate") == "auto" and _wants_a_race(config):
+        taken = [*(override for override in taken if split(override)[0] != "gate"), "gate=race"]
+        config, taken = _load(loader, taken, mode, Spelling())
     for folder in own_folders(config.hydra.searchpath):
         refuse_shadowed(folder, config.hydra.runtime.choices)
     # Only now is it known which values go to a script, so those are read again, as typed.
     agent = OmegaConf.to_container(OmegaConf.masked_copy(config, ["agent"]))
     spelling = Spelling.of(agent.get("agent") if isinstance(agent, dict) else None)
     return _load(loader, taken, mode, spelling) if spelling.arguments else (config, taken)
+
+
+def _wants_a_race(config: DictConfig) -> bool:
+    with readable_errors():
+        capped = OmegaConf.select(config, "budget.trainings") is not None
+    return capped or config.hydra.runtime.choices.get("proposer") == "sampler"
 
 
 def _load(

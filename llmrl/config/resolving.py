@@ -40,6 +40,8 @@ from llmrl.presets.online_shaping.settings import with_segments
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.exports import Start, read_start
+from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
+from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import OF_TRAINING
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
 
@@ -56,6 +58,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     settings = checked(Settings, data)
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
+    choices["gate"] = "sequential" if choices["gate"] == "auto" else choices["gate"]
 
     settings = switched(settings, given)
     script = settings["agent"].get("type") == SCRIPT
@@ -126,7 +129,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         gate=read_group("gate", settings["gate"]).section,
         objective=_objective(settings["objective"], problem),
         guardrails=_guardrails(settings["guardrails"], problem),
-        test_seeds=settings["test_seeds"],
+        test_seeds=settings["test_seeds"] or 0,
         ablation_seeds=settings["ablation_seeds"],
         budget=Budget(**settings["budget"]),
         cap_is_explicit=explicit or _caps_tokens_instead(llm, settings["budget"], given),
@@ -140,11 +143,26 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         prompts=own_prompts(config.hydra.searchpath),
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
-    spec = replace(spec, files=own_files(spec))
+    spec = _sized(replace(spec, files=own_files(spec)))
     if searches:
         _check_curve_objective(spec, space)
     check_spec(spec)
     return with_default_cap(spec)
+
+
+def _sized(spec: Spec) -> Spec:
+    """A race always has a cap, and sizes its test from that."""
+    if not spec.is_race:
+        if spec.choices["proposer"] == "sampler":
+            raise BadInput("proposer=sampler is the race's own.\nUse gate=race, or proposer=tpe.")
+        if not spec.test_seeds:
+            raise BadInput("test_seeds=null needs gate=race.\nGive a number, such as 10.")
+        return spec
+    budget = spec.budget
+    if (budget.trainings, budget.minutes, budget.env_steps) == (None, None, None):
+        budget = replace(budget, trainings=USUAL_TRAININGS)
+    shares = planned_split(spec, budget) or usual_split(USUAL_TRAININGS)
+    return replace(spec, budget=budget, test_seeds=spec.test_seeds or shares.test_seeds)
 
 
 def _caps_tokens_instead(llm: Section | None, budget: Mapping[str, Any], given: set[str]) -> bool:

@@ -67,6 +67,7 @@ class BudgetSettings:
     tokens: Count | None
     usd: Amount | None
     episodes: Count | None = None
+    trainings: PositiveCount | None = None
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Settings:
     published: PublishedSettings
     objective: ObjectiveSettings
     guardrails: Unchecked
-    test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)]
+    test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)] | None
     ablation_seeds: Annotated[int, Field(ge=0, le=MAX_REPLICATES)]
     budget: BudgetSettings
     limits: LimitSettings

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from llmrl.core.knobs import Value
+from llmrl.core.knobs import Knob, Value
 from llmrl.core.text import digest, show
 
 # The placebo's value: it reseeds training and changes nothing else.
@@ -83,6 +83,25 @@ def describe_changes(old: Candidate, new: Candidate) -> str:
         else f"{name} {show(value)}"
         for name, value in new.changes_from(old).items()
     )
+
+
+def largest_changes(
+    old: Candidate, new: Candidate, knobs: Mapping[str, Knob], most: int | None = None
+) -> str:
+    """`agent.discount 0.99, ...`, with the `most` that move furthest within their ranges."""
+
+    def size(name: str) -> float:
+        knob = knobs.get(name)
+        if knob is None or knob.kind not in ("real", "integer") or rewritten:
+            return 1.0
+        return abs(knob.to_unit(new.values[name]) - knob.to_unit(old.values[name]))
+
+    changed = new.changes_from(old)
+    rewritten = any(knobs[name].kind == "code" for name in changed if name in knobs)
+    kept = sorted(changed, key=size, reverse=True)[:most]
+    words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
+    more = len(changed) - len(kept)
+    return ", ".join(words) + (f" and {more} more" if more else "")
 
 
 def unified_diff(old: Candidate, new: Candidate) -> str:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.candidates import Candidate, Patch, Proposal
 from llmrl.core.language import Comparison, Fit, Scores, Skill
+from llmrl.core.race import PlannedTest, TrainingRun
 from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.trials import Failure, Measurement, Outcome
-from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
+from llmrl.core.verdicts import Confirmation, Contribution, Interval, Screened, SealedTest, Verdict
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class TrialsRun:
 
     `episodes` are those that count against `budget.episodes`. `retried` are failures whose seed
     gets another try, and `checks` are runs that only showed whether the machine was at fault.
+    Without `trainings`, each run counts as one.
     """
 
     outcomes: Mapping[str, Outcome]
@@ -28,6 +30,7 @@ class TrialsRun:
     episodes: int = 0
     retried: Mapping[str, Failure] = field(default_factory=dict)
     checks: int = 0
+    trainings: float | None = None
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,51 @@ class Played:
 
 
 @dataclass(frozen=True)
+class RunLogged:
+    """A race's run is about to start, or has ended. It replaces any earlier word on that run."""
+
+    run: TrainingRun
+
+
+@dataclass(frozen=True)
+class CycleOpened:
+    """A race's next variants start from `parent`. The proposer is asked for `wanted` of them."""
+
+    parent: Candidate
+    wanted: int
+
+
+@dataclass(frozen=True)
+class Answered:
+    """The proposer's variants join the race's latest cycle. `llm_spent` is the tape's total."""
+
+    proposal: Proposal
+    llm_spent: Spent
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """A variant from the race's own sampler joins its latest cycle."""
+
+    patch: Patch
+
+
+@dataclass(frozen=True)
+class VariantJudged:
+    """The race's latest word on a cycle's variant. With a `gain`, it is the sealed test's."""
+
+    cycle: int
+    index: int
+    result: Screened
+    gain: Interval | None = None
+
+
+@dataclass(frozen=True)
+class FinalistChosen:
+    test: PlannedTest
+
+
+@dataclass(frozen=True)
 class Stopped:
     """The search is over. A larger budget reopens it unless it is `final`."""
 
@@ -164,6 +212,12 @@ Event = (
     | Confirmed
     | Commented
     | Played
+    | RunLogged
+    | CycleOpened
+    | Answered
+    | Drawn
+    | VariantJudged
+    | FinalistChosen
     | Stopped
     | Tested
     | Finished

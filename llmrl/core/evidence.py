@@ -24,6 +24,7 @@ class Evidence:
 
     `measurement` is the incumbent's latest. The budget is left out so that raising it on resume
     does not change a prompt. `segment` is the one just trained, where training is in segments.
+    In a race, `trainings` is the search's size, and the incumbent is only the best seen so far.
     """
 
     task: str
@@ -43,6 +44,7 @@ class Evidence:
     comments: Sequence[Commented] = ()
     segment: Segment | None = None
     language: Language | None = None
+    trainings: int | None = None
 
 
 class Proposer(Protocol):

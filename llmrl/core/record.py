@@ -7,11 +7,14 @@ from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.language import Comparison
+from llmrl.core.race import UNTRIED, Race, TrainingRun
 from llmrl.core.runs import Run
 from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Result
 from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
+
+_UNPROVEN = "a race proves only its finalist, in the sealed test"
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class Record:
     comparisons: tuple[Comparison, ...] = ()
     taught: events.Taught | None = None
     retries: dict[str, tuple[Failure, ...]] = field(default_factory=dict)
+    race: Race = field(default_factory=Race)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -82,8 +86,10 @@ class Record:
 
     @property
     def test(self) -> SealedTest | None:
-        """The sealed test, unless cycles have run since."""
+        """The sealed test, unless the search has gone on since."""
         current = self.tests and self.tests[-1].after_cycle == len(self.cycles)
+        if self.race.tests:
+            current = self.stopped is not None and len(self.tests) == len(self.race.tests)
         return self.tests[-1] if current else None
 
     @property
@@ -124,6 +130,7 @@ class Record:
         lists = {name: list(getattr(self, name)) for name in names}
         maps = {"results": {}, "latest": dict(self.latest), "runs": dict(self.runs)}
         maps["retries"] = self.retries.copy()
+        maps["race"] = self.race.copy()
         return replace(self, **maps, **lists)  # type: ignore[arg-type]
 
     def apply(self, event: events.Event, seconds: float) -> None:
@@ -135,7 +142,8 @@ class Record:
                 for key, failure in event.retried.items():
                     self.retries[key] = (*self.retries.get(key, ()), failure)
                 trials = len(outcomes) + len(failures) + len(event.retried) + event.checks
-                self.spent += Spent(trials=trials, env_steps=env_steps)
+                trainings = trials if event.trainings is None else event.trainings
+                self._spend(Spent(trials=trials, env_steps=env_steps, trainings=trainings))
                 self.trial_seconds += trial_seconds
                 self.episodes += episodes
             case events.BaselineMeasured(measurement):
@@ -164,6 +172,22 @@ class Record:
             case events.Played(run):
                 self.runs[run.number] = run
                 self.spent = sum((each.spent for _, each in sorted(self.runs.items())), Spent())
+            case events.RunLogged(run):
+                self._log_run(run)
+            case events.CycleOpened(parent, wanted):
+                self._open_cycle(parent, wanted)
+            case events.Answered(proposal, llm_spent):
+                self._note_llm(llm_spent)
+                self._add_variants(proposal)
+                self.race.asking = 0
+                self.race.exhausted |= {len(self.tests)} if proposal.stop else set()
+            case events.Drawn(patch):
+                self._add_variants(replace(self.cycles[-1].proposal, patches=(patch,)))
+            case events.VariantJudged():
+                self._judge_variant(event)
+            case events.FinalistChosen(test):
+                self.race.tests.append(test)
+                self.accepted[1:] = [test.finalist] if test.finalist != self.spec.baseline else []
             case events.Stopped(_, _, llm_spent):
                 self.stopped = event
                 self._note_llm(llm_spent)
@@ -194,7 +218,49 @@ class Record:
             self.results = {}
 
     def _note_llm(self, llm_spent: Spent) -> None:
-        self.spent = replace(llm_spent, trials=self.spent.trials, env_steps=self.spent.env_steps)
+        calls, tokens, usd = llm_spent.llm_calls, llm_spent.tokens, llm_spent.usd
+        self.spent = replace(self.spent, llm_calls=calls, tokens=tokens, usd=usd)
+
+    def _spend(self, more: Spent) -> None:
+        total = self.spent + more
+        self.spent = replace(total, trainings=round(float(total.trainings), 6))
+
+    def _log_run(self, run: TrainingRun) -> None:
+        runs = self.race.runs
+        before = runs[run.number - 1] if run.number <= len(runs) else run
+        runs[run.number - 1 : run.number] = [run]
+        self._spend(run.spent - before.spent)
+        self.trial_seconds += run.seconds - before.seconds
+        if run.state == "retried" and run.failure:
+            self.retries[f"{run.candidate.id}-run{run.number}"] = (run.failure,)
+        if self.cycles and not run.sealed:
+            self.cycles[-1] = replace(self.cycles[-1], spent=self.spent, seconds=self.seconds)
+
+    def _open_cycle(self, parent: Candidate, wanted: int) -> None:
+        number, verdict = len(self.cycles) + 1, Verdict("explored", _UNPROVEN)
+        self.cycles.append(Cycle(number, parent, Proposal(), verdict, self.spent, 0, self.seconds))
+        self.race.asking = wanted
+        if wanted:
+            self.race.asked[number] = len(self.tests)
+
+    def _add_variants(self, proposal: Proposal) -> None:
+        cycle = self.cycles[-1]
+        entries = (*cycle.verdict.variants, *(UNTRIED for _ in proposal.patches))
+        self.cycles[-1] = replace(
+            cycle,
+            proposal=replace(proposal, patches=cycle.proposal.patches + proposal.patches),
+            verdict=replace(cycle.verdict, variants=entries),
+        )
+
+    def _judge_variant(self, event: events.VariantJudged) -> None:
+        cycle, result = self.cycles[event.cycle - 1], event.result
+        entries = list(cycle.verdict.variants)
+        entries[event.index] = result
+        verdict = replace(cycle.verdict, variants=tuple(entries))
+        if event.gain:
+            said = {"kind": result.verdict, "reason": result.reason}
+            verdict = replace(verdict, **said, nominee=event.index, gain=event.gain)  # type: ignore[arg-type]
+        self.cycles[event.cycle - 1] = replace(cycle, verdict=verdict)
 
     def _judge(self, cycle: int, verdict: Verdict) -> None:
         assert self.proposal is not None

@@ -13,6 +13,8 @@ from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
 
+RACE = "llmrl.search.race.gate:RaceGate"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -118,6 +120,11 @@ class Spec:
     def is_periodic(self) -> bool:
         """Whether cycles only screen, and so may be many and cheap."""
         return self.gate.get("type") == "llmrl.search.periodic:PeriodicGate"
+
+    @property
+    def is_race(self) -> bool:
+        """Whether variants are explored as workers come free, and only the finalist is proven."""
+        return self.gate.get("type") == RACE
 
     def segments(self, budget: Budget) -> int:
         """How many an agent trains for: the first, and one after each cycle's patch."""

@@ -40,3 +40,9 @@ def show(value: object) -> str:
 def count(number: int, noun: str) -> str:
     """`1 seed`, `2,000 seeds`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s" if seconds >= 1 else "under 1 s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

@@ -8,7 +8,10 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.trials import Failure, Measurement
 
 Goal = Literal["maximize", "minimize"]
-VerdictKind = Literal["accepted", "rejected", "inconclusive", "invalid"]
+# The last three are a race's, which judges only its finalist.
+VerdictKind = Literal[
+    "accepted", "rejected", "inconclusive", "invalid", "untried", "stopped", "explored"
+]
 Flag = Literal["no_effect", "reward_hacking", "guardrail"]
 
 
@@ -109,7 +112,9 @@ class SealedTest:
     `gain` is a 95% interval with better positive. `drawings` has the keys baseline and best where
     the environment can draw a policy. `note` says why the incumbent lost its place, if it did.
     Where each side trained for a number of `segments`, `warm_start` is what both began from.
-    With a `finalist`, the best is the baseline.
+    With a `finalist`, the best is the baseline. A race's later tests have a higher `confidence`. It
+    also gives the `smallest_gain` that its test could prove, and the `further_trainings` that would
+    settle an open result.
     """
 
     after_cycle: int
@@ -122,6 +127,9 @@ class SealedTest:
     segments: int = 1
     warm_start: Measurement | None = None
     finalist: Finalist | None = None
+    confidence: float = 0.95
+    smallest_gain: float | None = None
+    further_trainings: int | None = None
 
     @property
     def tested(self) -> Measurement:
@@ -131,6 +139,13 @@ class SealedTest:
     @property
     def tested_gain(self) -> Interval:
         return self.finalist.gain if self.finalist else self.gain
+
+    @property
+    def verdict(self) -> VerdictKind:
+        """On what the search chose."""
+        if self.note or self.tested_gain.high < 0:
+            return "rejected"
+        return "accepted" if self.tested_gain.low > 0 else "inconclusive"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,13 @@ from llmrl.driver.model_cost import (
 from llmrl.presets.llm_agent.plan import caps_for, run_costs
 from llmrl.prompts import replaced_by
 from llmrl.runtime.components import build
-from llmrl.search.allowance import first_cycle_episodes, first_cycle_seconds, first_cycle_steps
+from llmrl.search.allowance import (
+    first_cycle_episodes,
+    first_cycle_seconds,
+    first_cycle_steps,
+    first_cycle_trainings,
+)
+from llmrl.search.race.split import FEWEST_TRAININGS
 
 CALL_SECONDS = 20  # a small model on a laptop; hosted ones are usually quicker
 _MODEL_CAPS = ("llm_calls", "tokens", "usd")
@@ -109,7 +115,15 @@ def check_one_run(specs: Sequence[Spec]) -> None:
 
 
 def _cycle_needs(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> Iterator[_Need]:
+    if cost := model_cost(spec, outcomes):
+        yield from _model_needs(cost.least(), cost.most(1))
+    if spec.is_race:  # whose other caps were checked as it was sized
+        least = FEWEST_TRAININGS * seconds / 60
+        yield _Need("minutes", least, _TIME_MARGIN * least + 1)
+        return
     gate = build(spec.gate)
+    trainings = first_cycle_trainings(spec, gate)
+    yield _Need("trainings", trainings, trainings)
     pace = _PACE_MARGIN * fmean(outcome.env_steps for outcome in outcomes) / spec.steps_per_trial
     least, most = (first_cycle_steps(spec, gate, share) for share in (min(pace, 1), 1))
     yield _Need("env_steps", least, most)
@@ -118,8 +132,6 @@ def _cycle_needs(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> Ite
     working = first_cycle_seconds(spec, gate, seconds)
     waiting = _COMPILE_SECONDS + CALL_SECONDS * (label_calls(spec) + proposal_calls(spec, 1))
     yield _Need("minutes", working / 60, _TIME_MARGIN * (working + waiting) / 60)
-    if cost := model_cost(spec, outcomes):
-        yield from _model_needs(cost.least(), cost.most(1))
 
 
 def _model_needs(least: Spent, enough: Spent) -> Iterator[_Need]:

@@ -63,6 +63,8 @@ def _check_search(spec: Spec) -> None:
         raise BadInput(
             "gate=periodic cannot judge segments, which need a verdict each.\nUse gate=fork."
         )
+    if isinstance(gate, SearchGate):
+        gate.check_spec(spec)
     check_budget(spec, gate)
     if hasattr(proposer, "check"):
         proposer.check(space_of(spec), spec.baseline)

@@ -83,11 +83,14 @@ def _estimate_rows(spec: Spec) -> list[Row]:
     budget = spec.budget
     warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
     trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
+    if spec.is_race and budget.minutes is not None:
+        trials = min(trials, budget.minutes * 60 / seconds)
     steps = trials * fmean(outcome.env_steps for outcome in outcomes)
     calls = label_calls(spec) + proposal_calls(spec, planned_cycles(spec, budget))
     calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
     minutes = (trials * seconds + calls * CALL_SECONDS) / 60
     minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
+    hours = f", or {minutes / 60:.1f} hours," if minutes >= 120 else ""
     pace = f"{seconds:.2g} s a trial" + (f", {CALL_SECONDS} s a call assumed" if calls else "")
     pace += "; making the warm start comes on top" if warm else ""
     return [
@@ -98,7 +101,7 @@ def _estimate_rows(spec: Spec) -> list[Row]:
             f"up to {trials:,.0f}"
             + f": about {steps:,.0f} steps at the baseline's pace" * spec.counts_steps,
         ),
-        ("minutes", f"about {max(minutes, 0.1):.1f} on one core ({pace})"),
+        ("minutes", f"about {max(minutes, 0.1):.1f}{hours} on one core ({pace})"),
         *([("files", _disk(spec, fmean(sizes) / 2**20, trials))] if sizes else []),
         *snapshot_rows(snapshot),
         *_model_rows(spec, calls, outcomes),

@@ -15,8 +15,10 @@ from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.interface import LLM, Question
 from llmrl.llm.limits import Prompt, fit_window, least_room, with_fitting_schema, worst_case
+from llmrl.search.race.budget import USUAL_TRAININGS
 
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
+_OPENING = 6  # variants, in the first question of a race
 _LABEL_TOKENS = 10  # a bare answer to a comparison
 
 
@@ -72,7 +74,10 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
         if spec.setup.segments:
             record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
         evidence = gather_evidence(record, space_of(spec))
-        proposal = fitted(proposer.sample_question(evidence, spec.variants))
+        variants = spec.variants
+        if spec.is_race:
+            evidence, variants = replace(evidence, trainings=USUAL_TRAININGS), _OPENING
+        proposal = fitted(proposer.sample_question(evidence, variants))
     if label_calls(spec):
         from llmrl.presets.language.labelling import comparison_question
 
@@ -81,6 +86,8 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
 
 
 def planned_cycles(spec: Spec, budget: Budget) -> int:
+    if spec.is_race and spec.llm:
+        budget = replace(budget, cycles=min(budget.cycles, spec.gate["model_cycles"]))
     return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
 
 

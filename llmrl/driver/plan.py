@@ -11,6 +11,7 @@ from llmrl.core.text import count, shorten, show
 from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.building import check_model, space_of
 from llmrl.driver.model_cost import planned_cycles
+from llmrl.driver.race_plan import split_rows
 from llmrl.envs.custom import Custom
 from llmrl.envs.registered import Registered
 from llmrl.execution.snapshot import Snapshot
@@ -23,6 +24,7 @@ from llmrl.report.console.terminal import Row
 from llmrl.report.formatting import figure
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
+from llmrl.search.race.budget import MOST_TRAININGS, planned_trainings
 from llmrl.trainers.script.results import score_rule
 
 
@@ -62,6 +64,7 @@ def _search_rows(spec: Spec) -> list[Row]:
         for guardrail in spec.guardrails:
             way = "fall" if guardrail.goal == "maximize" else "rise"
             room = f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all"
+            room = show(guardrail.limit) if spec.is_race else room
             rows.append(("guardrail", f"{guardrail.metric} may {way} by {room}"))
     if proposer not in ("none", "guide"):  # which moves only its own
         rows.append(("knobs", _tunable(spec)))
@@ -76,7 +79,9 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
     if not cycles:
         first = f"the baseline on {count(build(spec.gate).screen_seeds, 'seed')}"
     rows = [("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}")]
-    if spec.counts_steps:
+    if spec.is_race:
+        rows = split_rows(spec, budget) if cycles else [("work", "the baseline alone")]
+    elif spec.counts_steps:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
@@ -158,6 +163,8 @@ def _own_code_rows(spec: Spec) -> list[Row]:
 
 def most_steps(spec: Spec, budget: Budget) -> int:
     """The environment steps of a study in which every episode and every look runs to its end."""
+    if spec.is_race:
+        return (planned_trainings(spec, budget) or MOST_TRAININGS) * spec.steps_per_trial
     gate, cycles = build(spec.gate), planned_cycles(spec, budget)
     steps = least_steps(replace(spec, budget=budget), gate) + cycles * cycle_steps(spec, gate)
     if spec.setup.segments and not cycles:
@@ -176,4 +183,7 @@ def most_steps(spec: Spec, budget: Budget) -> int:
         knobs = len(space_of(spec).tunable(spec.baseline))
         seeds = spec.test_seeds + (knobs + 2) * spec.ablation_seeds
         steps += seeds * spec.segments(budget) * spec.steps_per_trial
+    steps = (
+        steps if budget.trainings is None else min(steps, budget.trainings * spec.steps_per_trial)
+    )
     return steps if budget.env_steps is None else min(steps, budget.env_steps)

@@ -13,6 +13,7 @@ from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.driver.default_cap import current_budget
 from llmrl.driver.plan import plan_rows, snapshot_rows
+from llmrl.driver.race_plan import winner_rows
 from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.snapshot import Snapshot
@@ -28,6 +29,7 @@ from llmrl.report.commands import (
     start_override,
     ui_command,
 )
+from llmrl.report.console.race import RaceTerminal
 from llmrl.report.console.terminal import Row, Terminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
@@ -62,7 +64,7 @@ def run_folder(
         journal.add(events.Reconnected(reconnection))
     spec = record.spec
     uri = changes.tracking.get("uri", spec.tracking.uri)
-    screen = ScreeningTerminal if spec.is_periodic else Terminal
+    screen = ScreeningTerminal if spec.is_periodic else RaceTerminal if spec.is_race else Terminal
     with screen(label) as terminal, contextlib.ExitStack() as stack:
         stack.enter_context(replaced_by(spec.prompts))
         workspace = stack.enter_context(running_from(snapshot, spec))
@@ -83,7 +85,8 @@ def run_folder(
             # A study that was killed after its last event has none left to pass on.
             stack.callback(tracker.show, record)
         if record.seconds:
-            terminal.notice(f"resuming after cycle {len(record.cycles)}")
+            done = f"run {len(record.race.runs)}" if spec.is_race else f"cycle {len(record.cycles)}"
+            terminal.notice(f"resuming after {done}")
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
         live = _run_watched(study)
@@ -93,7 +96,8 @@ def run_folder(
             remember_skills(folder, record)
         files = [*export(folder, record), *save_plots(record, folder), *live]
         files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
-        terminal.result(record, _next_steps(folder, spec, files, uri))
+        winner = winner_rows(folder, record) if spec.is_race else []
+        terminal.result(record, [*winner, *_next_steps(folder, spec, files, uri)])
     return record
 
 

@@ -64,10 +64,16 @@ class CurveFile:
         self.path, self._read = spool.with_suffix(".curve"), 0
 
     def append(self, points: Sequence[CurvePoint]) -> None:
-        if not points:
+        if self.path.exists() and not points:
             return self.path.touch()
         with self.path.open("a") as file:
-            file.write(json.dumps(points) + "\n")
+            file.write(json.dumps([time.time(), points]) + "\n")
+
+    def seconds(self) -> float:
+        """From the trial's start to its last sign of life."""
+        with contextlib.suppress(FileNotFoundError, ValueError), self.path.open("rb") as file:
+            return max(self.path.stat().st_mtime - float(json.loads(file.readline())[0]), 0.0)
+        return 0.0
 
     def new_points(self) -> list[CurvePoint]:
         """Those that have come since the last call."""
@@ -78,7 +84,9 @@ class CurveFile:
         except FileNotFoundError:
             return []
         self._read += sum(map(len, lines))
-        return [CurvePoint(*point) for line in lines for point in json.loads(line)]
+        with contextlib.suppress(ValueError):  # a power cut may leave anything in it
+            return [CurvePoint(*point) for line in lines for point in json.loads(line)[1]]
+        return []
 
 
 def run_job(job: Job, cores: Slots | None = None) -> None:

@@ -155,7 +155,7 @@ class Worker:
                 self._preparing = kind == "compiling"
             if not wanted():
                 if not self._preparing and (on_points or setup.is_script):
-                    self._ask_to_stop()
+                    self._ask_to_stop(on_points)
                 raise Cancelled
             if on_points and not self._preparing and now >= beat:
                 beat = now + _HEARTBEAT_SECONDS
@@ -165,20 +165,24 @@ class Worker:
             if used > limits.seconds + _SCRIPT_GRACE * setup.is_script:
                 message = f"The trial ran past limits.seconds={limits.seconds:g}."
                 return Failure("timeout", message), used
-            if now - measured >= _POLL_SECONDS and not self._preparing:
-                measured = now
-                if self._megabytes() > limits.memory_mb:
+            if now >= measured + _POLL_SECONDS and not self._preparing:
+                cpu = time.thread_time()
+                megabytes = self._megabytes()
+                measured = now + 50 * (time.thread_time() - cpu)  # it reads every process's entry
+                if megabytes > limits.memory_mb:
                     message = f"The trial used more than limits.memory_mb={limits.memory_mb}."
                     return Failure("memory", message), used
 
-    def _ask_to_stop(self) -> None:
+    def _ask_to_stop(self, on_points: OnPoints | None) -> None:
         """A trial that listens tidies its folder, and leaves the process fit for the next job."""
         self._send(STOP)
         until, kind = time.monotonic() + _STOP_SECONDS, "points"
         while kind in ("points", "compiling", "ready"):
             if not self._connection.poll(max(until - time.monotonic(), 0)):
                 return
-            kind = self._receive(heard=True)[0]
+            kind, content = self._receive(heard=True)
+            if on_points:  # it is charged for as far as it came
+                on_points(content if kind == "points" else ())
         self._busy = kind != "stopped"
 
     def _receive(self, heard: bool) -> tuple[str, Any]:

@@ -25,7 +25,7 @@ class Batch:
             patch.candidate.id: f"It was already tried in cycle {cycle.number}: {result.verdict}."
             for cycle in evidence.history
             for patch, result in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False)
-            if result.verdict in ("rejected", "invalid")
+            if result.verdict not in ("accepted", "inconclusive")
         }
         for cycle in evidence.history:
             if cycle.verdict.rollback:

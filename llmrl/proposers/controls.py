@@ -7,6 +7,7 @@ from numpy.random import Generator
 
 from llmrl.core.candidates import SALT, Candidate, Patch, Proposal
 from llmrl.core.evidence import Evidence
+from llmrl.core.space import Space
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.sampler import Sampler, fill_at_random
 
@@ -19,6 +20,17 @@ class NoSearch:
 
     def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         return Proposal(stop=True, explanation="proposer=none changes nothing.")
+
+
+@dataclass(frozen=True)
+class SamplerOnly:
+    """A race never asks it, and so draws every variant itself."""
+
+    def check(self, space: Space, baseline: Candidate) -> None:
+        Sampler().check(space, baseline)
+
+    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+        return Proposal(stop=True, explanation="proposer=sampler leaves the variants to the race.")
 
 
 @dataclass(frozen=True)

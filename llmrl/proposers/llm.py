@@ -48,13 +48,16 @@ class LLMProposer:
     def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
         space, incumbent = evidence.space, evidence.incumbent
         knobs = space.reachable(incumbent)
+        changes, history = self.changes, min(self.history, len(evidence.history))
+        if evidence.trainings:  # a race can afford few variants, so each may be a whole guess
+            changes, history = max(changes, len(knobs)), len(evidence.history)
         schema = tuning_schema(
-            knobs, incumbent.values, n, self.changes, may_stop(evidence), space.limits
+            knobs, incumbent.values, n, changes, may_stop(evidence), space.limits
         )
         return Question(
             cycle=evidence.cycle,
-            render=partial(tuning_prompt, evidence, n, self.changes),
-            history=min(self.history, len(evidence.history)),
+            render=partial(tuning_prompt, evidence, n, changes),
+            history=history,
             parse=partial(parse_reply, evidence=evidence, n=n),
             schema=schema,
             seed=seed,

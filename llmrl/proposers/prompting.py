@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from llmrl.core.candidates import Candidate, unified_diff
+from llmrl.core.candidates import Candidate, largest_changes, unified_diff
 from llmrl.core.code import REGION_START
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.monitor import Monitor, summary
 from llmrl.core.record import Cycle
-from llmrl.core.text import printable, shorten, show
+from llmrl.core.text import printable, shorten
 from llmrl.llm.interface import Message
 from llmrl.prompts import render
 from llmrl.proposers.sampler import scalar_knobs
@@ -43,7 +43,8 @@ class Attempt:
 
 def may_stop(evidence: Evidence) -> bool:
     """Whether the prompt offers to stop. The parser takes a stop at any time."""
-    if evidence.segment:  # the agent changes, so what was no help before may be now
+    # An agent in segments changes, so what was no help may be now. A race spends its budget anyway.
+    if evidence.segment or evidence.trainings:
         return False
     recent = evidence.history[-IDLE_CYCLES:]
     idle = len(recent) == IDLE_CYCLES and all(c.verdict.kind != "accepted" for c in recent)
@@ -62,7 +63,9 @@ def advice_prompt(
 ) -> tuple[Message, ...]:
     """Asks for advice. `guess` is what the sampler would try next, if it has a view yet."""
     knobs = scalar_knobs(evidence.space, evidence.incumbent)
-    guessed = _changes(evidence.incumbent, Candidate(guess), knobs, sampled=True) if guess else ""
+    guessed = (
+        largest_changes(evidence.incumbent, Candidate(guess), knobs, _CHANGES) if guess else ""
+    )
     return _prompt("advise", evidence, knobs, cycles, moves=min(moves, len(knobs)), guess=guessed)
 
 
@@ -115,7 +118,10 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
     knobs = evidence.space.knobs_of(cycle.parent)
     attempts = []
     for patch, result in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False):
-        changes = _changes(cycle.parent, patch.candidate, knobs, sampled=patch.author != "llm")
+        most = None if patch.author == "llm" else _CHANGES
+        changes = largest_changes(cycle.parent, patch.candidate, knobs, most)
+        if evidence.trainings:  # a race's cycles have different parents, and few variants
+            changes = largest_changes(evidence.incumbent, patch.candidate, knobs)
         code = [name for name in patch.changes if name in knobs and knobs[name].kind == "code"]
         diff = traceback = ""
         if code:
@@ -129,25 +135,10 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
         if result.failure and latest:
             traceback = _clip(result.failure.message, _TRACEBACK)
         reason = _SEED_COUNTS.sub("", result.reason)
-        attempts.append(Attempt(changes, result.verdict, reason, diff, traceback))
+        attempts.append(
+            Attempt(changes or "the current values", result.verdict, reason, diff, traceback)
+        )
     return attempts or [Attempt("no variant", cycle.verdict.kind, shorten(cycle.verdict.reason))]
-
-
-def _changes(old: Candidate, new: Candidate, knobs: Mapping[str, Knob], sampled: bool) -> str:
-    """The changes in words. Of a sampler's many, only the largest are worth the tokens."""
-
-    def size(name: str) -> float:
-        knob = knobs.get(name)
-        if knob is None or knob.kind not in ("real", "integer") or rewritten:
-            return 1.0
-        return abs(knob.to_unit(new.values[name]) - knob.to_unit(old.values[name]))
-
-    changed = new.changes_from(old)
-    rewritten = any(knobs[name].kind == "code" for name in changed if name in knobs)
-    kept = sorted(changed, key=size, reverse=True)[: _CHANGES if sampled else None]
-    words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
-    more = len(changed) - len(kept)
-    return ", ".join(words) + (f" and {more} more" if more else "")
 
 
 def _clip(text: str, limit: int) -> str:
@@ -160,6 +151,8 @@ def _clip(text: str, limit: int) -> str:
 def symptoms(evidence: Evidence) -> dict[str, float]:
     """The symptoms that the incumbent shows, each with the figure that shows it."""
     measurement, optimum = evidence.measurement, evidence.problem.optimum
+    if not measurement.seeds:  # a race's opening may come before the baseline's result
+        return {}
     metrics, score = measurement.metrics, measurement.metrics["score"]
     if evidence.segment and "success_rate" in metrics:
         return _failures(metrics)

@@ -49,6 +49,8 @@ def interval(gain: Interval) -> str:
 
 def spending(spent: Spent, trial: str = "trial") -> str:
     parts = [count(spent.trials, trial)]
+    if spent.trainings and round(spent.trainings, 1) != spent.trials:
+        parts[0] += f" that cost {spent.trainings:,.1f} trainings"
     if spent.env_steps or not spent.trials:  # a script's may be unknown
         parts.append(count(spent.env_steps, "env step"))
     if spent.llm_calls:
@@ -56,9 +58,3 @@ def spending(spent: Spent, trial: str = "trial") -> str:
     if spent.usd:
         parts.append(f"${spent.usd:,.{2 if spent.usd >= 1 else 4}f}")
     return ", ".join(parts)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"

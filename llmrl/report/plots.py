@@ -91,7 +91,7 @@ def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
         if test.baseline.curve:
             _draw_learning(row[0], record, test)
         if record.cycles:
-            _draw_search(row[-1], record, test)
+            (_draw_race if record.spec.is_race else _draw_search)(row[-1], record, test)
 
 
 def _heading(record: Record, width: int) -> str:
@@ -153,6 +153,30 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     ticks = [int(t) for t in MaxNLocator(6, integer=True).tick_values(0, last) if 1 <= t <= last]
     axes.set_xticks([*ticks, end], [*map(str, ticks), "test"])
     axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=safe(metric))
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def _draw_race(axes: "Axes", record: Record, test: SealedTest) -> None:
+    metric, runs = record.spec.objective.metric, record.race.runs
+    named = {record.race.tests[-1].finalist.id: "finalist", record.spec.baseline.id: "baseline"}
+    for name, colour, marker in (
+        ("variant", GREY, "."),
+        ("baseline", "black", "s"),
+        ("finalist", BLUE, "^"),
+    ):
+        own = (run for run in runs if named.get(run.candidate.id, "variant") == name)
+        if points := [(run.number, run.outcome.metrics[metric]) for run in own if run.outcome]:
+            axes.plot(*zip(*points, strict=True), marker, color=colour, ms=6, label=name)
+    axes.margins(y=0.12)
+    for state, colour, marker in (("stopped", GREY, "|"), ("failed", RED, "x")):
+        if numbers := [run.number for run in runs if run.state == state]:
+            floor, place = [0.03] * len(numbers), axes.get_xaxis_transform()
+            axes.plot(numbers, floor, marker, color=colour, transform=place, label=state)
+    for number in range(len(record.tests)):
+        sealed = [run.number for run in runs if run.sealed and run.round == number]
+        label = None if number else "sealed test"
+        axes.axvspan(sealed[0] - 0.5, sealed[-1] + 0.5, color=GREEN, alpha=0.12, lw=0, label=label)
+    axes.set(title="Search: each run's result", xlabel="run", ylabel=safe(metric))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 

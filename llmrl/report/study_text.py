@@ -240,6 +240,8 @@ def _claim(record: Record) -> str:
     seeds = count(test.baseline.seeds, "sealed seed")
     if is_demo(record):
         return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
+    if spec.is_race:  # where the sampler may have found what the model did not
+        who = f"the race with {spec.model or 'no model'}"
     if not record.cycles:
         return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id and not test.finalist:
@@ -252,7 +254,7 @@ def _claim(record: Record) -> str:
         change = f"a reduction of {figure(gain.mean)}"
     numbers = (
         f"{metric} went from {before} to {after} on {seeds}, {change} "
-        f"(95% interval {figure(gain.low)} to {figure(gain.high)})"
+        f"({100 * test.confidence:g}% interval {figure(gain.low)} to {figure(gain.high)})"
     )
     if gain.low > 0 and proposer_of(spec) == "placebo":
         return f"A placebo changes nothing, so this gain is chance: {numbers}."
@@ -260,7 +262,9 @@ def _claim(record: Record) -> str:
         return f"The changes from {who} helped: {numbers}."
     if test.finalist:
         verdict = "made things worse" if gain.high < 0 else "measured worse"
-        return f"The baseline stands, as the changes from {who} {verdict}: {numbers}."
+        open_ = " That includes zero, so it settles nothing." * (spec.is_race and gain.high >= 0)
+        return f"The baseline stands, as the changes from {who} {verdict}: {numbers}.{open_}"
     if gain.high < 0:
         return f"The changes from {who} made things worse: {numbers}."
-    return f"No gain is shown for the changes from {who}: {numbers}, which includes zero."
+    open_ = " The test settles nothing." * spec.is_race
+    return f"No gain is shown for the changes from {who}: {numbers}, which includes zero.{open_}"

@@ -63,6 +63,12 @@ def first_cycle_episodes(spec: Spec, gate: Gate) -> int:
     return trials * spec.episodes_per_trial + cycle_episodes(spec, gate)
 
 
+def first_cycle_trainings(spec: Spec, gate: Gate) -> int:
+    """Likewise `budget.trainings`."""
+    searching = first_cycle_episodes(spec, gate) / spec.episodes_per_trial
+    return math.ceil(searching) + 2 * spec.test_trials(spec.budget)
+
+
 def first_cycle_steps(spec: Spec, gate: Gate, pace: float = 1.0) -> int:
     """Likewise `budget.env_steps`, if trials take this share of the most steps that they can."""
     each, baseline = spec.steps_per_trial, gate.screen_seeds * spec.steps_per_trial
@@ -99,6 +105,13 @@ def check_budget(spec: Spec, gate: Gate) -> None:
             f"test, which can take {least:,} steps.\nRaise it (budget.env_steps="
             f"{first_cycle_steps(spec, gate)} pays for one cycle), "
             f"or lower test_seeds or training.{spec.setup.training.length[1]}s."
+        )
+    trainings, least = spec.budget.trainings, gate.screen_seeds + spec.test_trials(spec.budget)
+    if trainings is not None and trainings < least:
+        raise BadInput(
+            f"budget.trainings={trainings} cannot pay for the baseline and the sealed test, which "
+            f"take {least} under this gate.\nUse gate=race, which fits itself to the budget, or "
+            f"budget.trainings={first_cycle_trainings(spec, gate)}, which pays for one cycle."
         )
     baseline = gate.screen_seeds * spec.episodes_per_trial
     if spec.budget.episodes is not None and spec.budget.episodes < baseline:
@@ -141,7 +154,7 @@ class Allowance:
             return f"budget.minutes={budget.minutes:g} cannot pay for another cycle"
         return None
 
-    def admit(self, steps: int, phase: Phase) -> float | None:
+    def admit(self, steps: int, trainings: float, phase: Phase) -> float | None:
         """The seconds that a batch may take. Raises `OutOfBudget` if its steps might not fit.
 
         Finished trials only lower the worst case, so a batch is admitted again on resume.
@@ -149,9 +162,16 @@ class Allowance:
         if not self._fits(steps, before_test=phase != "owed"):
             cap = self._record.budget.env_steps
             raise OutOfBudget(f"budget.env_steps={cap} cannot pay for the next trials")
+        if cap_words := self._cap_on_trainings(trainings, before_test=phase != "owed"):
+            raise OutOfBudget(f"{cap_words} cannot pay for the next trials")
         if phase == "owed":
             return self.seconds()
         return self.search_seconds() if phase == "search" else self._closing_seconds()
+
+    def share_of(self, seconds: float) -> float:
+        """What a failed trial costs of a training. It is timed only under a cap on those."""
+        whole = self._trial_seconds.get(self._record.spec.baseline.id)
+        return min(seconds / whole, 1.0) if whole and self._record.budget.trainings else 1.0
 
     def cap_passed(self, steps: int, episodes: int, more: int) -> str | None:
         """The cap that `more` episodes on top of those totals, and the study's end, could pass."""
@@ -186,6 +206,8 @@ class Allowance:
     def _cap_on_cycle(self) -> str | None:
         record, spec = self._record, self._record.spec
         episodes = cycle_episodes(spec, self._gate)
+        if cap := self._cap_on_trainings((spec.variants + 1) * self._gate.screen_seeds, True):
+            return cap
         if has_small_cycles(self._gate):
             return self.cap_passed(record.spent.env_steps, record.episodes, episodes)
         pace = min(record.spent.env_steps / (record.spent.trials * spec.steps_per_trial), 1)
@@ -194,6 +216,12 @@ class Allowance:
         if not self._fits(needed, before_test=True):
             return f"budget.env_steps={record.budget.env_steps}"
         return self._cap_on_episodes(record.episodes + episodes)
+
+    def _cap_on_trainings(self, trainings: float, before_test: bool) -> str | None:
+        record, cap = self._record, self._record.budget.trainings
+        test = 2 * record.spec.test_trials(record.budget) if before_test else 0
+        fits = cap is None or record.spent.trainings + trainings + test <= cap + 1e-6
+        return None if fits else f"budget.trainings={cap}"
 
     def _cap_on_episodes(self, episodes: int) -> str | None:
         cap = self._record.budget.episodes

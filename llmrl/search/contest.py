@@ -70,6 +70,9 @@ class SearchGate(ABC):
     def study_class(self) -> "type[Study]":
         """A subclass that replaces any of `measure_baseline`, `search`, `test` and `explain`."""
 
+    def check_spec(self, spec: Spec) -> None:  # noqa: B027
+        """Raise `BadInput` for a study that the gate cannot run."""
+
     def closing_trials(self, spec: Spec) -> int:
         """The most trials between the search's end and the sealed test."""
         return 0

@@ -13,7 +13,7 @@ from llmrl.core.language import JUDGED
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
-from llmrl.core.verdicts import Finalist
+from llmrl.core.verdicts import Finalist, SealedTest
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.sandbox.source import standalone
 from llmrl.storage.files import check_format, read_json, write_json, write_text
@@ -129,9 +129,30 @@ def summary(record: Record) -> dict[str, Any]:
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
         "retries": {"total": retries.total(), "by_candidate": retries},
+        **({"race": _race(record, test)} if spec.is_race else {}),
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **(_screening(record) if spec.is_periodic else {}),
         **({"language": _language(record)} if record.taught else {}),
+    }
+
+
+def _race(record: Record, test: SealedTest) -> dict[str, Any]:
+    return {
+        "verdict": test.verdict,
+        "confidence": test.confidence,
+        "smallest_gain": test.smallest_gain,
+        "further_trainings": test.further_trainings,
+        "runs": [
+            {
+                "id": run.candidate.id,
+                "seed": run.seed,
+                "sealed": run.sealed,
+                "state": run.state,
+                "cost": run.cost,
+                "metrics": run.outcome.metrics if run.outcome else None,
+            }
+            for run in record.race.runs
+        ],
     }
 
 

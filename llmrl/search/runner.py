@@ -88,8 +88,19 @@ class Runner:
         rows = {each.id: self._row(stage, each, drawn, eval_episodes) for each in candidates}
         self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
         if self._spec.setup.is_script:
-            self._limit_disk([row[0] for row in rows.values()] if stage == "test" else [])
+            self.limit_disk([row[0] for row in rows.values()] if stage == "test" else [])
         return [self._sample(rows[candidate.id]) for candidate in candidates]
+
+    def trial(self, cycle: int, stage: Stage, candidate: Candidate, index: int) -> Trial:
+        """The one that `measure` would run on the stage's seed of this index."""
+        return self._row(stage, candidate, self.seeds.draw(stage, cycle, index + 1), None)[-1]
+
+    def job(
+        self, trials: Sequence[Trial], spool: str, deadline: float | None, followed: bool = False
+    ) -> Job:
+        self._pending.mkdir(exist_ok=True)
+        place = self._pending / spool, deadline, self._snapshot, self._workspace
+        return Job(self._spec.setup, tuple(trials), *place, followed)
 
     def _row(
         self, stage: Stage, candidate: Candidate, seeds: Sequence[int], eval_episodes: int | None
@@ -111,7 +122,7 @@ class Runner:
         folder = trial_folder(self._folder, trial.candidate, trial.seed)
         return replace(trial, folder=folder, study=self._folder.absolute())
 
-    def _limit_disk(self, handed_on: Sequence[Trial]) -> None:
+    def limit_disk(self, handed_on: Sequence[Trial]) -> None:
         """What the sealed test's first seed trained is the user's result, and always stays."""
         self._handed_on |= {trial.folder for trial in handed_on if trial.folder}
         kept = {each for path in self._handed_on for each in path.parent.glob(f"{path.name}*")}
@@ -140,7 +151,7 @@ class Runner:
             try:
                 self._check_machine([row[0] for row in missing], phase, stage)
                 most = sum(self._most_steps(trial) for row in missing for trial in row)
-                deadline = self._deadline(most, phase)
+                deadline = self._deadline([trial for row in missing for trial in row], phase)
                 began = time.monotonic() - self._record.trial_seconds
                 at_once, size = self._dealing(missing, stage, most)
                 self._execute(self._jobs(missing, size, deadline), at_once, activity)
@@ -164,8 +175,9 @@ class Runner:
     def _ended(self) -> int:
         return len(self._record.results) + sum(map(len, self._record.retries.values()))
 
-    def _deadline(self, steps: int, phase: Phase) -> float | None:
-        left = self._allowance.admit(steps, phase)
+    def _deadline(self, trials: Sequence[Trial], phase: Phase) -> float | None:
+        steps, trainings = sum(map(self._most_steps, trials)), sum(map(self._share, trials))
+        left = self._allowance.admit(steps, trainings, phase)
         return None if left is None else time.time() + left
 
     def _check_machine(self, trials: Sequence[Trial], phase: Phase, stage: Stage) -> None:
@@ -183,7 +195,7 @@ class Runner:
                 controls[control.id] = control
         for candidate in controls.values():
             (trial,) = self._row("confirm", candidate, self.seeds.draw("screen", 0, 1), None)
-            deadline = self._deadline(steps := self._most_steps(trial), phase)
+            deadline, steps = self._deadline([trial], phase), self._most_steps(trial)
             (job,) = self._jobs([(trial,)], None, deadline)
             job = replace(job, spool=job.spool.with_suffix(".check"))
             self._execute([job], 1, "checking that the machine still works")
@@ -214,24 +226,22 @@ class Runner:
         if self.executor.workers == 1 or trials * pace <= _WORTH_A_WORKER:
             return 1, None
         # The shares of a variant that fails spend more than one job would, which a cap would feel.
-        capped = record.budget.env_steps is not None or record.budget.episodes is not None
+        budget = record.budget
+        capped = (budget.env_steps, budget.episodes, budget.trainings) != (None, None, None)
         return self.executor.workers, None if capped else max(math.ceil(_JOB_SECONDS / pace), 1)
 
     def _jobs(self, rows: Rows, size: int | None, deadline: float | None) -> list[Job]:
         """The jobs of a driver that was killed end here."""
         if size:
             rows = [row[start : start + size] for row in rows for start in range(0, len(row), size)]
-        self._pending.mkdir(exist_ok=True)
-        for stale in self._pending.iterdir():
+        for stale in self._pending.glob("*"):
             if stale.suffix in (".ticket", ".check"):
                 stale.unlink()
-        jobs, setup = [], self._spec.setup
+        jobs = []
         for row in rows:
             # The try is in the name, so that a failure which is read twice does not count twice.
             name = f"{uuid.uuid4().hex}.{len(self._record.retries.get(row[0].key, ()))}.jsonl"
-            jobs.append(
-                Job(setup, row, self._pending / name, deadline, self._snapshot, self._workspace)
-            )
+            jobs.append(self.job(row, name, deadline))
         return jobs
 
     def _execute(self, jobs: Sequence[Job], at_once: int, activity: str) -> None:
@@ -278,7 +288,8 @@ class Runner:
         outcomes: dict[str, Outcome] = {}
         failures: dict[str, Failure] = {}
         retried: dict[str, Failure] = {}
-        steps, seconds, spent_spools, broken_baseline, fault = 0, 0.0, [], None, None
+        steps, seconds, spent_spools, broken, fault = 0, 0.0, [], None, None
+        trainings = 0.0
         for path in sorted(self._pending.glob("*.jsonl")):
             saved = list(read_spool(path))
             if not all(key in trials or key in self._record.results for key, _, _ in saved):
@@ -300,28 +311,27 @@ class Runner:
                 elif may_pass(result) and earlier + 1 < _SEED_TRIES[stage]:
                     retried[key], steps = result, steps + self._most_steps(trials[key])
                 elif trials[key].candidate == self._spec.baseline:
-                    broken_baseline = result  # kept out, so that resuming after a fix tries again
+                    broken = result  # kept out, so that resuming after a fix tries again
                 else:
                     failures[key], steps = result, steps + self._most_steps(trials[key])
                 seconds += taken
+                part = 1.0 if isinstance(result, Outcome) else self._allowance.share_of(taken)
+                trainings += part * self._share(trials[key])
             if times := [taken for key, _, taken in saved if key in outcomes]:
                 self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
-        if broken_baseline:  # whatever broke it may have broken the others
+        if broken:  # whatever broke it may have broken the others
             failures = {key: failure for key, failure in failures.items() if not may_pass(failure)}
         if outcomes or failures or retried:
             played = sum(self._episodes(trials[key]) for key in (*outcomes, *failures, *retried))
             episodes = 0 if stage in ("test", "ablation") else played
+            spent = steps, round(seconds, 4), episodes
             self._journal.add(
-                TrialsRun(outcomes, failures, steps, round(seconds, 4), episodes, retried)
+                TrialsRun(outcomes, failures, *spent, retried, 0, round(trainings, 6))
             )
         for path in spent_spools:
             path.unlink()
-        if broken_baseline:
-            raise Halt(
-                f"The baseline cannot run ({broken_baseline.kind}), so there is nothing to "
-                f"improve on.\n{broken_baseline.message}\nIf a setting or your own code is at "
-                "fault, mend it and start a new study."
-            )
+        if broken:
+            raise broken_baseline(broken)
         return fault
 
     def _most_steps(self, trial: Trial) -> int:
@@ -334,8 +344,20 @@ class Runner:
         steps += segments.warm_steps if segments and warming else 0
         return steps if self._spec.counts_steps else 0
 
+    def _share(self, trial: Trial) -> float:
+        """Its length, in trainings."""
+        return self._episodes(trial) / self._spec.episodes_per_trial
+
     def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
         episodes *= len(trial.course.schedule) if trial.course else 1
         return episodes + (trial.eval_episodes or training.eval_episodes)
+
+
+def broken_baseline(failure: Failure) -> Halt:
+    return Halt(
+        f"The baseline cannot run ({failure.kind}), so there is nothing to improve on.\n"
+        f"{failure.message}\nIf a setting or your own code is at fault, mend it and start a new "
+        "study."
+    )

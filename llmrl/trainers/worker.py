@@ -78,9 +78,7 @@ def _answer(connection: Connection, compiling: "_Compiling") -> None:
 def _attempt(setup: Setup, trial: Trial, report: Report) -> Result:
     """The trial's result. Raises `OSError` only for a fault of the machine."""
     try:
-        outcome = _plain(run_trial(setup, trial, report))
-        report.flush()
-        return outcome
+        return _plain(run_trial(setup, trial, report))
     except Cancelled:
         raise
     except TrialError as error:
@@ -93,6 +91,8 @@ def _attempt(setup: Setup, trial: Trial, report: Report) -> Result:
         if isinstance(error, OSError) and error.errno in _MACHINE_ERRORS:
             raise
         return Failure("exception", _describe(error))
+    finally:
+        report.flush()
 
 
 def _plain(outcome: Outcome) -> Outcome:
@@ -140,8 +140,7 @@ class _Reporter(Report):
 
     def __call__(self, step: int | None, metrics: Mapping[str, float]) -> None:
         now = time.monotonic()
-        if math.isfinite(score := float(metrics["score"])):
-            self._points.append(CurvePoint(step, round(now - self._began, 3), score))
+        self._points.append(CurvePoint(step, round(now - self._began, 3), float(metrics["score"])))
         if now - self._sent > _SEND_SECONDS:
             self.check()
 

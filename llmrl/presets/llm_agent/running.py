@@ -12,7 +12,7 @@ from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
 from llmrl.core.runs import Standing
-from llmrl.core.text import digest
+from llmrl.core.text import digest, duration
 from llmrl.driver.building import make_llm
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.driver.default_cap import current_budget
@@ -32,7 +32,7 @@ from llmrl.prompts import replaced_by
 from llmrl.report.commands import command, resume_command, short, ui_command
 from llmrl.report.console.printing import say, writing_to
 from llmrl.report.console.terminal import Terminal
-from llmrl.report.formatting import duration, spending
+from llmrl.report.formatting import spending
 from llmrl.report.mlflow import tracking
 from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_spec, read_study, read_sweep
 from llmrl.search.journal import Journal

@@ -11,13 +11,13 @@ from llmrl.core import events
 from llmrl.core.candidates import Candidate, Proposal, describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
-from llmrl.core.text import count
+from llmrl.core.text import count, duration
 from llmrl.core.verdicts import SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.presets.language import views
-from llmrl.report import study_text
+from llmrl.report import race_text, study_text
 from llmrl.report.console.progress import ProgressLine
-from llmrl.report.formatting import duration, figure, interval, safe, safe_line, spending
+from llmrl.report.formatting import figure, interval, safe, safe_line, spending
 
 Row = tuple[str, str]  # a heading and its text
 Rows = Sequence[Row]
@@ -103,6 +103,8 @@ class Terminal(Watcher):
             self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
         self._row("result", Text(self._clean(study_text.claim(record)), "bold"))
         for head, body in views.result_rows(test.best) if test else ():
+            self._row(head, body)
+        for head, body in race_text.result_rows(record):
             self._row(head, body)
         if test and test.note:
             self._row("note", test.note)

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from llmrl.core.candidates import Candidate, describe_changes, unified_diff
 from llmrl.core.record import Cycle, Record
-from llmrl.core.text import count
+from llmrl.core.text import count, duration
 from llmrl.llm.interface import Call
 from llmrl.presets.language import views
-from llmrl.report import study_text
+from llmrl.report import race_text, study_text
 from llmrl.report.comparison import Report
-from llmrl.report.formatting import duration, figure, safe, spending
+from llmrl.report.formatting import figure, safe, spending
 from llmrl.report.mlflow import artifacts
 
 MARK = '<meta name="generator" content="llmrl'
@@ -118,6 +118,7 @@ def _notes(record: Record) -> list[str]:
         if who := study_text.found_by(record):
             notes.append(f"Found by {who}.")
     notes += [f"{head.capitalize()}: {body}" for head, body in views.result_rows(test.best)]
+    notes += [f"{head.capitalize()}: {body}" for head, body in race_text.result_rows(record)]
     return [note for note in notes if note]
 
 

@@ -85,6 +85,7 @@ class Writer:
         self._found: dict[str, Any] = {}
         self._parent: _Stored | None = None
         self._traced: set[str] = set()
+        self._written: set[str] = set()
 
     def write(self, view: View) -> str:
         """Add what is missing, and return the id of the study's run."""
@@ -102,9 +103,12 @@ class Writer:
             # A run's status is written last, so a run that has one is whole.
             if found and found.info.status == child.status and not _is_deleted(found.info):
                 continue
+            if child.key in self._written:
+                continue
             stored = self._open(child, {"mlflow.parentRunId": parent.id})
             self._fill(stored, child)
             self._set_status(stored, child.status)
+            self._written.add(child.key)
         for place, call in view.calls.items():
             name = json.dumps([self._experiment, self._id, place]).encode()
             trace_id = f"tr-{hashlib.sha256(name).hexdigest()[:32]}"

@@ -14,6 +14,7 @@ from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
 from llmrl.llm.tape import read_calls
 from llmrl.report.formatting import safe
+from llmrl.report.mlflow.race_view import with_race
 from llmrl.report.mlflow.relay import Relay, StoreError, StoreSilent
 from llmrl.report.mlflow.view import MANY_CYCLES, View, build_view
 
@@ -26,7 +27,8 @@ _CPU_SHARE = 0.05
 
 def sync(record: Record, folder: Path, uri: str) -> str:
     """Make MLflow show the study as it stands, with no duplicates. Returns the id of its run."""
-    return send([build_view(record, folder.absolute(), list(read_calls(folder)))], uri)
+    calls = list(read_calls(folder))
+    return send([with_race(build_view(record, folder.absolute(), calls), record, calls)], uri)
 
 
 def send(views: Iterable[View], uri: str) -> str:
@@ -154,7 +156,7 @@ class Tracker(BackgroundTracker):
     def _views(self, running: bool) -> Iterator[View]:
         record, calls = self._latest, list(read_calls(self._folder))
         assert record is not None
-        yield build_view(
+        view = build_view(
             record,
             self._folder,
             calls,
@@ -162,6 +164,7 @@ class Tracker(BackgroundTracker):
             skip_cycles=self._sent_cycles,
             skip_calls=self._sent_calls,
         )
+        yield with_race(view, record, calls)
         self._sent_cycles, self._sent_calls = len(record.cycles), len(calls)
 
     def _forget(self) -> None:

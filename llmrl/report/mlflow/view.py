@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from llmrl.core.candidates import describe_changes, unified_diff
@@ -74,7 +74,7 @@ def build_view(
             "verdict.txt": artifacts.verdict_text(cycle)
         }
 
-    for cycle in record.cycles[skip_cycles:]:
+    for cycle in [] if spec.is_race else record.cycles[skip_cycles:]:
         if not spec.is_periodic or _has_few_cycles(record, cycle):
             children += _cycle_runs(record, cycle, files_of(cycle))
     for number, found in enumerate(record.confirmations, start=1):
@@ -179,7 +179,7 @@ def _study_points(record: Record) -> dict[Point, float]:
 
     add_key_metrics(record.baseline_measurement, 0)
     accepted = 0
-    for cycle in record.cycles:
+    for cycle in [] if record.spec.is_race else record.cycles:
         if record.spec.is_periodic:
             add("search", _screen_points(record, cycle), cycle.number)
             continue
@@ -197,7 +197,9 @@ def _study_points(record: Record) -> dict[Point, float]:
         add("segment", metrics, number)
     if record.warm_start:
         add("segment", record.warm_start.metrics, 0)
-    for test in record.tests:
+    for number, test in enumerate(record.tests):
+        if record.spec.is_race:  # several of its tests may follow the same cycle
+            test = replace(test, after_cycle=number)
         if test.warm_start:
             add("test_warm_start", test.warm_start.metrics, test.after_cycle)
         add("test", test.best.metrics, test.after_cycle)
@@ -214,7 +216,7 @@ def _study_points(record: Record) -> dict[Point, float]:
         if fit.held_out_accuracy is not None:
             add("reward_model", {"held_out_accuracy": fit.held_out_accuracy}, 0)
     if record.finished:
-        add("spent", asdict(record.spent), len(record.cycles))
+        add("spent", asdict(record.spent), len(record.race.runs) or len(record.cycles))
     return points
 
 

@@ -1,7 +1,9 @@
 """Reporting a script's curve from its logs while it runs."""
 
 import time
+from contextlib import suppress
 
+from llmrl.core.errors import Cancelled
 from llmrl.execution.workspace import Workspace
 from llmrl.trainers.report import Report
 from llmrl.trainers.script.option import Script
@@ -30,7 +32,8 @@ class Follower:
         self._report.check()
         return wait
 
-    def finish(self) -> None:
+    def close(self) -> None:
+        """Report the last lines, also of a script that was stopped."""
         if self._reads:
             self._read()
 
@@ -41,5 +44,6 @@ class Follower:
             if points := curve_so_far(self._script, folder, workspace.is_input):
                 break
         for step, score in points[self._reported :]:
-            self._report(None if step is None else int(step), {"score": score})
+            with suppress(Cancelled):  # `poll` raises it, once every line is counted
+                self._report(None if step is None else int(step), {"score": score})
         self._reported = max(self._reported, len(points))

@@ -11,10 +11,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from llmrl.core.errors import FailureKind, TrialError
+from llmrl.core.errors import Cancelled, FailureKind, TrialError
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.execution.inventory import Sources
 from llmrl.execution.output import OutputFile, save_until
@@ -89,8 +89,8 @@ def _run_in(
                 values["dir"] = workspace.project if script.workdir == "trial" else own
                 follower = Follower(script, workspace, report, reads=report.live and own == folder)
                 seconds = deadline - time.monotonic()
-                status = _execute(script, words, values, workspace, seconds, follower.poll)
-                follower.finish()
+                with closing(follower):
+                    status = _execute(script, words, values, workspace, seconds, follower.poll)
                 _check_status(name, status, setup.limits.seconds)
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
@@ -147,7 +147,13 @@ def _execute(
         assert process.stdin and process.stdout
         stack.callback(process.communicate)  # which closes its input, and so ends the script
         print(json.dumps(orders), file=process.stdin, flush=True)
-        save_until(process.stdout, pipes, meanwhile)
+        try:
+            save_until(process.stdout, pipes, meanwhile)
+        except Cancelled:
+            with suppress(BrokenPipeError):  # the keeper ends the script at any further input
+                os.write(process.stdin.fileno(), b"\n")
+            save_until(process.stdout, pipes, lambda: 1.0)
+            raise
         said = process.stdout.read()
     status: int | str = json.loads(said) if said else -signal.SIGTERM
     return status

@@ -1,0 +1,13 @@
+# @package _global_
+# Explores on one seed, races the leaders and proves only the finalist: see docs/race.md.
+gate:
+  type: llmrl.search.race.gate:RaceGate
+  early_stopping: true  # of a variant whose curve is clearly behind
+  model_cycles: 4  # the most questions to a model; the sampler fills the rest
+  workers: null  # trainings at once; null is the launcher's, up to 8 or a quarter of the budget
+  test_seeds: ${test_seeds}  # set test_seeds itself; null lets the budget size the test
+
+test_seeds: null
+ablation_seeds: 0
+budget:
+  cycles: 1000

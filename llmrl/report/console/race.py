@@ -1,0 +1,44 @@
+"""A race in the terminal: a line for each run as it ends."""
+
+from rich.text import Text
+
+from llmrl.core import events
+from llmrl.core.record import Record
+from llmrl.core.text import count
+from llmrl.report import race_text, study_text
+from llmrl.report.console.terminal import Terminal
+from llmrl.report.formatting import safe_line
+
+_STYLES = {"complete": "", "stopped": "dim", "failed": "red", "retried": "yellow", "lost": "yellow"}
+
+
+class RaceTerminal(Terminal):
+    def __init__(self, label: str = "") -> None:
+        super().__init__(label)
+        self._shown: set[int] = set()
+
+    def event(self, event: events.Event, record: Record) -> None:
+        if self._label:
+            return
+        if isinstance(event, events.RunLogged):
+            run = event.run
+            if run.state != "running" and run.number not in self._shown:
+                self._shown.add(run.number)
+                result = Text(self._clean(race_text.result(record, run)), _STYLES[run.state])
+                what = self._clean(race_text.subject(record, run))
+                self._row(f"run {run.number}", Text.assemble(result, "  ", (what, "dim")))
+        elif isinstance(event, events.Answered) and record.spec.model:
+            self._answer(record, event)
+        elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):
+            self._print()
+            self._row("finalist", race_text.finalist(record, event.test))
+        elif isinstance(event, events.Tested):
+            self._print()
+
+    def _answer(self, record: Record, event: events.Answered) -> None:
+        proposal = event.proposal
+        said = f"{count(len(proposal.patches), 'variant')} from {record.spec.model}"
+        rest = "; the sampler goes on alone" if proposal.stop else ""
+        self._row(f"cycle {len(record.cycles)}", said + rest)
+        if proposal.explanation:
+            self._row("", safe_line(proposal.explanation, 400), "italic")

@@ -1,0 +1,88 @@
+"""A race in words: its runs, its finalist, and what its test can and cannot tell."""
+
+import math
+
+from llmrl.core.candidates import Candidate, Patch, largest_changes
+from llmrl.core.race import PlannedTest, TrainingRun
+from llmrl.core.record import Cycle, Record
+from llmrl.core.text import count
+from llmrl.core.trials import summarize
+from llmrl.report import study_text
+from llmrl.report.formatting import figure, safe_line
+
+_CHANGES_SHOWN = 3
+
+
+def origin(record: Record, candidate: Candidate) -> tuple[Cycle, Patch] | None:
+    """The cycle and patch that brought a variant. None for the baseline."""
+    pairs = ((cycle, patch) for cycle in record.cycles for patch in cycle.proposal.patches)
+    return next((pair for pair in pairs if pair[1].candidate.id == candidate.id), None)
+
+
+def result(record: Record, run: TrainingRun) -> str:
+    """`score 0.412`, `stopped at 30%`, or why it has no result."""
+    if run.outcome:
+        return study_text.figures(record.spec, run.outcome.metrics)
+    if run.state == "stopped":
+        return f"stopped at {run.cost:.0%}"
+    if run.failure is None:
+        return "cut off"
+    last = run.failure.message.strip().splitlines()[-2:]
+    again = ", to be tried again" * (run.state == "retried")
+    return f"failed ({run.failure.kind}){again}: {safe_line(' '.join(last), 160)}"
+
+
+def subject(record: Record, run: TrainingRun) -> str:
+    """What a run trained."""
+    found = origin(record, run.candidate)
+    if run.sealed:
+        return f"sealed test: {'finalist' if found else 'baseline'}, seed {run.seed + 1}"
+    if not found:
+        return f"baseline, seed {run.seed + 1}"
+    if run.seed:
+        return f"{_first_run(record, run.candidate)} again, seed {run.seed + 1}"
+    knobs = {knob.name: knob for knob in record.spec.knobs}
+    changes = largest_changes(record.spec.baseline, run.candidate, knobs, _CHANGES_SHOWN)
+    return f"{found[1].author}: {changes.replace('agent.', '')}"
+
+
+def finalist(record: Record, test: PlannedTest) -> str:
+    if test.finalist == record.spec.baseline:
+        return "none: no variant trained to its end within the guardrails"
+    seen = study_text.glance(record.spec, summarize(record.race.outcomes(test.finalist)))
+    return (
+        f"{_first_run(record, test.finalist)}, with {seen}. It was picked for being high, so it "
+        f"now meets the baseline on {count(test.seeds, 'sealed seed')}."
+    )
+
+
+def result_rows(record: Record) -> list[tuple[str, str]]:
+    """What stands beneath a race's claim."""
+    if not (record.race.tests and (test := record.test)):
+        return []
+    rows = []
+    if found := origin(record, record.race.tests[-1].finalist):
+        rows.append(("found by", study_text.credit(record.spec, found[1].author)))
+    gain = test.tested_gain
+    if test.smallest_gain is not None and gain.low <= 0 <= gain.high:
+        words = f"This test could prove a gain of about {figure(test.smallest_gain)} or more. "
+        if more := test.further_trainings:
+            words += f"A difference as large as this one would take {more} further trainings"
+            if record.budget.trainings:
+                words += (
+                    f": resume with budget.trainings={math.ceil(record.spent.trainings + more)}"
+                )
+        else:
+            words += "No affordable test would settle a difference as small as this one"
+        rows.append(("to settle", f"{words}."))
+    if earlier := len(record.tests) - 1:
+        level = f"{100 * test.confidence:g}%"
+        rows.append(
+            ("tests", f"The interval is {level}, to allow for {count(earlier, 'earlier test')}.")
+        )
+    return rows
+
+
+def _first_run(record: Record, candidate: Candidate) -> str:
+    own = (run for run in record.race.runs if run.candidate.id == candidate.id and run.counts)
+    return f"run {next(own).number}"

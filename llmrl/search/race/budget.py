@@ -1,0 +1,167 @@
+"""What the caps leave of a race, in trainings, and how that is shared out."""
+
+import math
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from llmrl.core.budget import Budget
+from llmrl.core.errors import BadInput
+from llmrl.core.spec import Spec
+from llmrl.search.journal import Journal
+from llmrl.search.race.split import FEWEST_TRAININGS, Split, split
+
+MOST_TRAININGS = 1000  # in one round; the sampler's cost grows with the runs that it has seen
+USUAL_TRAININGS = 40
+
+_TIME_MARGIN = 1.3  # on the sealed test's time
+_CHECKS_SEED_FROM = 30  # trainings; below this, a second run of the baseline costs too much
+_ROUNDING = 1e-6
+
+
+def ablation_trainings(spec: Spec) -> int:
+    """The most that the ablation can take: each knob undone, the best and the baseline."""
+    knobs = sum(any(fnmatchcase(name, each) for each in spec.tune) for name in spec.baseline.values)
+    return (knobs + 2) * spec.ablation_seeds
+
+
+def planned_trainings(spec: Spec, budget: Budget) -> int | None:
+    """What the caps allow before anything is trained. None if only time bounds it."""
+    caps = [] if budget.trainings is None else [budget.trainings]
+    if budget.env_steps is not None:
+        caps.append(budget.env_steps // spec.steps_per_trial)
+    return min(caps, default=None)
+
+
+def planned_split(spec: Spec, budget: Budget) -> Split | None:
+    """Raises `BadInput` if the caps are too small or too large. None if only time bounds it."""
+    if (trainings := planned_trainings(spec, budget)) is None:
+        return None
+    seeds, ablation = spec.gate["test_seeds"], ablation_trainings(spec)
+    fewest = max(FEWEST_TRAININGS, 2 * (seeds or 0) + 2) + ablation
+    if trainings < fewest:
+        cap, needed = f"budget.trainings={trainings}", f"budget.trainings={fewest}"
+        if trainings != budget.trainings:
+            cap = f"budget.env_steps={budget.env_steps}"
+            needed = f"budget.env_steps={fewest * spec.steps_per_trial}"
+        savings = ", or ablation_seeds=0" * bool(ablation) + ", or test_seeds=null" * bool(seeds)
+        raise BadInput(
+            f"{cap} cannot pay for the baseline, one variant and the sealed test"
+            f"{' and ablation' * bool(ablation)}.\nUse at least {needed}{savings}."
+        )
+    if trainings == budget.trainings and trainings - ablation > MOST_TRAININGS:
+        raise BadInput(
+            f"gate=race takes at most budget.trainings={MOST_TRAININGS}.\n"
+            "With more to spend, use gate=sequential, which proves each step."
+        )
+    return _shared(spec, trainings - ablation, seeds, first=True)
+
+
+def _shared(spec: Spec, trainings: int, test_seeds: int | None, first: bool) -> Split:
+    """A script's baseline runs twice where it can, which shows early if its seed is ignored."""
+    trainings = min(max(trainings, FEWEST_TRAININGS), MOST_TRAININGS)
+    usual = split(trainings)
+    seeds, baseline = test_seeds or usual.test_seeds, usual.baseline
+    if first and trainings >= _CHECKS_SEED_FROM and spec.setup.is_script:
+        baseline = max(baseline, 1 if spec.setup.agent.get("deterministic") else 2)
+    variants = max(trainings - 2 * seeds - baseline * first, 0)
+    race = variants * usual.race // (usual.explore + usual.race)
+    return replace(usual, baseline=baseline, explore=variants - race, race=race, test_seeds=seeds)
+
+
+@dataclass
+class RaceBudget:
+    """A running training counts as a whole one, so that no cap can be passed.
+
+    `overhead` is the seconds that a run takes besides its own.
+    """
+
+    journal: Journal
+    workers: int
+    overhead: float = 0.0
+
+    def split(self) -> Split:
+        """Of the current round, which is all that has been allowed since the last test."""
+        record = self.journal.record
+        own = (run for run in record.race.runs if run.round == len(record.tests))
+        begun = sum(1.0 if run.state == "running" else run.cost for run in own)
+        total = begun + min(self.left(), self._in_time(self.seconds_left()))
+        if total == math.inf:  # until the baseline has been timed
+            total = max(USUAL_TRAININGS, 5 * self.workers)
+        trainings, seeds = math.floor(total + _ROUNDING), record.spec.gate["test_seeds"]
+        further = record.tests[-1].further_trainings if record.tests else None
+        if further and further <= trainings:  # as the last result advised
+            seeds = max(further // 2, seeds or 0)
+        return _shared(record.spec, trainings, seeds, first=not record.tests)
+
+    def left(self) -> float:
+        """The trainings that the caps on trainings and steps leave, less the ablation's."""
+        record = self.journal.record
+        spec, budget, runs = record.spec, record.budget, record.race.runs
+        caps = [math.inf]
+        if budget.trainings is not None:
+            caps.append(budget.trainings - record.spent.trainings)
+        if budget.env_steps is not None:  # a script may train for longer than it is told to
+            each = max([spec.steps_per_trial, *(run.env_steps for run in runs)])
+            caps.append((budget.env_steps - record.spent.env_steps) / each)
+        return min(caps) - self._running() - ablation_trainings(spec) + _ROUNDING
+
+    def left_to_search(self, shares: Split) -> float:
+        record = self.journal.record
+        own = sum(run.cost for run in record.race.runs if run.round == len(record.tests))
+        seconds = self.seconds_to_search(shares)
+        return min(
+            self.left() - shares.test,
+            self._in_time(seconds),
+            MOST_TRAININGS - shares.test - own - self._running(),
+        )
+
+    def test_seeds(self, shares: Split) -> int:
+        """What the search could not use goes to the test, up to as much again."""
+        if self.journal.record.spec.gate["test_seeds"]:
+            return shares.test_seeds
+        seconds = self.seconds_left()
+        in_time = self._in_time(None if seconds is None else seconds / _TIME_MARGIN, waves=True)
+        affordable = min(self.left(), in_time, 4 * shares.test_seeds)
+        return max(int(affordable // 2), 2)
+
+    def seconds_left(self) -> float | None:
+        minutes = self.journal.record.budget.minutes
+        return None if minutes is None else minutes * 60 - self.journal.seconds
+
+    def seconds_to_search(self, shares: Split) -> float | None:
+        """The time left once the sealed test and the ablation are provided for."""
+        if (left := self.seconds_left()) is None:
+            return None
+        later = shares.test + ablation_trainings(self.journal.record.spec)
+        return left - _TIME_MARGIN * math.ceil(later / self.workers) * (self._pace() or 0.0)
+
+    def binding_cap(self, shares: Split) -> str:
+        """The one that ended the search, in words."""
+        budget = self.journal.record.budget
+        if self._in_time(self.seconds_to_search(shares)) < 1:
+            return f"the rest of budget.minutes={budget.minutes:g} is for the sealed test"
+        spent = self.journal.record.spent.trainings + ablation_trainings(self.journal.record.spec)
+        if budget.trainings is not None and budget.trainings - spent - shares.test < 1:
+            return f"the rest of budget.trainings={budget.trainings} is for the sealed test"
+        if self.left() - shares.test < 1:
+            return f"the rest of budget.env_steps={budget.env_steps} is for the sealed test"
+        return "the race has nothing more to try"
+
+    def _in_time(self, seconds: float | None, waves: bool = False) -> float:
+        """The further trainings that can end within so many seconds."""
+        if seconds is None or (pace := self._pace()) is None:
+            return math.inf
+        if seconds < pace:
+            return 0.0
+        turns = seconds // pace if waves else seconds / pace
+        return max(self.workers * turns - self._running() / 2, 1.0)
+
+    def _pace(self) -> float | None:
+        """The seconds of a rather slow training, as the finalist may be one."""
+        times = [run.seconds for run in self.journal.record.race.runs if run.outcome]
+        return max(float(np.quantile(times, 0.9)) + self.overhead, 1e-3) if times else None
+
+    def _running(self) -> int:
+        return sum(run.state == "running" for run in self.journal.record.race.runs)

@@ -1,0 +1,280 @@
+"""A study under `gate=race`: whenever a worker is free, it trains what is most worth training."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from llmrl.core import events
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import LlmrlError
+from llmrl.core.evidence import searches
+from llmrl.core.race import PlannedTest, TrainingRun
+from llmrl.core.trials import summarize
+from llmrl.core.verdicts import SealedTest
+from llmrl.execution.faults import may_pass
+from llmrl.search.race import schedule
+from llmrl.search.race.budget import RaceBudget, planned_trainings
+from llmrl.search.race.claim import conclude, finalist_verdict
+from llmrl.search.race.gate import RaceGate
+from llmrl.search.race.outlook import reach, time_and_disk
+from llmrl.search.race.runs import Run
+from llmrl.search.race.split import Split
+from llmrl.search.race.standings import Standings
+from llmrl.search.race.stopping import should_stop
+from llmrl.search.race.trainings import Trainings
+from llmrl.search.race.variants import Variants
+from llmrl.search.repeated_runs import refuse_repeated_runs
+from llmrl.search.study import Study
+
+_WORTH_STOPPING = 0.2  # seconds; a quicker run is over before it could be told
+_FAILURES_IN_A_ROW = 4  # after which the baseline is run, to see whether the machine still works
+_RUNS_A_TRAINING = 20  # ends a search whose runs all fail at once, and so cost nothing
+
+
+class RaceStudy(Study):
+    gate: RaceGate
+
+    def run(self) -> None:
+        """A budget that was raised in mid-test waits until that test has ended as planned."""
+        record = self.record
+        self._trainings.recover()
+        if len(record.race.tests) > len(record.tests) and record.stopped is None:
+            self.journal.add(events.Tested(self.test()))
+        super().run()
+
+    def measure_baseline(self) -> None:
+        """It trains beside the first variants, so that no worker waits for it."""
+
+    def search(self) -> None:
+        record, trainings = self.record, self._trainings
+        variants = Variants(self, self._standings, self._workers, self.gate.model_cycles)
+        if record.tests and record.race.runs[-1].round < len(record.tests):  # a raised budget
+            shares = self._budget.split()
+            if self._budget.left_to_search(shares) < 0:
+                return self.stop(f"another test would take {shares.test} trainings", final=False)
+        self._judge(record.race.runs)
+        try:
+            self._fill_workers(variants)
+            while trainings.running or variants.awaited:
+                heard = variants.hear(seconds=0 if trainings.running else None)
+                if heard or self._watch():
+                    self._fill_workers(variants)
+        except LlmrlError:
+            while variants.has_failed and trainings.running:  # no fault of theirs
+                self._watch()
+            raise
+        self._choose_finalist()
+
+    def test(self) -> SealedTest:
+        """Both arms on the planned seeds, as far as the caps allow. Nothing is stopped early."""
+        record, trainings = self.record, self._trainings
+        plan = record.race.tests[-1]
+        while (todo := self._sealed_seeds_left(plan)) or trainings.running:
+            if todo and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
+                trainings.start(*todo[0], sealed=True, seconds=self._budget.seconds_left())
+            elif trainings.running:
+                ended = len(self._sealed_runs()) - len(trainings.running)
+                self.watcher.progress("running the sealed test", ended, 2 * plan.seeds)
+                self._tidy(trainings.poll()[1])
+            else:
+                break
+        runs, arms = self._sealed_runs(), (record.spec.baseline, plan.finalist)
+        if plan.finalist != record.spec.baseline:
+            self._refuse_repeated_runs(arms)
+        test = conclude(record, plan.finalist, runs, self._standings, self._runs())
+        if verdict := finalist_verdict(record, self._standings, plan.finalist, test):
+            self.journal.add(verdict)
+        return test
+
+    def _fill_workers(self, variants: Variants) -> None:
+        while len(self._trainings.running) < self._workers:
+            shares = self._budget.split()
+            if not (chosen := self._choose(variants, shares)):
+                break
+            timed = self._trainings.length.seconds
+            seconds = (
+                self._budget.seconds_to_search(shares) if timed else self._budget.seconds_left()
+            )
+            self._trainings.start(*chosen, sealed=False, seconds=seconds)
+
+    def _choose(self, variants: Variants, shares: Split) -> tuple[Candidate, int] | None:
+        """The candidate and seed that a free worker trains next, if any."""
+        record, baseline = self.record, self.record.spec.baseline
+        runs, left = self._runs(), self._budget.left_to_search(shares)
+        if not self._next_seed(baseline):
+            return baseline, 0
+        if left < 1 or not (searches(self.proposer) and record.budget.cycles):
+            return None
+        if again := self._to_try_again():
+            return again
+        if self._baseline_is_due():
+            return baseline, self._next_seed(baseline)
+        while True:
+            new = not variants.exhausted and len(runs) < _RUNS_A_TRAINING * shares.search
+            step = schedule.next_step(runs, shares, left, self.space, can_explore=new)
+            if isinstance(step, schedule.Repeat):
+                candidate = self._standings.candidate(step.candidate)
+                return candidate, self._next_seed(candidate)
+            if not isinstance(step, schedule.Explore):
+                return None
+            if found := variants.next(runs, shares):
+                # A model may have taken long enough for the time to run out.
+                return (found, 0) if self._budget.left_to_search(shares) >= 1 else None
+            if not variants.exhausted:
+                return None
+
+    def _watch(self) -> bool:
+        """Wait a moment, and stop the runs that have fallen behind. Returns whether any ended."""
+        record, trainings = self.record, self._trainings
+        done, total = record.spent.trainings, planned_trainings(record.spec, record.budget)
+        self.watcher.progress("searching", int(done), total or 0)
+        grown, ended = trainings.poll()
+        self._judge(ended)
+        self._tidy(ended)
+        if ended and searches(self.proposer):
+            self._tell_outlook()
+        if grown and self._stops_early():
+            runs = self._runs()
+            live = (run for run in runs if run.state == "running")
+            numbers = {run.number for run in grown}
+            for run, seen in zip(trainings.running, live, strict=True):
+                if run.number in numbers and should_stop(seen, runs):
+                    trainings.stop(run)
+        return bool(ended)
+
+    def _judge(self, ended: Sequence[TrainingRun]) -> None:
+        """Bring the journal's word on these runs' candidates up to date."""
+        record, baseline = self.record, self.record.spec.baseline
+        ids = {run.candidate.id for run in ended}
+        if baseline.id in ids and (outcomes := record.race.outcomes(baseline)):
+            known = record.baseline_measurement
+            if not (known and known.seeds == len(outcomes)):
+                self.journal.add(events.BaselineMeasured(summarize(outcomes)))
+        for cycle in record.cycles if ids else ():
+            for index, patch in enumerate(cycle.proposal.patches):
+                if index != cycle.verdict.nominee and ids & {patch.candidate.id, baseline.id}:
+                    result = self._standings.judge(patch.candidate)
+                    if result != cycle.verdict.variants[index]:
+                        self.journal.add(events.VariantJudged(cycle.number, index, result))
+        if searches(self.proposer):
+            self._refuse_repeated_runs([run.candidate for run in ended if run.outcome and run.seed])
+
+    def _choose_finalist(self) -> None:
+        record, shares = self.record, self._budget.split()
+        name = schedule.finalist(self._runs(), self.space)
+        finalist = self._standings.candidate(name) if name else record.spec.baseline
+        last = record.tests[-1] if record.tests else None
+        if not (last and last.best_id == finalist.id and last.gain.low > 0):  # proven already
+            seeds = self._budget.test_seeds(shares)
+            self.journal.add(events.FinalistChosen(PlannedTest(finalist, seeds)))
+        if searches(self.proposer):
+            self.stop(self._budget.binding_cap(shares), final=False)
+        else:
+            self.stop("no search was asked for", final=True)
+
+    def _to_try_again(self) -> tuple[Candidate, int] | None:
+        runs = [run for run in self.record.race.runs if not run.sealed]
+        had = {(run.candidate.id, run.seed) for run in runs if run.counts}
+        owed = (run for run in runs if (run.candidate.id, run.seed) not in had)
+        return next(((run.candidate, run.seed) for run in owed), None)
+
+    def _baseline_is_due(self) -> bool:
+        """As a check: that the machine still works, or that two equal runs were chance."""
+        record, baseline = self.record, self.record.spec.baseline
+        if any(run.candidate.id == baseline.id for run in self._trainings.running):
+            return False
+        seen, failures = record.race.outcomes(baseline), 0
+        for run in reversed(record.race.runs):
+            if run.state in ("complete", "stopped"):
+                break
+            failures += run.state == "failed" and may_pass(run.failure)  # type: ignore[arg-type]
+        repeated = record.spec.setup.is_script and len(seen) == 2 and seen[0] == seen[1]
+        repeated = repeated and not record.spec.setup.agent.get("deterministic")
+        return repeated or failures >= _FAILURES_IN_A_ROW * len(seen)
+
+    def _next_seed(self, candidate: Candidate) -> int:
+        own = (run for run in self.record.race.runs if run.candidate.id == candidate.id)
+        return max((run.seed + 1 for run in own if run.counts and not run.sealed), default=0)
+
+    def _sealed_runs(self) -> list[TrainingRun]:
+        runs, round_ = self.record.race.runs, len(self.record.tests)
+        return [run for run in runs if run.sealed and run.round == round_ and run.counts]
+
+    def _sealed_seeds_left(self, plan: PlannedTest) -> list[tuple[Candidate, int]]:
+        """Seed by seed, so that a cap which cuts the test short leaves its arms even."""
+        runs, baseline = self._sealed_runs(), self.record.spec.baseline
+        had = {(run.candidate.id, run.seed) for run in runs}
+        arms = {each.id: each for each in (baseline, plan.finalist)}
+        if any(run.state == "failed" for run in runs):  # which settles it
+            arms, plan = {baseline.id: baseline}, replace(plan, seeds=2)
+        wanted = ((arm, seed) for seed in range(plan.seeds) for arm in arms.values())
+        return [(arm, seed) for arm, seed in wanted if (arm.id, seed) not in had]
+
+    def _refuse_repeated_runs(self, candidates: Sequence[Candidate]) -> None:
+        runs = self.record.race.runs
+        samples = (
+            [run.outcome for run in runs if run.outcome and run.candidate.id == candidate.id]
+            for candidate in candidates
+        )
+        if found := [sample for sample in samples if sample]:
+            refuse_repeated_runs(self.record, found)
+
+    def _tidy(self, ended: Sequence[TrainingRun]) -> None:
+        self._budget.overhead = self._trainings.overhead
+        if ended and self.record.spec.setup.is_script:
+            first = [run for run in self.record.race.runs if run.sealed and run.seed == 0]
+            self.runner.limit_disk(
+                [self.runner.trial(r.round, "test", r.candidate, 0) for r in first]
+            )
+
+    def _tell_outlook(self) -> None:
+        """Each part once, as soon as it is known."""
+        record, told = self.record, self._told
+        if len(told) < 2:
+            shares = self._budget.split()
+            for name, words in (
+                (
+                    "time",
+                    "time" in told or time_and_disk(record, self.folder, shares, self._workers),
+                ),
+                ("reach", "reach" in told or reach(record, self._runs(), shares)),
+            ):
+                if isinstance(words, str):
+                    self.watcher.notice(words)
+                    told.add(name)
+
+    @cached_property
+    def _told(self) -> set[str]:
+        return set()
+
+    def _stops_early(self) -> bool:
+        slow = self._trainings.length.seconds >= _WORTH_STOPPING
+        return slow and self.gate.stops_early(self.record.spec)
+
+    def _runs(self) -> list[Run]:
+        return self._standings.runs(self._trainings.running, self._trainings.length)
+
+    @cached_property
+    def _most_workers(self) -> int:
+        workers = self.runner.executor.workers
+        return self.gate.workers or min(workers, len(self.record.spec.setup.gpus) or workers)
+
+    @cached_property
+    def _workers(self) -> int:
+        """A search that started all its runs at once could learn nothing from any of them."""
+        trainings = planned_trainings(self.record.spec, self.record.budget)
+        if self.gate.workers or trainings is None:
+            return self._most_workers
+        return min(self._most_workers, max(8, trainings // 4))
+
+    @cached_property
+    def _budget(self) -> RaceBudget:
+        return RaceBudget(self.journal, self._workers)
+
+    @cached_property
+    def _standings(self) -> Standings:
+        return Standings(self.record)
+
+    @cached_property
+    def _trainings(self) -> Trainings:
+        return Trainings(self.journal, self.runner, self.watcher.notice)
