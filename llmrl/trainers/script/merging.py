@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from heapq import merge
 from itertools import pairwise
 from pathlib import PurePath
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
-from llmrl.trainers.script.series import Log, Point, Series, is_evaluation
+from llmrl.trainers.script.series import Log, Point, Series, is_evaluation, spelled
+from llmrl.trainers.script.stopped_tags import why_stopped
 
 Logs = Mapping[PurePath, Log]
 
@@ -49,7 +51,14 @@ def merged_events(logs: Logs, name: str) -> tuple[Series, int] | None:
         same_tags = bool(log.names) and set(log.names) <= set(logs[last].names)
         if later and (same_tags or (next_run and not log.names)):
             phases.append([path])
-    return _joined(phases, logs, name)
+    series, steps = _joined(phases, logs, name)
+    # Training and evaluation often have a writer each.
+    beside = (p for p in logs if p not in spans and (logs[p].started or 0) <= spans[last][1])
+    scalars = [*merge(*(logs[p].scalars for p in (last, *beside)), key=lambda each: each.time)]
+    tag = spelled(name, logs[last].names) or name
+    return replace(
+        series, missing=series.missing or why_stopped(tag, series.episodes, scalars)
+    ), steps
 
 
 def _joined(phases: Sequence[Sequence[PurePath]], logs: Logs, name: str) -> tuple[Series, int]:

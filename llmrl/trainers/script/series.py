@@ -25,6 +25,14 @@ class Point(NamedTuple):
     value: float
 
 
+class Scalar(NamedTuple):
+    """When a value was logged to TensorBoard."""
+
+    time: float
+    tag: str
+    step: int
+
+
 @dataclass(frozen=True)
 class Series:
     """One name's values in the order of their logging.
@@ -50,6 +58,7 @@ class Log:
     names: list[str] = field(default_factory=list)
     steps: int = 0
     started: float | None = None
+    scalars: list[Scalar] = field(default_factory=list)
 
 
 def spelled(wanted: str, names: Collection[str]) -> str | None:

@@ -126,6 +126,15 @@ def test_a_tag_that_was_not_due_again_is_final(tmp_path, tag, scored, first):
     assert read(tmp_path, "tensorboard", tag, last=1).metrics["score"] == scored[-1]
 
 
+def test_an_evaluations_own_file_must_last_as_long_as_the_trainings(tmp_path):
+    events(tmp_path / "train", 0, [("loss", step, 1) for step in range(50)])
+    events(tmp_path / "eval", 0.5, [("score", step, step) for step in range(5)])
+    with pytest.raises(TrialError, match="stops at step 4, while loss goes on to step 49"):
+        read(tmp_path, "tensorboard")
+    events(tmp_path / "eval", 0.5, [("score", step, step) for step in range(50)])
+    assert read(tmp_path, "tensorboard").metrics["score"] == 49
+
+
 def test_events_that_end_in_nan_or_are_cut_short_fail(tmp_path):
     path = events(tmp_path, 0, [(MEAN, 1, 1), (MEAN, 2, math.nan)])
     with pytest.raises(TrialError, match="NaN"):
