@@ -1,9 +1,9 @@
 """Tasks in words, from Python. docs/language.md has examples."""
 
-from llmrl.core.language import Comparison, Skill
 from llmrl.presets.language.comparisons import load_preferences
 from llmrl.presets.language.curiosity import StateMemory
 from llmrl.presets.language.instructing import IntegratedLLMAgent, LLMGuidedConfig
+from llmrl.presets.language.preset import Comparison, Skill
 from llmrl.presets.language.reward_model import LanguageRewardModel, RobustLanguageRewardModel
 from llmrl.presets.language.skill_library import SkillLibrary
 

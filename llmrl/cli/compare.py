@@ -12,8 +12,8 @@ from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
 from llmrl.core.text import count, show
 from llmrl.core.type_names import Section
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import code_of
-from llmrl.presets.llm_agent.running import compare_plays
 from llmrl.report import comparison
 from llmrl.report.arms import captions, env_name
 from llmrl.report.commands import short
@@ -42,13 +42,15 @@ def compare(words: list[str], out: Path | None, models: bool, episodes: int | No
         raise BadInput("--episodes belongs to llmrl compare --models.\nAdd --models.")
     folders = folders_only(words, "compare")
     studies, out = read_studies(folders), out or (folders[0] if len(folders) == 1 else Path())
-    if plays := [folder for folder, record in studies if record.spec.play]:
-        if models or len(plays) < len(studies):
+    driven = [(folder, own) for folder, record in studies if (own := driver_of(record.spec))]
+    if driven:
+        folder, driver = driven[0]
+        if models or len(driven) < len(studies):
             raise BadInput(
-                f"In {plays[0]} a model is the agent. It can be compared only with its like, and "
+                f"In {folder} {driver.subject}. It can be compared only with its like, and "
                 "has no saved agent.\nGive such folders alone, without --models."
             )
-        compare_plays(studies, out)
+        driver.compare(studies, out)
     elif models:
         for _, record in studies:
             refuse_script(record.spec)

@@ -1,5 +1,6 @@
 """`llmrl ping`: one call to each model, to see that it can be reached and understood."""
 
+import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -7,26 +8,33 @@ from pathlib import Path
 from llmrl.config.api import sweep_specs
 from llmrl.config.config_folder import warn_of_unused_project
 from llmrl.core.budget import Spent
-from llmrl.core.errors import BadInput, Halt, LlmrlError, NoValidReply
+from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.driver.building import check_models, make_llm
 from llmrl.driver.default_cap import with_default_cap
+from llmrl.driver.preset_driver import driver_of
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.limits import Purse
+from llmrl.llm.parsing import strip_reasoning
 from llmrl.llm.tape import read_calls
-from llmrl.presets.llm_agent.agent import parse_action
-from llmrl.presets.llm_agent.plan import sample_questions
 from llmrl.prompts import replaced_by
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import safe_line
+
+
+def _read_one(reply: str) -> int:
+    if set(re.findall(r"-?\d+", strip_reasoning(reply))) != {"1"}:
+        raise BadReply("It is not the number 1.")
+    return 1
+
 
 _PLAIN = Question(
     cycle=1,
     render=lambda _: (Message("user", "Reply with the number 1 and nothing else."),),
     history=0,
-    parse=lambda reply: parse_action(reply, range(1, 2)),
+    parse=_read_one,
 )
 
 
@@ -56,9 +64,10 @@ def _ping(spec: Spec, purse: Purse, terminal: Terminal) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         llm = make_llm({**spec.llm, "retries": 0} if "retries" in spec.llm else spec.llm, folder)
-        llm = llm.for_run(1) if spec.play else llm
+        driver = driver_of(spec)
+        llm = llm.for_run(1) if driver else llm
         conversation = Conversation(llm, folder, spec.budget, terminal, lambda: None, purse)
-        question = sample_questions(spec, conversation)[0] if spec.play else _PLAIN
+        question = driver.first_question(spec, conversation) if driver else _PLAIN
         try:
             verdict = f"read as {conversation.ask(replace(question, attempts=1))}"
         except NoValidReply as error:

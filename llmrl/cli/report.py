@@ -6,30 +6,27 @@ from pathlib import Path
 
 from llmrl import __version__
 from llmrl.cli.arguments import can_write_in, folders_only, read_studies
-from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
-from llmrl.core.text import count
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import code_of
 from llmrl.execution.trial_folders import EVALUATION, last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
-from llmrl.presets.online_shaping.schedule import saved_agent
-from llmrl.presets.policy_search import live_files
 from llmrl.report.arms import captions
 from llmrl.report.commands import command, repeat_command, resume_command, short
-from llmrl.report.comparison import Report, arms_report
+from llmrl.report.comparison import arms_report
 from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
-from llmrl.report.formatting import spending
 from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page, told_cycles
 from llmrl.report.plots import save_plots
 from llmrl.report.ranking import rank
 from llmrl.report.viewer.playing import save_animation
+from llmrl.report.views import Views
 from llmrl.runtime.loading import where_it_failed
-from llmrl.search.exports import model_file, trial_folder
+from llmrl.search.exports import model_file, saved_agent, trial_folder
 from llmrl.storage.files import write_text
 from llmrl.trainers.script.trainer import end_of_output
 
@@ -48,9 +45,9 @@ def report(words: list[str], out: Path | None) -> None:
     _check(studies, path)
     with Terminal() as terminal, tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        if any(record.spec.play for _, record in studies):
+        if driver := driver_of(studies[0][1].spec):
             terminal.progress("drawing")
-            chapters, overview = list[Chapter](), _plays(studies, scratch)
+            chapters, overview = list[Chapter](), driver.overview(studies, scratch)
         else:
             chapters, overview = _chapters(studies, scratch, terminal), _arms(studies, scratch)
     write_text(path, page(chapters, overview, __version__))
@@ -63,8 +60,9 @@ def _check(studies: Sequence[Study], path: Path) -> None:
             f"A report takes up to {_MOST_STUDIES} studies, and there are {len(studies):,}.\n"
             "Give fewer folders, or use llmrl compare."
         )
-    if len({record.spec.play is None for _, record in studies}) > 1:
-        raise BadInput("In some of these studies a model is the agent.\nReport on those apart.")
+    drivers = [driver for _, record in studies if (driver := driver_of(record.spec))]
+    if 0 < len(drivers) < len(studies):
+        raise BadInput(f"In some of these studies {drivers[0].subject}.\nReport on those apart.")
     if path.is_dir() or not can_write_in(path.absolute().parent):
         raise BadInput(f"{path} cannot be written.\nChoose another file with --out.")
     if path.exists():
@@ -90,8 +88,9 @@ def _chapter(name: str, folder: Path, record: Record, scratch: Path, animate: bo
         if call.cycle in wanted:
             calls.setdefault(call.cycle, []).append(call)
     drawn = {path.stem: path for path in save_plots(record, scratch)}
-    if spec.is_periodic and record.cycles:
-        live_files.save_progress(record, drawn.setdefault("curves", scratch / "curves.png"))
+    for views in Views.all(spec.setup):
+        if views.save_curves(record, scratch / "curves.png"):
+            drawn["curves"] = scratch / "curves.png"
     curves = [Picture.of(drawn["curves"], "Training and the search.")] if "curves" in drawn else []
     shown, texts = [], {}
     if "policy" in drawn:
@@ -168,22 +167,3 @@ def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
     comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
     arms = arms_report(comparisons, left_out)
     return Overview(arms, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
-
-
-def _plays(studies: Sequence[Study], scratch: Path) -> Overview:
-    from llmrl.presets.llm_agent.report.cells import sort_runs
-    from llmrl.presets.llm_agent.report.grid import save_grids
-    from llmrl.presets.llm_agent.report.table import findings_text
-    from llmrl.presets.llm_agent.standings import standings
-
-    cells, notes = sort_runs(studies)
-    grids = [path for path in save_grids(cells, scratch) if path.suffix == ".png"]
-    names = ("Cumulative reward.", "The return of each episode.")
-    spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
-    again = "\n".join(repeat_command(record.spec) for _, record in studies)
-    return Overview(
-        Report(notes=[*notes, f"Spent: {spent}."]),
-        pictures=[Picture.of(path, name) for path, name in zip(grids, names, strict=False)],
-        findings=findings_text(standings(cells)),
-        commands={f"To repeat its {count(len(studies), 'cell')}:": again},
-    )

@@ -4,7 +4,7 @@ from llmrl.cli.arguments import folders_and_overrides, read_studies, tracking_ur
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
-from llmrl.presets.llm_agent.running import sync_plays
+from llmrl.driver.preset_driver import driver_of
 from llmrl.report.commands import short, ui_command
 from llmrl.report.mlflow import tracking
 from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable, unmasked
@@ -21,11 +21,12 @@ def sync(words: list[str]) -> None:
             why = "its password is not stored" if uri else "it ran with MLflow off"
             fix = f"Add tracking.uri=sqlite:///{DEFAULT_STORE}, or set MLFLOW_TRACKING_URI."
             raise BadInput(f"{folder} needs a store: {why}.\n{fix}")
-        home = (record.spec.play and sweep_of(folder)) or folder
+        driver = driver_of(record.spec)
+        home = (driver and sweep_of(folder)) or folder
         if home in done:
             continue
-        if record.spec.play:
-            sync_plays(home, store)
+        if driver:
+            driver.sync(home, store)
         else:
             tracking.sync(record, folder, store)
         done.add(home)

@@ -10,14 +10,15 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.text import count, printable, shorten
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import code_of
 from llmrl.envs.interface import MAX_STEP_LIMIT
-from llmrl.presets.online_shaping.schedule import saved_agent
 from llmrl.report.commands import command, short
 from llmrl.report.viewer.episodes import VERDICTS, amount
 from llmrl.report.viewer.graphics import graphics, has_screen
 from llmrl.report.viewer.playing import Viewing, batches, present, title_of
 from llmrl.runtime.components import trains
+from llmrl.search.exports import saved_agent
 from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.trainers.playback import Episode
 
@@ -38,9 +39,10 @@ def watch(
     if (folder / SWEEP_FILE).exists():
         raise BadInput(f"{folder} is a sweep.\nGive the folder of one of the studies inside it.")
     record = read_study(folder)
-    if record.spec.play:
+    if driver := driver_of(record.spec):
         raise BadInput(
-            "A model as the agent leaves no policy to play.\nSee what it did with llmrl analyze."
+            f"Here {driver.subject}, which leaves no policy to play.\n"
+            f"See what it did with llmrl {driver.viewer}."
         )
     refuse_script(record.spec)
     with code_of(folder, record.spec):
@@ -117,9 +119,10 @@ def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
 
 
 def _best(record: Record) -> tuple[Candidate, str]:
-    """A periodic gate confirms so seldom that, while it runs, its incumbent is out of date."""
-    if record.leader and not record.finished:
-        return record.best_seen[0], f"the best seen so far, iteration {record.leader[0]}"
+    """A gate may confirm so seldom that, while it runs, its incumbent is out of date."""
+    for state in () if record.finished else record.states:
+        if seen := state.best_seen(record):
+            return seen[1], f"the best seen so far, iteration {seen[0]}"
     if record.incumbent == record.spec.baseline:
         return record.incumbent, "the baseline"
     return record.incumbent, "the best" if record.finished else "the best so far"

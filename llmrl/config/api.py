@@ -41,7 +41,7 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
         from llmrl.driver.building import check_models
 
         spec = resolve(config, overrides)
-        if spec.play and config.hydra.sweeper.get("params"):
+        if not spec.is_search and config.hydra.sweeper.get("params"):
             raise BadInput(f"experiment={spec.choices['experiment']} is a sweep.\nAdd -m.")
         check_models([spec])
         check_default_cap([spec])

@@ -15,17 +15,18 @@ from llmrl.config.groups import Group, read_group
 from llmrl.config.options import GROUPS
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
-from llmrl.config.schema import GuardrailSettings, Settings, checked
+from llmrl.config.reader import Config, Reader, every_reader, whole_schema
+from llmrl.config.schema import GuardrailSettings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
 from llmrl.config.secrets import check_variables, without_keys
 from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, suggest
-from llmrl.core.language import JUDGED
 from llmrl.core.overrides import split
+from llmrl.core.preset import Preset
 from llmrl.core.space import Space
-from llmrl.core.spec import Problem, Published, SnapshotRules, Spec, Tracking
+from llmrl.core.spec import Problem, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
 from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
 from llmrl.core.type_names import Section
@@ -33,20 +34,15 @@ from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.driver.building import check_spec, make_llm, make_space
 from llmrl.driver.default_cap import AUTO, with_default_cap
 from llmrl.driver.user_code import own_files
-from llmrl.presets.language.settings import read_language, switched
-from llmrl.presets.llm_agent.settings import read_play
-from llmrl.presets.online_shaping.checks import check_segments
-from llmrl.presets.online_shaping.settings import with_segments
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.exports import Start, read_start
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
 from llmrl.search.race.split import split as usual_split
-from llmrl.trainers.metrics import OF_TRAINING
+from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
 
-_FEWEST_STEPS = 100
-_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE, JUDGED)
+_HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
 
 def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
@@ -55,34 +51,33 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     explicit = not isinstance(data.get("budget"), dict) or data["budget"].get("usd") != AUTO
     if not explicit:
         data["budget"]["usd"] = None
-    settings = checked(Settings, data)
+    settings = checked(whole_schema(), data)
     given = {split(override)[0] for override in overrides}
     choices = {group: str(config.hydra.runtime.choices.get(group)) for group in GROUPS}
     choices["gate"] = "sequential" if choices["gate"] == "auto" else choices["gate"]
 
-    settings = switched(settings, given)
+    for reader in every_reader():
+        settings = reader.adjust(settings, given)
     script = settings["agent"].get("type") == SCRIPT
     if script:
         refuse_beside_a_script(settings, choices, given)
     env = read_group("env", settings["env"])
-    language, teaching = read_language(settings, env, given)
-    play = read_play(settings, env, given)
+    whole = Config(settings, choices, given, env)
+    presets = tuple(filter(None, (reader.read(whole) for reader in every_reader())))
+    fewest = min((preset.fewest_steps for preset in presets), default=Preset.fewest_steps)
     groups = [env, _rewards(settings, env, given), _agent(settings, env)]
     setup = Setup(
         env=env.section,
         rewards=groups[1].section,
         agent=groups[2].section,
-        training=script_training(settings)
-        if script
-        else _training(settings, env, given, 1 if play else _FEWEST_STEPS),
+        training=script_training(settings) if script else _training(settings, env, given, fewest),
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
-        language=language,
+        presets=presets,
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
     )
     check_variables(setup)
-    setup = with_segments(setup, settings, given)
     knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
@@ -99,12 +94,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     limits = read_patch_limits(
         settings.get("patch") if searches else None, space, baseline, overrides
     )
-    if setup.segments:
-        check_segments(
-            setup, baseline, replace(space, limits=limits).reachable(baseline) if searches else ()
-        )
-    asks_a_model = has_field(proposer, "llm") or (teaching and teaching.labels == "llm")
-    llm = read_group("llm", settings["llm"]).section if asks_a_model or play else None
+    asks_a_model = has_field(proposer, "llm") or any(preset.asks_model for preset in presets)
+    llm = read_group("llm", settings["llm"]).section if asks_a_model else None
     if llm is None:
         _check_unused_llm(settings["llm"])
     if settings["ablation_seeds"] == 1:
@@ -115,7 +106,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         choices=choices,
         seed=settings["seed"],
         lineage=origin.lineage if origin else "",
-        task=task_of(settings["task"], choices["env"], env.whole, teaching, given),
+        task=settings["task"],
         notes=_as_tuple(settings["notes"]),
         setup=setup,
         problem=problem,
@@ -136,16 +127,19 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         tracking=Tracking(
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
-        published=Published(**settings["published"]),
         patch_limits=limits,
-        play=play,
-        teaching=teaching,
         prompts=own_prompts(config.hydra.searchpath),
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
-    spec = _sized(replace(spec, files=own_files(spec)))
+    spec = replace(spec, files=own_files(spec), task=task_of(spec, env.whole, given))
+    tuned = replace(space, limits=limits).reachable(baseline) if searches else ()
+    for reader in Reader.all(setup):
+        reader.check(spec, tuned)
+    spec = _sized(spec)
     if searches:
-        _check_curve_objective(spec, space)
+        for name in space.tunable(baseline):
+            if name.startswith("env."):
+                refuse_easier_training(spec, name, f"Leave {name} out of tune")
     check_spec(spec)
     return with_default_cap(spec)
 
@@ -293,22 +287,6 @@ def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
             "Add objective.goal=minimize or objective.goal=maximize."
         )
     return Objective(metric, data["goal"] or "maximize")
-
-
-def _check_curve_objective(spec: Spec, space: Space) -> None:
-    """A metric of the learning curve improves when training is merely made easier."""
-    if spec.setup.is_script or spec.objective.metric not in OF_TRAINING:
-        return
-    language = spec.setup.language
-    staged = language and language.versions and spec.proposer.get("use_curriculum", True)
-    for name in space.tunable(spec.baseline):
-        if name.startswith("env.") or (staged and name == "agent.curriculum"):
-            guided = name == "agent.curriculum" and "use_curriculum" in spec.proposer
-            fix = "Set use_curriculum=false" if guided else f"Leave {name} out of tune"
-            raise BadInput(
-                f"objective.metric={spec.objective.metric} is measured in training, which {name} "
-                f"can make easier.\n{fix}, or choose a metric of the evaluation, such as score."
-            )
 
 
 def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:

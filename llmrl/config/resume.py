@@ -41,7 +41,7 @@ def resume_folder(folder: Path, overrides: Sequence[str]) -> None:
     folder, overrides = folder.expanduser().absolute(), prepare(overrides)
     if not (folder / SWEEP_FILE).exists():
         spec = read_spec(folder)
-        if spec.play and (sweep := sweep_of(folder)):
+        if not spec.is_search and (sweep := sweep_of(folder)):
             raise BadInput(
                 f"This study shares its caps with its sweep.\nUse {resume_command(sweep)}"
             )
@@ -81,7 +81,7 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
         key, value = split(override)[0], _value(override)
         if key == "tracking.uri":
             tracking["uri"] = absolute_uri(value and str(value))
-        elif key == "in_flight" and specs[0].play:
+        elif key == "in_flight" and not specs[0].is_search:
             in_flight = checked(_Pace, {key: value})[key]
         elif key == "snapshot.ignore":
             ignore = tuple(map(str, value if isinstance(value, list) else [value]))

@@ -37,15 +37,6 @@ class TrainingSettings:
 
 
 @dataclass(frozen=True)
-class PublishedSettings:
-    optimum: float | None
-    step_size: PositiveAmount | None
-    warmup: Count | None
-    description: Annotated[str, Field(max_length=10_000)] | None
-    rules: bool
-
-
-@dataclass(frozen=True)
 class ObjectiveSettings:
     metric: str
     goal: Goal | None
@@ -90,46 +81,11 @@ class TrackingSettings:
 
 
 @dataclass(frozen=True)
-class SegmentSettings:
-    enabled: bool
-    keep: PositiveCount
-
-
-@dataclass(frozen=True)
-class WarmStartSettings:
-    checkpoint: Path | None
-    planner: dict[str, Any] | None
-    steps: Annotated[int, Field(ge=1, le=10**7)]
-    updates: Annotated[int, Field(ge=0, le=10**8)]
-    kept: Annotated[int, Field(ge=0, le=10**7)]
-    critic_updates: Annotated[int, Field(ge=0, le=10**8)]
-
-
-@dataclass(frozen=True)
 class PatchSettings:
     changes: PositiveCount | None
     groups: dict[str, list[str] | str | None] | None
     max_change: PositiveAmount | None
     explained: bool
-
-
-@dataclass(frozen=True)
-class LanguageSettings:
-    labels: str
-    comparisons: Annotated[int, Field(ge=1, le=5000)]
-    clip_steps: Annotated[int, Field(ge=1, le=50)]
-    gather_steps: Annotated[int, Field(ge=100, le=10**7)]
-    clauses_shown: PositiveCount | None
-    encoder: str
-    robust: bool
-    optimistic: bool
-    model_type: str | None
-    reward_model: Path | None
-    library: Path | None
-    observations: list[str | None]
-    actions: list[str]
-    ending: str
-    versions: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -144,7 +100,6 @@ class Settings:
     tune: str | list[str]
     engine: Literal["auto", "compiled", "generic"]
     training: TrainingSettings
-    published: PublishedSettings
     objective: ObjectiveSettings
     guardrails: Unchecked
     test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)] | None
@@ -161,18 +116,7 @@ class Settings:
     gate: Unchecked
     trials_per_job: PositiveCount | None = None
     gpus: list[Count] | None = None
-    segments: SegmentSettings | None = None
-    warm_start: WarmStartSettings | None = None
     patch: PatchSettings | None = None
-    controls: dict[str, Any] | None = None
-    in_flight: InFlight | None = None
-    language: LanguageSettings | None = None
-    use_reward_model: bool | None = None
-    use_skill_decomposition: bool | None = None
-    use_curriculum: bool | None = None
-    use_exploration_guide: bool | None = None
-    intrinsic_reward_scale: Amount | None = None
-    exploration_fraction: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 def checked(

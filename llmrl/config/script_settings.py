@@ -28,10 +28,6 @@ def refuse_beside_a_script(
                 f"Leave it out, "
                 "and make knobs of the script's arguments."
             )
-    if (settings.get("segments") or {}).get("enabled") or settings.get(
-        "use_reward_model"
-    ) is not None:
-        raise BadInput(f"experiment={choices['experiment']} cannot run a script.\nLeave it out.")
     if settings["objective"]["metric"] == "score" and settings["objective"]["goal"] == "minimize":
         name = settings["agent"].get("score")
         raise BadInput(

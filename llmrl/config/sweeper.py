@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from llmrl.config.api import save_hydra_config
 from llmrl.config.composing import compose, given, readable_errors
 from llmrl.config.overrides import spell_out
+from llmrl.config.reader import every_reader
 from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
@@ -22,7 +23,6 @@ from llmrl.driver.budget_check import check_default_cap
 from llmrl.driver.building import check_models
 from llmrl.driver.default_cap import share_default_cap
 from llmrl.driver.user_code import take_snapshot
-from llmrl.presets.llm_agent.settings import check_together
 from llmrl.search.folder import claimed, refuse_taken, write_sweep
 
 MAX_STUDIES = 10_000
@@ -89,7 +89,8 @@ def expand(
             "Put ${hydra.job.num} or ${hydra.job.override_dirname} in it."
         )
     specs = share_default_cap([study.spec for study in studies])
-    check_together(specs)
+    for reader in every_reader():
+        reader.check_sweep(specs)
     return [replace(study, spec=spec) for study, spec in zip(studies, specs, strict=True)]
 
 

@@ -19,6 +19,7 @@ from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.changes import NO_CHANGES, Changes
 from llmrl.driver.default_cap import current_budget
 from llmrl.driver.plan import plan_rows
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.running import run_folder
 from llmrl.execution.executors import LocalExecutor
 from llmrl.execution.faults import MachineFault
@@ -44,10 +45,8 @@ def run_sweep(
     for study, spec in specs.items():
         if not (study / SPEC_FILE).exists():
             write_spec(study, spec)
-    if any(spec.play for spec in specs.values()):
-        from llmrl.presets.llm_agent.running import play
-
-        play(folder, list(specs), changes)
+    if driver := driver_of(next(iter(specs.values()))):
+        driver.run(folder, list(specs), changes)
         return
     if len(specs) == 1:
         (study,) = specs

@@ -3,9 +3,8 @@
 from collections.abc import Collection
 
 from llmrl.config.options import CONFIG_DIR
-from llmrl.core.errors import BadInput
-from llmrl.core.language import Teaching
-from llmrl.core.text import shorten
+from llmrl.config.reader import Reader
+from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
 from llmrl.envs.gridworld import Grid
 from llmrl.envs.registered import Registered
@@ -13,15 +12,14 @@ from llmrl.storage.yaml_files import read_yaml
 from llmrl.trainers.problem import world_of_section
 
 
-def task_of(
-    task: str, option: str, env: Section, teaching: Teaching | None, given: Collection[str]
-) -> str:
-    """The user's own sentence as it is. The one of the env `option` is fitted to the settings."""
-    file = CONFIG_DIR / "env" / f"{option}.yaml"
+def task_of(spec: Spec, env: Section, given: Collection[str]) -> str:
+    """The user's own sentence as it is. The one of the env option is fitted to the settings."""
+    task, file = spec.task, CONFIG_DIR / "env" / f"{spec.choices['env']}.yaml"
     if "task" in given or not file.is_file() or task != read_yaml(file, "env").get("task"):
         return task
-    if teaching and teaching.saved:
-        return _taught(task, teaching.model_type, teaching.saved)
+    for reader in Reader.all(spec.setup):
+        if own := reader.default_task(spec):
+            return own
     world = world_of_section(env)
     if isinstance(world, Grid):
         if len(world.layout.starts) == 1:
@@ -31,18 +29,3 @@ def task_of(
     if isinstance(world, Registered) and not world.kwargs.get("is_slippery", True):
         task = task.replace("slippery ", "")
     return task
-
-
-def _taught(task: str, model_type: str, saved: str) -> str:
-    """A saved reward model is of use only for a sentence that it learned."""
-    from llmrl.presets.language.teaching import model_class
-
-    learned: list[str] = model_class(model_type).load(saved).tasks
-    if not learned or task in learned:
-        return task
-    if len(learned) > 1:
-        raise BadInput(
-            f"language.reward_model was taught for `{shorten('`, `'.join(learned))}`.\n"
-            "Choose one with task=..."
-        )
-    return learned[0]

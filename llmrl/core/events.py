@@ -1,4 +1,4 @@
-"""Everything that happens in a study, as the journal stores it."""
+"""What happens in every study, as the journal stores it. A preset's state adds its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,16 +6,17 @@ from typing import Any
 
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Patch, Proposal
-from llmrl.core.language import Comparison, Fit, Scores, Skill
 from llmrl.core.race import PlannedTest, TrainingRun
-from llmrl.core.runs import Run
-from llmrl.core.segments import Segment
 from llmrl.core.trials import Failure, Measurement, Outcome
-from llmrl.core.verdicts import Confirmation, Contribution, Interval, Screened, SealedTest, Verdict
+from llmrl.core.verdicts import Contribution, Interval, Screened, SealedTest, Verdict
+
+
+class Event:
+    """A frozen dataclass. The journal stores its class's name, which so can never change."""
 
 
 @dataclass(frozen=True)
-class TrialsRun:
+class TrialsRun(Event):
     """Results by trial key. `seconds` is the trials' own time, added up.
 
     `episodes` are those that count against `budget.episodes`. `retried` are failures whose seed
@@ -34,51 +35,12 @@ class TrialsRun:
 
 
 @dataclass(frozen=True)
-class Compared:
-    """Labels for the reward model: one answer, or a whole file."""
-
-    comparisons: tuple[Comparison, ...]
-
-
-@dataclass(frozen=True)
-class Taught:
-    """The reward model, if there is one, is fixed from here on. `skills` are the library's."""
-
-    scores: Scores | None
-    fit: Fit | None
-    skills: tuple[Skill, ...]
-    env_steps: int
-    llm_spent: Spent
-
-
-@dataclass(frozen=True)
-class WarmStarted:
-    """The checkpoint that all segments descend from is saved. `measurement` is its policy's."""
-
+class BaselineMeasured(Event):
     measurement: Measurement
 
 
 @dataclass(frozen=True)
-class Trained:
-    """Training has moved on by a segment."""
-
-    segment: Segment
-
-
-@dataclass(frozen=True)
-class BaselineMeasured:
-    measurement: Measurement
-
-
-@dataclass(frozen=True)
-class WarmedUp:
-    """Random candidates, each with its objective on one seed, for the first prompt to show."""
-
-    scores: tuple[tuple[Candidate, float], ...]
-
-
-@dataclass(frozen=True)
-class Proposed:
+class Proposed(Event):
     """`llm_spent` is the tape's total so far."""
 
     cycle: int
@@ -87,41 +49,20 @@ class Proposed:
 
 
 @dataclass(frozen=True)
-class Judged:
+class Judged(Event):
     cycle: int
     verdict: Verdict
 
 
 @dataclass(frozen=True)
-class Confirmed:
-    confirmation: Confirmation
-
-
-@dataclass(frozen=True)
-class Commented:
-    """What the user said on watching a candidate. `text` is empty if they passed."""
-
-    after_cycle: int
-    candidate: Candidate
-    text: str
-
-
-@dataclass(frozen=True)
-class Played:
-    """A run of a model as the agent has ended, or was cut short. It replaces any earlier one."""
-
-    run: Run
-
-
-@dataclass(frozen=True)
-class RunLogged:
+class RunLogged(Event):
     """A race's run is about to start, or has ended. It replaces any earlier word on that run."""
 
     run: TrainingRun
 
 
 @dataclass(frozen=True)
-class CycleOpened:
+class CycleOpened(Event):
     """A race's next variants start from `parent`. The proposer is asked for `wanted` of them."""
 
     parent: Candidate
@@ -129,7 +70,7 @@ class CycleOpened:
 
 
 @dataclass(frozen=True)
-class Answered:
+class Answered(Event):
     """The proposer's variants join the race's latest cycle. `llm_spent` is the tape's total."""
 
     proposal: Proposal
@@ -137,14 +78,14 @@ class Answered:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class Drawn(Event):
     """A variant from the race's own sampler joins its latest cycle."""
 
     patch: Patch
 
 
 @dataclass(frozen=True)
-class VariantJudged:
+class VariantJudged(Event):
     """The race's latest word on a cycle's variant. With a `gain`, it is the sealed test's."""
 
     cycle: int
@@ -154,12 +95,12 @@ class VariantJudged:
 
 
 @dataclass(frozen=True)
-class FinalistChosen:
+class FinalistChosen(Event):
     test: PlannedTest
 
 
 @dataclass(frozen=True)
-class Stopped:
+class Stopped(Event):
     """The search is over. A larger budget reopens it unless it is `final`."""
 
     reason: str
@@ -168,12 +109,12 @@ class Stopped:
 
 
 @dataclass(frozen=True)
-class Tested:
+class Tested(Event):
     test: SealedTest
 
 
 @dataclass(frozen=True)
-class Finished:
+class Finished(Event):
     """`note` says why there is no ablation, if one was due."""
 
     ablation: tuple[Contribution, ...]
@@ -181,47 +122,22 @@ class Finished:
 
 
 @dataclass(frozen=True)
-class BudgetRaised:
+class BudgetRaised(Event):
     budget: Budget
 
 
 @dataclass(frozen=True)
-class Reconnected:
+class Reconnected(Event):
     """Settings of `llm` that were changed on resume, such as its window or its timeout."""
 
     llm: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Paused:
+class Paused(Event):
     """An interruption. It is recorded so that its time counts against `budget.minutes`."""
 
     reason: str
 
 
-Event = (
-    TrialsRun
-    | Compared
-    | Taught
-    | WarmStarted
-    | Trained
-    | BaselineMeasured
-    | WarmedUp
-    | Proposed
-    | Judged
-    | Confirmed
-    | Commented
-    | Played
-    | RunLogged
-    | CycleOpened
-    | Answered
-    | Drawn
-    | VariantJudged
-    | FinalistChosen
-    | Stopped
-    | Tested
-    | Finished
-    | BudgetRaised
-    | Reconnected
-    | Paused
-)
+SHARED = tuple(Event.__subclasses__())  # those above: no preset's can be defined before them

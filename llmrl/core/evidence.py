@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.events import Commented
-from llmrl.core.language import Language
+from llmrl.core.monitor import Segment
 from llmrl.core.record import Cycle, Record
-from llmrl.core.segments import Segment
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem
 from llmrl.core.trials import Measurement, Training
@@ -16,6 +14,8 @@ from llmrl.core.verdicts import Guardrail, Objective
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Evidence:
     `measurement` is the incumbent's latest. The budget is left out so that raising it on resume
     does not change a prompt. `segment` is the one just trained, where training is in segments.
     In a race, `trainings` is the search's size, and the incumbent is only the best seen so far.
+    `extras` are for a preset's own proposers.
     """
 
     task: str
@@ -40,11 +41,12 @@ class Evidence:
     incumbent: Candidate
     measurement: Measurement
     history: Sequence[Cycle]
-    warmup: Sequence[tuple[Candidate, float]] = ()
-    comments: Sequence[Commented] = ()
     segment: Segment | None = None
-    language: Language | None = None
     trainings: int | None = None
+    extras: tuple[object, ...] = ()
+
+    def extra(self, kind: type[T]) -> T:
+        return next(each for each in self.extras if isinstance(each, kind))
 
 
 class Proposer(Protocol):
@@ -66,7 +68,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
     """All that a proposer may see of the record."""
     spec = record.spec
     assert record.baseline_measurement is not None
-    return Evidence(
+    evidence = Evidence(
         task=spec.task,
         notes=spec.notes,
         problem=spec.problem,
@@ -80,8 +82,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         incumbent=record.incumbent,
         measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
         history=record.cycles,
-        warmup=record.warmup or (),
-        comments=record.comments,
-        segment=record.segments[-1] if record.segments else None,
-        language=spec.setup.language,
     )
+    for state in record.states:
+        evidence = state.inform(evidence, record)
+    return evidence

@@ -99,3 +99,16 @@ class AgentOption(Protocol):
         """Raise `BadInput` for Gymnasium spaces that this agent cannot work with."""
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent: ...
+
+
+class Observer(Protocol):
+    """Watches an evaluation: `begin` comes before each episode, and `see` after each step."""
+
+    def begin(self) -> None: ...
+
+    def see(self, step: Transition) -> None: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+    def shares(self) -> dict[str, float]:
+        """How often each kind of behaviour was seen, by its description."""

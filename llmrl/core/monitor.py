@@ -1,12 +1,33 @@
 """The figures of a run of training episodes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, pstdev
+from typing import NamedTuple
 
-from llmrl.core.segments import Episode
+from llmrl.core.candidates import Candidate
 
 FLAGS = ("success", "collision", "timeout")
+
+
+class Episode(NamedTuple):
+    """A training episode. `reward` is what it was paid, and `seconds` is when it ended."""
+
+    reward: float
+    length: int
+    seconds: float
+    success: bool
+    collision: bool
+    timeout: bool
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A stretch of one long training. `metrics` are its final policy's."""
+
+    candidate: Candidate
+    episodes: tuple[Episode, ...]
+    metrics: Mapping[str, float]
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,24 @@
 """The state of a study: its events, folded."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.language import Comparison
+from llmrl.core.preset import Hook
 from llmrl.core.race import UNTRIED, Race, TrainingRun
-from llmrl.core.runs import Run
-from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Result
-from llmrl.core.verdicts import Confirmation, Contribution, SealedTest, Verdict
+from llmrl.core.verdicts import Contribution, SealedTest, Verdict
+
+if TYPE_CHECKING:
+    from llmrl.core.evidence import Evidence
+
+_GROWING = ("accepted", "cycles", "tests", "latest", "retries")
 
 _UNPROVEN = "a race proves only its finalist, in the sealed test"
 
@@ -21,7 +27,7 @@ _UNPROVEN = "a race proves only its finalist, in the sealed test"
 class Cycle:
     """A judged cycle, numbered from 1. The last three fields are the study's totals at its end.
 
-    Under a periodic gate, a later confirmation of one of its variants revises the verdict.
+    A gate that confirms one of its variants later revises the verdict.
     """
 
     number: int
@@ -39,11 +45,7 @@ class Record:
 
     `results` holds the trials of the step under way, and `seconds` is the time spent so far.
     `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
-    `leader` is the cycle and index of the best variant that a periodic gate has seen.
-    `segments` are those that training has moved on from: cycle k forks to make segment k + 1.
-    `runs` are by number, where the model is the agent. Once `taught`, the spec's setup holds
-    what was learned from the `comparisons`. `retries` are the failures that got another try, by
-    trial key.
+    `retries` are the failures that got another try, by trial key. `states` are the presets'.
     """
 
     spec: Spec
@@ -63,22 +65,13 @@ class Record:
     seconds: float = 0.0
     episodes: int = 0
     latest: dict[str, Measurement] = field(default_factory=dict)
-    warmup: tuple[tuple[Candidate, float], ...] | None = None
-    leader: tuple[int, int] | None = None
-    recommended: int | None = None
-    confirmations: list[Confirmation] = field(default_factory=list)
-    comments: list[events.Commented] = field(default_factory=list)
-    warm_start: Measurement | None = None
-    segments: list[Segment] = field(default_factory=list)
-    runs: dict[int, Run] = field(default_factory=dict)
-    comparisons: tuple[Comparison, ...] = ()
-    taught: events.Taught | None = None
     retries: dict[str, tuple[Failure, ...]] = field(default_factory=dict)
     race: Race = field(default_factory=Race)
+    states: tuple["State", ...] = ()
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
-        return cls(spec, spec.budget, [spec.baseline])
+        return cls(spec, spec.budget, [spec.baseline], states=tuple(State.all(spec.setup)))
 
     @property
     def incumbent(self) -> Candidate:
@@ -93,28 +86,6 @@ class Record:
         return self.tests[-1] if current else None
 
     @property
-    def whole_runs(self) -> list[Run]:
-        """In order, without those that were cut short."""
-        return [run for _, run in sorted(self.runs.items()) if run.whole]
-
-    @property
-    def schedule(self) -> tuple[Candidate, ...]:
-        """The candidate in force in each segment. The incumbent has those that are yet to come."""
-        to_come = self.spec.segments(self.budget) - len(self.cycles)
-        return (*(cycle.parent for cycle in self.cycles), *[self.incumbent] * to_come)
-
-    @property
-    def best_seen(self) -> tuple[Candidate, Measurement]:
-        """The leader with its screen, or else the baseline. Its figure is biased upward."""
-        if self.leader is None:
-            assert self.baseline_measurement is not None
-            return self.spec.baseline, self.baseline_measurement
-        number, index = self.leader
-        measurement = self.cycles[number - 1].verdict.variants[index].measurement
-        assert measurement is not None
-        return self.variant(number, index), measurement
-
-    @property
     def retries_by_candidate(self) -> Counter[str]:
         return Counter(
             key.partition("-")[0] for key in sorted(self.retries) for _ in self.retries[key]
@@ -126,12 +97,9 @@ class Record:
 
     def snapshot(self) -> "Record":
         """A copy that later events do not change, for another thread to read."""
-        names = ("accepted", "cycles", "tests", "confirmations", "comments", "segments")
-        lists = {name: list(getattr(self, name)) for name in names}
-        maps = {"results": {}, "latest": dict(self.latest), "runs": dict(self.runs)}
-        maps["retries"] = self.retries.copy()
-        maps["race"] = self.race.copy()
-        return replace(self, **maps, **lists)  # type: ignore[arg-type]
+        copied = {name: copy(value) for name, value in vars(self).items() if name in _GROWING}
+        states = tuple(map(copy, self.states))
+        return replace(self, **copied, results={}, race=self.race.copy(), states=states)
 
     def apply(self, event: events.Event, seconds: float) -> None:
         """Fold in one event, which happened `seconds` into the study."""
@@ -149,35 +117,17 @@ class Record:
             case events.BaselineMeasured(measurement):
                 self.baseline_measurement = measurement
                 self._end_step()
-            case events.Compared(comparisons):
-                self.comparisons += comparisons
-            case events.Taught():
-                self._learn(event)
-            case events.WarmStarted(measurement):
-                self.warm_start, self.results = measurement, {}
-            case events.Trained(segment):
-                self.segments.append(segment)
-                self.results = {}
-            case events.WarmedUp(scores):
-                self.warmup, self.results = scores, {}
             case events.Proposed(_, proposal, llm_spent):
                 self.proposal = proposal
-                self._note_llm(llm_spent)
+                self.note_llm(llm_spent)
             case events.Judged(cycle, verdict):
                 self._judge(cycle, verdict)
-            case events.Confirmed(confirmation):
-                self._confirm(confirmation)
-            case events.Commented():
-                self.comments.append(event)
-            case events.Played(run):
-                self.runs[run.number] = run
-                self.spent = sum((each.spent for _, each in sorted(self.runs.items())), Spent())
             case events.RunLogged(run):
                 self._log_run(run)
             case events.CycleOpened(parent, wanted):
                 self._open_cycle(parent, wanted)
             case events.Answered(proposal, llm_spent):
-                self._note_llm(llm_spent)
+                self.note_llm(llm_spent)
                 self._add_variants(proposal)
                 self.race.asking = 0
                 self.race.exhausted |= {len(self.tests)} if proposal.stop else set()
@@ -190,7 +140,7 @@ class Record:
                 self.accepted[1:] = [test.finalist] if test.finalist != self.spec.baseline else []
             case events.Stopped(_, _, llm_spent):
                 self.stopped = event
-                self._note_llm(llm_spent)
+                self.note_llm(llm_spent)
             case events.Tested(test):
                 self.tests.append(test)
                 self.ablation, self.ablation_note = (), ""
@@ -204,20 +154,15 @@ class Record:
                 self.budget = budget
                 if self.stopped and not self.stopped.final:
                     self.stopped, self.finished = None, False
-
-    def _learn(self, taught: events.Taught) -> None:
-        setup = self.spec.setup
-        assert setup.language is not None
-        language = replace(setup.language, scores=taught.scores, skills=taught.skills)
-        self.spec, self.taught = replace(self.spec, setup=replace(setup, language=language)), taught
-        self.spent += Spent(env_steps=taught.env_steps)
-        self._note_llm(taught.llm_spent)
+        for state in self.states:
+            state.apply(event, self)
 
     def _end_step(self) -> None:
-        if not self.spec.setup.segments:  # where the next segment is among the results
+        if not any(state.reuses_results for state in self.states):
             self.results = {}
 
-    def _note_llm(self, llm_spent: Spent) -> None:
+    def note_llm(self, llm_spent: Spent) -> None:
+        """Take the tape's total."""
         calls, tokens, usd = llm_spent.llm_calls, llm_spent.tokens, llm_spent.usd
         self.spent = replace(self.spent, llm_calls=calls, tokens=tokens, usd=usd)
 
@@ -268,43 +213,50 @@ class Record:
         totals = (self.spent, self.episodes, self.seconds)
         self.cycles.append(Cycle(cycle, parent, proposal, verdict, *totals))
         if verdict.kind == "accepted" and verdict.nominee is not None:
-            self._accept(proposal.patches[verdict.nominee].candidate, verdict.confirmed)
+            self.accept(proposal.patches[verdict.nominee].candidate, verdict.confirmed)
         elif verdict.incumbent:
             self.latest[parent.id] = verdict.incumbent
         if verdict.rollback:
             self.accepted.pop()
-        if verdict.leader is not None:
-            self.leader = (cycle, verdict.leader)
-        self.recommended = proposal.recommended or self.recommended
         self.proposal = None
         self._end_step()
 
-    def _confirm(self, found: Confirmation) -> None:
-        self.confirmations.append(found)
-        if self.proposal is None:  # a screen that a cap cut short may yet go on
-            self.results = {}
-        if found.rollback:
-            self.accepted.pop()
-            return
-        if found.kind == "accepted":
-            self._accept(self.variant(found.cycle, found.index), found.confirmed)
-        cycle = self.cycles[found.cycle - 1]
-        entries = list(cycle.verdict.variants)
-        entries[found.index] = replace(
-            entries[found.index], verdict=found.kind, reason=found.reason
-        )
-        verdict = replace(
-            cycle.verdict,
-            kind=found.kind,
-            reason=found.reason,
-            variants=tuple(entries),
-            nominee=found.index,
-            gain=found.gain,
-            confirmed=found.confirmed,
-        )
-        self.cycles[found.cycle - 1] = replace(cycle, verdict=verdict)
-
-    def _accept(self, candidate: Candidate, measurement: Measurement | None) -> None:
+    def accept(self, candidate: Candidate, measurement: Measurement | None) -> None:
         self.accepted.append(candidate)
         if measurement:
             self.latest[candidate.id] = measurement
+
+
+class State(Hook):
+    """A preset's part of the record: a dataclass whose values are replaced, never changed in place.
+
+    With `reuses_results`, a step's trials stay in the record until the state itself clears them.
+    """
+
+    role = "state"
+    own_events: ClassVar[tuple[type[events.Event], ...]] = ()
+    reuses_results: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        """Empty, for a study that does not use the preset."""
+        return next((state for state in record.states if isinstance(state, cls)), None) or cls()
+
+    def apply(self, event: events.Event, record: Record) -> None:
+        """Fold in any event, once the record has."""
+
+    def inform(self, evidence: "Evidence", record: Record) -> "Evidence":
+        """The evidence with what a proposer may know of this state."""
+        return evidence
+
+    def summary(self, record: Record) -> dict[str, Any]:
+        """Further keys of summary.json."""
+        return {}
+
+    def best_seen(self, record: Record) -> tuple[int, Candidate] | None:
+        """A cycle, and its variant that leads the search but has yet to be confirmed."""
+        return None
+
+    def saved_agent(self, folder: Path, record: Record, candidate: Candidate) -> Path | None:
+        """The file to play a candidate from, before the sealed test has saved one."""
+        return None

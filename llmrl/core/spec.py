@@ -6,9 +6,7 @@ from dataclasses import dataclass, field, replace
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.knobs import Knob
-from llmrl.core.language import Teaching
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
-from llmrl.core.runs import Play
 from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
@@ -54,25 +52,11 @@ class SnapshotRules:
 
 
 @dataclass(frozen=True)
-class Published:
-    """What the ProPS paper's prompts say of the task. Each is None where the paper has nothing.
-
-    `rules` says whether the environment follows the paper where that differs from our default.
-    """
-
-    optimum: float | None = None
-    step_size: float | None = None
-    warmup: int | None = None
-    description: str | None = None
-    rules: bool = False
-
-
-@dataclass(frozen=True)
 class Spec:
     """`choices` maps each config group to its option. `model` is None if none is asked.
 
-    With `play`, the model is the agent, and each of the `test_seeds` is a run. `prompts` are the
-    user's own templates, and `files` has a hash of each file of their code that the study names.
+    `prompts` are the user's own templates, and `files` has a hash of each file of their code that
+    the study names.
     """
 
     study_id: str
@@ -98,10 +82,7 @@ class Spec:
     ablation_seeds: int
     budget: Budget
     tracking: Tracking
-    published: Published = Published()
     patch_limits: PatchLimits = NO_LIMITS
-    play: Play | None = None
-    teaching: Teaching | None = None
     prompts: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     cap_is_explicit: bool = False  # the user capped the model's cost, or chose not to
@@ -117,33 +98,29 @@ class Spec:
         object.__setattr__(self, "setup", replace(self.setup, needed_metrics=needed))
 
     @property
-    def is_periodic(self) -> bool:
-        """Whether cycles only screen, and so may be many and cheap."""
-        return self.gate.get("type") == "llmrl.search.periodic:PeriodicGate"
-
-    @property
     def is_race(self) -> bool:
         """Whether variants are explored as workers come free, and only the finalist is proven."""
         return self.gate.get("type") == RACE
 
-    def segments(self, budget: Budget) -> int:
-        """How many an agent trains for: the first, and one after each cycle's patch."""
-        return budget.cycles + 1 if self.setup.segments else 1
+    def test_length(self, budget: Budget) -> int:
+        """How many times a sealed trial's training is that of a trial in the search."""
+        return max((preset.test_length(budget) for preset in self.setup.presets), default=1)
 
     def test_trials(self, budget: Budget) -> int:
-        """What one side of the sealed test can cost, in trials of one segment."""
-        warm = self.setup.segments is not None and self.setup.segments.is_warm
-        return self.test_seeds * (self.segments(budget) + warm)
+        """What one side of the sealed test can cost, in trials of the search."""
+        references = sum(preset.reference_trials for preset in self.setup.presets)
+        return self.test_seeds * (self.test_length(budget) + references)
 
     @property
-    def run_length(self) -> int:
-        """The steps in a run of the model as the agent."""
-        return self.setup.training.length[0]
+    def setup_steps(self) -> int:
+        """The most environment steps before the baseline."""
+        presets, each = self.setup.presets, self.steps_per_trial
+        return sum(preset.setup_steps + preset.reference_trials * each for preset in presets)
 
     @property
-    def steps_per_run(self) -> int:
-        """The model's and its controls' together."""
-        return self.run_length * (1 + len(self.play.controls if self.play else ()))
+    def is_search(self) -> bool:
+        """Otherwise a preset's driver runs it, in one process with the rest of its sweep."""
+        return not any(preset.has("driver") for preset in self.setup.presets)
 
     @property
     def counts_steps(self) -> bool:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import FailureKind
-from llmrl.core.language import Language
-from llmrl.core.segments import Course, Episode, Segments
+from llmrl.core.monitor import Episode
+from llmrl.core.preset import Preset, Presets
 from llmrl.core.type_names import Section
 
 WORST_QUARTILE = "worst_quartile_score"
@@ -93,16 +93,32 @@ class Setup:
     training: Training
     limits: Limits
     engine: Literal["auto", "compiled", "generic"] = "auto"
-    segments: Segments | None = None
-    language: Language | None = None
+    presets: Presets = ()
     trials_per_job: int | None = None
     gpus: tuple[int, ...] = ()
     needed_metrics: tuple[str, ...] = ()
+
+    def with_preset(self, changed: Preset) -> "Setup":
+        """With `changed` in place of the preset of its name."""
+        presets = (changed if each.name == changed.name else each for each in self.presets)
+        return replace(self, presets=tuple(presets))
 
     @property
     def is_script(self) -> bool:
         """Whether a trial is a user's command, of whose episodes nothing is known."""
         return self.agent.get("type") == SCRIPT
+
+
+class Course(Protocol):
+    """A preset's own plan for a trial, which its trainer reads."""
+
+    @property
+    def length(self) -> int:
+        """In trainings of the usual length."""
+
+    @property
+    def setup_steps(self) -> int:
+        """The environment steps that it takes besides."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +127,7 @@ class Trial:
 
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
-    saves its model in `model_file`, and so does any agent that trains a `course` of segments.
+    saves its model in `model_file`, and so does any agent that trains a `course`.
     A script runs in `folder`, from the snapshot of the `study` in that folder.
     """
 
@@ -130,7 +146,7 @@ class Trial:
     def key(self) -> str:
         """Names the trial within its study. Only a length that is not the setup's is spelt out."""
         length = f"-e{self.episodes}" if self.episodes else ""
-        length += f"-x{len(self.course.schedule)}" if self.course else ""
+        length += f"-x{self.course.length}" if self.course else ""
         return f"{self.candidate.id}-{self.seed}{length}"
 
 

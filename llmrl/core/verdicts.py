@@ -79,24 +79,6 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Confirmation:
-    """A periodic gate's trial of variant `index` of an earlier `cycle`, on fresh paired seeds.
-
-    `final` marks the one before a sealed test. `rollback` is as in a verdict.
-    """
-
-    after_cycle: int
-    cycle: int
-    index: int
-    final: bool
-    kind: VerdictKind
-    reason: str
-    gain: Interval | None = None
-    confirmed: Measurement | None = None
-    rollback: bool = False
-
-
-@dataclass(frozen=True)
 class Finalist:
     """The search's winner, where the sealed test measured it worse than the baseline."""
 

@@ -15,12 +15,12 @@ from llmrl.driver.default_cap import DEFAULT_TOKENS, DEFAULT_USD, default_caps
 from llmrl.driver.model_cost import (
     ModelCost,
     cap_override,
-    label_calls,
     model_cost,
     planned_cycles,
     proposal_calls,
+    setup_calls,
 )
-from llmrl.presets.llm_agent.plan import caps_for, run_costs
+from llmrl.driver.preset_driver import driver_of
 from llmrl.prompts import replaced_by
 from llmrl.runtime.components import build
 from llmrl.search.allowance import (
@@ -38,7 +38,7 @@ _TIME_MARGIN = 2  # for a busy machine, and variants that are slower than the ba
 _COMPILE_SECONDS = 30
 
 
-class _Need(NamedTuple):
+class Need(NamedTuple):
     """A cap under `least` is refused, and `enough` is named in its place."""
 
     name: str
@@ -55,22 +55,9 @@ def arms_of(specs: Sequence[Spec]) -> list[list[Spec]]:
 
 
 def check_default_cap(specs: Sequence[Spec]) -> None:
-    """Refuse work that the default cap would cut to nothing useful.
-
-    That is a part of the runs of a model as the agent, or a search with no cycle.
-    """
-    if specs[0].play:
-        for name in default_caps(specs):
-            with replaced_by(specs[0].prompts):
-                costs = zip(specs, run_costs(specs), strict=True)
-                needed = sum(getattr(cost, name) * spec.test_seeds for spec, cost in costs)
-                if needed > getattr(specs[0].budget, name):
-                    raise BadInput(
-                        f"These runs need about {_amount(name, needed)}, and {_default(name)}.\n"
-                        f"Add {cap_override(name, getattr(caps_for(specs), name))} to pay for "
-                        "them all, a lower value for some, or budget.usd=null for no cap."
-                    )
-        return
+    """Refuse work that the default cap would cut to nothing useful, as a search with no cycle."""
+    if driver := driver_of(specs[0]):
+        return driver.check_default_cap(specs)
     for spec, *_ in arms_of(specs):
         for name in default_caps([spec]):
             cycles, cap = planned_cycles(spec, spec.budget), getattr(spec.budget, name)
@@ -79,7 +66,7 @@ def check_default_cap(specs: Sequence[Spec]) -> None:
             if cycles and cost and cap < getattr(cost.least(), name):
                 raise BadInput(
                     f"One cycle with {spec.model} needs more than this study's "
-                    f"{_amount(name, cap)}, as {_default(name)}.\n"
+                    f"{amount_words(name, cap)}, as {default_words(name)}.\n"
                     f"Add {cap_override(name, getattr(cost.most(cycles), name))}, which caps "
                     "each study and pays for all its cycles, or budget.usd=null for no cap."
                 )
@@ -94,8 +81,8 @@ def cap_warnings(spec: Spec, budget: Budget) -> list[tuple[str, str]]:
     return [
         (
             "warning",
-            f"With the longest replies this study needs {_amount(name, needed)}, so its cap may "
-            f"end it early. {cap_override(name, needed)} pays for all of it.",
+            f"With the longest replies this study needs {amount_words(name, needed)}, so its cap "
+            f"may end it early. {cap_override(name, needed)} pays for all of it.",
         )
         for name, cap in caps.items()
         if cap < (needed := getattr(most, name))
@@ -105,40 +92,34 @@ def cap_warnings(spec: Spec, budget: Budget) -> list[tuple[str, str]]:
 def check_one_cycle(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> None:
     """Refuse caps under which a search could not finish a cycle. A trial took `seconds`."""
     if planned_cycles(spec, spec.budget):
-        _refuse(spec.budget, list(_cycle_needs(spec, outcomes, seconds)), "one cycle")
+        refuse_caps(spec.budget, list(_cycle_needs(spec, outcomes, seconds)), "one cycle")
 
 
-def check_one_run(specs: Sequence[Spec]) -> None:
-    """Likewise for a model as the agent. Runs begin with the first study's."""
-    (likely,), enough = run_costs(specs[:1]), caps_for(specs[:1], runs=1)
-    _refuse(specs[0].budget, list(_model_needs(likely, enough)), "one run")
-
-
-def _cycle_needs(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> Iterator[_Need]:
+def _cycle_needs(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> Iterator[Need]:
     if cost := model_cost(spec, outcomes):
-        yield from _model_needs(cost.least(), cost.most(1))
+        yield from model_needs(cost.least(), cost.most(1))
     if spec.is_race:  # whose other caps were checked as it was sized
         least = FEWEST_TRAININGS * seconds / 60
-        yield _Need("minutes", least, _TIME_MARGIN * least + 1)
+        yield Need("minutes", least, _TIME_MARGIN * least + 1)
         return
     gate = build(spec.gate)
     trainings = first_cycle_trainings(spec, gate)
-    yield _Need("trainings", trainings, trainings)
+    yield Need("trainings", trainings, trainings)
     pace = _PACE_MARGIN * fmean(outcome.env_steps for outcome in outcomes) / spec.steps_per_trial
     least, most = (first_cycle_steps(spec, gate, share) for share in (min(pace, 1), 1))
-    yield _Need("env_steps", least, most)
+    yield Need("env_steps", least, most)
     episodes = first_cycle_episodes(spec, gate)
-    yield _Need("episodes", episodes, episodes)
+    yield Need("episodes", episodes, episodes)
     working = first_cycle_seconds(spec, gate, seconds)
-    waiting = _COMPILE_SECONDS + CALL_SECONDS * (label_calls(spec) + proposal_calls(spec, 1))
-    yield _Need("minutes", working / 60, _TIME_MARGIN * (working + waiting) / 60)
+    waiting = _COMPILE_SECONDS + CALL_SECONDS * (setup_calls(spec) + proposal_calls(spec, 1))
+    yield Need("minutes", working / 60, _TIME_MARGIN * (working + waiting) / 60)
 
 
-def _model_needs(least: Spent, enough: Spent) -> Iterator[_Need]:
-    return (_Need(name, getattr(least, name), getattr(enough, name)) for name in _MODEL_CAPS)
+def model_needs(least: Spent, enough: Spent) -> Iterator[Need]:
+    return (Need(name, getattr(least, name), getattr(enough, name)) for name in _MODEL_CAPS)
 
 
-def _refuse(budget: Budget, needs: Sequence[_Need], what: str) -> None:
+def refuse_caps(budget: Budget, needs: Sequence[Need], what: str) -> None:
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     if short := [need for need in needs if caps.get(need.name, need.least) < need.least]:
         given = " and ".join(f"budget.{need.name}={caps[need.name]:.10g}" for need in short)
@@ -153,11 +134,11 @@ def _paid_cost(spec: Spec) -> ModelCost | None:
     return None
 
 
-def _amount(name: str, amount: float) -> str:
+def amount_words(name: str, amount: float) -> str:
     return f"${amount:,.{2 if amount >= 1 else 4}f}" if name == "usd" else f"{amount:,.0f} tokens"
 
 
-def _default(name: str) -> str:
+def default_words(name: str) -> str:
     if name == "usd":
         return f"by default a study or a whole sweep may spend ${DEFAULT_USD:g}"
     return (

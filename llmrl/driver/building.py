@@ -53,29 +53,15 @@ def idle_proposer(spec: Spec) -> Any:
 
 def check_spec(spec: Spec) -> None:
     """Refuse combinations that could not work, before anything is spent."""
-    (_check_play if spec.play else _check_search)(spec)
-
-
-def _check_search(spec: Spec) -> None:
+    if not spec.is_search:
+        return
     gate, proposer = build(spec.gate), idle_proposer(spec)
     gate.check(spec.problem)
-    if spec.setup.segments and spec.is_periodic:
-        raise BadInput(
-            "gate=periodic cannot judge segments, which need a verdict each.\nUse gate=fork."
-        )
     if isinstance(gate, SearchGate):
         gate.check_spec(spec)
     check_budget(spec, gate)
     if hasattr(proposer, "check"):
         proposer.check(space_of(spec), spec.baseline)
-
-
-def _check_play(spec: Spec) -> None:
-    if spec.budget.env_steps is not None and spec.budget.env_steps < spec.steps_per_run:
-        raise BadInput(
-            f"budget.env_steps={spec.budget.env_steps} is too small for one run, which takes "
-            f"{spec.steps_per_run:,} with its controls.\nRaise it, or lower training.steps."
-        )
 
 
 def check_model(spec: Spec, budget: Budget) -> list[str]:
@@ -111,8 +97,6 @@ def make_study(
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     # Imported here, so that refusing a bad setting does not wait for them.
     from llmrl.llm.conversation import Conversation
-    from llmrl.presets.online_shaping.callback import SegmentCallback
-    from llmrl.presets.policy_search.callback import PromptCallback
     from llmrl.search.runner import Runner
     from llmrl.search.study import Study
 
@@ -123,13 +107,6 @@ def make_study(
     if spec.llm is not None:
         llm = make_llm(spec.llm, folder)
         conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
-    callbacks: list[Callback] = [PromptCallback()]
-    if spec.setup.segments:
-        callbacks.append(SegmentCallback())
-    if spec.teaching:
-        from llmrl.presets.language.teaching import TeachingCallback
-
-        callbacks.append(TeachingCallback())
     kind = gate.study_class() if isinstance(gate, SearchGate) else Study
     return kind(
         folder=folder,
@@ -141,6 +118,6 @@ def make_study(
         allowance=allowance,
         watcher=watcher,
         conversation=conversation,
-        callbacks=callbacks,
+        callbacks=Callback.all(spec.setup),
         interactive=interactive,
     )

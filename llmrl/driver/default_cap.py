@@ -37,9 +37,9 @@ def share_default_cap(specs: Sequence[Spec]) -> list[Spec]:
     """Make the default cap hold for a sweep as a whole.
 
     Searches get equal parts, so that no process needs to know what another has spent, and no
-    result depends on which ran first. Where the model is the agent, one process counts for all.
+    result depends on which ran first. For other studies, one process counts for all.
     """
-    if not all(spec.play for spec in specs):
+    if any(spec.is_search for spec in specs):
         paying = sum(bool(default_caps([spec])) for spec in specs)
         return [with_default_cap(spec, max(paying, 1)) for spec in specs]
     caps = default_caps(specs)
@@ -71,7 +71,7 @@ def current_budget(folder: Path, records: Sequence[Record], changes: Changes) ->
     goes_on = any(r.stopped is None or (changes.budget and not r.stopped.final) for r in records)
     uncapped = all(caps.usd is None for caps in (budget, specs[0].budget))
     if goes_on and uncapped and (caps := default_caps(specs)):
-        if not specs[0].play and (sweep := sweep_of(folder)):
+        if specs[0].is_search and (sweep := sweep_of(folder)):
             caps = default_caps(specs, shares=len(read_sweep(sweep).specs))
         for name, cap in caps.items():
             if getattr(budget, name) is None and getattr(specs[0].budget, name) is None:

@@ -13,15 +13,14 @@ from llmrl.driver.budget_check import (
     arms_of,
     check_default_cap,
     check_one_cycle,
-    check_one_run,
 )
 from llmrl.driver.building import check_models
 from llmrl.driver.contracts import NOT_REPEATABLE, contract_rows, try_baseline
-from llmrl.driver.model_cost import label_calls, model_cost, planned_cycles, proposal_calls
+from llmrl.driver.model_cost import model_cost, planned_cycles, proposal_calls, setup_calls
 from llmrl.driver.plan import most_steps, plan_rows, snapshot_rows
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import take_snapshot
 from llmrl.execution.trial_folders import files_in
-from llmrl.presets.llm_agent.plan import play_rows
 from llmrl.prompts import replaced_by
 from llmrl.report import study_text
 from llmrl.report.console.terminal import Row, Terminal
@@ -39,12 +38,9 @@ def dry_run(specs: list[Spec]) -> None:
     except NoKey as error:  # reported after the plan, as the price is wanted before a key is
         no_key = error
     with Terminal() as terminal:
-        if specs[0].play:
-            with replaced_by(specs[0].prompts):
-                in_flight = specs[0].play.in_flight
-                terminal.plan(play_rows(specs, specs[0].budget, in_flight, asks_model=not no_key))
-                check_one_run(specs)
-        for spec, *others in [] if specs[0].play else arms_of(specs):
+        if driver := driver_of(specs[0]):
+            driver.check(specs, terminal, asks_model=not no_key)
+        for spec, *others in [] if driver else arms_of(specs):
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
                 rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
@@ -81,20 +77,22 @@ def _estimate_rows(spec: Spec) -> list[Row]:
         sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
     check_one_cycle(spec, outcomes, seconds)
     budget = spec.budget
-    warm = spec.setup.segments.warm_steps if spec.setup.segments else 0
-    trials = (most_steps(spec, budget) - warm) / spec.steps_per_trial
+    presets = spec.setup.presets
+    setup_steps = sum(preset.setup_steps for preset in presets)
+    trials = (most_steps(spec, budget) - setup_steps) / spec.steps_per_trial
     if spec.is_race and budget.minutes is not None:
         trials = min(trials, budget.minutes * 60 / seconds)
     steps = trials * fmean(outcome.env_steps for outcome in outcomes)
-    calls = label_calls(spec) + proposal_calls(spec, planned_cycles(spec, budget))
+    calls = setup_calls(spec) + proposal_calls(spec, planned_cycles(spec, budget))
     calls = calls if budget.llm_calls is None else min(calls, budget.llm_calls)
     minutes = (trials * seconds + calls * CALL_SECONDS) / 60
     minutes = minutes if budget.minutes is None else min(minutes, budget.minutes)
     hours = f", or {minutes / 60:.1f} hours," if minutes >= 120 else ""
     pace = f"{seconds:.2g} s a trial" + (f", {CALL_SECONDS} s a call assumed" if calls else "")
-    pace += "; making the warm start comes on top" if warm else ""
+    pace += "".join(f"; {p.setup_activity} comes on top" for p in presets if p.setup_steps)
+    early = any(preset.metrics for preset in presets)  # which depend on what is yet to be learned
     return [
-        *([] if spec.teaching else [("tried", study_text.glance(spec, summarize(outcomes)))]),
+        *([] if early else [("tried", study_text.glance(spec, summarize(outcomes)))]),
         *_reading_rows(spec, outcomes[0]),
         (
             "trials",
@@ -161,7 +159,7 @@ def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:
         return [("model cost", "0 calls, 0 tokens, $0")]
     most = cost.most(planned_cycles(spec, spec.budget))
     share = calls / max(most.llm_calls, 1)  # what budget.llm_calls leaves
-    first, price, window = cost.proposal or cost.label, cost.llm.price(1, 1), cost.llm.window()
+    first, price, window = cost.proposal or cost.setup, cost.llm.price(1, 1), cost.llm.window()
     rows = [("calls", f"{calls}, and one more for each reply that must be sent back")]
     if first and first.tokens:
         room = f" of a window of {window:,}" if window else ""

@@ -9,33 +9,33 @@ from typing import Any
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.evidence import gather_evidence
 from llmrl.core.record import Record
-from llmrl.core.segments import Segment
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.interface import LLM, Question
 from llmrl.llm.limits import Prompt, fit_window, least_room, with_fitting_schema, worst_case
+from llmrl.search.callback import Callback
 from llmrl.search.race.budget import USUAL_TRAININGS
 
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
 _OPENING = 6  # variants, in the first question of a race
-_LABEL_TOKENS = 10  # a bare answer to a comparison
+_SETUP_TOKENS = 10  # a bare answer, as those before the baseline are
 
 
 @dataclass(frozen=True)
 class ModelCost:
-    """`proposal` is the first cycle's prompt, and `label` that of a comparison of two clips."""
+    """`proposal` is the first cycle's prompt, and `setup` one from before the baseline."""
 
     spec: Spec
     llm: LLM
     proposal: Prompt | None
-    label: Prompt | None
+    setup: Prompt | None
 
     def most(self, cycles: int) -> Spent:
         """With every reply filling its room, and none sent back."""
         total = Spent()
         for prompt, calls in (
-            (self.label, label_calls(self.spec)),
+            (self.setup, setup_calls(self.spec)),
             (self.proposal, proposal_calls(self.spec, cycles)),
         ):
             if prompt:
@@ -46,9 +46,9 @@ class ModelCost:
     def least(self) -> Spent:
         """What the caps must hold for the first cycle's request to be sent."""
         total = Spent()
-        if self.label:
-            reply = min(_LABEL_TOKENS, self.label.room)
-            total += _times(worst_case(self.llm, self.label.tokens, reply), label_calls(self.spec))
+        if self.setup:
+            reply = min(_SETUP_TOKENS, self.setup.room)
+            total += _times(worst_case(self.llm, self.setup.tokens, reply), setup_calls(self.spec))
         if self.proposal:
             total += worst_case(self.llm, self.proposal.tokens, least_room(self.proposal.room))
         return total
@@ -60,9 +60,9 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
     Without the baseline's `outcomes`, the prompt is sized with zeros in their place.
     """
     proposer = idle_proposer(spec)
-    if spec.llm is None or not (label_calls(spec) or hasattr(proposer, "sample_question")):
+    if spec.llm is None or not (setup_calls(spec) or hasattr(proposer, "sample_question")):
         return None
-    llm, proposal, label = make_llm(spec.llm), None, None
+    llm, proposal, setup = make_llm(spec.llm), None, None
 
     def fitted(question: Question[Any]) -> Prompt:
         question = with_fitting_schema(llm, question)
@@ -71,18 +71,15 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
     if hasattr(proposer, "sample_question"):
         outcomes = outcomes or [Outcome(dict.fromkeys(spec.problem.metrics, 0.0), 0)]
         record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
-        if spec.setup.segments:
-            record.segments.append(Segment(spec.baseline, (), outcomes[0].metrics))
         evidence = gather_evidence(record, space_of(spec))
         variants = spec.variants
         if spec.is_race:
             evidence, variants = replace(evidence, trainings=USUAL_TRAININGS), _OPENING
         proposal = fitted(proposer.sample_question(evidence, variants))
-    if label_calls(spec):
-        from llmrl.presets.language.labelling import comparison_question
-
-        label = fitted(comparison_question(-1, spec.task, "", ""))
-    return ModelCost(spec, llm, proposal, label)
+    for callback in Callback.all(spec.setup):
+        if question := callback.setup_question(spec):
+            setup = fitted(question)
+    return ModelCost(spec, llm, proposal, setup)
 
 
 def planned_cycles(spec: Spec, budget: Budget) -> int:
@@ -96,9 +93,8 @@ def proposal_calls(spec: Spec, cycles: int) -> int:
     return proposer.calls(cycles) if spec.llm is not None and hasattr(proposer, "calls") else 0
 
 
-def label_calls(spec: Spec) -> int:
-    """Each pair of clips is shown in both orders."""
-    return 2 * spec.teaching.comparisons if spec.teaching and spec.teaching.labels == "llm" else 0
+def setup_calls(spec: Spec) -> int:
+    return sum(preset.setup_calls for preset in spec.setup.presets)
 
 
 def cap_override(name: str, amount: float) -> str:

@@ -15,15 +15,14 @@ from llmrl.driver.race_plan import split_rows
 from llmrl.envs.custom import Custom
 from llmrl.envs.registered import Registered
 from llmrl.execution.snapshot import Snapshot
-from llmrl.presets.language import views
-from llmrl.presets.language.settings import warning_rows
-from llmrl.presets.policy_search.gate import PeriodicGate
 from llmrl.prompts import shipped_templates
 from llmrl.report import study_text
 from llmrl.report.console.terminal import Row
 from llmrl.report.formatting import figure
+from llmrl.report.views import Views
 from llmrl.runtime.components import build, component_class, with_values
-from llmrl.search.allowance import closing_trials, cycle_steps, least_steps
+from llmrl.search.allowance import cycle_steps, least_steps
+from llmrl.search.contest import SearchGate
 from llmrl.search.race.budget import MOST_TRAININGS, planned_trainings
 from llmrl.trainers.script.results import score_rule
 
@@ -34,10 +33,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += [("", line) for line in check_model(spec, budget)] if asks_model else []
     if spec.problem.isolation:
         rows.append(("sandbox", spec.problem.isolation))
-    rows += [*views.plan_rows(spec), *warning_rows(spec)]
-    rows += _idle_curriculum(spec)
-    if spec.setup.segments:
-        rows.append(("segments", study_text.segments_planned(spec, budget)))
+    rows += [row for views in Views.all(spec.setup) for row in views.plan_rows(spec, budget)]
     return [*rows, *_own_code_rows(spec), *_work_rows(spec, budget), *cap_warnings(spec, budget)]
 
 
@@ -86,14 +82,6 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     return [*rows, ("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items()))]
-
-
-def _idle_curriculum(spec: Spec) -> list[Row]:
-    words = spec.setup.language
-    if not (spec.proposer.get("use_curriculum") and words) or words.versions:
-        return []
-    why = "this environment declares no easier versions"
-    return [("curriculum", f"none is offered, as {why}: see views.versions")]
 
 
 def _idle_knobs(spec: Spec) -> list[Row]:
@@ -167,13 +155,10 @@ def most_steps(spec: Spec, budget: Budget) -> int:
         return (planned_trainings(spec, budget) or MOST_TRAININGS) * spec.steps_per_trial
     gate, cycles = build(spec.gate), planned_cycles(spec, budget)
     steps = least_steps(replace(spec, budget=budget), gate) + cycles * cycle_steps(spec, gate)
-    if spec.setup.segments and not cycles:
-        steps += budget.cycles * spec.steps_per_trial
-    if cycles and isinstance(gate, PeriodicGate):
-        steps += spec.proposer.get("warmup", 0) * spec.steps_per_trial
-        confirmations = min(steps // spec.problem.step_limit // gate.every * 2, cycles)
-        trials = confirmations * gate.most_trials(spec, final=False) + closing_trials(spec, gate)
-        steps += trials * spec.steps_per_trial
+    if not cycles:  # training goes on to the length of the test's all the same
+        steps += (spec.test_length(budget) - 1) * spec.steps_per_trial
+    elif isinstance(gate, SearchGate):
+        steps += gate.further_steps(spec, cycles, steps)
     if budget.episodes is not None:
         steps = min(
             steps,
@@ -182,7 +167,7 @@ def most_steps(spec: Spec, budget: Budget) -> int:
     if cycles:
         knobs = len(space_of(spec).tunable(spec.baseline))
         seeds = spec.test_seeds + (knobs + 2) * spec.ablation_seeds
-        steps += seeds * spec.segments(budget) * spec.steps_per_trial
+        steps += seeds * spec.test_length(budget) * spec.steps_per_trial
     steps = (
         steps if budget.trainings is None else min(steps, budget.trainings * spec.steps_per_trial)
     )

@@ -6,20 +6,17 @@ from pathlib import Path
 
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
-from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
 from llmrl.driver.default_cap import current_budget
 from llmrl.driver.plan import plan_rows, snapshot_rows
+from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.race_plan import winner_rows
 from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.snapshot import Snapshot
-from llmrl.presets.online_shaping.files import SegmentFiles
-from llmrl.presets.policy_search.console import ScreeningTerminal
-from llmrl.presets.policy_search.live_files import LiveFiles
 from llmrl.prompts import replaced_by
 from llmrl.report.commands import (
     command,
@@ -33,6 +30,7 @@ from llmrl.report.console.race import RaceTerminal
 from llmrl.report.console.terminal import Row, Terminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
+from llmrl.report.views import Views, handed_on_files, has_many_cycles
 from llmrl.runtime.components import build, trains
 from llmrl.search.contest import has_small_cycles
 from llmrl.search.exports import export
@@ -48,10 +46,8 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    if (spec := read_spec(folder)).play:
-        from llmrl.presets.llm_agent.running import play
-
-        return play(folder, [folder], changes)[0]
+    if driver := driver_of(spec := read_spec(folder)):
+        return driver.run(folder, [folder], changes)[0]
     journal = Journal(folder, spec)
     record = journal.record
     budget = current_budget(folder, [record], changes)
@@ -64,8 +60,9 @@ def run_folder(
         journal.add(events.Reconnected(reconnection))
     spec = record.spec
     uri = changes.tracking.get("uri", spec.tracking.uri)
-    screen = ScreeningTerminal if spec.is_periodic else RaceTerminal if spec.is_race else Terminal
-    with screen(label) as terminal, contextlib.ExitStack() as stack:
+    own = (views.terminal(label) for views in Views.all(spec.setup))
+    screen = next(filter(None, own), None) or (RaceTerminal if spec.is_race else Terminal)(label)
+    with screen as terminal, contextlib.ExitStack() as stack:
         stack.enter_context(replaced_by(spec.prompts))
         workspace = stack.enter_context(running_from(snapshot, spec))
         if executor is None or has_small_cycles(build(spec.gate)):
@@ -90,12 +87,8 @@ def run_folder(
         if budget != record.budget:
             journal.add(events.BudgetRaised(budget))
         live = _run_watched(study)
-        if spec.teaching:
-            from llmrl.presets.language.teaching import remember_skills
-
-            remember_skills(folder, record)
         files = [*export(folder, record), *save_plots(record, folder), *live]
-        files += [folder / name for name in LANGUAGE_FILES if (folder / name).exists()]
+        files = list(dict.fromkeys([*files, *handed_on_files(spec, folder)]))
         winner = winner_rows(folder, record) if spec.is_race else []
         terminal.result(record, [*winner, *_next_steps(folder, spec, files, uri)])
     return record
@@ -103,18 +96,13 @@ def run_folder(
 
 def _run_watched(study: Study) -> list[Path]:
     """Returns the files that were kept current as it ran."""
-    if study.record.spec.setup.segments:
-        files = SegmentFiles(study.folder)
-        study.journal.watchers.append(files)
+    with contextlib.ExitStack() as stack:
+        kept = [
+            stack.enter_context(views.live_files(study.folder, study.journal))
+            for views in Views.all(study.record.spec.setup)
+        ]
         _run(study)
-        return files.write(study.record)
-    if not (study.record.spec.is_periodic and getattr(study.proposer, "searches", True)):
-        _run(study)
-        return []
-    with LiveFiles(study.folder, study.record) as live:
-        study.journal.watchers.append(live)
-        _run(study)
-    return live.paths
+    return [path for paths in kept for path in paths]
 
 
 def _run(study: Study) -> None:
@@ -143,7 +131,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
         ),
         ("search from it", start_command(spec, best, search=True)),
         (
-            "or any nominee" if spec.is_periodic else "or any version",
+            "or any nominee" if has_many_cycles(spec) else "or any version",
             f"{any_version}, with an id from summary.json",
         ),
     ]

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llmrl.core.errors import BadInput, Halt
-from llmrl.core.language import DEFAULT_ENCODER
 from llmrl.core.watcher import Watcher
 from llmrl.llm.local import hub
 
 _MOST_TOKENS = 256
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class Encoder:

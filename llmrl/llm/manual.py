@@ -12,11 +12,11 @@ from functools import cached_property
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.core.runs import run_folder
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
 from llmrl.llm.interface import LLM, Message, Reply, Request
 from llmrl.llm.parsing import ends_unfinished
+from llmrl.llm.tape import run_folder
 from llmrl.storage.files import read_text, write_text
 
 _POLL = 0.1

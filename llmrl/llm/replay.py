@@ -7,10 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.core.runs import RUNS, run_folder
 from llmrl.core.text import count, printable, shorten
 from llmrl.llm.interface import LLM, Call, Message, Reply, Request
-from llmrl.llm.tape import TAPE, read_calls
+from llmrl.llm.tape import RUNS, TAPE, read_calls, run_folder
 from llmrl.storage.files import read_json
 
 _DIFF_LINES, _DIFF_WIDTH = 40, 240

@@ -22,6 +22,7 @@ from llmrl.llm.interface import Call, Message, Reply
 from llmrl.storage.logfile import LogFile
 
 TAPE = "tape.jsonl"
+RUNS = "runs"
 FORMAT = 1
 COMPACT_FORMAT = 2
 
@@ -84,6 +85,11 @@ class Tape:
             self._settled, self._held = self.spent, record.cost
         else:
             self._settled, self._held = self._settled + record.cost, Spent()
+
+
+def run_folder(study: Path, number: int) -> Path:
+    """Where a study that holds many conversations keeps the tape of each."""
+    return study / RUNS / str(number)
 
 
 def read_calls(folder: Path) -> Iterator[Call]:

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from llmrl.core.language import JUDGED
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest, show
@@ -70,10 +69,11 @@ def prompt_digests(spec: Spec) -> Settings:
 def _problem(record: Record) -> Settings:
     """What decides the meaning of a score."""
     spec = record.spec
+    judged = any(spec.objective.metric in preset.metrics for preset in spec.setup.presets)
     return {
         "env": env_name(record),
         **flat("objective", asdict(spec.objective)),
-        **({"task": spec.task} if spec.objective.metric == JUDGED else {}),
+        **({"task": spec.task} if judged else {}),
         **flat("env", spec.setup.env),
         **(_scoring(spec.setup.agent) if spec.setup.is_script else {}),
         **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
@@ -105,8 +105,7 @@ def _method(record: Record) -> Settings:
         "training": asdict(setup.training),
         "budget": asdict(record.budget),
         "limits": asdict(setup.limits),
-        "segments": asdict(setup.segments) if setup.segments else {},
-        "language": asdict(spec.teaching) if spec.teaching else {},
+        **{group: own for preset in setup.presets for group, own in preset.method().items()},
         "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
         "prompts": prompt_digests(spec),

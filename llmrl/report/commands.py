@@ -9,19 +9,10 @@ from pathlib import Path
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split
 from llmrl.core.spec import Spec
 from llmrl.report.mlflow.uri import default_uri
+from llmrl.report.views import Views
 
 # What has no bearing on training one candidate again.
 _SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
-# What a saved reward model takes the place of.
-_TEACHING_KEYS = (
-    "labels",
-    "robust",
-    "comparisons",
-    "clip_steps",
-    "gather_steps",
-    "clauses_shown",
-    "reward_model",
-)
 
 
 def short(path: Path) -> str:
@@ -48,13 +39,14 @@ def ui_command(uri: str) -> str:
 
 def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
     """The command that starts a new study from a candidate, or only trains it again."""
-
-    taught = spec.teaching and (spec.teaching.labels or spec.teaching.saved)
+    own: dict[str, str | None] = {}
+    for views in Views.all(spec.setup):
+        own |= views.handed_on(spec, candidate_file.parent)
 
     def kept(key: str) -> bool:
         if key in ("start", "agent.file", "rewards.file") or key in spec.baseline.values:
             return False
-        if taught and key.removeprefix("language.") in _TEACHING_KEYS:
+        if key in own:
             return False
         if key.startswith("hydra"):
             return key == "hydra.searchpath"
@@ -63,8 +55,7 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
         return search or key.partition(".")[0] not in _SEARCH_KEYS
 
     overrides = [o for o in spec.overrides if kept(split(o)[0]) and o != "proposer=none"]
-    if taught:
-        overrides.append(_override("language.reward_model", short(candidate_file.parent)))
+    overrides += [_override(key, value) for key, value in own.items() if value]
     overrides.append(_override("start", short(candidate_file)))
     return _study_command([*overrides, *([] if search else ["proposer=none"])])
 
@@ -79,7 +70,7 @@ def repeat_command(spec: Spec, replay: Path | None = None) -> str:
         or re.split("[./]", key)[0] not in dropped
     ]
     taped = ["llm=replay", _override("llm.tape", short(replay))] if replay else []
-    return _study_command([*overrides, *taped], sweep=spec.play is not None)
+    return _study_command([*overrides, *taped], sweep=not spec.is_search)
 
 
 def _study_command(overrides: list[str], sweep: bool = False) -> str:

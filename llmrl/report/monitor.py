@@ -3,8 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from llmrl.core.monitor import FLAGS, Monitor, summary
-from llmrl.core.segments import Episode
+from llmrl.core.monitor import FLAGS, Episode, Monitor, summary
 from llmrl.report.formatting import csv_text
 from llmrl.storage.monitor_file import read_monitor
 from llmrl.storage.tables import MAX_BYTES

@@ -16,6 +16,7 @@ from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import SealedTest
 from llmrl.report import study_text
 from llmrl.report.formatting import safe
+from llmrl.report.views import has_many_cycles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -60,7 +61,7 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
     test, saved = record.test, []
     if test is None:
         return []
-    if (test.baseline.curve or record.cycles) and not record.spec.is_periodic:
+    if (test.baseline.curve or record.cycles) and not has_many_cycles(record.spec):
         saved.append(folder / "curves.png")
         _save_curves(record, test, saved[-1])
     names = [name for name in _sides(record, test) if test.drawings.get(name, "").strip()]

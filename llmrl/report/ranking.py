@@ -12,6 +12,7 @@ import numpy as np
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval, Objective
 from llmrl.report.arms import sort_studies
+from llmrl.report.views import Views
 
 # Studies often end on one of two plateaus, and with fewer, luck alone lines them all up too often.
 STUDIES_FOR_A_CLAIM = 5
@@ -132,10 +133,8 @@ def _curve(record: Record) -> Curve:
     for done, following in zip(record.cycles, record.cycles[1:], strict=False):
         if following.verdict.incumbent:
             points.append((done.spent.env_steps, following.verdict.incumbent.metrics[metric]))
-    for found in record.confirmations:
-        if found.kind == "accepted" and found.confirmed:
-            spent = record.cycles[found.after_cycle - 1].spent
-            points.append((spent.env_steps, found.confirmed.metrics[metric]))
+    for views in Views.all(record.spec.setup):
+        points += views.incumbent_scores(record)
     steps = record.cycles[-1].spent.env_steps if record.cycles else 0
     return (*points, (steps, record.test.tested.metrics[metric]))
 

@@ -1,17 +1,15 @@
 """A study in words: its claim, its verdicts and its changes, which every view shares."""
 
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 
-from llmrl.core.budget import Budget
 from llmrl.core.candidates import describe_changes
-from llmrl.core.language import JUDGED, Fit
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
-from llmrl.core.text import count, shorten
+from llmrl.core.text import count
 from llmrl.core.trials import Measurement
-from llmrl.core.verdicts import Contribution, SealedTest
+from llmrl.core.verdicts import Contribution
 from llmrl.report.formatting import figure, interval, safe
+from llmrl.report.views import Views
 
 FLAGS = {
     "no_effect": "no effect",
@@ -50,49 +48,13 @@ def verb(spec: Spec) -> str:
     return "trained" if spec.setup.training.episodes else "played"
 
 
-def segments_planned(spec: Spec, budget: Budget) -> str:
-    """`10 of 10,000 steps each, from scratch`"""
-    segments, origin = spec.setup.segments, "scratch"
-    if segments and segments.checkpoint:
-        origin = segments.checkpoint
-    elif segments and segments.demonstrations:
-        origin = "a scripted planner's demonstrations"
-    return f"{spec.segments(budget)} of {count(*spec.setup.training.length)} each, from {origin}"
+def preset_changes(record: Record) -> list[str]:
+    return [line for views in Views.all(record.spec.setup) for line in views.changes(record)]
 
 
-def schedule(record: Record) -> list[str]:
-    """Each change that was kept, with the segment from which it held."""
-    return [
-        f"from segment {number}: {describe_changes(old, new)}"
-        for number, (old, new) in enumerate(pairwise(record.schedule), start=2)
-        if old != new
-    ]
-
-
-def best_seen(record: Record, test: SealedTest) -> str:
-    """The figure that papers print, beside the one that can be trusted."""
-    metric, (candidate, found) = record.spec.objective.metric, record.best_seen
-    other = "" if candidate.id == test.best_id else ", which is another vector's"
-    where = f"in cycle {record.leader[0]}" if record.leader else "by the baseline"
-    return (
-        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, "
-        f"{where}, against a sealed {figure(test.best.metrics[metric])}{other}. The first was "
-        f"picked for being high. The search took {count(record.episodes, 'episode')}."
-    )
-
-
-def found_by(record: Record) -> str:
-    """Who chose a periodic study's winner, so that a model is not credited with a sampler's."""
-    kept = [found for found in record.confirmations if found.kind == "accepted"]
-    kept = [found for found in kept if record.variant(found.cycle, found.index) == record.incumbent]
-    if not kept:
-        return ""
-    who = record.cycles[kept[-1].cycle - 1].proposal.patches[kept[-1].index].author
-    if who == "llm":
-        return f"{record.spec.model}"
-    if who.startswith("llm+"):
-        return f"{who.removeprefix('llm+')}, starting from a vector by {record.spec.model}"
-    return f"{who}; no model had a part in it"
+def preset_results(record: Record) -> list[tuple[str, str]]:
+    every = Views.all(record.spec.setup) if record.test else []
+    return [row for views in every for row in views.result_rows(record)]
 
 
 def key_metrics(spec: Spec, measurement: Measurement) -> list[str]:
@@ -174,7 +136,8 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
 
 def claim(record: Record) -> str:
     """The study's result in one sentence. A gain is claimed only if its interval is above zero."""
-    return safe(_claim(record) + _judged(record) + _reported(record))
+    added = [views.qualification(record) for views in Views.all(record.spec.setup)]
+    return safe(" ".join(filter(None, [_claim(record), *added])) + _reported(record))
 
 
 def retries(record: Record) -> str:
@@ -187,10 +150,6 @@ def retries(record: Record) -> str:
         sides[test.finalist.candidate.id] = "the finalist"
     shares = ", ".join(f"{counts[key]} of {name}" for key, name in sides.items())
     return f"{count(counts.total(), 'failed trial')} got another try: {shares}."
-
-
-def labelled_by(fit: Fit) -> str:
-    return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
 
 
 def script_rows(spec: Spec, rule: str = "") -> list[tuple[str, str]]:
@@ -217,18 +176,6 @@ def _reported(record: Record) -> str:
             " Every seed gave the same result: if the script ignores its seed, this is one run."
         )
     return words
-
-
-def _judged(record: Record) -> str:
-    test, taught = record.test, record.taught
-    if not (record.spec.objective.metric == JUDGED and test and taught and taught.fit):
-        return ""
-    sides = dict.fromkeys(figure(side.metrics["score"]) for side in (test.baseline, test.best))
-    own = f"{'went from' if len(sides) > 1 else 'is'} {' to '.join(sides)}"
-    return (
-        f" That is as judged by the model, which learned from {labelled_by(taught.fit)}. "
-        f"The environment's own score {own}."
-    )
 
 
 def _claim(record: Record) -> str:

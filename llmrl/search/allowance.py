@@ -51,10 +51,8 @@ def spare_trials(spec: Spec, gate: Gate) -> int | None:
 
 def least_steps(spec: Spec, gate: Gate) -> int:
     """What `budget.env_steps` must be for the baseline and its sealed test."""
-    trials, segments = gate.screen_seeds + spec.test_trials(spec.budget), spec.setup.segments
-    warm = segments.warm_steps + spec.steps_per_trial if segments and segments.is_warm else 0
-    clips = spec.teaching.gather_steps if spec.teaching and spec.teaching.asks else 0
-    return warm + clips + trials * spec.steps_per_trial
+    trials = gate.screen_seeds + spec.test_trials(spec.budget)
+    return spec.setup_steps + trials * spec.steps_per_trial
 
 
 def first_cycle_episodes(spec: Spec, gate: Gate) -> int:
@@ -244,6 +242,6 @@ class Allowance:
         record = self._record
         patches = record.proposal.patches if record.proposal else ()
         rivals = [record.spec.baseline, record.incumbent, *(patch.candidate for patch in patches)]
-        rivals += [record.variant(*record.leader)] if record.leader else []
+        rivals += [seen[1] for state in record.states if (seen := state.best_seen(record))]
         known = [self._trial_seconds[c.id] for c in rivals if c.id in self._trial_seconds]
         return max(known, default=record.trial_seconds / max(record.spent.trials, 1))

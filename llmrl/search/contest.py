@@ -77,6 +77,10 @@ class SearchGate(ABC):
         """The most trials between the search's end and the sealed test."""
         return 0
 
+    def further_steps(self, spec: Spec, cycles: int, steps: int) -> int:
+        """The most environment steps that it adds to so many cycles, which take `steps`."""
+        return 0
+
 
 def has_small_cycles(gate: Gate) -> bool:
     return isinstance(gate, SearchGate) and gate.small_cycles

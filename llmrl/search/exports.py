@@ -9,7 +9,6 @@ from typing import Any
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.codec import encode
 from llmrl.core.errors import BadInput
-from llmrl.core.language import JUDGED
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
@@ -44,6 +43,14 @@ def save_candidates(folder: Path, spec: Spec, candidates: Iterable[Candidate]) -
 def model_file(folder: Path, candidate: Candidate) -> Path:
     """Where a deep agent's model is kept, once it has trained on the sealed test's first seed."""
     return folder.absolute() / "models" / f"{candidate.id}.zip"
+
+
+def saved_agent(folder: Path, record: Record, candidate: Candidate) -> Path | None:
+    """The file to play a candidate from, or None if it is to be trained again."""
+    if (sealed := model_file(folder, candidate)).exists():
+        return sealed
+    saved = (state.saved_agent(folder, record, candidate) for state in record.states)
+    return next(filter(None, saved), None)
 
 
 def trial_folder(folder: Path, candidate: Candidate, seed: int) -> Path:
@@ -131,8 +138,7 @@ def summary(record: Record) -> dict[str, Any]:
         "retries": {"total": retries.total(), "by_candidate": retries},
         **({"race": _race(record, test)} if spec.is_race else {}),
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
-        **(_screening(record) if spec.is_periodic else {}),
-        **({"language": _language(record)} if record.taught else {}),
+        **{key: value for state in record.states for key, value in state.summary(record).items()},
     }
 
 
@@ -162,50 +168,6 @@ def _finalist(finalist: Finalist) -> dict[str, Any]:
         "id": finalist.candidate.id,
         "test": finalist.measurement.metrics,
         "gain": asdict(finalist.gain),
-    }
-
-
-def _language(record: Record) -> dict[str, Any]:
-    assert record.taught is not None and record.test is not None
-    fit, best = record.taught.fit, record.test.best
-    return {
-        "task": record.spec.task,
-        "judged_by_model": record.spec.objective.metric == JUDGED,
-        "reward_model": encode(fit) if fit else None,
-        "behaviour": best.behaviour,
-        "rewards": {name: list(totals) for name, totals in best.terms.items()},
-    }
-
-
-def _screening(record: Record) -> dict[str, Any]:
-    """What a periodic gate adds. The best seen was picked for being high, so it is no claim."""
-    candidate, found = record.best_seen
-    return {
-        "best_seen": {
-            **encode(candidate),
-            "id": candidate.id,
-            "cycle": record.leader[0] if record.leader else 0,
-            "seeds": found.seeds,
-            "screen": found.metrics,
-        },
-        "search_episodes": record.episodes,
-        "confirmations": [
-            {
-                "after_cycle": each.after_cycle,
-                "cycle": each.cycle,
-                "id": record.variant(each.cycle, each.index).id,
-                "author": record.cycles[each.cycle - 1].proposal.patches[each.index].author,
-                "verdict": each.kind,
-                "reason": each.reason,
-                "gain": asdict(each.gain) if each.gain else None,
-            }
-            for each in record.confirmations
-        ],
-        "comments": [
-            {"after_cycle": said.after_cycle, "id": said.candidate.id, "text": said.text}
-            for said in record.comments
-            if said.text
-        ],
     }
 
 

@@ -13,10 +13,10 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.search.journal import Journal
+from llmrl.search.migrations import SPEC_FORMAT, current_spec
 from llmrl.storage.files import check_format, read_json, write_json
 
-SPEC_FORMAT = 1
-SWEEP_FORMAT = 1
+SWEEP_FORMAT = SPEC_FORMAT  # it holds specs
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
 _LOCK_FILE = ".lock"
@@ -84,10 +84,10 @@ def read_spec(folder: Path) -> Spec:
     data = read_json(path, "The study")
     check_format(data, SPEC_FORMAT, path)
     with _intact(path):
-        del data["format"]
+        stored_format = data.pop("format")
         if data.pop("checksum") != digest(data):  # an edit would mix two studies' trials
             raise ValueError
-        return decode(Spec, data)
+        return decode(Spec, current_spec(data, stored_format))
 
 
 def studies_in(folder: Path) -> Iterator[Path]:
@@ -123,7 +123,10 @@ def read_sweep(folder: Path) -> Sweep:
     data = read_json(path, "The sweep", limit=2**31)
     check_format(data, SWEEP_FORMAT, path)
     with _intact(path):
-        specs = {folder / name: decode(Spec, spec) for name, spec in data["studies"].items()}
+        specs = {
+            folder / name: decode(Spec, current_spec(spec, data["format"]))
+            for name, spec in data["studies"].items()
+        }
         return Sweep(data["hydra"], specs)
 
 
@@ -138,7 +141,7 @@ def sweep_of(study: Path) -> Path | None:
 def _intact(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, KeyError, AttributeError):
+    except (ValueError, KeyError, AttributeError, TypeError):
         raise BadInput(
             f"{path} is damaged or was edited. Nothing was changed.\nRestore the file from a copy."
         ) from None

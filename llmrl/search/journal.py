@@ -2,11 +2,10 @@
 
 import time
 from pathlib import Path
-from typing import get_args
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
-from llmrl.core.events import Event, Proposed
+from llmrl.core.events import SHARED, Event, Proposed
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
@@ -14,7 +13,6 @@ from llmrl.storage.logfile import LogFile
 
 JOURNAL_FORMAT = 1
 _SYNC_SECONDS = 1.0
-_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
 
 
 class Journal:
@@ -24,9 +22,11 @@ class Journal:
         self._file = LogFile(folder / "journal.jsonl", "journal", JOURNAL_FORMAT)
         self.record = Record.start(spec)
         self.watchers: list[Watcher] = []
+        own = [kind for state in self.record.states for kind in state.own_events]
+        kinds: dict[str, type[Event]] = {kind.__name__: kind for kind in (*SHARED, *own)}
         for line, entry in enumerate(self._file.read(), start=2):
             try:
-                event = decode(_EVENTS[entry["event"]], entry["fields"])
+                event = decode(kinds[entry["event"]], entry["fields"])
             except (KeyError, TypeError, ValueError):
                 raise BadInput(
                     f"{self._file.path}, line {line}, holds an event that this llmrl does not "

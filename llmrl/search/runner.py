@@ -6,7 +6,6 @@ import uuid
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -15,7 +14,7 @@ from llmrl.core.errors import Halt
 from llmrl.core.events import TrialsRun
 from llmrl.core.seeds import Seeds, Stage
 from llmrl.core.spec import Spec
-from llmrl.core.trials import Failure, Measurement, Outcome, Trial, summarize
+from llmrl.core.trials import Failure, Outcome, Trial
 from llmrl.core.watcher import Watcher
 from llmrl.execution.executors import Executor
 from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
@@ -23,8 +22,8 @@ from llmrl.execution.jobs import Job, read_spool
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import DiskLimit
 from llmrl.execution.workspace import Workspace
-from llmrl.presets.online_shaping.schedule import course_of, warm_course
 from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
+from llmrl.search.callback import Callback
 from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
@@ -67,11 +66,12 @@ class Runner:
         self._journal, self._record = journal, journal.record
         self.executor, self._allowance, self._watcher = executor, allowance, watcher
         self._handed_on: set[Path] = set()
+        self._callbacks = Callback.all(self._spec.setup)
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
 
     @property
     def _spec(self) -> Spec:
-        """Not kept, as teaching adds to it."""
+        """Not kept, as a preset's event may add to it."""
         return self._record.spec
 
     def measure(
@@ -111,9 +111,8 @@ class Runner:
         row = [Trial(candidate, seed, episodes, eval_episodes, real=sealed) for seed in seeds]
         if sealed:
             row[0] = replace(row[0], draw=True, model_file=model_file(self._folder, candidate))
-        if self._spec.setup.segments:
-            course = partial(course_of, self._folder, self._record, stage, candidate)
-            row = [replace(trial, course=course(index)) for index, trial in enumerate(row)]
+        for callback in self._callbacks:
+            row = callback.prepare_trials(self._folder, self._record, stage, row)
         return [self._placed(trial) for trial in row]
 
     def _placed(self, trial: Trial) -> Trial:
@@ -131,16 +130,10 @@ class Runner:
                 f"deleted {freed / 2**20:,.0f} MB from the oldest trials, to keep to limits.disk_mb"
             )
 
-    def warm_start(self, cycle: int, stage: Stage, seeds: int) -> Measurement:
-        """Play the warm start on a stage's first seeds. The first call, on one seed, makes it."""
-        course = warm_course(self._folder, self._record)
-        drawn = self.seeds.draw(stage, cycle, seeds)
-        row = [Trial(self._spec.baseline, seed, course=course) for seed in drawn]
-        verb = "making" if course.makes_warm_start else "playing"
-        self._run([row], "owed", stage, f"{verb} the warm start")
-        sample = self._sample(row)
-        assert not isinstance(sample, Failure)  # a failing baseline halts the study
-        return summarize(sample)
+    def run_trials(self, row: list[Trial], phase: Phase, stage: Stage, activity: str) -> Sample:
+        """For trials of one candidate that the caller has laid out itself."""
+        self._run([row], phase, stage, activity)
+        return self._sample(row)
 
     def _run(self, rows: list[list[Trial]], phase: Phase, stage: Stage, activity: str) -> None:
         trials = {trial.key: trial for row in rows for trial in row}
@@ -212,8 +205,8 @@ class Runner:
     def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[int, int | None]:
         """How many of a batch's jobs run at once, and the most trials in one."""
         setup, record, trials = self._spec.setup, self._record, sum(map(len, rows))
-        # A sealed test's whole course of segments is long enough to be a job.
-        size = 1 if setup.segments and stage == "test" else setup.trials_per_job
+        # A sealed test's whole course is long enough to be a job.
+        size = 1 if rows[0][0].course and stage == "test" else setup.trials_per_job
         if not self.executor.local:  # the engine has its own queue
             return trials, size
         if size:
@@ -336,12 +329,8 @@ class Runner:
 
     def _most_steps(self, trial: Trial) -> int:
         """A trial's worst case. A failed one is charged this, as it cannot say how far it got."""
-        steps, segments = (
-            self._episodes(trial) * self._spec.problem.step_limit,
-            self._spec.setup.segments,
-        )
-        warming = segments and trial.course and trial.course.makes_warm_start
-        steps += segments.warm_steps if segments and warming else 0
+        steps = self._episodes(trial) * self._spec.problem.step_limit
+        steps += trial.course.setup_steps if trial.course else 0
         return steps if self._spec.counts_steps else 0
 
     def _share(self, trial: Trial) -> float:
@@ -351,7 +340,7 @@ class Runner:
     def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
-        episodes *= len(trial.course.schedule) if trial.course else 1
+        episodes *= trial.course.length if trial.course else 1
         return episodes + (trial.eval_episodes or training.eval_episodes)
 
 

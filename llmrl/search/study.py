@@ -79,6 +79,8 @@ class Study:
             ) from None
         if not record.finished:
             self.explain()
+        for callback in self.callbacks:
+            callback.on_finish(self)
 
     def measure_baseline(self) -> None:
         """Ends with `BaselineMeasured` in the journal."""

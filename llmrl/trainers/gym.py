@@ -17,9 +17,6 @@ from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs.interface import PER_EPISODE, Env, final_signals
-from llmrl.presets.language import trainer
-from llmrl.presets.language.agent import Guided
-from llmrl.presets.language.behaviour import Witness
 from llmrl.trainers import sb3
 from llmrl.trainers.plan import (
     NO_LESSONS,
@@ -28,6 +25,7 @@ from llmrl.trainers.plan import (
     Parts,
     Plan,
     Run,
+    TrainsItself,
     closed,
     followed,
     kept_env,
@@ -77,9 +75,9 @@ def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Po
             greedy.save(plan.model_file)
         yield lessons, greedy
         return
-    if isinstance(parts.agent, Guided):
+    if isinstance(parts.agent, TrainsItself):
         with np.errstate(over="ignore", invalid="ignore"):
-            yield trainer.train(plan, parts.agent, reward, _train)
+            yield parts.agent.train(plan, reward, _train)
         return
     with (
         closed(
@@ -137,22 +135,22 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
     act, linear = actor(policy, env), isinstance(policy, Linear)
     seen, trajectory = [], list[tuple[int, int, float]]()
-    witness = Witness(plan.parts.language, world.horizon) if plan.parts.language else None
+    observers = [each for p in plan.parts.presets if (each := p.observer(world.horizon))]
     measures = getattr(world, "measures", {})
     measured: dict[str, list[float]] = {name: [] for name in measures}
     final, unknown = final_signals(world), set()
     for episode in range(plan.eval_episodes):
         policy.reset()
-        if witness:
-            witness.begin()
+        for observer in observers:
+            observer.begin()
         score, paid, length = 0.0, 0.0, 0
         observations, signals = [], []
         for step, _ in play(env, act, None if episode else plan.eval_seed):
             score += step.reward
             paid += total(reward(step), step)
             length += 1
-            if witness:
-                witness.see(step)
+            for observer in observers:
+                observer.see(step)
             for name, fired in exam.fired.items():
                 if (signal := step.signals[name]) > 0:
                     fired[episode] = True
@@ -179,7 +177,7 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     return exam._replace(
         seen=sums,
         trajectory=tuple(trajectory),
-        witness=witness,
+        observers=observers,
         measured=measured,
         unknown=frozenset(unknown),
     )

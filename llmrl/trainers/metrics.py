@@ -6,7 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from llmrl.core.errors import TrialError
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.spec import Spec
 from llmrl.core.trials import CURVE_SLICES, Moments, Outcome
 from llmrl.envs.interface import World, final_signals
 from llmrl.envs.table import Floats, Ints, optimum
@@ -92,7 +93,10 @@ def outcome(
     for name, totals in exam.gauged.items():
         metrics[name] = float((totals / exam.length).sum()) / played
     metrics |= {name: math.fsum(each) / played for name, each in exam.measured.items()}
-    metrics |= exam.witness.metrics() if exam.witness else {}
+    behaviour: dict[str, float] = {}
+    for observer in exam.observers:
+        metrics |= observer.metrics()
+        behaviour |= observer.shares()
 
     terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
@@ -117,7 +121,7 @@ def outcome(
         drawing=drawing,
         observations=_moments(exam),
         trajectory=exam.trajectory,
-        behaviour=exam.witness.shares() if exam.witness else {},
+        behaviour=behaviour,
         visited=lessons.visited or {},
     )
 
@@ -162,3 +166,12 @@ def _steps_to(threshold: float, lessons: Lessons, horizon: int) -> float:
     if not len(reached):
         return float(lessons.steps or len(lessons.score) * horizon)
     return float(lessons.length[: reached[0] + window].sum())
+
+
+def refuse_easier_training(spec: Spec, knob: str, fix: str) -> None:
+    """A metric of the learning curve improves when a knob merely makes training easier."""
+    if not spec.setup.is_script and spec.objective.metric in OF_TRAINING:
+        raise BadInput(
+            f"objective.metric={spec.objective.metric} is measured in training, which {knob} "
+            f"can make easier.\n{fix}, or choose a metric of the evaluation, such as score."
+        )

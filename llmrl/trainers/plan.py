@@ -1,7 +1,8 @@
 """What an engine is given, and what it hands back."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -15,15 +16,21 @@ from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
-from llmrl.core.language import Language, Version
-from llmrl.core.learning import AgentOption, Reward, RewardOption, Transition
+from llmrl.core.learning import (
+    Agent,
+    AgentOption,
+    Observer,
+    Policy,
+    Reward,
+    RewardOption,
+    Transition,
+)
+from llmrl.core.preset import Preset
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
 from llmrl.core.type_names import Section
 from llmrl.envs.interface import Env, World
 from llmrl.envs.table import Flags, Floats, Ints
-from llmrl.presets.language.agent import Guided
-from llmrl.presets.language.behaviour import Witness
 from llmrl.rewards.basic import Native
 from llmrl.runtime.components import build, has_field, with_values
 from llmrl.trainers.report import UNHEARD, Report
@@ -60,7 +67,7 @@ def kept_env(key: Key) -> Env:
 class Parts:
     """One candidate's objects. `scoring` comes from the setup alone, so no patch can touch it.
 
-    `easier` are the versions of `training` that a curriculum goes through first.
+    `training_env` is the section that `training` was built from.
     """
 
     scoring: World
@@ -69,8 +76,8 @@ class Parts:
     rewards: RewardOption
     rewards_key: Key
     env_key: Key
-    language: Language | None = None
-    easier: tuple[World, ...] = ()
+    training_env: Section
+    presets: Sequence[Preset] = ()
 
     @classmethod
     def of(cls, setup: Setup, candidate: Candidate) -> "Parts":
@@ -78,19 +85,17 @@ class Parts:
         rewards = with_values(setup.rewards, "rewards", candidate)
         if rewards.get("discount", 1) is None:
             rewards = {**rewards, "discount": agent.get("discount")}
-        env, language = with_values(setup.env, "env", candidate), setup.language
-        rewards_key, env_key = Key.of(_told(rewards, language)), Key.of(setup.env)
-        learner = option(Key.of(_told(agent, language)))
-        stages = learner.stages if isinstance(learner, Guided) else ()
+        env = with_values(setup.env, "env", candidate)
+        rewards_key, env_key = Key.of(_supplied(rewards, setup)), Key.of(setup.env)
         return cls(
             scoring=option(env_key).world(),
             training=option(Key.of(env)).training_world(),
-            agent=learner,
+            agent=option(Key.of(_supplied(agent, setup))),
             rewards=option(rewards_key),
             rewards_key=rewards_key,
             env_key=env_key,
-            language=language,
-            easier=tuple(easier(env, language.versions[name]) for name in stages if language),
+            training_env=env,
+            presets=setup.presets,
         )
 
     @property
@@ -104,7 +109,7 @@ class Parts:
             return asked
         if type(self.agent) is not QLearning and not self.fixed:
             obstacle = "only Q-learning and fixed policies are compiled"
-        elif self.language and self.language.judged:
+        elif any(preset.metrics for preset in self.presets):
             obstacle = "the judge reads every step"
         elif getattr(self.rewards, "needs_env", False):
             obstacle = "these rewards read more than the observation"
@@ -123,14 +128,10 @@ class Parts:
         return "generic"
 
 
-def easier(env: Section, version: Version) -> World:
-    world: World = option(Key.of({**env, **version.settings})).training_world()
-    return world
-
-
-def _told(section: Section, language: Language | None) -> Section:
-    wanted = language and has_field(section, "task_language")
-    return {**section, "task_language": language} if wanted else section
+def _supplied(section: Section, setup: Setup) -> Section:
+    """The section with what the presets have for its fields."""
+    offers = [offer for preset in setup.presets for offer in preset.supplies().items()]
+    return {**section, **{name: value for name, value in offers if has_field(section, name)}}
 
 
 @dataclass(frozen=True)
@@ -184,7 +185,7 @@ class Exam(NamedTuple):
     gauged: Mapping[str, Floats]
     seen: Floats | None = None
     trajectory: Trajectory = ()
-    witness: Witness | None = None
+    observers: Sequence[Observer] = ()
     measured: Mapping[str, Sequence[float]] = {}
     unknown: frozenset[str] = frozenset()
 
@@ -204,6 +205,16 @@ class Run(NamedTuple):
     lessons: Lessons
     exam: Exam
     drawing: str
+
+
+Loop = Callable[[Plan, Env, Agent, Reward], Lessons]
+
+
+class TrainsItself(ABC):
+    """An agent option that sets its own training up, around the generic engine's loop."""
+
+    @abstractmethod
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]: ...
 
 
 def total(terms: Mapping[str, float], transition: Transition) -> float:

@@ -1,6 +1,6 @@
 """Episodes of a candidate's policy outside any trial, to be shown or compared."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,14 +8,14 @@ from typing import Any
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.language import Language
 from llmrl.core.learning import Policy, Reward
+from llmrl.core.preset import Preset
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.envs.interface import Env, World, final_signals, has_fired
-from llmrl.presets.online_shaping.learners import learner_for
 from llmrl.trainers.gym import actor, evaluate, play, trained
+from llmrl.trainers.learners import learner_for
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Key, Plan, Run, closed, followed, option
 from llmrl.trainers.trial import plan_trial, stream_seed
@@ -119,12 +119,12 @@ def examined(
     seed: int,
     episodes: int,
     saved: Path | None,
-    judge: Language | None,
+    presets: Sequence[Preset],
 ) -> Outcome:
-    """The outcome of new episodes, with `judge` in place of the setup's own."""
+    """The outcome of new episodes, watched by these presets in place of the setup's."""
     plan = plan_trial(setup, Trial(candidate, seed, eval_episodes=episodes))
     world = plan.parts.scoring
-    judged = replace(plan, parts=replace(plan.parts, language=judge))
+    judged = replace(plan, parts=replace(plan.parts, presets=presets))
     with _ready(plan, world, saved) as (env, reward, policy):
         exam = evaluate(judged, followed(env, reward, world), policy, reward)
     return outcome(Run(NO_LESSONS, exam, ""), world, None)

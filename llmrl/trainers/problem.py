@@ -14,10 +14,6 @@ from llmrl.core.type_names import Section
 from llmrl.envs.absent import Absent
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
-from llmrl.presets.language.agent import Guided
-from llmrl.presets.language.behaviour import MEANINGS
-from llmrl.presets.language.trainer import experienced
-from llmrl.presets.llm_agent.agent import LlmAgent
 from llmrl.runtime.components import build, component_class, require, with_values
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
@@ -33,8 +29,8 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         return _describe_script(setup, baseline)
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
-    if not setup.segments:
-        _check_steps(setup.training.steps, isinstance(parts.agent, Deep | LlmAgent))
+    if not any(preset.checks_length for preset in setup.presets):
+        _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
         _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     _require_of(world, *_OF_EVERY_WORLD)
@@ -45,10 +41,6 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         parts.agent.check_spaces(observations, actions)
         if isinstance(parts.agent, Deep):
             parts.agent.check_arguments(env, setup.training.length[0])
-    if isinstance(parts.agent, Guided) and parts.agent.experience:
-        with closed(parts.rewards.make()) as reward:
-            agent = parts.agent.make(observations, actions, 0)
-            experienced(parts, agent, reward, parts.agent.experience, relearn=False)
     if getattr(parts.rewards, "per_signal", False) and not world.signals:
         raise BadInput(
             "These rewards weigh an environment's signals, and this one declares none.\n"
@@ -60,10 +52,10 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     isolations = [part.isolation() for part in confined]
     if (engine := parts.engine(setup.engine)) == "generic":
         _require_of(world, "reusable")
-    judged = MEANINGS if setup.language and setup.language.judged else {}
+    observed = {name: words for p in setup.presets for name, words in p.metrics.items()}
     observation_words, action_words = world.explain_spaces()
     return Problem(
-        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed) | judged,
+        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed) | observed,
         signals=dict(world.signals),
         observation_space=_explained(observations, observation_words),
         action_space=_explained(actions, action_words),

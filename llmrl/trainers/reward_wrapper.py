@@ -12,7 +12,7 @@ import numpy as np
 from llmrl.core.arrays import copied
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
-from llmrl.core.segments import Episode
+from llmrl.core.monitor import Episode
 from llmrl.envs.interface import Env, has_fired
 from llmrl.trainers.plan import Lessons, total
 from llmrl.trainers.report import UNHEARD, Report

@@ -1,8 +1,10 @@
 """Running one trial: train a candidate on one seed, then score it."""
 
 import hashlib
+from abc import ABC, abstractmethod
 
 from llmrl.core.candidates import SALT
+from llmrl.core.preset import Hook
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
@@ -11,15 +13,22 @@ from llmrl.trainers.plan import Parts, Plan
 from llmrl.trainers.report import UNHEARD, Report
 
 
+class Trainer(Hook, ABC):
+    """A preset's own way to run a trial."""
+
+    role = "trainer"
+
+    @abstractmethod
+    def run(self, setup: Setup, trial: Trial, report: Report) -> Outcome: ...
+
+
 def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
     """The same setup and trial always give the same outcome.
 
     Raises `TrialError` for a failure of a known kind, and `Cancelled` if `report` says to stop.
     """
-    if setup.segments:
-        from llmrl.presets.online_shaping.course import run_course
-
-        return run_course(setup, trial)
+    for own in Trainer.all(setup):
+        return own.run(setup, trial, report)
     if setup.is_script:
         from llmrl.trainers.script import trainer
 

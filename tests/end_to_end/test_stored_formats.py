@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from llmrl.cli.main import main
-from llmrl.core.segments import Course
 from llmrl.core.trials import Trial
 from llmrl.llm.tape import read_calls
+from llmrl.presets.online_shaping.preset import Course
+from llmrl.presets.online_shaping.state import SegmentState
 from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_spec, read_study
 from llmrl.trainers.checkpoints import read_checkpoint
@@ -53,7 +54,7 @@ def test_stored_checkpoints_go_on_training(tmp_path):
     stored = ROOT / "tests/fixtures/format_1_segments"
     study = shutil.copytree(stored / "study", tmp_path / "study")
     assert main(["resume", str(study), "budget.cycles=2"]) == 0
-    assert len(read_study(study).segments) == 3
+    assert len(SegmentState.of(read_study(study)).segments) == 3
 
     pytest.importorskip("stable_baselines3")
     warm = [f"warm_start.checkpoint='{stored / 'td3_bc.npz'}'", "env.rays=4"]

@@ -12,9 +12,9 @@ from llmrl.core.trials import Trial
 from llmrl.driver.contracts import contract_rows
 from llmrl.presets.language.curriculum import Curriculum
 from llmrl.presets.llm_agent import scoring as runs
-from llmrl.presets.online_shaping.learners import learner_for
 from llmrl.trainers import playback
 from llmrl.trainers.gym import play
+from llmrl.trainers.learners import learner_for
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.trial import plan_trial, run_trial
 from tests.config.test_config import spec_of

@@ -3,12 +3,13 @@ import pytest
 
 from llmrl.core.errors import BadInput
 from llmrl.envs.key_door import KeyDoor
+from llmrl.presets.language.preset import Language
 from llmrl.trainers.playback import world_of
 from tests.support.language import DOOR, GOAL, KEY, TRAP, spec_of, trial
 
 
 def words(spec, action, reached, terminated=False):
-    book = spec.setup.language.phrasebook
+    book = Language.of(spec.setup).phrasebook
     return book.words(book.caption(action, reached, terminated))
 
 

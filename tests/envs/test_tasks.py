@@ -17,6 +17,7 @@ from tests.support.tasks import (
     needs_mujoco,
     play,
     policy_spec,
+    published,
     random_params,
     spec_of,
 )
@@ -46,8 +47,9 @@ SHAPES = {
 def test_a_task_has_its_published_shape_and_plays_as_described(env):
     spec = policy_spec(env)
     assert (spec.knobs[0].size, spec.problem.step_limit) == SHAPES[env]
-    assert spec.published.description and spec.published.optimum is not None
-    assert (spec.published.step_size is None) == (spec.knobs[0].decimals == 0)
+    hints = published(env)
+    assert hints.description and hints.optimum is not None
+    assert (hints.step_size is None) == (spec.knobs[0].decimals == 0)
     outcome = play(spec, random_params(spec, 0))
     assert list(outcome.metrics) == list(spec.problem.metrics)
     assert ("success_rate" in outcome.metrics) == (env != "swimmer")

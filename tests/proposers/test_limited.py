@@ -9,8 +9,8 @@ from llguidance import LLMatcher
 
 from llmrl.core.errors import BadReply
 from llmrl.core.knobs import Knob
+from llmrl.core.monitor import Segment
 from llmrl.core.patch_limits import PatchLimits
-from llmrl.core.segments import Segment
 from tests.support.toy_study import option, start
 
 PACE, CRASH = "rewards.delta_dist_weight", "rewards.collision_penalty"

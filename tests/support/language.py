@@ -7,8 +7,8 @@ from dataclasses import replace
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.overrides import prepare
 from llmrl.config.resolving import resolve
-from llmrl.core.language import Comparison, Scores
 from llmrl.core.trials import Trial
+from llmrl.presets.language.preset import Comparison, Language, Scores
 from llmrl.trainers.trial import run_trial
 
 GOAL, TRAP = "the agent reaches the goal", "the agent falls into a trap"
@@ -34,8 +34,8 @@ def trial(spec, worth=None, seed=0, values=None, **options):
     """`worth` stands for a reward model's scores."""
     setup, candidate = spec.setup, spec.baseline
     if worth:
-        row = tuple(worth.get(clause, 0.0) for clause in setup.language.phrasebook.clauses)
-        setup = replace(setup, language=replace(setup.language, scores=Scores((row,)), judged=True))
+        row = tuple(worth.get(clause, 0.0) for clause in Language.of(setup).phrasebook.clauses)
+        setup = setup.with_preset(replace(Language.of(setup), scores=Scores((row,)), judged=True))
         values = {"rewards.language_weight": 1.0, "rewards.extrinsic_weight": 0.0, **(values or {})}
     candidate = replace(candidate, values={**candidate.values, **(values or {})})
     return run_trial(setup, Trial(candidate, seed, **options))

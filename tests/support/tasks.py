@@ -27,6 +27,11 @@ def spec_of(*overrides):
         return resolve(*compose(hydra.config_loader, overrides))
 
 
+def published(env):
+    with hydra_app() as hydra:
+        return compose(hydra.config_loader, ["experiment=policy_search", f"env={env}"])[0].published
+
+
 def policy_spec(env, *overrides):
     return spec_of("experiment=policy_search", "proposer=none", f"env={env}", *overrides)
 

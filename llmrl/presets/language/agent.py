@@ -9,15 +9,17 @@ from typing import Any
 from llmrl.agents.q_learning import QLearning
 from llmrl.agents.states import choices, numbering
 from llmrl.core.errors import BadInput, BadValue, suggest
-from llmrl.core.language import Language, Skill, split_list
+from llmrl.core.learning import Policy, Reward
 from llmrl.core.text import shorten
 from llmrl.presets.language.hierarchy import Guidance, GuidedAgent
+from llmrl.presets.language.preset import Language, Skill, split_list
+from llmrl.trainers.plan import Lessons, Loop, Plan, TrainsItself
 
 MAX_SKILLS = 8
 
 
 @dataclass(frozen=True)
-class Guided(QLearning):
+class Guided(QLearning, TrainsItself):
     """conf/agent/guided.yaml says what each setting means."""
 
     skills: str
@@ -38,14 +40,19 @@ class Guided(QLearning):
 
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:
         choices(action_space)
-        numbering(observation_space, self.bins, self._language.phrasebook.cuts)
+        numbering(observation_space, self.bins, self.language.phrasebook.cuts)
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Any:
         return GuidedAgent(self, self.guidance, observation_space, action_space, seed)
 
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+        from llmrl.presets.language.trainer import train
+
+        return train(plan, self, reward, loop)
+
     @cached_property
     def guidance(self) -> Guidance:
-        book = self._language.phrasebook
+        book = self.language.phrasebook
         goals = [_one_of(book.clauses, goal, "goals") for goal in split_list(self.goals)]
         if (goals or self.exploration_fraction) and not self.intrinsic_reward_scale:
             raise BadValue(
@@ -54,7 +61,7 @@ class Guided(QLearning):
             )
         return Guidance(
             book,
-            read_skills(self.skills, self._language),
+            read_skills(self.skills, self.language),
             frozenset(map(book.clauses.index, goals)),
             self.intrinsic_reward_scale,
             self.exploration_fraction,
@@ -63,11 +70,11 @@ class Guided(QLearning):
     @cached_property
     def stages(self) -> list[str]:
         """The names of the curriculum's versions, in order."""
-        known = list(self._language.versions)
+        known = list(self.language.versions)
         return [_one_of(known, name, "curriculum") for name in split_list(self.curriculum)]
 
     @property
-    def _language(self) -> Language:
+    def language(self) -> Language:
         assert self.task_language is not None
         return self.task_language
 

@@ -3,14 +3,9 @@
 import math
 from collections import Counter
 
-from llmrl.core.language import JUDGE_CAUTION, JUDGED, UNFAMILIAR, Language
 from llmrl.core.learning import Transition
 from llmrl.core.phrasebook import Caption
-
-MEANINGS = {
-    JUDGED: "How well the reward model thinks that the task is done, from about -1 to 1.",
-    UNFAMILIAR: "The share of evaluation time in situations that the reward model never compared.",
-}
+from llmrl.presets.language.preset import JUDGE_CAUTION, JUDGED, MEANINGS, UNFAMILIAR, Language
 
 
 class Witness:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput
-from llmrl.core.language import COMPARISONS_FILE, Clip, Comparison, Preferred
 from llmrl.core.text import shorten
+from llmrl.presets.language.preset import COMPARISONS_FILE, Clip, Comparison, Preferred
 from llmrl.storage.files import check_format, read_text, unique_keys, write_text
 from llmrl.storage.tables import column_names, find_header
 

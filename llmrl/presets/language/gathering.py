@@ -8,10 +8,10 @@ import numpy as np
 
 from llmrl.agents.q_learning import QLearning
 from llmrl.core.errors import BadInput
-from llmrl.core.language import Clip
 from llmrl.core.phrasebook import Caption, Phrasebook
 from llmrl.envs.interface import World
 from llmrl.presets.language.hierarchy import Guidance, GuidedAgent
+from llmrl.presets.language.preset import Clip
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import closed
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from llmrl.core.errors import BadReply
-from llmrl.core.language import Language, Skill, Version
 from llmrl.core.text import shorten
 from llmrl.llm.interface import Message
 from llmrl.llm.json_schema import array_of, object_of, one_of, string
 from llmrl.llm.parsing import extract_json
+from llmrl.presets.language.preset import Language, Skill, Version
 from llmrl.prompts import render
 
 _MOST_SKILLS, _MOST_GOALS, _MOST_ACTIONS = 4, 2, 2

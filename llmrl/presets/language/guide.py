@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from llmrl.core.candidates import Candidate, Proposal, describe_changes
 from llmrl.core.errors import BadInput, BadReply, BadValue, NoValidReply
 from llmrl.core.evidence import Evidence
-from llmrl.core.language import Language
 from llmrl.core.space import Space
 from llmrl.llm.interface import Question
 from llmrl.presets.language.guidance import Ask, Brief, ask_curriculum, ask_goals, ask_skills
+from llmrl.presets.language.preset import Language
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.sampler import at_least
 
@@ -89,7 +89,7 @@ class Guide:
         wanted = {
             REWARD: self.use_reward_model,
             "agent.skills": self.use_skill_decomposition,
-            "agent.curriculum": self.use_curriculum and bool(_language(evidence).versions),
+            "agent.curriculum": self.use_curriculum and bool(evidence.extra(Language).versions),
             "agent.goals": self.use_exploration_guide,
         }
         incumbent = evidence.incumbent
@@ -126,7 +126,7 @@ class Guide:
         ]
         visited = evidence.measurement.visited
         ask = _ASKS[piece](
-            Brief(evidence.task, _language(evidence), evidence.notes, tried, visited)
+            Brief(evidence.task, evidence.extra(Language), evidence.notes, tried, visited)
         )
 
         def parse(reply: str) -> Proposal:
@@ -138,8 +138,3 @@ class Guide:
         return Question(
             evidence.cycle, lambda _: ask.messages, 0, parse, ask.schema, seed, attempts=_ATTEMPTS
         )
-
-
-def _language(evidence: Evidence) -> Language:
-    assert evidence.language is not None
-    return evidence.language

@@ -13,7 +13,6 @@ from llmrl.config.options import CONFIG_DIR, options_by
 from llmrl.config.overrides import keys_for_one_study, prepare
 from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput
-from llmrl.core.language import MODEL_FILE, Fit, Skill
 from llmrl.core.overrides import quote, split
 from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
@@ -21,10 +20,12 @@ from llmrl.driver.building import check_models, make_llm
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.presets.language.agent import read_skills
+from llmrl.presets.language.callback import known_skills
 from llmrl.presets.language.comparisons import Given, as_comparisons
 from llmrl.presets.language.guidance import Brief, ask_skills
-from llmrl.presets.language.teaching import known_skills, model_class
-from llmrl.presets.online_shaping.schedule import saved_agent
+from llmrl.presets.language.preset import MODEL_FILE, Fit, Language, Skill
+from llmrl.presets.language.reward_model import model_class
+from llmrl.search.exports import saved_agent
 from llmrl.search.folder import read_study
 from llmrl.trainers.playback import examined, playback_seed
 
@@ -93,20 +94,27 @@ class IntegratedLLMAgent:
         if num_episodes < 1:
             raise BadInput(f"num_episodes={num_episodes} plays nothing.\nUse 1 or more.")
         record = read_study(self.study)
-        spec, best, language = record.spec, record.incumbent, record.spec.setup.language
-        if language and spec.teaching and (self.study / MODEL_FILE).exists():
-            model = model_class(spec.teaching.model_type).load(self.study)
+        spec, best, language = record.spec, record.incumbent, Language.find(record.spec.setup)
+        if language and (self.study / MODEL_FILE).exists():
+            model = model_class(language.teaching.model_type).load(self.study)
             scores = model.tabulate(task, language.phrasebook)
             language = replace(language, scores=scores, judged=True)
         saved = saved_agent(self.study, record, best)
-        found = examined(spec.setup, best, playback_seed(spec), num_episodes, saved, language)
+        found = examined(
+            spec.setup,
+            best,
+            playback_seed(spec),
+            num_episodes,
+            saved,
+            [language] if language else [],
+        )
         return {**found.metrics, "behaviour": dict(found.behaviour)}
 
     def train_from_preferences(self, preferences: Given, task: str | None = None) -> Fit:
         """Train the reward model that later studies use, in place of asking for comparisons."""
         spec = self._spec("A task.", "llm=manual", "use_reward_model=true", keep_llm=False)
-        assert spec.teaching is not None
-        model = model_class(spec.teaching.model_type)(spec.teaching.encoder, spec.seed)
+        teaching = Language.of(spec.setup).teaching
+        model = model_class(teaching.model_type)(teaching.encoder, spec.seed)
         fit = model.train_from_preferences(as_comparisons(preferences, task))
         path = self._fresh("preferences") / MODEL_FILE
         model.save(path)
@@ -118,9 +126,9 @@ class IntegratedLLMAgent:
         with keys_for_one_study():
             spec = self._spec(task, "agent=guided", "proposer=guide")
             check_models([spec])
-            language, folder = spec.setup.language, self._fresh("skills")
-            assert language and spec.teaching and spec.llm
-            language = replace(language, skills=known_skills(spec, spec.teaching, language))
+            language, folder = Language.of(spec.setup), self._fresh("skills")
+            assert spec.llm
+            language = replace(language, skills=known_skills(spec))
             ask = ask_skills(Brief(spec.task, language, spec.notes))
             llm = make_llm(spec.llm, folder)
             conversation = Conversation(llm, folder, spec.budget, Watcher(), lambda: None)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from llmrl.core.errors import BadReply, Halt, NoValidReply
-from llmrl.core.language import DEFAULT_ENCODER, Clip, Comparison, Preferred
 from llmrl.core.text import printable
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
-from llmrl.llm.encoder import encoder
+from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.parsing import extract_json
 from llmrl.presets.language.pairs import contrast
+from llmrl.presets.language.preset import Clip, Comparison, Preferred
 from llmrl.prompts import render
 
 # Takes the comparison's number from 0, the task and two clips. None means that no more will come.

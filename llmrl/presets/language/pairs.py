@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from llmrl.core.arrays import Floats
-from llmrl.core.language import Clip, Comparison
+from llmrl.presets.language.preset import Clip, Comparison
 
 MOST_CLIPS = 300
 _CHALLENGE_EVERY = 3

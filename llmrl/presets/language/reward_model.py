@@ -16,8 +16,11 @@ import numpy as np
 from llmrl.core.arrays import Floats
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput
-from llmrl.core.language import (
-    DEFAULT_ENCODER,
+from llmrl.core.phrasebook import Phrasebook
+from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
+from llmrl.presets.language.comparisons import Given, as_clip, as_comparisons
+from llmrl.presets.language.fitting import PRIOR, fitted
+from llmrl.presets.language.preset import (
     JUDGE_CAUTION,
     MODEL_FILE,
     Clip,
@@ -25,10 +28,7 @@ from llmrl.core.language import (
     Fit,
     Scores,
 )
-from llmrl.core.phrasebook import Phrasebook
-from llmrl.llm.encoder import encoder
-from llmrl.presets.language.comparisons import Given, as_clip, as_comparisons
-from llmrl.presets.language.fitting import PRIOR, fitted
+from llmrl.runtime.loading import load
 from llmrl.storage.files import check_format, read_json, write_json
 
 MODEL_FORMAT = 1
@@ -286,3 +286,12 @@ def _difference(comparison: Comparison) -> dict[tuple[str, str], float]:
     first, second = _shares(as_clip(comparison.a)), _shares(as_clip(comparison.b))
     apart = {c: first.get(c, 0.0) - second.get(c, 0.0) for c in first | second}
     return {(comparison.task, clause): share for clause, share in apart.items() if share}
+
+
+def model_class(name: str) -> type[LanguageRewardModel]:
+    found = load(name, "language.model_type")
+    if not (isinstance(found, type) and issubclass(found, LanguageRewardModel)):
+        raise BadInput(
+            f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."
+        )
+    return found

@@ -7,9 +7,9 @@ import numpy as np
 
 from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput
-from llmrl.core.language import Language
 from llmrl.core.learning import Transition
 from llmrl.core.phrasebook import Caption
+from llmrl.presets.language.preset import Language
 
 _LONGEST_ENDING = 1000.0  # steps, for a discount of 1
 

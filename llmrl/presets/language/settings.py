@@ -1,14 +1,16 @@
 """Reading the settings of a task in words."""
 
 from collections.abc import Collection, Mapping
-from contextlib import suppress
-from difflib import get_close_matches
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from llmrl.config.groups import Group, read_group
+from llmrl.config.reader import Config, Reader
+from llmrl.config.schema import Amount, PositiveCount
 from llmrl.core.errors import BadInput
-from llmrl.core.language import JUDGED, UNFAMILIAR, Language, Teaching, Version
 from llmrl.core.phrasebook import Phrasebook
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
@@ -16,60 +18,131 @@ from llmrl.envs.interface import World
 from llmrl.envs.naming import named_phrasebook
 from llmrl.envs.phrasebooks import known_phrasebook
 from llmrl.llm.encoder import encoder
+from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.preset import JUDGED, UNFAMILIAR, Language, Teaching, Version
+from llmrl.presets.language.reward_model import model_class
+from llmrl.presets.language.skill_library import SkillLibrary
+from llmrl.presets.language.trainer import check_experience, easier
 from llmrl.runtime.components import has_field
 from llmrl.runtime.loading import pinned
 from llmrl.search.exports import model_file
 from llmrl.search.folder import read_study
-from llmrl.trainers.plan import closed, easier
+from llmrl.trainers.metrics import refuse_easier_training
+from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.problem import world_of_section
 
 _MODELS = "llmrl.presets.language.reward_model"
-_MOST_WARNINGS = 3
 _CURIOSITY = ("intrinsic_reward_scale", "exploration_fraction")
 _FOR_ASKING = ("comparisons", "clip_steps", "gather_steps", "clauses_shown")
 
 
-def switched(settings: Mapping[str, Any], given: Collection[str]) -> dict[str, Any]:
-    """The settings with the switches applied to the baseline.
-
-    The guide offers each piece itself. With any other proposer, what needs no question is on from
-    the start.
-    """
-    rewards, agent = dict(settings["rewards"]), dict(settings["agent"])
-    guided = has_field(settings["proposer"], "use_reward_model")
-    if "language_weight" in rewards:
-        off = settings.get("use_reward_model") is False
-        if off and "rewards.language_weight" in given and rewards["language_weight"]:
-            raise BadInput("use_reward_model=false leaves no language reward to weigh.\nKeep one.")
-        if off or (guided and "rewards.language_weight" not in given):
-            rewards["language_weight"] = 0.0
-    if settings.get("use_exploration_guide") and not guided:
-        agent |= {n: settings[n] for n in _CURIOSITY if n in agent and f"agent.{n}" not in given}
-    if agent.get("experience") and Path(str(agent["experience"])).expanduser().is_dir():
-        folder = Path(str(agent["experience"])).expanduser()
-        agent["experience"] = str(model_file(folder, read_study(folder).incumbent))
-    return {**settings, "rewards": rewards, "agent": agent}
+@dataclass(frozen=True)
+class LanguageSettings:
+    labels: str
+    comparisons: Annotated[int, Field(ge=1, le=5000)]
+    clip_steps: Annotated[int, Field(ge=1, le=50)]
+    gather_steps: Annotated[int, Field(ge=100, le=10**7)]
+    clauses_shown: PositiveCount | None
+    encoder: str
+    robust: bool
+    optimistic: bool
+    model_type: str | None
+    reward_model: Path | None
+    library: Path | None
+    observations: list[str | None]
+    actions: list[str]
+    ending: str
+    versions: dict[str, Any]
 
 
-def read_language(
-    settings: Mapping[str, Any], env: Group, given: Collection[str]
-) -> tuple[Language, Teaching] | tuple[None, None]:
-    """Nothing, unless the agent, the rewards or a metric reads words."""
-    own, metrics = settings.get("language"), {settings["objective"]["metric"]}
-    metrics |= {name for name, entry in settings["guardrails"].items() if entry}
-    judged = bool(metrics & {JUDGED, UNFAMILIAR})
-    readers = [name for name in ("rewards", "agent") if has_field(settings[name], "task_language")]
-    if not (own and (readers or judged)):
-        if key := next((key for key in sorted(given) if key.startswith("language.")), None):
-            raise BadInput(f"{key} would do nothing here.\nAdd experiment=language_guided.")
-        return None, None
-    if (settings.get("segments") or {}).get("enabled"):
-        raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
-    world = world_of_section(env.whole)
-    versions = _versions(own, settings["env"], env, world)
-    language = Language(_phrasebook(own, world), versions, judged, own["optimistic"])
-    rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
-    return language, _teaching(own, settings["task"], judged or rewarded, given)
+@dataclass(frozen=True, kw_only=True)
+class Keys:
+    language: LanguageSettings | None = None
+    use_reward_model: bool | None = None
+    use_skill_decomposition: bool | None = None
+    use_curriculum: bool | None = None
+    use_exploration_guide: bool | None = None
+    intrinsic_reward_scale: Amount | None = None
+    exploration_fraction: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class LanguageReader(Reader):
+    schema = Keys
+
+    def adjust(self, settings: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        """The settings with the switches applied to the baseline.
+
+        The guide offers each piece itself. With any other proposer, what needs no question is on
+        from the start.
+        """
+        rewards, agent = dict(settings["rewards"]), dict(settings["agent"])
+        guided = has_field(settings["proposer"], "use_reward_model")
+        if "language_weight" in rewards:
+            off = settings.get("use_reward_model") is False
+            if off and "rewards.language_weight" in given and rewards["language_weight"]:
+                raise BadInput(
+                    "use_reward_model=false leaves no language reward to weigh.\nKeep one."
+                )
+            if off or (guided and "rewards.language_weight" not in given):
+                rewards["language_weight"] = 0.0
+        if settings.get("use_exploration_guide") and not guided:
+            agent |= {
+                n: settings[n] for n in _CURIOSITY if n in agent and f"agent.{n}" not in given
+            }
+        if agent.get("experience") and Path(str(agent["experience"])).expanduser().is_dir():
+            folder = Path(str(agent["experience"])).expanduser()
+            agent["experience"] = str(model_file(folder, read_study(folder).incumbent))
+        objective = settings["objective"]
+        if objective["metric"] == JUDGED:
+            objective = {**objective, "goal": objective["goal"] or "maximize"}
+        return {**settings, "rewards": rewards, "agent": agent, "objective": objective}
+
+    def read(self, config: Config) -> Language | None:
+        """Nothing, unless the agent, the rewards or a metric reads words."""
+        settings, given, env = config.settings, config.given, config.env
+        if settings.get("use_reward_model") is not None:
+            config.refuse_a_script()
+        own, metrics = settings.get("language"), {settings["objective"]["metric"]}
+        metrics |= {name for name, entry in settings["guardrails"].items() if entry}
+        judged = bool(metrics & {JUDGED, UNFAMILIAR})
+        readers = [
+            name for name in ("rewards", "agent") if has_field(settings[name], "task_language")
+        ]
+        if not (own and (readers or judged)):
+            if key := next((key for key in sorted(given) if key.startswith("language.")), None):
+                raise BadInput(f"{key} would do nothing here.\nAdd experiment=language_guided.")
+            return None
+        if (settings.get("segments") or {}).get("enabled"):
+            raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
+        world = world_of_section(env.whole)
+        versions = _versions(own, settings["env"], env, world)
+        book = _phrasebook(own, world)
+        rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
+        teaching = _teaching(own, settings["task"], judged or rewarded, given)
+        return Language(book, teaching, versions, judged, own["optimistic"])
+
+    def default_task(self, spec: Spec) -> str | None:
+        """A saved reward model is of use only for a sentence that it learned."""
+        teaching = Language.of(spec.setup).teaching
+        if not teaching.saved:
+            return None
+        learned: list[str] = model_class(teaching.model_type).load(teaching.saved).tasks
+        if not learned or spec.task in learned:
+            return spec.task
+        if len(learned) > 1:
+            raise BadInput(
+                f"language.reward_model was taught for `{shorten('`, `'.join(learned))}`.\n"
+                "Choose one with task=..."
+            )
+        return learned[0]
+
+    def check(self, spec: Spec, tuned: Collection[str]) -> None:
+        check_experience(Parts.of(spec.setup, spec.baseline))
+        staged = Language.of(spec.setup).versions and spec.proposer.get("use_curriculum", True)
+        if staged and "agent.curriculum" in tuned:
+            guided = "use_curriculum" in spec.proposer
+            fix = "Set use_curriculum=false" if guided else "Leave agent.curriculum out of tune"
+            refuse_easier_training(spec, "agent.curriculum", fix)
 
 
 def _phrasebook(own: Mapping[str, Any], world: World) -> Phrasebook:
@@ -112,41 +185,6 @@ def _versions(
     return versions
 
 
-def warning_rows(spec: Spec) -> list[tuple[str, str]]:
-    """Where the user's files do not fit this sentence or this environment. Either may be meant."""
-    teaching, language = spec.teaching, spec.setup.language
-    if not (teaching and language):
-        return []
-    from llmrl.presets.language.comparisons import load_preferences
-    from llmrl.presets.language.skill_library import SkillLibrary
-    from llmrl.presets.language.teaching import model_class
-
-    tasks, said, known = list[str](), dict[str, str](), language.phrasebook.clauses
-    with suppress(BadInput):  # a study that has been taught needs these files no longer
-        if teaching.saved:
-            tasks = model_class(teaching.model_type).load(teaching.saved).tasks
-        elif teaching.labels and not teaching.asks:
-            given = load_preferences(teaching.labels, spec.task)
-            tasks = sorted({each.task for each in given})
-            said = {c: "comparisons" for each in given for step in (*each.a, *each.b) for c in step}
-        if teaching.library:
-            said |= {skill.subgoal: "library" for skill in SkillLibrary(teaching.library).skills}
-    found = []
-    if tasks and spec.task not in tasks:
-        found.append(
-            f"The reward was taught for `{shorten('`, `'.join(tasks))}`, and not for this task."
-        )
-    strange = [clause for clause in said if clause not in known]
-    for clause in strange[:_MOST_WARNINGS]:
-        near = [f" The nearest is `{one}`." for one in get_close_matches(clause[:200], known, 1)]
-        found.append(
-            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a clause here.{''.join(near)}"
-        )
-    if len(strange) > _MOST_WARNINGS:
-        found.append(f"Nor are {len(strange) - _MOST_WARNINGS:,} others.")
-    return [("warning", text) for text in found]
-
-
 def _check_version(world: World, real: World) -> None:
     if "goal" not in world.signals:
         raise BadInput("success cannot be measured, as there is no goal signal.")
@@ -159,9 +197,6 @@ def _check_version(world: World, real: World) -> None:
 
 
 def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection[str]) -> Teaching:
-    from llmrl.presets.language.comparisons import load_preferences
-    from llmrl.presets.language.skill_library import SkillLibrary
-    from llmrl.presets.language.teaching import model_class
 
     usual = f"{_MODELS}:{'Robust' if own['robust'] else ''}LanguageRewardModel"
     kind, saved, labels = pinned(own["model_type"] or usual), own["reward_model"], own["labels"]

@@ -1,38 +1,38 @@
 """Training the guided agent: its curriculum, its earlier experience and its saved file."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from llmrl.core.errors import BadInput
-from llmrl.core.learning import Agent, Policy, Reward, Transition
-from llmrl.envs.interface import Env, final_signals
+from llmrl.core.learning import Policy, Reward, Transition
+from llmrl.core.type_names import Section
+from llmrl.envs.interface import World, final_signals
 from llmrl.presets.language.agent import Guided
 from llmrl.presets.language.behaviour import Witness
 from llmrl.presets.language.curriculum import Curriculum
 from llmrl.presets.language.hierarchy import GuidedAgent
+from llmrl.presets.language.preset import Version
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.trainers.ledger import Ledger, can_repay
-from llmrl.trainers.plan import Lessons, Parts, Plan, closed, followed
-
-Loop = Callable[[Plan, Env, Agent, Reward], Lessons]
+from llmrl.trainers.plan import Key, Lessons, Loop, Parts, Plan, closed, followed, option
 
 
-def train(plan: Plan, option: Guided, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
     """`loop` is the engine's own."""
     parts = plan.parts
-    assert parts.language is not None
+    versions = [easier(parts.training_env, guided.language.versions[n]) for n in guided.stages]
     with ExitStack() as stack:
-        stages = [stack.enter_context(closed(w.make())) for w in (*parts.easier, parts.training)]
+        stages = [stack.enter_context(closed(w.make())) for w in (*versions, parts.training)]
         env = stages[0]
-        if parts.easier:
+        if versions:
             final = final_signals(parts.training)
-            env = Curriculum(stages, option.advance_at, len(plan.term_slice), final)
-        agent = option.make(env.observation_space, env.action_space, plan.agent_seed)
-        ledger = experienced(parts, agent, reward, option.experience)
-        witness, episodes = Witness(parts.language, parts.training.horizon), 0
+            env = Curriculum(stages, guided.advance_at, len(plan.term_slice), final)
+        agent = guided.make(env.observation_space, env.action_space, plan.agent_seed)
+        ledger = experienced(parts, agent, reward, guided.experience)
+        witness, episodes = Witness(guided.language, parts.training.horizon), 0
 
         def paid(transition: Transition) -> Mapping[str, float]:
             nonlocal episodes
@@ -52,6 +52,19 @@ def train(plan: Plan, option: Guided, reward: Reward, loop: Loop) -> tuple[Lesso
     intrinsic = np.bincount(plan.term_slice, agent.intrinsic).astype(np.float64)
     terms = {**lessons.terms, "intrinsic": intrinsic}
     return lessons._replace(terms=terms, visited=witness.shares()), agent.policy()
+
+
+def easier(env: Section, version: Version) -> World:
+    world: World = option(Key.of({**env, **version.settings})).training_world()
+    return world
+
+
+def check_experience(parts: Parts) -> None:
+    """Raises `BadInput` if the agent is to start from a file that does not fit it."""
+    if isinstance(parts.agent, Guided) and parts.agent.experience:
+        with closed(parts.scoring.make()) as env, closed(parts.rewards.make()) as reward:
+            agent = parts.agent.make(env.observation_space, env.action_space, 0)
+            experienced(parts, agent, reward, parts.agent.experience, relearn=False)
 
 
 def experienced(

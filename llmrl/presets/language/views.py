@@ -1,27 +1,126 @@
 """What a study of a task in words tells its user."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
 
-from llmrl.core.language import UNFAMILIAR, Fit
+from llmrl.core.budget import Budget
+from llmrl.core.errors import BadInput
+from llmrl.core.events import Event
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
-from llmrl.core.text import count
+from llmrl.core.text import count, shorten
 from llmrl.core.trials import Measurement
+from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.preset import (
+    COMPARISONS_FILE,
+    JUDGED,
+    MODEL_FILE,
+    UNFAMILIAR,
+    Fit,
+    Language,
+)
+from llmrl.presets.language.reward_model import model_class
+from llmrl.presets.language.skill_library import SkillLibrary
+from llmrl.presets.language.state import Compared, LanguageState, Taught
+from llmrl.report.commands import short
 from llmrl.report.formatting import figure
-from llmrl.report.study_text import labelled_by
-
-Rows = list[tuple[str, str]]
+from llmrl.report.mlflow.view import Point
+from llmrl.report.views import Rows, Views
 
 _SHOWN = 3
 _MOSTLY = 0.5
 _EXPLOITED = 0.1  # of the time
+_MOST_WARNINGS = 3
+# What a saved reward model takes the place of.
+_TEACHING_KEYS = (
+    "labels",
+    "robust",
+    "comparisons",
+    "clip_steps",
+    "gather_steps",
+    "clauses_shown",
+    "reward_model",
+)
 
 
-def plan_rows(spec: Spec) -> Rows:
-    teaching, language = spec.teaching, spec.setup.language
-    if not (teaching and language):
-        return []
-    book, rows = language.phrasebook, []
+class LanguageViews(Views):
+    files = (MODEL_FILE, COMPARISONS_FILE)
+
+    def plan_rows(self, spec: Spec, budget: Budget) -> Rows:
+        language = Language.of(spec.setup)
+        rows = [*_source_rows(spec, language), *_warning_rows(spec, language)]
+        if spec.proposer.get("use_curriculum") and not language.versions:
+            why = "this environment declares no easier versions"
+            rows.append(("curriculum", f"none is offered, as {why}: see language.versions"))
+        return rows
+
+    def event_rows(self, event: Event, record: Record) -> Rows | None:
+        if isinstance(event, Compared):
+            return []
+        return self.facts(record) if isinstance(event, Taught) else None
+
+    def facts(self, record: Record) -> Rows:
+        taught = LanguageState.of(record).taught
+        return _taught_rows(taught, Language.of(record.spec.setup)) if taught else []
+
+    def qualification(self, record: Record) -> str:
+        test, taught = record.test, LanguageState.of(record).taught
+        if not (record.spec.objective.metric == JUDGED and test and taught and taught.fit):
+            return ""
+        sides = dict.fromkeys(figure(side.metrics["score"]) for side in (test.baseline, test.best))
+        own = f"{'went from' if len(sides) > 1 else 'is'} {' to '.join(sides)}"
+        return (
+            f"That is as judged by the model, which learned from {labelled_by(taught.fit)}. "
+            f"The environment's own score {own}."
+        )
+
+    def result_rows(self, record: Record) -> Rows:
+        """What the final agent does, and what it was paid at the end of training."""
+        if not (record.test and (best := record.test.best).behaviour):
+            return []
+        rows = [("it does", _mostly(best.behaviour))]
+        paid = ", ".join(f"{name} {figure(totals[-1])}" for name, totals in best.terms.items())
+        rows += [("paid", f"{paid} an episode, in the last quarter of training")] if paid else []
+        if best.metrics.get(UNFAMILIAR, 0) > _EXPLOITED:
+            warning = (
+                f"The reward may be exploited: {best.metrics[UNFAMILIAR]:.0%} of the agent's time "
+                "is in clauses that were never compared. Compare those listed as unfamiliar, with "
+                "ties for any that do not matter."
+            )
+            rows.append(("warning", warning))
+        return rows
+
+    def handed_on(self, spec: Spec, folder: Path) -> dict[str, str | None]:
+        teaching = Language.of(spec.setup).teaching
+        if not (teaching.labels or teaching.saved):
+            return {}
+        dropped = dict.fromkeys(f"language.{key}" for key in _TEACHING_KEYS)
+        return {**dropped, "language.reward_model": short(folder)}
+
+    def points(self, record: Record) -> dict[Point, float]:
+        points = self.variant_points(record, record.test.best) if record.test else {}
+        taught = LanguageState.of(record).taught
+        if taught and (fit := taught.fit):
+            points["reward_model.comparisons", 0] = fit.comparisons
+            points["reward_model.decisive", 0] = fit.decisive
+            if fit.held_out_accuracy is not None:
+                points["reward_model.held_out_accuracy", 0] = fit.held_out_accuracy
+        return points
+
+    def variant_points(self, record: Record, measurement: Measurement) -> dict[Point, float]:
+        """Each term's total in an episode, through training."""
+        length = record.spec.setup.training.length[0]
+        return {
+            (f"reward.{name}", index * length // len(totals)): total
+            for name, totals in measurement.terms.items()
+            for index, total in enumerate(totals, start=1)
+        }
+
+
+def _source_rows(spec: Spec, language: Language) -> Rows:
+    teaching, book, rows = language.teaching, language.phrasebook, []
     if teaching.saved:
         rows.append(("reward", f"the model saved in {teaching.saved}, unchanged"))
     elif teaching.labels:
@@ -37,10 +136,37 @@ def plan_rows(spec: Spec) -> Rows:
     return rows
 
 
-def taught_rows(record: Record) -> Rows:
+def _warning_rows(spec: Spec, language: Language) -> Rows:
+    """Where the user's files do not fit this sentence or this environment. Either may be meant."""
+    teaching = language.teaching
+    tasks, said, known = list[str](), dict[str, str](), language.phrasebook.clauses
+    with suppress(BadInput):  # a study that has been taught needs these files no longer
+        if teaching.saved:
+            tasks = model_class(teaching.model_type).load(teaching.saved).tasks
+        elif teaching.labels and not teaching.asks:
+            given = load_preferences(teaching.labels, spec.task)
+            tasks = sorted({each.task for each in given})
+            said = {c: "comparisons" for each in given for step in (*each.a, *each.b) for c in step}
+        if teaching.library:
+            said |= {skill.subgoal: "library" for skill in SkillLibrary(teaching.library).skills}
+    found = []
+    if tasks and spec.task not in tasks:
+        found.append(
+            f"The reward was taught for `{shorten('`, `'.join(tasks))}`, and not for this task."
+        )
+    strange = [clause for clause in said if clause not in known]
+    for clause in strange[:_MOST_WARNINGS]:
+        near = [f" The nearest is `{one}`." for one in get_close_matches(clause[:200], known, 1)]
+        found.append(
+            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a clause here.{''.join(near)}"
+        )
+    if len(strange) > _MOST_WARNINGS:
+        found.append(f"Nor are {len(strange) - _MOST_WARNINGS:,} others.")
+    return [("warning", text) for text in found]
+
+
+def _taught_rows(taught: Taught, language: Language) -> Rows:
     """What the reward model made of the task, so that a misreading shows before any training."""
-    taught, language = record.taught, record.spec.setup.language
-    assert taught is not None and language is not None
     rows = [("library", "; ".join(skill.name for skill in taught.skills))] if taught.skills else []
     if not (taught.scores and taught.fit):
         return rows
@@ -58,21 +184,8 @@ def taught_rows(record: Record) -> Rows:
     return rows
 
 
-def result_rows(best: Measurement) -> Rows:
-    """What the final agent does, and what it was paid at the end of training."""
-    if not best.behaviour:
-        return []
-    rows = [("it does", _mostly(best.behaviour))]
-    paid = ", ".join(f"{name} {figure(totals[-1])}" for name, totals in best.terms.items())
-    rows += [("paid", f"{paid} an episode, in the last quarter of training")] if paid else []
-    if best.metrics.get(UNFAMILIAR, 0) > _EXPLOITED:
-        warning = (
-            f"The reward may be exploited: {best.metrics[UNFAMILIAR]:.0%} of the agent's time is "
-            "in clauses that were never compared. Compare those listed as unfamiliar, with ties "
-            "for any that do not matter."
-        )
-        rows.append(("warning", warning))
-    return rows
+def labelled_by(fit: Fit) -> str:
+    return f"{count(fit.comparisons, 'comparison')} by {shorten(' and '.join(fit.sources))}"
 
 
 def _fit(fit: Fit) -> str:

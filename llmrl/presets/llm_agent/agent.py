@@ -8,12 +8,12 @@ import numpy as np
 from gymnasium.spaces import Discrete
 
 from llmrl.core.errors import BadInput, BadReply, NoValidReply
-from llmrl.core.runs import Source
 from llmrl.core.text import digest, shorten
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import ATTEMPTS, Message, Question
 from llmrl.llm.parsing import MAX_CHARACTERS, strip_reasoning
 from llmrl.presets.llm_agent.observations import check_numbers, numbers
+from llmrl.presets.llm_agent.preset import Source
 from llmrl.prompts import render
 
 MAX_ACTIONS = 100

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from llmrl.core.errors import BadInput, TrialError
-from llmrl.core.runs import State
 from llmrl.core.text import shorten
+from llmrl.presets.llm_agent.preset import Observation
 
 MAX_NUMBERS = 128
 
@@ -23,7 +23,7 @@ def check_numbers(space: Any) -> None:
         )
 
 
-def numbers(observation: Any) -> State:
+def numbers(observation: Any) -> Observation:
     """A lone number stays one. Integers stay integers."""
     flat = _flat(observation)
     if not all(map(math.isfinite, flat)):

@@ -17,6 +17,10 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.llm.limits import worst_case
 from llmrl.presets.llm_agent.agent import Player
+from llmrl.presets.llm_agent.preset import (
+    Play,
+    run_length,
+)
 from llmrl.presets.llm_agent.run import make_player
 from llmrl.presets.llm_agent.scoring import Life, live
 from llmrl.report.arms import env_name
@@ -50,9 +54,9 @@ def play_rows(
 ) -> list[Row]:
     models = {digest(spec.llm): spec for spec in specs}.values()
     envs = [f"{env_name(Record.start(spec))} ({spec.problem.step_limit})" for spec in specs]
-    controls = [name for spec in specs if spec.play for name in spec.play.controls]
+    controls = [name for spec in specs for name in Play.of(spec.setup).controls]
     runs = sum(spec.test_seeds for spec in specs)
-    lengths = _listed([f"{spec.run_length:,}" for spec in specs], " or ")
+    lengths = _listed([f"{run_length(spec):,}" for spec in specs], " or ")
     lines = [line for spec in models if asks_model for line in check_model(spec, budget)]
     rows = [
         ("players", "\n".join(dict.fromkeys(lines or [str(spec.model) for spec in models]))),
@@ -76,10 +80,10 @@ def play_rows(
 def sample_questions(spec: Spec, conversation: Conversation | None = None) -> list[Question[int]]:
     """The questions at evenly spaced steps of a run of random play, from the first on."""
     life, seed = Life(), Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
-    for _ in live(Parts.of(spec.setup, spec.baseline), Random().make, seed, spec.run_length, life):
+    for _ in live(Parts.of(spec.setup, spec.baseline), Random().make, seed, run_length(spec), life):
         pass
     player = cast(Player, make_player(spec, conversation)(*spaces_of(spec.setup.env), seed))
-    places = {round(n * (spec.run_length - 1) / (_SAMPLES - 1)) for n in range(_SAMPLES)}
+    places = {round(n * (run_length(spec) - 1) / (_SAMPLES - 1)) for n in range(_SAMPLES)}
     questions = []
     for place, step in enumerate(life.steps):
         if place in places:
@@ -92,7 +96,7 @@ def run_costs(specs: Sequence[Spec]) -> list[Spent]:
     """What one run of each study is likely to spend on its model."""
     return [
         Spent(
-            llm_calls=spec.run_length,
+            llm_calls=run_length(spec),
             tokens=round(cost.tokens / spec.test_seeds),
             usd=(cost.usd or 0) / spec.test_seeds,
         )
@@ -159,7 +163,7 @@ def _cost_rows(costs: Mapping[str, Sequence[_Cost]], pace: str) -> list[Row]:
 
 def _cost(spec: Spec, sizes: Sequence[int]) -> _Cost:
     assert spec.llm is not None
-    llm, calls = make_llm(spec.llm), spec.test_seeds * spec.run_length
+    llm, calls = make_llm(spec.llm), spec.test_seeds * run_length(spec)
     window, room = llm.window(), llm.reply_room()
     fitted = [s if not window or s + room <= window else _TRIMMED * (window - room) for s in sizes]
     prompt = max(round(fmean(fitted)), 0)

@@ -8,11 +8,19 @@ from typing import cast
 
 from gymnasium.spaces import Discrete
 
-from llmrl.core.runs import MODEL, Playthrough, Run, run_folder, write_playthrough
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.llm.conversation import Conversation
+from llmrl.llm.tape import run_folder
 from llmrl.presets.llm_agent.agent import LlmAgent
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    Play,
+    Playthrough,
+    Run,
+    run_length,
+    write_playthrough,
+)
 from llmrl.presets.llm_agent.scoring import Life, Make, grid_width, live, metrics_of
 from llmrl.runtime.components import build
 from llmrl.trainers.plan import Parts
@@ -32,14 +40,13 @@ class RunInPlay:
     def steps(self) -> Generator[None, None, None]:
         """The model's steps, one at a time. Raises what its conversation does."""
         make = make_player(self._spec, self._conversation)
-        return live(self._parts, make, self._seed, self._spec.run_length, self._life)
+        return live(self._parts, make, self._seed, run_length(self._spec), self._life)
 
     def close(self) -> Run:
         """Let the controls play as far as the model got, and save every step."""
         spec, world, taken = self._spec, self._parts.scoring, self._life.steps
-        assert spec.play is not None
         lives = {MODEL: self._life}
-        for name, section in spec.play.controls.items():
+        for name, section in Play.of(spec.setup).controls.items():
             lives[name] = Life()
             for _ in live(self._parts, build(section).make, self._seed, len(taken), lives[name]):
                 pass
@@ -53,7 +60,7 @@ class RunInPlay:
             number=self._number,
             seed=self._seed,
             steps=len(taken),
-            whole=len(taken) == spec.run_length,
+            whole=len(taken) == run_length(spec),
             metrics={name: metrics_of(life, world) for name, life in lives.items()},
             repaired=sources.count("repaired"),
             fallbacks=sources.count("fallback"),

@@ -17,13 +17,18 @@ from typing import NamedTuple
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import Halt, LlmrlError, OutOfBudget, TrialError
-from llmrl.core.runs import run_folder
 from llmrl.core.text import count
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
 from llmrl.llm.limits import Purse
-from llmrl.llm.tape import Tape
+from llmrl.llm.tape import Tape, run_folder
+from llmrl.presets.llm_agent.preset import (
+    Played,
+    run_length,
+    steps_per_run,
+    whole_runs,
+)
 from llmrl.presets.llm_agent.run import RunInPlay
 from llmrl.search.journal import Journal
 
@@ -68,9 +73,11 @@ class Schedule:
         for entrant in entrants:
             entrant.journal.catch_up(seconds)
         records = [entrant.journal.record for entrant in entrants]
-        whole = [run for record in records for run in record.whole_runs]
+        whole = [run for record in records for run in whole_runs(record)]
         self._steps = sum(run.steps for run in whole)
-        self._all_steps = sum(record.spec.test_seeds * record.spec.run_length for record in records)
+        self._all_steps = sum(
+            record.spec.test_seeds * run_length(record.spec) for record in records
+        )
         left = [job for entrant in entrants for job in _jobs_left(entrant)]
         taped = (Tape(run_folder(job.entrant.folder, job.number)).spent for job in left)
         spent = sum([*(run.spent for run in whole), *taped], Spent())
@@ -132,7 +139,7 @@ class Schedule:
                 job = jobs.popleft()
                 if self._is_halted(job.entrant) or id(job.entrant.llm) in self._capped:
                     continue
-                steps, cap = job.entrant.journal.record.spec.steps_per_run, self._budget.env_steps
+                steps, cap = steps_per_run(job.entrant.journal.record.spec), self._budget.env_steps
                 if cap is None or self._env_steps + steps <= cap:
                     self._env_steps += steps
                     self._in_play.append(job)
@@ -167,7 +174,7 @@ class Schedule:
             self._capped.setdefault(id(entrant.llm), str(error))
             if not conversation.spent.llm_calls:
                 return
-        played = events.Played(run.close())
+        played = Played(run.close())
         with self._turn:
             if not self._leaving.is_set():
                 entrant.journal.add(played)
@@ -202,7 +209,7 @@ class Schedule:
 
 def _jobs_left(entrant: Entrant) -> list[_Job]:
     record = entrant.journal.record
-    whole = {run.number for run in record.whole_runs}
+    whole = {run.number for run in whole_runs(record)}
     return [_Job(entrant, n) for n in range(1, record.spec.test_seeds + 1) if n not in whole]
 
 

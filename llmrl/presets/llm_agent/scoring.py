@@ -7,10 +7,10 @@ from statistics import fmean
 from typing import Any
 
 from llmrl.core.errors import TrialError
-from llmrl.core.runs import Source, Step, episode_returns
 from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired
 from llmrl.envs.registered import Registered
 from llmrl.presets.llm_agent.observations import numbers
+from llmrl.presets.llm_agent.preset import Source, Step, episode_returns
 from llmrl.trainers.gym import legal, play
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Exam, Parts, Run, closed, followed, total

@@ -1,14 +1,22 @@
 """The settings of a study in which the model is the agent."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from llmrl.config.groups import Group, read_group
+from llmrl.config.groups import read_group
+from llmrl.config.reader import Config, Reader
+from llmrl.config.schema import InFlight
 from llmrl.core.errors import BadInput
-from llmrl.core.runs import MODEL, RANDOM, Play
 from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
 from llmrl.presets.llm_agent.agent import LlmAgent
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    RANDOM,
+    Play,
+    steps_per_run,
+)
 from llmrl.runtime.components import build, component_class
 from llmrl.trainers.problem import spaces_of
 
@@ -18,47 +26,67 @@ _CONTROLS = ("llmrl.agents.random:Random", "llmrl.agents.q_learning:QLearning")
 _UNUSED = ("start", "objective.metric", "objective.goal", "training.eval_episodes", "guardrails")
 
 
-def read_play(settings: Mapping[str, Any], env: Group, given: set[str]) -> Play | None:
-    """None, unless the model is the agent. A control is left out where it does not apply."""
-    plays, controls = component_class(settings["agent"]) is LlmAgent, settings.get("controls")
-    if not plays and controls is None and settings.get("in_flight") is None:
-        return None
-    if not plays:
-        raise BadInput(
-            "controls and in_flight are for a model as the agent, and this agent is another.\n"
-            "Use experiment=llm_as_agent and leave out agent: random play and Q-learning run "
-            "beside the model."
-        )
-    if controls is None or settings.get("in_flight") is None:
-        raise BadInput("agent=llm needs its controls and in_flight.\nUse experiment=llm_as_agent.")
-    _refuse_what_does_nothing(settings, given)
-    spaces = spaces_of(env.whole)
-    build(read_group("agent", settings["agent"]).whole).check_spaces(*spaces)
-    sections = {name: _control(name, data) for name, data in controls.items() if data is not None}
-    if sections.get(RANDOM, {}).get("type") != _CONTROLS[0]:
-        raise BadInput("The model is judged against controls.random.\nLeave that as it is.")
-    usable = {name: section for name, section in sections.items() if _applies(section, spaces)}
-    return Play(usable, settings["in_flight"])
+@dataclass(frozen=True, kw_only=True)
+class Keys:
+    controls: dict[str, Any] | None = None
+    in_flight: InFlight | None = None
 
 
-def check_together(specs: Sequence[Spec]) -> None:
-    """The studies of a sweep share their caps, their limit and their store."""
-    if not any(spec.play for spec in specs):
-        return
-    if not all(spec.play for spec in specs):
-        raise BadInput(
-            "A model as the agent cannot share a sweep with other experiments.\nRun two sweeps."
-        )
-    for key, values in (
-        ("budget", {spec.budget for spec in specs}),
-        ("tracking", {spec.tracking for spec in specs}),
-        ("in_flight", {spec.play.in_flight for spec in specs if spec.play}),
-    ):
-        if len(values) > 1:
-            raise BadInput(f"{key} holds for this sweep as a whole.\nGive it one value.")
+class PlayReader(Reader):
+    schema = Keys
+
+    def read(self, config: Config) -> Play | None:
+        """None, unless the model is the agent. A control is left out where it does not apply."""
+        settings, given, env = config.settings, config.given, config.env
+        plays, controls = component_class(settings["agent"]) is LlmAgent, settings.get("controls")
+        if not plays and controls is None and settings.get("in_flight") is None:
+            return None
+        if not plays:
+            raise BadInput(
+                "controls and in_flight are for a model as the agent, and this agent is another.\n"
+                "Use experiment=llm_as_agent and leave out agent: random play and Q-learning run "
+                "beside the model."
+            )
+        if controls is None or settings.get("in_flight") is None:
+            raise BadInput(
+                "agent=llm needs its controls and in_flight.\nUse experiment=llm_as_agent."
+            )
+        _refuse_what_does_nothing(settings, given)
+        spaces = spaces_of(env.whole)
+        build(read_group("agent", settings["agent"]).whole).check_spaces(*spaces)
+        sections = {
+            name: _control(name, data) for name, data in controls.items() if data is not None
+        }
+        if sections.get(RANDOM, {}).get("type") != _CONTROLS[0]:
+            raise BadInput("The model is judged against controls.random.\nLeave that as it is.")
+        usable = {name: section for name, section in sections.items() if _applies(section, spaces)}
+        return Play(usable, settings["in_flight"])
+
+    def check_sweep(self, specs: Sequence[Spec]) -> None:
+        """The studies of a sweep share their caps, their limit and their store."""
+        if all(spec.is_search for spec in specs):
+            return
+        if any(spec.is_search for spec in specs):
+            raise BadInput(
+                "A model as the agent cannot share a sweep with other experiments.\nRun two sweeps."
+            )
+        for key, values in (
+            ("budget", {spec.budget for spec in specs}),
+            ("tracking", {spec.tracking for spec in specs}),
+            ("in_flight", {Play.of(spec.setup).in_flight for spec in specs}),
+        ):
+            if len(values) > 1:
+                raise BadInput(f"{key} holds for this sweep as a whole.\nGive it one value.")
+
+    def check(self, spec: Spec, tuned: Collection[str]) -> None:
+        if spec.budget.env_steps is not None and spec.budget.env_steps < steps_per_run(spec):
+            raise BadInput(
+                f"budget.env_steps={spec.budget.env_steps} is too small for one run, which takes "
+                f"{steps_per_run(spec):,} with its controls.\nRaise it, or lower training.steps."
+            )
 
 
-def _refuse_what_does_nothing(settings: Mapping[str, Any], given: set[str]) -> None:
+def _refuse_what_does_nothing(settings: Mapping[str, Any], given: Collection[str]) -> None:
     steps = settings["training"].get("steps")
     if steps is None or steps > MAX_STEPS:
         raise BadInput(

@@ -6,7 +6,17 @@ from statistics import fmean
 from typing import Any
 
 from llmrl.core.record import Record
-from llmrl.core.runs import MODEL, RANDOM, Answer, Cell, Finding, Run, Standing
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    RANDOM,
+    Answer,
+    Cell,
+    Finding,
+    Play,
+    Run,
+    Standing,
+    whole_runs,
+)
 from llmrl.search.exports import SUMMARY_FORMAT
 from llmrl.search.statistics import Difference
 
@@ -39,8 +49,8 @@ def standings(cells: Sequence[Cell]) -> list[Standing]:
 
 def summary(record: Record) -> dict[str, Any]:
     """The fields of every study's summary, and the players. Nothing is tuned, so no gain."""
-    spec, runs = record.spec, record.whole_runs
-    assert record.stopped is not None and spec.play is not None
+    spec, runs = record.spec, whole_runs(record)
+    assert record.stopped is not None
     played = {"values": spec.baseline.values, "id": spec.baseline.id, "test": _means(runs, MODEL)}
     return {
         "format": SUMMARY_FORMAT,
@@ -55,7 +65,7 @@ def summary(record: Record) -> dict[str, Any]:
         "test_seeds": len(runs),
         "cycles": [],
         "spent": asdict(record.spent),
-        "players": {role: _player(runs, role) for role in (MODEL, *spec.play.controls)},
+        "players": {role: _player(runs, role) for role in (MODEL, *Play.of(spec.setup).controls)},
         "repaired": sum(run.repaired for run in runs),
         "fallbacks": sum(run.fallbacks for run in runs),
     }

@@ -1,42 +1,99 @@
-"""Reading the settings under `segments` and `warm_start`."""
+"""Reading and checking the settings under `segments` and `warm_start`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from llmrl.agents.deep import Deep
 from llmrl.config.groups import read_group
+from llmrl.config.reader import Config, Reader
+from llmrl.config.schema import PositiveCount
+from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.segments import Demonstrations, Segments
-from llmrl.core.trials import Setup
-from llmrl.presets.online_shaping.schedule import latest_checkpoint
+from llmrl.core.spec import Spec
+from llmrl.core.trials import Setup, Trial
+from llmrl.presets.online_shaping.preset import Demonstrations, Segments
+from llmrl.presets.online_shaping.state import SegmentState
+from llmrl.runtime.components import build
+from llmrl.search.contest import SearchGate
 from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
+from llmrl.trainers.learners import Learner, learner_for
+from llmrl.trainers.ledger import can_repay
+from llmrl.trainers.plan import Parts, closed
+from llmrl.trainers.trial import plan_trial
+
+_NETWORK_SHAPE = ("agent.first_layer", "agent.second_layer", "agent.magnify")
 
 
-def with_segments(setup: Setup, settings: Mapping[str, Any], given: Collection[str]) -> Setup:
-    """The setup as it trains in segments, if it does. `given` holds the keys that were typed."""
-    segments, sizes = settings.get("segments") or {}, dict(settings.get("warm_start") or {})
-    checkpoint, planner = sizes.pop("checkpoint", None), sizes.pop("planner", None)
-    if not segments.get("enabled"):
-        if checkpoint or planner:
-            raise BadInput("A warm start is for segments.\nAdd experiment=online_shaping.")
-        return setup
-    if setup.training.steps is None:
-        raise BadInput("A segment lasts a number of steps.\nSet training.steps.")
-    if setup.engine == "compiled":
-        raise BadInput("engine=compiled cannot train in segments.\nUse engine=auto.")
-    shown = None
-    if checkpoint:
-        checkpoint = str(_checkpoint_file(Path(checkpoint)))
-    elif planner:
-        shown = Demonstrations(read_group("warm_start.planner", planner).whole, sizes)
-    for name in () if shown else sizes:
-        if f"warm_start.{name}" in given:
+@dataclass(frozen=True)
+class SegmentSettings:
+    enabled: bool
+    keep: PositiveCount
+
+
+@dataclass(frozen=True)
+class WarmStartSettings:
+    checkpoint: Path | None
+    planner: dict[str, Any] | None
+    steps: Annotated[int, Field(ge=1, le=10**7)]
+    updates: Annotated[int, Field(ge=0, le=10**8)]
+    kept: Annotated[int, Field(ge=0, le=10**7)]
+    critic_updates: Annotated[int, Field(ge=0, le=10**8)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Keys:
+    segments: SegmentSettings | None = None
+    warm_start: WarmStartSettings | None = None
+
+
+class SegmentReader(Reader):
+    schema = Keys
+
+    def adjust(self, settings: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
+        generic = _is_enabled(settings) and settings["engine"] == "auto"
+        return {**settings, "engine": "generic"} if generic else settings
+
+    def read(self, config: Config) -> Segments | None:
+        settings, sizes = config.settings, dict(config.settings.get("warm_start") or {})
+        checkpoint, planner = sizes.pop("checkpoint", None), sizes.pop("planner", None)
+        if not _is_enabled(settings):
+            if checkpoint or planner:
+                raise BadInput("A warm start is for segments.\nAdd experiment=online_shaping.")
+            return None
+        config.refuse_a_script()
+        if settings["training"].get("steps") is None:
+            raise BadInput("A segment lasts a number of steps.\nSet training.steps.")
+        if settings["engine"] == "compiled":
+            raise BadInput("engine=compiled cannot train in segments.\nUse engine=auto.")
+        shown = None
+        if checkpoint:
+            checkpoint = str(_checkpoint_file(Path(checkpoint)))
+        elif planner:
+            shown = Demonstrations(read_group("warm_start.planner", planner).whole, sizes)
+        for name in () if shown else sizes:
+            if f"warm_start.{name}" in config.given:
+                raise BadInput(
+                    f"warm_start.{name} would do nothing: no planner demonstrates here.\n"
+                    "Leave it out."
+                )
+        return Segments(settings["segments"]["keep"], checkpoint, shown)
+
+    def check(self, spec: Spec, tuned: Collection[str]) -> None:
+        _check_agent(spec.setup, spec.baseline, tuned)
+        if isinstance(build(spec.gate), SearchGate):
             raise BadInput(
-                f"warm_start.{name} would do nothing: no planner demonstrates here.\nLeave it out."
+                f"gate={spec.choices['gate']} cannot judge segments, which need a verdict each.\n"
+                "Use gate=fork."
             )
-    return replace(setup, engine="generic", segments=Segments(segments["keep"], checkpoint, shown))
+
+
+def _is_enabled(settings: Mapping[str, Any]) -> bool:
+    return bool((settings.get("segments") or {}).get("enabled"))
 
 
 def _checkpoint_file(path: Path) -> Path:
@@ -46,10 +103,67 @@ def _checkpoint_file(path: Path) -> Path:
     if (path / SWEEP_FILE).exists():
         raise BadInput(f"{path} is a sweep.\nGive one of its studies, such as {path / '0'}.")
     record = read_study(path)
-    found = latest_checkpoint(path, record) or model_file(path, record.incumbent)
+    found = SegmentState.of(record).latest_checkpoint(path) or model_file(path, record.incumbent)
     if not found.exists():
         raise BadInput(
             f"warm_start.checkpoint: {path} has saved no agent.\n"
             "Give a study that trained in segments, or a finished one with a deep agent."
         )
     return found
+
+
+def _check_agent(setup: Setup, baseline: Candidate, tuned: Collection[str]) -> None:
+    segments = Segments.of(setup)
+    plan = plan_trial(setup, Trial(baseline, seed=0))
+    _check_saveable(plan.parts)
+    for name in set(tuned).intersection(_NETWORK_SHAPE):
+        raise BadInput(
+            f"{name} cannot be tuned between segments, as it shapes the network that goes on "
+            "training.\nList the knobs to change in tune, without it."
+        )
+    with learner_for(plan) as learner:
+        if learner.state.capacity or "agent.replay" in tuned:
+            _check_repayable(learner, tuned)
+        if segments.checkpoint:
+            learner.load(Path(segments.checkpoint))
+        elif segments.demonstrations:
+            _check_demonstrations(learner, segments.demonstrations)
+
+
+def _check_saveable(parts: Parts) -> None:
+    if isinstance(parts.agent, Deep):
+        if parts.agent.kwargs.get("optimize_memory_usage"):
+            raise BadInput("A checkpoint cannot hold agent.kwargs.optimize_memory_usage.\nDrop it.")
+        return
+    with (
+        closed(parts.training.make()) as env,
+        closed(parts.agent.make(env.observation_space, env.action_space, 0)) as agent,
+    ):
+        if not hasattr(agent, "snapshot"):
+            raise BadInput(
+                "This agent cannot be saved, so it cannot train in segments.\n"
+                "Use agent=q_learning or a deep agent, or another experiment."
+            )
+
+
+def _check_repayable(learner: Learner, tuned: Collection[str]) -> None:
+    if not can_repay(learner.reward):
+        raise BadInput(
+            "This agent stores past steps, and these rewards cannot pay them again after a patch."
+            "\nUse rewards=hprs, weighted or native, or an agent that stores none, such as ppo."
+        )
+    for constant, reason in getattr(learner.plan.parts.rewards, "unrepayable", {}).items():
+        if f"rewards.{constant}" in tuned:
+            raise BadInput(
+                f"Stored steps cannot be paid again once rewards.{constant} changes: {reason}.\n"
+                "Read the environment in one variable and use the constant in a second, or leave "
+                "the constant out of tune."
+            )
+
+
+def _check_demonstrations(learner: Learner, shown: Demonstrations) -> None:
+    if learner.kind != "TD3_BC":
+        raise BadInput(
+            "Only agent=td3_bc learns from demonstrations.\nUse it, or add warm_start.planner=null."
+        )
+    build(shown.planner).check_spaces(learner.env.observation_space, learner.env.action_space)

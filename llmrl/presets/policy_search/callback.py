@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from llmrl.core import events
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import LlmrlError
 from llmrl.core.evidence import gather_evidence
@@ -17,6 +16,7 @@ from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
 from llmrl.llm.tape import TAPE
 from llmrl.presets.policy_search.props import PolicySearch
+from llmrl.presets.policy_search.state import Commented, ScreensState, WarmedUp
 from llmrl.report.commands import short
 from llmrl.search.allowance import spare_trials
 from llmrl.search.callback import Callback
@@ -40,9 +40,8 @@ class PromptCallback(Callback):
 
     def before_cycle(self, study: Study) -> None:
         record, spec, proposer = study.record, study.record.spec, study.proposer
-        if not (
-            isinstance(proposer, PolicySearch) and record.warmup is None and record.budget.cycles
-        ):
+        due = ScreensState.of(record).warmup is None and record.budget.cycles
+        if not (due and isinstance(proposer, PolicySearch)):
             return
         with study.proposing(0) as rng:
             drawn = proposer.warm_up(gather_evidence(record, study.space), rng)
@@ -53,18 +52,19 @@ class PromptCallback(Callback):
             for candidate, sample in zip(candidates, samples, strict=True)
             if not isinstance(sample, Failure)
         )
-        study.journal.add(events.WarmedUp(scores))
+        study.journal.add(WarmedUp(scores))
 
     def before_proposal(self, study: Study) -> None:
         record, done = study.record, len(study.record.cycles)
-        heard = record.comments[-1].after_cycle if record.comments else 0
+        state = ScreensState.of(record)
+        heard = state.comments[-1].after_cycle if state.comments else 0
         if (
             self._ask_user
             and done > heard
             and done % record.spec.proposer["feedback_interval"] == 0
         ):
-            best = record.best_seen[0] if record.leader else record.incumbent
-            study.journal.add(events.Commented(done, best, self._ask_user(record, best)))
+            best = record.variant(*state.leader) if state.leader else record.incumbent
+            study.journal.add(Commented(done, best, self._ask_user(record, best)))
 
 
 def comment_source(spec: Spec, folder: Path, watcher: Watcher, alone: bool) -> AskUser | None:
@@ -87,11 +87,12 @@ def comment_source(spec: Spec, folder: Path, watcher: Watcher, alone: bool) -> A
 
 def _replayed(original: Path, record: Record, _: Candidate) -> str:
     done = len(record.cycles)
-    return next((c.text for c in read_study(original).comments if c.after_cycle == done), "")
+    said = ScreensState.of(read_study(original)).comments
+    return next((c.text for c in said if c.after_cycle == done), "")
 
 
 def _listed(comments: list[str], record: Record, _: Candidate) -> str:
-    turn = len(record.comments)
+    turn = len(ScreensState.of(record).comments)
     return _tidy(comments[turn]) if turn < len(comments) else ""
 
 

@@ -60,6 +60,13 @@ class PeriodicGate(SearchGate):
     def closing_trials(self, spec: Spec) -> int:
         return self.most_trials(spec, final=True)
 
+    def further_steps(self, spec: Spec, cycles: int, steps: int) -> int:
+        """The warm-up and the confirmations."""
+        warmup: int = spec.proposer.get("warmup") or 0
+        episodes = (steps + warmup * spec.steps_per_trial) // spec.problem.step_limit
+        confirming = min(episodes // self.every * 2, cycles) * self.most_trials(spec, final=False)
+        return (warmup + confirming + self.closing_trials(spec)) * spec.steps_per_trial
+
     def most_trials(self, spec: Spec, final: bool) -> int:
         """What one confirmation can take. Guardrails make it run the baseline too."""
         return (3 if spec.guardrails else 2) * self._looks(spec, final)[-1]

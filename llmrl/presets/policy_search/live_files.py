@@ -10,6 +10,7 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
+from llmrl.presets.policy_search.state import ScreensState
 from llmrl.report import study_text
 from llmrl.report.formatting import csv_text, safe_line
 from llmrl.report.plots import BLUE, GREEN, GREY, RED, drawing
@@ -94,7 +95,7 @@ def save_progress(record: Record, path: Path) -> None:
                 if index == cycle.verdict.leader:
                     best.append(point)
     best.append((len(record.cycles), best[-1][1]))
-    for found in record.confirmations:
+    for found in ScreensState.of(record).confirmations:
         if found.kind == "accepted" and found.confirmed:
             accepted.append((found.after_cycle, found.confirmed.metrics[metric]))
     sealed = [(len(record.cycles), record.test.best.metrics[metric])] if record.test else []

@@ -14,6 +14,7 @@ from llmrl.llm.interface import Message, Question
 from llmrl.llm.json_schema import Schema, array_of, object_of, string
 from llmrl.llm.parsing import extract_json, strip_reasoning
 from llmrl.presets.policy_search.parsing import parse_vector
+from llmrl.presets.policy_search.state import ScreensState
 from llmrl.presets.policy_search.vectors import Vector, is_table, knob_of, vector_of
 from llmrl.prompts import render
 
@@ -77,7 +78,8 @@ def _prompt(
             for e in entries
         ]
 
-    said = [comment for comment in evidence.comments if comment.text][-_COMMENTS:]
+    comments = evidence.extra(ScreensState).comments
+    said = [comment for comment in comments if comment.text][-_COMMENTS:]
     text = render(
         "policy",
         brief=brief,

@@ -15,6 +15,7 @@ from llmrl.core.trials import Measurement
 from llmrl.keys.redaction import redact
 from llmrl.llm.interface import Question
 from llmrl.presets.policy_search.prompting import Answer, Brief, Entry, question
+from llmrl.presets.policy_search.state import ScreensState
 from llmrl.presets.policy_search.vectors import (
     Bookmark,
     Vector,
@@ -116,7 +117,7 @@ class _Seen:
         self.latest: deque[Entry] = deque(maxlen=latest)
         self._aim, self._most = evidence.objective, best
         self._measured(evidence.baseline, evidence.baseline_measurement)
-        for candidate, score in evidence.warmup:
+        for candidate, score in evidence.extra(ScreensState).warmup or ():
             self._add(Entry(vector_of(candidate), score))
 
     def read(self, cycle: Cycle) -> None:

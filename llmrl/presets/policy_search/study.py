@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from llmrl.core import events
 from llmrl.core.candidates import Proposal
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.record import Record
-from llmrl.core.verdicts import Confirmation, SealedTest, Verdict
+from llmrl.core.verdicts import SealedTest, Verdict
 from llmrl.presets.policy_search.gate import PeriodicGate
+from llmrl.presets.policy_search.state import Confirmation, Confirmed, ScreensState
 from llmrl.search.allowance import Allowance
 from llmrl.search.exports import save_candidates
 from llmrl.search.screen import IncumbentFailed
@@ -33,7 +33,9 @@ class PeriodicStudy(Study):
         asked = proposal.screening
         measure = self.measure_on(asked.series if asked else 0, "search")
         contest = self.contest([patch.candidate for patch in proposal.patches], measure)
-        return self.gate.judge(contest, self.record.best_seen[1], asked)
+        return self.gate.judge(
+            contest, ScreensState.of(self.record).best_screen(self.record)[1], asked
+        )
 
     def test(self) -> SealedTest:
         self._confirm(final=True)
@@ -46,7 +48,9 @@ class PeriodicStudy(Study):
             return
         nominee = record.variant(*favourite(record))
         save_candidates(self.folder, record.spec, [nominee])
-        measure = self.measure_on(len(record.confirmations), "closing" if final else "search")
+        measure = self.measure_on(
+            len(ScreensState.of(record).confirmations), "closing" if final else "search"
+        )
         contest = self.contest([nominee], measure)
         conclude = partial(Confirmation, len(record.cycles), *favourite(record), final)
         try:
@@ -59,20 +63,22 @@ class PeriodicStudy(Study):
             if not final:
                 raise
             found = conclude("inconclusive", "budget.minutes left no time to confirm it")
-        self.journal.add(events.Confirmed(found))
+        self.journal.add(Confirmed(found))
 
 
 def favourite(record: Record) -> tuple[int, int]:
     """The cycle and index of what the proposer recommends, or else of the best variant seen."""
-    place = (record.recommended, 0) if record.recommended else record.leader
+    state = ScreensState.of(record)
+    place = (state.recommended, 0) if state.recommended else state.leader
     assert place is not None
     return place
 
 
 def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -> bool:
-    if not (record.recommended or record.leader):
+    state = ScreensState.of(record)
+    if not (state.recommended or state.leader):
         return False
-    place, last = favourite(record), record.confirmations[-1] if record.confirmations else None
+    place, last = favourite(record), state.confirmations[-1] if state.confirmations else None
     if record.variant(*place) == record.incumbent:
         return False
     now = record.cycles[-1]

@@ -14,10 +14,10 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, duration
 from llmrl.core.verdicts import SealedTest
 from llmrl.core.watcher import Watcher
-from llmrl.presets.language import views
 from llmrl.report import race_text, study_text
 from llmrl.report.console.progress import ProgressLine
 from llmrl.report.formatting import figure, interval, safe, safe_line, spending
+from llmrl.report.views import Views
 
 Row = tuple[str, str]  # a heading and its text
 Rows = Sequence[Row]
@@ -66,23 +66,18 @@ class Terminal(Watcher):
             self._print(Text(self._clean(text), "dim"))
 
     def event(self, event: events.Event, record: Record) -> None:
-        if not isinstance(event, events.TrialsRun | events.Compared):
+        told = (views.event_rows(event, record) for views in Views.all(record.spec.setup))
+        rows = next((rows for rows in told if rows is not None), None)
+        if rows != [] and not isinstance(event, events.TrialsRun):
             self._progress.hide()  # the step that it told of is over
         if isinstance(event, events.Judged):
             self._verdict(record.cycles[-1])
         elif self._label:
             return
-        elif isinstance(event, events.Taught):
-            for head, body in views.taught_rows(record):
+        elif rows is not None:
+            for head, body in rows:
                 self._row(head, body)
-        elif isinstance(event, events.WarmStarted):
-            self._row("warm start", study_text.figures(record.spec, event.measurement.metrics))
-        elif isinstance(event, events.Trained):
-            self._row(
-                f"segment {len(record.segments)}",
-                study_text.figures(record.spec, event.segment.metrics),
-            )
-        elif isinstance(event, events.BaselineMeasured) and not record.spec.setup.segments:
+        elif isinstance(event, events.BaselineMeasured):
             self._row("baseline", study_text.glance(record.spec, event.measurement))
             self._print()
         elif isinstance(event, events.Proposed):
@@ -102,7 +97,7 @@ class Terminal(Watcher):
             self._table(record, test)
             self._grids(record.spec, test.drawings, changed=test.best_id != record.spec.baseline.id)
         self._row("result", Text(self._clean(study_text.claim(record)), "bold"))
-        for head, body in views.result_rows(test.best) if test else ():
+        for head, body in study_text.preset_results(record):
             self._row(head, body)
         for head, body in race_text.result_rows(record):
             self._row(head, body)
@@ -117,10 +112,6 @@ class Terminal(Watcher):
                 "fooled",
                 f"{fooled} of {cycles} accepted a placebo ({fooled / len(record.cycles):.1%})",
             )
-        if test and record.spec.is_periodic and record.cycles:
-            self._row("best seen", study_text.best_seen(record, test))
-            if found_by := study_text.found_by(record):
-                self._row("found by", found_by)
         self._changes(record)
         self._row("spent", f"{spending(record.spent)}, {duration(record.seconds)}")
         if rows:
@@ -217,8 +208,7 @@ class Terminal(Watcher):
         baseline = record.spec.baseline
         changed = record.incumbent.changes_from(baseline).items()
         changes = [describe_changes(baseline, Candidate({name: value})) for name, value in changed]
-        if changes and record.spec.setup.segments:
-            changes = study_text.schedule(record)
+        changes = changes and (study_text.preset_changes(record) or changes)
         for number, change in enumerate(changes):
             self._row("" if number else "changes", change)
         if record.ablation:

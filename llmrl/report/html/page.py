@@ -11,11 +11,11 @@ from llmrl.core.candidates import Candidate, describe_changes, unified_diff
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count, duration
 from llmrl.llm.interface import Call
-from llmrl.presets.language import views
 from llmrl.report import race_text, study_text
 from llmrl.report.comparison import Report
 from llmrl.report.formatting import figure, safe, spending
 from llmrl.report.mlflow import artifacts
+from llmrl.report.views import Views
 
 MARK = '<meta name="generator" content="llmrl'
 
@@ -96,7 +96,7 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "notes": _notes(record),
         "metrics": _metrics(record),
         "diff": _diff(spec.baseline, record.incumbent),
-        "changes": study_text.schedule(record) if spec.setup.segments else [],
+        "changes": study_text.preset_changes(record),
         "ablation": [(part.knob, study_text.contribution(part)) for part in record.ablation],
         "cycles": [
             _cycle(record, each, chapter.calls.get(each.number, ())) for each in told_cycles(record)
@@ -113,11 +113,7 @@ def _notes(record: Record) -> list[str]:
     if (test := record.test) is None:
         return []
     notes = [test.note, study_text.retries(record), record.ablation_note]
-    if record.spec.is_periodic and record.cycles:
-        notes.append(f"Best seen: {study_text.best_seen(record, test)}")
-        if who := study_text.found_by(record):
-            notes.append(f"Found by {who}.")
-    notes += [f"{head.capitalize()}: {body}" for head, body in views.result_rows(test.best)]
+    notes += [f"{head.capitalize()}: {body}" for head, body in study_text.preset_results(record)]
     notes += [f"{head.capitalize()}: {body}" for head, body in race_text.result_rows(record)]
     return [note for note in notes if note]
 
@@ -217,7 +213,7 @@ def _facts(record: Record) -> list[tuple[str, str]]:
         ("objective", f"{spec.objective.goal} {spec.objective.metric}"),
         ("setup", " ".join([*chosen, f"seed={spec.seed}"])),
         *(study_text.script_rows(spec) if spec.setup.is_script else ()),
-        *(views.taught_rows(record) if record.taught else ()),
+        *(row for views in Views.all(spec.setup) for row in views.facts(record)),
     ]
 
 

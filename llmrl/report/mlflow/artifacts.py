@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import Candidate, describe_changes, unified_diff
-from llmrl.core.language import LANGUAGE_FILES
 from llmrl.core.record import Cycle, Record
+from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.llm.interface import Call
-from llmrl.presets.policy_search.live_files import LOG, PLOT
 from llmrl.report import study_text
 from llmrl.report.formatting import csv_text
+from llmrl.report.views import handed_on_files
 
 
 def legal_name(name: str) -> str:
@@ -84,8 +84,7 @@ def verdict_text(cycle: Cycle) -> str:
     return "\n".join(lines) + "\n"
 
 
-def final_files(folder: Path) -> list[Path]:
-    names = ("summary.json", "best.json", "curves.png", "policy.png", LOG, PLOT, *LANGUAGE_FILES)
-    return [path for name in names if (path := folder / name).is_file()] + sorted(
-        folder.glob("best_*.*")
-    )
+def final_files(spec: Spec, folder: Path) -> list[Path]:
+    names = ("summary.json", "best.json", "curves.png", "policy.png")
+    usual = [folder / name for name in names if (folder / name).is_file()]
+    return [*usual, *handed_on_files(spec, folder), *sorted(folder.glob("best_*.*"))]

@@ -10,19 +10,16 @@ from llmrl.core.codec import decode, encode
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import show
 from llmrl.core.trials import Measurement
-from llmrl.core.verdicts import Confirmation
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
-from llmrl.presets.online_shaping.files import segment_texts
 from llmrl.report import study_text
 from llmrl.report.formatting import safe, safe_line
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.artifacts import legal_name
+from llmrl.report.views import Views, has_many_cycles
 
 # In a study planned for more cycles than this, only nominees get runs of their own.
 MANY_CYCLES = 100
-# Past this many cycles, a periodic study logs metrics for one in twenty, and for each new best.
-_THINNED_FROM, _THINNING = 500, 20
 
 Point = tuple[str, int]  # a metric's name and step
 
@@ -67,20 +64,20 @@ def build_view(
     for call in calls:
         asked.setdefault(call.cycle, []).append(call)
     children: list[Run] = []
-    texts = artifacts.study_texts(record) | segment_texts(record, first=skip_cycles + 1)
+    texts = artifacts.study_texts(record)
 
     def files_of(cycle: Cycle) -> dict[str, str]:
         return artifacts.exchange(asked.get(cycle.number, [])) | {
             "verdict.txt": artifacts.verdict_text(cycle)
         }
 
+    many = has_many_cycles(spec)
     for cycle in [] if spec.is_race else record.cycles[skip_cycles:]:
-        if not spec.is_periodic or _has_few_cycles(record, cycle):
+        if not many or _has_few_cycles(record, cycle):
             children += _cycle_runs(record, cycle, files_of(cycle))
-    for number, found in enumerate(record.confirmations, start=1):
-        if found.after_cycle >= skip_cycles:
-            files = files_of(record.cycles[found.cycle - 1])
-            children.append(_confirmation_run(record, number, found, files))
+    for views in Views.all(spec.setup):
+        texts |= views.texts(record, skip_cycles)
+        children += views.runs(record, skip_cycles, files_of)
     if record.stopped and (last := asked.get(len(record.cycles) + 1)):
         ending = artifacts.exchange(last) | {"reason.txt": record.stopped.reason}
         texts |= {f"stop/{name}": text for name, text in ending.items()}
@@ -98,7 +95,7 @@ def build_view(
         place: decode(Call, redact_data(encode(calls[place])))
         for place in range(skip_calls, len(calls))
     }
-    final = [] if running or not record.finished else artifacts.final_files(folder)
+    final = [] if running or not record.finished else artifacts.final_files(spec, folder)
     return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
 
 
@@ -166,7 +163,7 @@ def _study_tags(record: Record, folder: Path) -> dict[str, str]:
 
 
 def _study_points(record: Record) -> dict[Point, float]:
-    """Steps are cycles, and 0 is the baseline. Under `segment` they are segments."""
+    """Steps are cycles, and 0 is the baseline."""
     points: dict[Point, float] = {}
 
     def add(prefix: str, values: Mapping[str, float], step: int) -> None:
@@ -179,24 +176,13 @@ def _study_points(record: Record) -> dict[Point, float]:
 
     add_key_metrics(record.baseline_measurement, 0)
     accepted = 0
-    for cycle in [] if record.spec.is_race else record.cycles:
-        if record.spec.is_periodic:
-            add("search", _screen_points(record, cycle), cycle.number)
-            continue
+    for cycle in [] if record.spec.is_race or has_many_cycles(record.spec) else record.cycles:
         verdict, won = cycle.verdict, cycle.verdict.kind == "accepted"
         accepted += won
         add_key_metrics(verdict.confirmed if won else verdict.incumbent, cycle.number)
         add("search", {"accepted": accepted, **asdict(cycle.spent)}, cycle.number)
         if verdict.gain:
             add("search", {"nominee_gain": verdict.gain.mean}, cycle.number)
-    for found in record.confirmations:
-        accepted += found.kind == "accepted"
-        add_key_metrics(found.confirmed if found.kind == "accepted" else None, found.after_cycle)
-        add("search", {"accepted": accepted}, found.after_cycle)
-    for number, metrics in enumerate((segment.metrics for segment in record.segments), start=1):
-        add("segment", metrics, number)
-    if record.warm_start:
-        add("segment", record.warm_start.metrics, 0)
     for number, test in enumerate(record.tests):
         if record.spec.is_race:  # several of its tests may follow the same cycle
             test = replace(test, after_cycle=number)
@@ -209,50 +195,15 @@ def _study_points(record: Record) -> dict[Point, float]:
         if test.finalist:
             lost = {**test.finalist.measurement.metrics, "gain": test.finalist.gain.mean}
             add("test_finalist", lost, test.after_cycle)
-    if record.test and record.spec.setup.language:
-        points |= _reward_terms(record, record.test.best)
-    if record.taught and (fit := record.taught.fit):
-        add("reward_model", {"comparisons": fit.comparisons, "decisive": fit.decisive}, 0)
-        if fit.held_out_accuracy is not None:
-            add("reward_model", {"held_out_accuracy": fit.held_out_accuracy}, 0)
+    for views in Views.all(record.spec.setup):
+        points |= views.points(record)
     if record.finished:
         add("spent", asdict(record.spent), len(record.race.runs) or len(record.cycles))
     return points
 
 
-def _screen_points(record: Record, cycle: Cycle) -> dict[str, float]:
-    leader, metric = cycle.verdict.leader, record.spec.objective.metric
-    if leader is None and cycle.number > _THINNED_FROM and cycle.number % _THINNING:
-        return {}
-    points: dict[str, float] = {"episodes": cycle.episodes, "env_steps": cycle.spent.env_steps}
-    if cycle.verdict.variants and (found := cycle.verdict.variants[leader or 0].measurement):
-        points[metric] = found.metrics[metric]
-        if leader is not None:
-            points["best_seen"] = found.metrics[metric]
-    return points
-
-
 def _has_few_cycles(record: Record, cycle: Cycle) -> bool:
     return record.spec.budget.cycles <= MANY_CYCLES and cycle.number <= MANY_CYCLES
-
-
-def _confirmation_run(
-    record: Record, number: int, found: Confirmation, texts: Mapping[str, str]
-) -> Run:
-    patch = record.cycles[found.cycle - 1].proposal.patches[found.index]
-    tags = {"kind": "confirmation", "verdict": found.kind, "reason": found.reason}
-    points = _measured(record, found.confirmed) if found.confirmed else {}
-    if found.gain:
-        points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(found.gain).items()}
-    return safe_run(
-        f"confirmation.{number}",
-        f"cycle {found.cycle} on fresh seeds: {found.kind}",
-        "FINISHED",
-        {**identity(record), "cycle": found.cycle, **patch.candidate.values},
-        {**tags, "author": patch.author, "candidate": patch.candidate.id},
-        points,
-        texts,
-    )
 
 
 def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iterator[Run]:
@@ -277,7 +228,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
             "flags": ", ".join(variant.flags),
             "candidate": patch.candidate.id,
         }
-        points = _measured(record, variant.measurement) if variant.measurement else {}
+        points = measured_points(record, variant.measurement) if variant.measurement else {}
         if variant.gain is not None:
             points["screen_gain", 0] = variant.gain
         if nominated and verdict.gain:
@@ -297,20 +248,12 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
         )
 
 
-def _measured(record: Record, measurement: Measurement) -> dict[Point, float]:
+def measured_points(record: Record, measurement: Measurement) -> dict[Point, float]:
     points = {(name, 0): value for name, value in measurement.metrics.items()}
     points["training_reward", 0] = measurement.training_reward
     length, slices = record.spec.setup.training.length[0], len(measurement.curve)
     for index, score in enumerate(measurement.curve, start=1):
         points["curve", index * length // slices] = score
-    return points | (_reward_terms(record, measurement) if record.spec.setup.language else {})
-
-
-def _reward_terms(record: Record, measurement: Measurement) -> dict[Point, float]:
-    """Each term's total in an episode, through training."""
-    length = record.spec.setup.training.length[0]
-    return {
-        (f"reward.{name}", index * length // len(totals)): total
-        for name, totals in measurement.terms.items()
-        for index, total in enumerate(totals, start=1)
-    }
+    for views in Views.all(record.spec.setup):
+        points |= views.variant_points(record, measurement)
+    return points

@@ -45,10 +45,6 @@ class RaceGate(SearchGate):
         raise AssertionError("a race judges no cycle, only its finalist")
 
     def check_spec(self, spec: Spec) -> None:
-        if spec.setup.segments:
-            raise BadInput(
-                "gate=race cannot judge segments, which need a verdict each.\nUse gate=fork."
-            )
         if spec.budget.episodes is not None:
             raise BadInput(
                 "gate=race counts trainings, and not episodes.\n"

@@ -5,10 +5,10 @@ import pytest
 from gymnasium.spaces import Box
 
 from llmrl.core.errors import BadInput
-from llmrl.core.language import Skill
 from llmrl.envs.key_door import KeyDoor
 from llmrl.language import SkillLibrary, StateMemory
 from llmrl.presets.language.curriculum import Curriculum
+from llmrl.presets.language.preset import Language, Skill
 from tests.support.language import DOOR, GOAL, KEY, SKILLS, SMALL, TRAP, spec_of, trial
 
 CORNER = "the agent is in the bottom left corner"
@@ -30,8 +30,8 @@ def test_a_librarys_policy_is_followed_untrained():
     spec = spec_of("env=key_door", "env.layout='KSD..G'", "training.episodes=1")
     forward = dict.fromkeys(range(6, 18), 1)
     known = [Skill("a", KEY, {1: 3}), Skill("b", DOOR, forward), Skill("c", GOAL, forward)]
-    language = replace(spec.setup.language, skills=tuple(known))
-    spec = replace(spec, setup=replace(spec.setup, language=language))
+    language = replace(Language.of(spec.setup), skills=tuple(known))
+    spec = replace(spec, setup=spec.setup.with_preset(language))
     outcome = trial(spec, values={"agent.skills": SKILLS})
     assert outcome.curve == (1.0,) and outcome.metrics["length"] == 6
 

@@ -4,12 +4,12 @@ import jsonschema
 import pytest
 
 from llmrl.core.errors import BadReply, Halt
-from llmrl.core.language import Comparison
 from llmrl.core.watcher import Watcher
 from llmrl.driver.plan import plan_rows
 from llmrl.llm.tape import read_calls
 from llmrl.presets.language.guidance import Brief, ask_curriculum, ask_goals, ask_skills
 from llmrl.presets.language.labelling import ModelLabeller, PersonLabeller
+from llmrl.presets.language.preset import Comparison, Language
 from tests.support.language import DOOR, GOAL, KEY, skills_reply, spec_of
 from tests.support.toy_study import scripted
 
@@ -18,7 +18,7 @@ A, B = (("shared", "high"),), (("shared", "low"),)
 
 @pytest.fixture(scope="module")
 def brief():
-    return Brief("Get out.", spec_of("env=key_door").setup.language, visited={KEY: 0.25})
+    return Brief("Get out.", Language.of(spec_of("env=key_door").setup), visited={KEY: 0.25})
 
 
 @pytest.mark.parametrize(

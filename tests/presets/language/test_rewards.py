@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
-from llmrl.core.language import Comparison, Scores
 from llmrl.core.watcher import Watcher
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel, load_preferences
 from llmrl.llm.conversation import Conversation
@@ -17,6 +16,7 @@ from llmrl.presets.language.comparisons import as_comparisons, save_preferences
 from llmrl.presets.language.gathering import gather_clips
 from llmrl.presets.language.labelling import ModelLabeller
 from llmrl.presets.language.pairs import Pairs, contrast
+from llmrl.presets.language.preset import Comparison, Language, Scores
 from llmrl.presets.language.settings import warning_rows
 from llmrl.trainers.playback import world_of
 from tests.llm.test_conversation import Puppet
@@ -43,7 +43,7 @@ READ = [
 @pytest.fixture(scope="module")
 def clips():
     spec = spec_of(*SMALL)
-    return gather_clips(world_of(spec.setup), spec.setup.language.phrasebook, 4000, 2, 150, 0)
+    return gather_clips(world_of(spec.setup), Language.of(spec.setup).phrasebook, 4000, 2, 150, 0)
 
 
 def at_random(task, clips, number, seed=0):
@@ -109,11 +109,9 @@ def test_doubt_is_taken_off_and_the_unfamiliar_is_never_above_average():
 def test_both_engines_pay_alike():
     spec = spec_of(*SMALL, "agent=q_learning")
     generic = trial(spec, {NEAR: 0.3, TRAP: 1.0})
-    language = spec.setup.language
+    language = Language.of(spec.setup)
     row = tuple({NEAR: 0.3, TRAP: 1.0}.get(clause, 0.0) for clause in language.phrasebook.clauses)
-    spec = replace(
-        spec, setup=replace(spec.setup, language=replace(language, scores=Scores((row,))))
-    )
+    spec = replace(spec, setup=spec.setup.with_preset(replace(language, scores=Scores((row,)))))
     weights = {"rewards.language_weight": 1.0, "rewards.extrinsic_weight": 0.0}
     compiled = trial(spec, values=weights)
     assert spec.problem.engine == "compiled" and "judged_score" not in compiled.metrics

@@ -8,6 +8,7 @@ from llmrl.core.errors import BadInput, Halt
 from llmrl.core.overrides import quote
 from llmrl.language import IntegratedLLMAgent, LLMGuidedConfig, SkillLibrary, load_preferences
 from llmrl.llm.tape import read_calls
+from llmrl.presets.language.state import LanguageState
 from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_study
 from tests.support.chat_server import KEY as KEY_VALUE
@@ -47,7 +48,7 @@ def test_a_sentence_changes_the_behaviour_through_an_outage(tmp_path, capsys):
         ]
         with pytest.raises(Halt, match="resume"):
             run(tmp_path, *PRESET, *SMALL, *ONLY_REWARD, *model, f"task={quote(TO_TRAP)}")
-        assert len(read_study(tmp_path).comparisons) == 3
+        assert len(LanguageState.of(read_study(tmp_path)).comparisons) == 3
         assert main(["resume", str(tmp_path), f"llm.api_key={KEY_VALUE}"]) == 0
     prompts = [call.messages for call in read_calls(tmp_path)]
     assert len(set(prompts)) == len(prompts) == len(server.requests) - 1 <= 2 * 15
@@ -124,7 +125,10 @@ def test_the_stored_model_agent_and_library_are_still_of_use(tmp_path):
     reused += [f"language.library='{library}'", "training.episodes=1", "test_seeds=2"]
     summary = run(tmp_path / "new", *PRESET, *SMALL, *reused, f"task={quote(TO_TRAP)}")
     assert summary["model"] is None and summary["best"]["test"]["trap_rate"] > 0.8
-    old, new = read_study(study).taught, read_study(tmp_path / "new").taught
+    old, new = (
+        LanguageState.of(read_study(study)).taught,
+        LanguageState.of(read_study(tmp_path / "new")).taught,
+    )
     assert sum(new.scores.members, ()) == pytest.approx(sum(old.scores.members, ()), abs=0.01)
     assert [skill.policy for skill in new.skills] == [{0: 1}]
 

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from llmrl.core.runs import MODEL
+from llmrl.presets.llm_agent.preset import MODEL
 from llmrl.presets.llm_agent.report.cells import sort_runs
 from llmrl.search.folder import read_study
 from tests.support.studies import ROOT

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from llmrl.core.budget import Spent
-from llmrl.core.runs import MODEL, RANDOM, Cell, Entry, Run
+from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Cell, Entry, Run
 from llmrl.presets.llm_agent.standings import standings
 
 

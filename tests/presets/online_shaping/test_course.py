@@ -3,10 +3,10 @@ import pytest
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
-from llmrl.core.segments import Course
 from llmrl.core.trials import Trial
-from llmrl.presets.online_shaping.learners import learner_for
+from llmrl.presets.online_shaping.preset import Course
 from llmrl.trainers.checkpoints import read_checkpoint
+from llmrl.trainers.learners import learner_for
 from llmrl.trainers.trial import plan_trial, run_trial
 from tests.support.segments import GRID, ROBOT, spec_of
 

@@ -9,6 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
 from llmrl.driver.plan import plan_rows
 from llmrl.llm.tape import read_calls
+from llmrl.presets.online_shaping.state import SegmentState, schedule
 from llmrl.search.folder import read_study
 from tests.support.segments import FEW_DEMONSTRATIONS, GRID, ROBOT, spec_of
 from tests.support.studies import (
@@ -55,8 +56,10 @@ def read(path):
 def test_the_loop_recovers_and_the_sealed_test_retrains_its_schedule(study):
     summary, record = summary_of(study), read_study(study)
     assert [c["verdict"] == "accepted" for c in summary["cycles"]] == [False, True, False]
-    assert [c.values["rewards.goal"] for c in record.schedule] == [0.5, 0.5, 5, 5]
-    assert [segment.candidate for segment in record.segments] == list(record.schedule)
+    assert [c.values["rewards.goal"] for c in schedule(record)] == [0.5, 0.5, 5, 5]
+    assert [segment.candidate for segment in SegmentState.of(record).segments] == list(
+        schedule(record)
+    )
     assert summary["gain"]["low"] > 0
     sealed = [
         outcome
@@ -72,7 +75,7 @@ def test_training_moves_on_from_the_first_replicate_whatever_it_scored(study):
     record = read_study(study)
     batches = journal_events(study, "TrialsRun")
     outcomes = {key: outcome for batch in batches for key, outcome in batch["outcomes"].items()}
-    for cycle, segment in enumerate(record.segments):
+    for cycle, segment in enumerate(SegmentState.of(record).segments):
         (seed,) = Seeds(0).draw("screen", cycle, 1)
         assert outcomes[f"{segment.candidate.id}-{seed}-x1"]["metrics"] == segment.metrics
 

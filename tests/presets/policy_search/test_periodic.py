@@ -5,6 +5,7 @@ import numpy as np
 from llmrl.core.budget import Budget
 from llmrl.core.events import BudgetRaised
 from llmrl.core.trials import Outcome
+from llmrl.presets.policy_search.state import ScreensState
 from llmrl.search.journal import Journal
 from tests.support.policies import BALANCER, script, search, spec_of
 
@@ -16,10 +17,10 @@ def test_cycles_only_screen_and_the_best_seen_is_confirmed_before_the_test(tmp_p
     record = search(tmp_path, spec_of("budget.cycles=2", "proposer.warmup=0", *replies))
     assert [cycle.parent for cycle in record.cycles] == [record.spec.baseline] * 2
     assert [cycle.verdict.variants[0].measurement.seeds for cycle in record.cycles] == [20, 4]
-    (found,) = record.confirmations
+    (found,) = ScreensState.of(record).confirmations
     assert (found.after_cycle, found.cycle, found.kind, found.final) == (2, 1, "accepted", True)
     assert [cycle.verdict.kind for cycle in record.cycles] == ["accepted", "rejected"]
-    assert record.test.best_id == record.best_seen[0].id
+    assert record.test.best_id == ScreensState.of(record).best_screen(record)[0].id
 
 
 def test_luck_on_the_screen_is_seldom_accepted(tmp_path):
@@ -32,8 +33,13 @@ def test_luck_on_the_screen_is_seldom_accepted(tmp_path):
     records = [
         search(tmp_path / str(s), replace(spec, seed=s), play=noise) for s in range(100, 140)
     ]
-    assert np.mean([record.best_seen[1].metrics["score"] for record in records]) > 0.5
-    assert sum(len(record.confirmations) for record in records) > 30
+    assert (
+        np.mean(
+            [ScreensState.of(record).best_screen(record)[1].metrics["score"] for record in records]
+        )
+        > 0.5
+    )
+    assert sum(len(ScreensState.of(record).confirmations) for record in records) > 30
     assert sum(len(record.accepted) - 1 for record in records) <= 3
 
 
@@ -51,5 +57,5 @@ def test_a_cap_on_steps_pays_for_the_warm_up_and_the_last_confirmation(tmp_path)
     cap = (20 + 20 + 3 + 16 + 40) * 500
     settings = [f"budget.env_steps={cap}", "gate.final_looks=[8]", *script(tmp_path, BALANCER)]
     record = search(tmp_path, spec_of(*settings))
-    assert len(record.warmup) == 3 and len(record.accepted) == 2
+    assert len(ScreensState.of(record).warmup) == 3 and len(record.accepted) == 2
     assert record.spent.env_steps <= cap

@@ -8,6 +8,7 @@ from llmrl.core.watcher import Watcher
 from llmrl.search.exports import summary
 from llmrl.trainers.trial import run_trial
 from tests.support.policies import BALANCER, prompts, script, search, spec_of, vectors
+from tests.support.tasks import published
 
 NAMES = ["policy_search", "random", "cmaes", "hybrid", "hybrid_random"]
 SMALL = ["gate.screen_seeds=6", "gate.looks=[6,8]", "gate.every=60", "budget.episodes=220"]
@@ -93,7 +94,7 @@ def test_the_hybrid_credits_the_model_with_its_own_vector_only(tmp_path):
     good = search(tmp_path / "a", spec_of("proposer=hybrid", *script(tmp_path / "a", BALANCER)))
     assert good.incumbent.values["agent.params"] == tuple(BALANCER)
     assert summary(good)["confirmations"][-1]["author"] == "llm"
-    assert good.spec.published.description in prompts(tmp_path / "a")[0]
+    assert published("cartpole").description in prompts(tmp_path / "a")[0]
 
     replies = script(tmp_path / "b", *["No idea."] * 10)
     alone = search(tmp_path / "b", spec_of("proposer=hybrid", *replies))

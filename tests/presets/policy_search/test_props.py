@@ -4,7 +4,9 @@ import pytest
 
 from llmrl.core.errors import BadInput
 from llmrl.llm.tape import read_calls
+from llmrl.presets.policy_search.state import ScreensState
 from tests.support.policies import BALANCER, prompts, script, search, spec_of, vectors
+from tests.support.tasks import published
 
 TELLING = "polic|reward|return|episode|state|action|agent|reinforce|observ|environment|gym|weight"
 
@@ -23,7 +25,7 @@ def test_props_plus_describes_the_task_and_shows_a_table_s_steps(tmp_path):
     replies = script(tmp_path, [2] * 9, [1] * 9)
     spec = spec_of("env=maze", "proposer.mode=props_plus", "budget.cycles=2", *replies)
     search(tmp_path, spec)
-    assert spec.published.description in prompts(tmp_path)[1]
+    assert published("maze").description in prompts(tmp_path)[1]
     assert "(0, 2, -0.0111) (1, 2, -0.0111) (2, 2," in prompts(tmp_path)[1]
 
 
@@ -41,7 +43,7 @@ def test_the_prompt_holds_the_best_and_the_latest_and_stops_growing(tmp_path):
     poor = [[step / 10, *[0] * 9] for step in range(1, 13)]
     settings = ["proposer.best=2", "proposer.latest=3", "proposer.warmup=5", "budget.cycles=13"]
     record = search(tmp_path, spec_of(*settings, *script(tmp_path, BALANCER, *poor)))
-    assert len(record.warmup) == 5 and len(record.cycles) == 13
+    assert len(ScreensState.of(record).warmup) == 5 and len(record.cycles) == 13
     assert max(prompt.count("; f(params): ") for prompt in prompts(tmp_path)) == 5
     best, latest = prompts(tmp_path)[-1].split("The latest")
     assert f"best first:\nparams: {BALANCER}; f(params): 500.00" in best

@@ -4,7 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from llmrl.core.record import Record
-from llmrl.core.runs import MODEL, Cell, Entry, run_folder
+from llmrl.llm.tape import run_folder
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    Cell,
+    Entry,
+    Play,
+    PlayState,
+    run_length,
+)
 from llmrl.report.arms import Settings, env_name, flat, model_settings, named, prompt_digests
 
 Study = tuple[Path, Record]
@@ -27,12 +35,12 @@ def sort_runs(studies: Sequence[Study]) -> tuple[list[Cell], list[str]]:
     for (folder, record), (row, column) in zip(
         studies, places([record for _, record in studies]), strict=True
     ):
-        for number, run in sorted(record.runs.items()):
+        for run in PlayState.of(record).runs:
             for role in run.metrics:
                 player = row if role == MODEL else control_name(role)
                 entries = found.setdefault((column, player, role), {})
                 if run.seed not in entries or entries[run.seed].run.steps < run.steps:
-                    entries[run.seed] = Entry(run_folder(folder, number), run)
+                    entries[run.seed] = Entry(run_folder(folder, run.number), run)
                 elif role == MODEL:
                     repeats[f"{folder} repeats another study's runs, which count once."] = None
     columns = list(dict.fromkeys(column for column, _, _ in found))
@@ -64,15 +72,14 @@ def _player(record: Record) -> Settings:
 def _world(record: Record) -> Settings:
     """What decides the meaning of a score, and how the controls play."""
     spec = record.spec
-    assert spec.play is not None
     return {
         "env": env_name(record),
-        "training.steps": spec.run_length,
+        "training.steps": run_length(spec),
         "rewards": spec.choices.get("rewards"),
         **flat("env", spec.setup.env),
         **flat("rewards", spec.setup.rewards),
         **spec.baseline.values,
-        **flat("controls", spec.play.controls),
+        **flat("controls", Play.of(spec.setup).controls),
         "task": spec.task,
         "notes": spec.notes,
     }

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from llmrl.core.runs import MODEL, Cell, Standing, Step, read_playthrough
+from llmrl.presets.llm_agent.preset import MODEL, Cell, Standing, Step, read_playthrough
 from llmrl.storage.files import writing
 
 RESULTS, TRAJECTORIES = "results.json", "trajectories.jsonl"

@@ -8,7 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from llmrl.core.runs import MODEL, RANDOM, Cell, Step, episode_returns, read_playthrough
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    RANDOM,
+    Cell,
+    Step,
+    episode_returns,
+    read_playthrough,
+)
 from llmrl.report.plots import BLUE, GREEN, GREY, RED, drawing
 
 if TYPE_CHECKING:

@@ -4,9 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from llmrl.core import events
 from llmrl.core.record import Record
-from llmrl.core.runs import MODEL, RANDOM, Finding, Standing
 from llmrl.core.text import count
 from llmrl.core.watcher import Watcher
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    RANDOM,
+    Finding,
+    Played,
+    Standing,
+    whole_runs,
+)
 from llmrl.report.console.printing import table_lines
 from llmrl.report.formatting import figure, interval
 
@@ -26,14 +33,14 @@ class RunCounter(Watcher):
 
     @property
     def done(self) -> int:
-        return sum(len(record.whole_runs) for record in self._records)
+        return sum(len(whole_runs(record)) for record in self._records)
 
     @property
     def total(self) -> int:
         return sum(record.spec.test_seeds for record in self._records)
 
     def event(self, event: events.Event, record: Record) -> None:
-        if not isinstance(event, events.Played):
+        if not isinstance(event, Played):
             return
         run, said = event.run, f"cut short after {count(event.run.steps, 'step')}"
         if run.whole:

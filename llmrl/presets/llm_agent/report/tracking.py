@@ -6,6 +6,9 @@ from pathlib import Path
 from llmrl.core import events
 from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
+from llmrl.presets.llm_agent.preset import (
+    whole_runs,
+)
 from llmrl.presets.llm_agent.report.views import study_views
 from llmrl.report.mlflow.tracking import BackgroundTracker
 from llmrl.report.mlflow.view import View
@@ -36,7 +39,7 @@ class RunTracker(BackgroundTracker):
         for study, record in list(self._latest.items()):
             sent = self._sent.get(study)
             if sent is not record or not running:
-                skip = [run.number for run in sent.whole_runs] if sent else []
+                skip = [run.number for run in whole_runs(sent)] if sent else []
                 yield from study_views(record, self._folders[study], running, skip)
                 self._sent[study] = record
         if self._report and not running:

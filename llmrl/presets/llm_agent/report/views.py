@@ -6,14 +6,21 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 
-from llmrl.core import runs
 from llmrl.core.codec import decode, encode
 from llmrl.core.record import Record
-from llmrl.core.runs import MODEL, Standing, episode_returns, read_playthrough, run_folder
 from llmrl.core.text import digest
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
-from llmrl.llm.tape import read_calls
+from llmrl.llm.tape import read_calls, run_folder
+from llmrl.presets.llm_agent import preset as runs
+from llmrl.presets.llm_agent.preset import (
+    MODEL,
+    Standing,
+    episode_returns,
+    read_playthrough,
+    run_length,
+    whole_runs,
+)
 from llmrl.presets.llm_agent.report.table import findings_text
 from llmrl.report.arms import env_name, flat
 from llmrl.report.formatting import csv_text
@@ -29,7 +36,7 @@ def study_views(
     """A view for each whole run that is not in `skip`, so that one is held at a time."""
     spec, parent = record.spec, _study_run(record, folder, running)
     about = spec.study_id, spec.tracking.experiment, parent
-    unsent = [run for run in record.whole_runs if run.number not in skip]
+    unsent = [run for run in whole_runs(record) if run.number not in skip]
     for run in unsent:
         child, last = _child(record, run, run_folder(folder, run.number))
         yield View(*about, [child], {run.number: decode(Call, redact_data(encode(last)))}, [])
@@ -59,7 +66,7 @@ def report_view(
 
 def _study_run(record: Record, folder: Path, running: bool) -> Run:
     """A metric's step is the number of runs that it is the mean of."""
-    spec, whole = record.spec, record.whole_runs
+    spec, whole = record.spec, whole_runs(record)
     points: dict[Point, float] = {}
     for role in whole[0].metrics if record.finished and whole else ():
         found = [run.metrics[role] for run in whole]
@@ -75,7 +82,7 @@ def _study_run(record: Record, folder: Path, running: bool) -> Run:
         "stop_reason": record.stopped.reason if record.stopped else "",
     }
     settings = {k: v for k, v in flat("agent", spec.setup.agent).items() if k != "agent.type"}
-    sizes = {"training.steps": spec.run_length, "test_seeds": spec.test_seeds}
+    sizes = {"training.steps": run_length(spec), "test_seeds": spec.test_seeds}
     return safe_run(
         "study",
         f"{spec.model} plays {env_name(record)} seed={spec.seed}",

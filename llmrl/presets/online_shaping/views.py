@@ -1,25 +1,83 @@
-"""The files of a study in segments, as the folder and MLflow both hold them."""
+"""Showing a study in segments: its rows, and the files that its folder and MLflow both hold."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from llmrl.core import events
-from llmrl.core.candidates import Candidate
-from llmrl.core.monitor import Monitor, summary
+from llmrl.core.budget import Budget
+from llmrl.core.candidates import Candidate, describe_changes
+from llmrl.core.monitor import Monitor, Segment, summary
 from llmrl.core.record import Cycle, Record
-from llmrl.core.segments import Segment
+from llmrl.core.spec import Spec
+from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
+from llmrl.presets.online_shaping.preset import Segments
+from llmrl.presets.online_shaping.state import SegmentState, Trained, WarmStarted, schedule
 from llmrl.report.formatting import safe
+from llmrl.report.mlflow.view import Point
 from llmrl.report.monitor import monitor_text
+from llmrl.report.study_text import figures
+from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import build, component_class, with_values
+from llmrl.search.journal import Journal
 from llmrl.storage.files import write_text
 
 SEGMENT_FORMAT = 1
 LOOP_SUMMARY = "loop_summary.json"
+
+
+class SegmentViews(Views):
+    def plan_rows(self, spec: Spec, budget: Budget) -> Rows:
+        segments, each = Segments.of(spec.setup), count(*spec.setup.training.length)
+        origin = "a scripted planner's demonstrations" if segments.demonstrations else "scratch"
+        planned = f"{segments.test_length(budget)} of {each} each"
+        return [("segments", f"{planned}, from {segments.checkpoint or origin}")]
+
+    def event_rows(self, event: events.Event, record: Record) -> Rows | None:
+        match event:
+            case WarmStarted(measurement):
+                return [("warm start", figures(record.spec, measurement.metrics))]
+            case Trained(segment):
+                number = len(_segments(record))
+                return [(f"segment {number}", figures(record.spec, segment.metrics))]
+            case events.BaselineMeasured():  # which is the first segment
+                return []
+        return None
+
+    def changes(self, record: Record) -> list[str]:
+        """Each change that was kept, with the segment from which it held."""
+        return [
+            f"from segment {number}: {describe_changes(old, new)}"
+            for number, (old, new) in enumerate(pairwise(schedule(record)), start=2)
+            if old != new
+        ]
+
+    @contextmanager
+    def live_files(self, folder: Path, journal: Journal) -> Iterator[list[Path]]:
+        files, paths = SegmentFiles(folder), list[Path]()
+        journal.watchers.append(files)
+        yield paths
+        paths += files.write(journal.record)
+
+    def points(self, record: Record) -> dict[Point, float]:
+        """Steps are segments, and 0 is the warm start."""
+        state = SegmentState.of(record)
+        found = {number: each.metrics for number, each in enumerate(state.segments, start=1)}
+        found |= {0: state.warm_start.metrics} if state.warm_start else {}
+        return {
+            (f"segment.{name}", number): value
+            for number, metrics in found.items()
+            for name, value in metrics.items()
+        }
+
+    def texts(self, record: Record, skip: int) -> dict[str, str]:
+        return segment_texts(record, first=skip + 1)
 
 
 class SegmentFiles(Watcher):
@@ -29,19 +87,19 @@ class SegmentFiles(Watcher):
         self._folder = folder
 
     def event(self, event: events.Event, record: Record) -> None:
-        if isinstance(event, events.Trained | events.Judged):
-            self.write(record, first=len(record.segments))
+        if isinstance(event, Trained | events.Judged):
+            self.write(record, first=len(_segments(record)))
 
     def write(self, record: Record, first: int = 1) -> list[Path]:
         for path, text in segment_texts(record, first).items():
             write_text(self._folder / path, safe(text))
-        return [self._folder / LOOP_SUMMARY, self._folder / "segments"] if record.segments else []
+        return [self._folder / LOOP_SUMMARY, self._folder / "segments"] if _segments(record) else []
 
 
 def segment_texts(record: Record, first: int = 1) -> dict[str, str]:
     """The loop's summary and the files of each segment from `first` on, by their paths."""
-    texts = {LOOP_SUMMARY: _json(_loop(record))} if record.segments else {}
-    for number in range(max(first, 1), len(record.segments) + 1):
+    texts = {LOOP_SUMMARY: _json(_loop(record))} if _segments(record) else {}
+    for number in range(max(first, 1), len(_segments(record)) + 1):
         folder = f"segments/seg_{number:02}"
         files = _training_files(record, number, folder)
         if number <= len(record.cycles):
@@ -50,8 +108,12 @@ def segment_texts(record: Record, first: int = 1) -> dict[str, str]:
     return texts
 
 
+def _segments(record: Record) -> tuple[Segment, ...]:
+    return SegmentState.of(record).segments
+
+
 def _training_files(record: Record, number: int, folder: str) -> dict[str, str]:
-    spec, segment = record.spec, record.segments[number - 1]
+    spec, segment = record.spec, _segments(record)[number - 1]
     monitor = _monitor(record, segment)
     config = {"segment": number, "training": asdict(spec.setup.training)}
     for group in ("env", "agent", "rewards"):
@@ -106,7 +168,7 @@ def _loop(record: Record) -> dict[str, Any]:
             "training": summary(_monitor(record, segment)),
             "evaluation": segment.metrics,
         }
-        for number, segment in enumerate(record.segments, start=1)
+        for number, segment in enumerate(_segments(record), start=1)
     ]
     for entry, cycle in zip(segments, record.cycles, strict=False):
         patches = [_diff(cycle.parent, patch.candidate) for patch in cycle.proposal.patches]

@@ -2,15 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, Literal
 
+from llmrl.core.learning import Observer
 from llmrl.core.phrasebook import Caption, Phrasebook
+from llmrl.core.preset import Preset
 
 JUDGED = "judged_score"
 UNFAMILIAR = "unfamiliar_rate"
-MODEL_FILE, COMPARISONS_FILE = LANGUAGE_FILES = ("reward_model.json", "comparisons.jsonl")
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+MEANINGS = {
+    JUDGED: "How well the reward model thinks that the task is done, from about -1 to 1.",
+    UNFAMILIAR: "The share of evaluation time in situations that the reward model never compared.",
+}
+MODEL_FILE, COMPARISONS_FILE = "reward_model.json", "comparisons.jsonl"
 # Standard deviations of the ensemble that the judge takes off. No knob changes it.
 JUDGE_CAUTION = 0.5
 
@@ -92,22 +97,6 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Language:
-    """All that a trial knows of the words. With `judged`, it reports the judge's score.
-
-    With `optimistic`, the best ordinary step is paid 0, and otherwise the average one is.
-    `scores` and the library's `skills` are filled in once, before the baseline.
-    """
-
-    phrasebook: Phrasebook
-    versions: Mapping[str, Version] = field(default_factory=dict)
-    judged: bool = False
-    optimistic: bool = True
-    scores: Scores | None = None
-    skills: tuple[Skill, ...] = ()
-
-
-@dataclass(frozen=True)
 class Teaching:
     """The settings under `language` that say where the reward model and the skills come from.
 
@@ -129,6 +118,56 @@ class Teaching:
     def asks(self) -> bool:
         """Whether clips are gathered, to be shown to a model or a person."""
         return self.labels in ("llm", "person")
+
+
+@dataclass(frozen=True)
+class Language(Preset):
+    """All that a trial knows of the words. With `judged`, it reports the judge's score.
+
+    With `optimistic`, the best ordinary step is paid 0, and otherwise the average one is.
+    `scores` and the library's `skills` are filled in once, before the baseline.
+    """
+
+    phrasebook: Phrasebook
+    teaching: Teaching
+    versions: Mapping[str, Version] = field(default_factory=dict)
+    judged: bool = False
+    optimistic: bool = True
+    scores: Scores | None = None
+    skills: tuple[Skill, ...] = ()
+
+    name = "language"
+    hooks: ClassVar[Mapping[str, str]] = {
+        "reader": "settings:LanguageReader",
+        "state": "state:LanguageState",
+        "callback": "callback:TeachingCallback",
+        "views": "views:LanguageViews",
+    }
+    setup_activity = "gathering clips"
+
+    def method(self) -> Mapping[str, Mapping[str, Any]]:
+        return {"language": asdict(self.teaching)}
+
+    @property
+    def setup_calls(self) -> int:
+        """Each pair of clips is shown in both orders."""
+        return 2 * self.teaching.comparisons if self.teaching.labels == "llm" else 0
+
+    @property
+    def setup_steps(self) -> int:
+        return self.teaching.gather_steps if self.teaching.asks else 0
+
+    @property
+    def metrics(self) -> Mapping[str, str]:
+        return MEANINGS if self.judged else {}
+
+    def observer(self, horizon: int) -> Observer:
+        from llmrl.presets.language.behaviour import Witness
+
+        return Witness(self, horizon)
+
+    def supplies(self) -> Mapping[str, object]:
+        return {"task_language": self}
 
 
 def split_list(text: str) -> list[str]:

@@ -11,15 +11,23 @@ from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.record import Record
-from llmrl.core.runs import Standing
-from llmrl.core.text import digest, duration
+from llmrl.core.spec import Spec
+from llmrl.core.text import count, digest, duration
+from llmrl.driver.budget_check import amount_words, default_words, model_needs, refuse_caps
 from llmrl.driver.building import make_llm
-from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
-from llmrl.driver.default_cap import current_budget
+from llmrl.driver.changes import Changes, reachable_store
+from llmrl.driver.default_cap import current_budget, default_caps
+from llmrl.driver.model_cost import cap_override
+from llmrl.driver.preset_driver import Driver
 from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.snapshot import Snapshot
-from llmrl.llm.interface import LLM
-from llmrl.presets.llm_agent.plan import Row, play_rows, run_costs
+from llmrl.llm.conversation import Conversation
+from llmrl.llm.interface import LLM, Question
+from llmrl.presets.llm_agent.plan import Row, caps_for, play_rows, run_costs, sample_questions
+from llmrl.presets.llm_agent.preset import (
+    Play,
+    Standing,
+)
 from llmrl.presets.llm_agent.report.cells import Study, places, sort_runs
 from llmrl.presets.llm_agent.report.files import RESULTS, TRAJECTORIES, write_files
 from llmrl.presets.llm_agent.report.grid import save_grids
@@ -29,27 +37,90 @@ from llmrl.presets.llm_agent.report.views import report_view, study_views
 from llmrl.presets.llm_agent.scheduler import Entrant, Schedule
 from llmrl.presets.llm_agent.standings import standings, summary
 from llmrl.prompts import replaced_by
-from llmrl.report.commands import command, resume_command, short, ui_command
+from llmrl.report.commands import command, repeat_command, resume_command, short, ui_command
+from llmrl.report.comparison import Report
 from llmrl.report.console.printing import say, writing_to
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import spending
+from llmrl.report.html.page import Overview, Picture
 from llmrl.report.mlflow import tracking
 from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_spec, read_study, read_sweep
 from llmrl.search.journal import Journal
 from llmrl.storage.files import write_json
 
 
-def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> list[Record]:
-    """Take the studies to their end, and report on them in `home`, whose lock the caller holds."""
+class PlayDriver(Driver):
+    subject, viewer = "a model is the agent", "analyze"
+
+    def check(self, specs: Sequence[Spec], terminal: Terminal, asks_model: bool) -> None:
+        """Runs begin with the first study's, so the caps must pay for one of those."""
+        first = specs[0]
+        with replaced_by(first.prompts):
+            terminal.plan(
+                play_rows(specs, first.budget, Play.of(first.setup).in_flight, asks_model)
+            )
+            (likely,), enough = run_costs([first]), caps_for([first], runs=1)
+        refuse_caps(first.budget, list(model_needs(likely, enough)), "one run")
+
+    def check_default_cap(self, specs: Sequence[Spec]) -> None:
+        for name in default_caps(specs):
+            with replaced_by(specs[0].prompts):
+                costs = zip(specs, run_costs(specs), strict=True)
+                needed = sum(getattr(cost, name) * spec.test_seeds for spec, cost in costs)
+                if needed > getattr(specs[0].budget, name):
+                    raise BadInput(
+                        f"These runs need about {amount_words(name, needed)}, and "
+                        f"{default_words(name)}.\n"
+                        f"Add {cap_override(name, getattr(caps_for(specs), name))} to pay for "
+                        "them all, a lower value for some, or budget.usd=null for no cap."
+                    )
+
+    def first_question(self, spec: Spec, conversation: Conversation) -> Question[int]:
+        return sample_questions(spec, conversation)[0]
+
+    def run(self, home: Path, folders: Sequence[Path], changes: Changes) -> list[Record]:
+        return _play(home, folders, changes)
+
+    def compare(self, studies: Sequence[Study], out: Path) -> None:
+        with writing_to(out):
+            found, files, notes = _write_report(studies, out)
+        say("\n".join([findings_text(found), *notes, "", *map(str, files)]))
+
+    def overview(self, studies: Sequence[Study], scratch: Path) -> Overview:
+        cells, notes = sort_runs(studies)
+        grids = [path for path in save_grids(cells, scratch) if path.suffix == ".png"]
+        names = ("Cumulative reward.", "The return of each episode.")
+        spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
+        again = "\n".join(repeat_command(record.spec) for _, record in studies)
+        return Overview(
+            Report(notes=[*notes, f"Spent: {spent}."]),
+            pictures=[Picture.of(path, name) for path, name in zip(grids, names, strict=False)],
+            findings=findings_text(standings(cells)),
+            commands={f"To repeat its {count(len(studies), 'cell')}:": again},
+        )
+
+    def sync(self, home: Path, uri: str) -> None:
+        folders = list(read_sweep(home).specs) if (home / SWEEP_FILE).exists() else [home]
+        studies = [
+            (folder, read_study(folder)) for folder in folders if (folder / SPEC_FILE).exists()
+        ]
+        views = [study_views(record, folder) for folder, record in studies]
+        names = (RESULTS, TRAJECTORIES, "results.png", "results.pdf", "returns.png", "returns.pdf")
+        if files := [home / name for name in names if (home / name).is_file()]:
+            found, records = standings(sort_runs(studies)[0]), [record for _, record in studies]
+            views.append(iter([report_view(records, home, found, files)]))
+        tracking.send(chain.from_iterable(views), uri)
+
+
+def _play(home: Path, folders: Sequence[Path], changes: Changes) -> list[Record]:
     journals = [Journal(folder, read_spec(folder)) for folder in folders]
     records = [journal.record for journal in journals]
     first = records[0].spec
-    assert first.play is not None
     working = any(not record.finished for record in records) or changes.budget
     snapshot = snapshot_for(home, first, None, changes.ignore) if working else Snapshot.read(home)
     # A kill may have left a raised budget in only the first journals.
     budget = current_budget(home, records, changes)
-    in_flight = changes.in_flight or first.play.in_flight
+    in_flight = changes.in_flight or Play.of(first.setup).in_flight
     for journal in journals:
         if reconnection := changes.reconnection(journal.record.spec):
             journal.add(events.Reconnected(reconnection))
@@ -90,25 +161,6 @@ def play(home: Path, folders: Sequence[Path], changes: Changes = NO_CHANGES) -> 
         if errors:
             raise _combined(errors, home)
     return records
-
-
-def compare_plays(studies: Sequence[Study], out: Path) -> None:
-    """One report for studies that ran apart, or have yet to finish."""
-    with writing_to(out):
-        found, files, notes = _write_report(studies, out)
-    say("\n".join([findings_text(found), *notes, "", *map(str, files)]))
-
-
-def sync_plays(home: Path, uri: str) -> None:
-    """Make MLflow show a study or a whole sweep, with its report if that has been written."""
-    folders = list(read_sweep(home).specs) if (home / SWEEP_FILE).exists() else [home]
-    studies = [(folder, read_study(folder)) for folder in folders if (folder / SPEC_FILE).exists()]
-    views = [study_views(record, folder) for folder, record in studies]
-    names = (RESULTS, TRAJECTORIES, "results.png", "results.pdf", "returns.png", "returns.pdf")
-    if files := [home / name for name in names if (home / name).is_file()]:
-        found, records = standings(sort_runs(studies)[0]), [record for _, record in studies]
-        views.append(iter([report_view(records, home, found, files)]))
-    tracking.send(chain.from_iterable(views), uri)
 
 
 def _entrants(

@@ -1,4 +1,4 @@
-"""An agent for the length of one segment: made anew, restored, trained and saved."""
+"""An agent that outlives a trial: made anew, restored, trained further and saved."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -10,12 +10,12 @@ from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Saveable
 from llmrl.envs.interface import final_signals
-from llmrl.presets.online_shaping.sb3_state import DeepState
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.trainers.gym import legal
 from llmrl.trainers.ledger import Ledger
 from llmrl.trainers.plan import Plan, closed, followed
 from llmrl.trainers.reward_wrapper import Paid
+from llmrl.trainers.sb3_state import DeepState
 
 
 class Learner(ABC):

@@ -1,37 +1,60 @@
 """Training in segments: one agent goes on learning while the search changes its settings."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, ClassVar
 
+from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
+from llmrl.core.preset import Preset
 from llmrl.core.type_names import Section
 
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """`sizes` are the named arguments of `training.demonstrations.demonstrate`."""
+    """`sizes` are the named arguments of `demonstrations.demonstrate`."""
 
     planner: Section
     sizes: Mapping[str, int]
 
 
 @dataclass(frozen=True)
-class Segments:
+class Segments(Preset):
     """`keep` counts the checkpoints that stay on disk. At most one warm start is given."""
 
     keep: int
     checkpoint: str | None = None
     demonstrations: Demonstrations | None = None
 
+    name = "online_shaping"
+    hooks: ClassVar[Mapping[str, str]] = {
+        "reader": "settings:SegmentReader",
+        "state": "state:SegmentState",
+        "callback": "callback:SegmentCallback",
+        "trainer": "trainer:SegmentTrainer",
+        "views": "views:SegmentViews",
+    }
+    checks_length = True
+    setup_activity = "making the warm start"
+
+    def method(self) -> Mapping[str, Mapping[str, Any]]:
+        return {"segments": asdict(self)}
+
+    def test_length(self, budget: Budget) -> int:
+        """The first segment, and one after each cycle's patch."""
+        return budget.cycles + 1
+
+    @property
+    def reference_trials(self) -> int:
+        return int(self.is_warm)
+
     @property
     def is_warm(self) -> bool:
         return bool(self.checkpoint or self.demonstrations)
 
     @property
-    def warm_steps(self) -> int:
-        """The environment steps that making the warm start takes."""
+    def setup_steps(self) -> int:
         shown = self.demonstrations
         return shown.sizes["steps"] + shown.sizes["kept"] if shown else 0
 
@@ -49,27 +72,12 @@ class Course:
     total: int = 1
     origin: Path | None = None
     checkpoint: Path | None = None
+    setup_steps: int = 0
+
+    @property
+    def length(self) -> int:
+        return len(self.schedule)
 
     @property
     def makes_warm_start(self) -> bool:
         return not (self.schedule or self.origin)
-
-
-class Episode(NamedTuple):
-    """A training episode. `reward` is what it was paid, and `seconds` is when it ended."""
-
-    reward: float
-    length: int
-    seconds: float
-    success: bool
-    collision: bool
-    timeout: bool
-
-
-@dataclass(frozen=True)
-class Segment:
-    """One that training moved on from. `metrics` are its final policy's."""
-
-    candidate: Candidate
-    episodes: tuple[Episode, ...]
-    metrics: Mapping[str, float]

@@ -3,27 +3,40 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from llmrl.core import events
 from llmrl.core.budget import Spent
-from llmrl.core.errors import BadInput, Halt, OutOfBudget
-from llmrl.core.language import COMPARISONS_FILE, MODEL_FILE, Language, Skill, Teaching
+from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.core.watcher import Watcher
 from llmrl.llm.encoder import encoder
+from llmrl.llm.interface import Question
 from llmrl.presets.language.agent import read_skills
 from llmrl.presets.language.comparisons import load_preferences, save_preferences
 from llmrl.presets.language.gathering import gather_clips
-from llmrl.presets.language.labelling import Labeller, ModelLabeller, PersonLabeller
+from llmrl.presets.language.labelling import (
+    Labeller,
+    ModelLabeller,
+    PersonLabeller,
+    comparison_question,
+)
 from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
-from llmrl.presets.language.reward_model import LanguageRewardModel
+from llmrl.presets.language.preset import (
+    COMPARISONS_FILE,
+    MODEL_FILE,
+    Comparison,
+    Language,
+    Skill,
+    Teaching,
+)
+from llmrl.presets.language.reward_model import LanguageRewardModel, model_class
 from llmrl.presets.language.skill_library import SkillLibrary
-from llmrl.runtime.loading import load
+from llmrl.presets.language.state import Compared, LanguageState, Taught
 from llmrl.search.callback import Callback
 from llmrl.search.exports import model_file
 from llmrl.search.journal import Journal
@@ -34,15 +47,6 @@ from llmrl.trainers.playback import world_of
 _SKILLS_OFFERED = 8
 
 
-def model_class(name: str) -> type[LanguageRewardModel]:
-    found = load(name, "language.model_type")
-    if not (isinstance(found, type) and issubclass(found, LanguageRewardModel)):
-        raise BadInput(
-            f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."
-        )
-    return found
-
-
 def fingerprint(spec: Spec) -> str:
     """Names what a skill's policy depends on: the environment, and how its states are numbered."""
     return digest([spec.setup.env, spec.setup.agent.get("bins")])
@@ -50,8 +54,8 @@ def fingerprint(spec: Spec) -> str:
 
 class TeachingCallback(Callback):
     def on_start(self, study: Study) -> None:
-        record, teaching = study.record, study.record.spec.teaching
-        if teaching is None or record.taught:
+        record, teaching = study.record, Language.of(study.record.spec.setup).teaching
+        if LanguageState.of(record).taught:
             return
         label: Labeller = PersonLabeller(study.watcher, teaching.comparisons)
         if study.conversation and teaching.labels == "llm":
@@ -60,9 +64,16 @@ class TeachingCallback(Callback):
                 str(record.spec.model),
                 teaching.clauses_shown,
                 teaching.encoder,
-                lambda: record.comparisons,
+                lambda: LanguageState.of(record).comparisons,
             )
         Teacher(study.folder, study.journal, label, study.llm_spent, study.watcher).teach()
+
+    def on_finish(self, study: Study) -> None:
+        remember_skills(study.folder, study.record)
+
+    def setup_question(self, spec: Spec) -> Question[Any] | None:
+        asks = Language.of(spec.setup).setup_calls
+        return comparison_question(-1, spec.task, "", "") if asks else None
 
 
 @dataclass(frozen=True)
@@ -75,17 +86,20 @@ class Teacher:
     llm_spent: Callable[[], Spent]
     watcher: Watcher
 
+    @property
+    def _comparisons(self) -> tuple[Comparison, ...]:
+        return LanguageState.of(self.journal.record).comparisons
+
     def teach(self) -> None:
         spec = self.journal.record.spec
-        teaching, language = spec.teaching, spec.setup.language
-        assert teaching is not None and language is not None
+        language = Language.of(spec.setup)
+        teaching = language.teaching
         scores = fit = None
         if model := self._model(teaching, language):
             model.save(self.folder / MODEL_FILE)
             scores, fit = model.tabulate(spec.task, language.phrasebook), model.fit
-        steps = teaching.gather_steps if teaching.asks else 0
-        skills = known_skills(spec, teaching, language)
-        self.journal.add(events.Taught(scores, fit, skills, steps, self.llm_spent()))
+        skills, steps = known_skills(spec), language.setup_steps
+        self.journal.add(Taught(scores, fit, skills, steps, self.llm_spent()))
 
     def _model(self, teaching: Teaching, language: Language) -> LanguageRewardModel | None:
         record, kind = self.journal.record, model_class(teaching.model_type)
@@ -98,15 +112,15 @@ class Teacher:
             return model
         if teaching.asks:
             self._ask(model, teaching, language, seed)
-        elif not record.comparisons:
+        elif not self._comparisons:
             given = load_preferences(teaching.labels, record.spec.task)
-            self.journal.add(events.Compared(tuple(given)))
-        save_preferences(self.folder / COMPARISONS_FILE, record.comparisons)
+            self.journal.add(Compared(tuple(given)))
+        save_preferences(self.folder / COMPARISONS_FILE, self._comparisons)
         self.watcher.progress("training the reward model")
-        fit = model.train_from_preferences(record.comparisons, clauses=language.phrasebook.clauses)
+        fit = model.train_from_preferences(self._comparisons, clauses=language.phrasebook.clauses)
         if not fit.decisive:
             raise Halt(
-                f"None of {count(len(record.comparisons), 'comparison')} preferred a clip, so "
+                f"None of {count(len(self._comparisons), 'comparison')} preferred a clip, so "
                 "there is no reward to learn.\nIf a cap stopped them, raise it. Otherwise start "
                 "again with a stronger llm, or with language.labels=person."
             )
@@ -123,11 +137,11 @@ class Teacher:
         clips, shown = gather_clips(world, book, *sizes, seed), teaching.clauses_shown
         most_apart = shown if teaching.labels == "llm" else None
         pairs = Pairs(clips, book.clauses, book.ending.phrases, most_apart)
-        while (number := len(record.comparisons)) < teaching.comparisons:
+        while (number := len(self._comparisons)) < teaching.comparisons:
             self.watcher.progress("comparing clips", number, teaching.comparisons)
-            model.train_from_preferences(record.comparisons, held_out=False, clauses=book.clauses)
+            model.train_from_preferences(self._comparisons, held_out=False, clauses=book.clauses)
             scores = model.clause_scores(task, book.clauses)
-            pair = pairs.next(scores, record.comparisons, np.random.default_rng([seed, number]))
+            pair = pairs.next(scores, self._comparisons, np.random.default_rng([seed, number]))
             if pair is None:
                 return
             try:
@@ -137,11 +151,13 @@ class Teacher:
                 return self.watcher.notice(f"{error} No more clips are compared.")
             if answer is None:
                 return
-            self.journal.add(events.Compared((answer,)))
+            self.journal.add(Compared((answer,)))
 
 
-def known_skills(spec: Spec, teaching: Teaching, language: Language) -> tuple[Skill, ...]:
+def known_skills(spec: Spec) -> tuple[Skill, ...]:
     """The library's skills that are nearest to the task in meaning."""
+    language = Language.of(spec.setup)
+    teaching = language.teaching
     if teaching.library is None:
         return ()
     library = SkillLibrary(teaching.library, teaching.encoder)
@@ -152,12 +168,13 @@ def known_skills(spec: Spec, teaching: Teaching, language: Language) -> tuple[Sk
 def learned_skills(folder: Path, record: Record) -> list[Skill]:
     """The winner's skills, as its saved agent trained them."""
     spec, file = record.spec, model_file(folder, record.incumbent)
-    if not (record.incumbent.values.get("agent.skills") and spec.setup.language and file.exists()):
+    if not (record.incumbent.values.get("agent.skills") and file.exists()):
         return []
-    checkpoint, clauses = read_checkpoint(file), spec.setup.language.phrasebook.clauses
+    language = Language.of(spec.setup)
+    checkpoint, clauses = read_checkpoint(file), language.phrasebook.clauses
     assert checkpoint is not None
     skills = []
-    for skill in read_skills(str(record.incumbent.values["agent.skills"]), spec.setup.language):
+    for skill in read_skills(str(record.incumbent.values["agent.skills"]), language):
         part = f"skill.{clauses.index(skill.subgoal)}"
         uses, successes = checkpoint.agent[f"{part}.counts"].tolist()
         policy = dict(checkpoint.agent[f"{part}.policy"].tolist())
@@ -169,7 +186,7 @@ def learned_skills(folder: Path, record: Record) -> list[Skill]:
 
 def remember_skills(folder: Path, record: Record) -> None:
     """Add them to the library, if there is one. A policy that seldom worked is not passed on."""
-    teaching = record.spec.teaching
-    if teaching and teaching.library and (skills := learned_skills(folder, record)):
+    teaching = Language.of(record.spec.setup).teaching
+    if teaching.library and (skills := learned_skills(folder, record)):
         kept = [s if (s.success_rate or 0) >= 0.5 else replace(s, policy={}) for s in skills]
         SkillLibrary(teaching.library).add(*kept, study=record.spec.study_id)

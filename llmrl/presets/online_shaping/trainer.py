@@ -8,22 +8,28 @@ from pathlib import Path
 import numpy as np
 
 from llmrl.core.errors import BadInput, TrialError
-from llmrl.core.segments import Course, Segments
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.presets.online_shaping.demonstrations import demonstrate
-from llmrl.presets.online_shaping.learners import DeepLearner, Learner, learner_for
+from llmrl.presets.online_shaping.preset import Course, Segments
 from llmrl.runtime.components import build
 from llmrl.trainers import gym
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
+from llmrl.trainers.learners import DeepLearner, Learner, learner_for
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Lessons, Plan, Run, closed
-from llmrl.trainers.trial import plan_trial, stream_seed
+from llmrl.trainers.report import Report
+from llmrl.trainers.trial import Trainer, plan_trial, stream_seed
+
+
+class SegmentTrainer(Trainer):
+    def run(self, setup: Setup, trial: Trial, report: Report) -> Outcome:
+        return run_course(setup, trial)
 
 
 def run_course(setup: Setup, trial: Trial) -> Outcome:
     """Every segment begins from a checkpoint, so one long trial equals many short ones."""
-    assert setup.segments is not None
-    course = trial.course or Course((trial.candidate,))
+    segments = Segments.of(setup)
+    course = trial.course if isinstance(trial.course, Course) else Course((trial.candidate,))
     checkpoint = _origin(course.origin) if course.origin else None
     lessons: list[Lessons] = []
     for number, candidate in enumerate(course.schedule[:-1], course.done):
@@ -36,8 +42,8 @@ def run_course(setup: Setup, trial: Trial) -> Outcome:
         if course.schedule:
             lessons.append(_train(learner, checkpoint, course.total - number))
         elif course.makes_warm_start:
-            _warm_start(learner, setup.segments)
-            warm_steps = setup.segments.warm_steps
+            _warm_start(learner, segments)
+            warm_steps = segments.setup_steps
         else:
             learner.resume(checkpoint)
         exam, drawing = gym.examine(learner.plan, learner.policy())

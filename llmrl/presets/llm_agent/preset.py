@@ -4,39 +4,59 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from llmrl.core.budget import Spent
 from llmrl.core.errors import BadInput
+from llmrl.core.events import Event
+from llmrl.core.preset import Preset
+from llmrl.core.record import Record, State
+from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Interval
 from llmrl.storage.files import check_format, read_json, write_text
 
-RUNS, STEPS_FILE = "runs", "steps.json"
+STEPS_FILE = "steps.json"
 STEPS_FORMAT = 1
 MODEL, RANDOM = "model", "random"  # two of a run's players; the rest are the other controls
 
-State = int | float | tuple[int | float, ...]
+Observation = int | float | tuple[int | float, ...]
 Source = Literal["agent", "repaired", "fallback"]
 Answer = Literal["yes", "perhaps", "no", "worse"]
 
 
 @dataclass(frozen=True)
-class Play:
-    """`controls` are agents that play the same seeds and steps as the model, by name."""
+class Play(Preset):
+    """`controls` are agents that play the same seeds and steps as the model, by name.
+
+    Each of the study's `test_seeds` is a run.
+    """
 
     controls: Mapping[str, Section]
     in_flight: int
+
+    name = "llm_agent"
+    hooks: ClassVar[Mapping[str, str]] = {
+        "reader": "settings:PlayReader",
+        "state": "preset:PlayState",
+        "driver": "driver:PlayDriver",
+    }
+    checks_length = True
+    fewest_steps = 1
+
+    @property
+    def asks_model(self) -> bool:
+        return True
 
 
 class Step(NamedTuple):
     """`reward` is the environment's own. Episodes count from 1."""
 
     episode: int
-    state: State
+    state: Observation
     action: int
     reward: float
-    next_state: State
+    next_state: Observation
     terminated: bool
     truncated: bool
     source: Source = "agent"
@@ -54,6 +74,28 @@ class Run:
     repaired: int
     fallbacks: int
     spent: Spent
+
+
+@dataclass(frozen=True)
+class Played(Event):
+    """A run has ended, or was cut short. It replaces any earlier one."""
+
+    run: Run
+
+
+@dataclass
+class PlayState(State):
+    """`runs` are in order."""
+
+    runs: tuple[Run, ...] = ()
+
+    own_events = (Played,)
+
+    def apply(self, event: Event, record: Record) -> None:
+        if isinstance(event, Played):
+            by_number = {run.number: run for run in (*self.runs, event.run)}
+            self.runs = tuple(run for _, run in sorted(by_number.items()))
+            record.spent = sum((run.spent for run in self.runs), Spent())
 
 
 @dataclass(frozen=True)
@@ -109,8 +151,18 @@ class Standing:
     fallbacks: int = 0
 
 
-def run_folder(study: Path, number: int) -> Path:
-    return study / RUNS / str(number)
+def whole_runs(record: Record) -> list[Run]:
+    """Without those that were cut short."""
+    return [run for run in PlayState.of(record).runs if run.whole]
+
+
+def run_length(spec: Spec) -> int:
+    return spec.setup.training.length[0]
+
+
+def steps_per_run(spec: Spec) -> int:
+    """The model's and its controls' together."""
+    return run_length(spec) * (1 + len(Play.of(spec.setup).controls))
 
 
 def episode_returns(steps: Sequence[Step]) -> list[float]:

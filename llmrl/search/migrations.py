@@ -1,0 +1,24 @@
+"""Bringing the stored spec of an earlier format up to date, in memory."""
+
+from typing import Any
+
+SPEC_FORMAT = 2
+
+
+def current_spec(data: dict[str, Any], stored_format: int) -> dict[str, Any]:
+    return _gather_presets(data) if stored_format < 2 else data
+
+
+def _gather_presets(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had a field for each preset, and told a policy search by its options."""
+    setup, presets = old["setup"], {}
+    if language := setup.get("language"):
+        presets["language"] = {**language, "teaching": old["teaching"]}
+    if play := old.get("play"):
+        presets["llm_agent"] = play
+    if segments := setup.get("segments"):
+        presets["online_shaping"] = segments
+    periodic = old["gate"]["type"] == "llmrl.search.periodic:PeriodicGate"
+    if periodic or old["proposer"]["type"] == "llmrl.proposers.policies.props:PolicySearch":
+        presets["policy_search"] = {"periodic": periodic}
+    return {**old, "setup": {**setup, "presets": presets}}
