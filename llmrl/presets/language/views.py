@@ -50,7 +50,7 @@ class LanguageViews(Views):
 
     def plan_rows(self, spec: Spec, budget: Budget) -> Rows:
         language = Language.of(spec.setup)
-        rows = [*_source_rows(spec, language), *_warning_rows(spec, language)]
+        rows = [*_source_rows(spec, language), *warning_rows(spec)]
         if spec.proposer.get("use_curriculum") and not language.versions:
             why = "this environment declares no easier versions"
             rows.append(("curriculum", f"none is offered, as {why}: see language.versions"))
@@ -136,8 +136,9 @@ def _source_rows(spec: Spec, language: Language) -> Rows:
     return rows
 
 
-def _warning_rows(spec: Spec, language: Language) -> Rows:
+def warning_rows(spec: Spec) -> Rows:
     """Where the user's files do not fit this sentence or this environment. Either may be meant."""
+    language = Language.of(spec.setup)
     teaching = language.teaching
     tasks, said, known = list[str](), dict[str, str](), language.phrasebook.clauses
     with suppress(BadInput):  # a study that has been taught needs these files no longer

@@ -17,7 +17,7 @@ from llmrl.presets.language.gathering import gather_clips
 from llmrl.presets.language.labelling import ModelLabeller
 from llmrl.presets.language.pairs import Pairs, contrast
 from llmrl.presets.language.preset import Comparison, Language, Scores
-from llmrl.presets.language.settings import warning_rows
+from llmrl.presets.language.views import warning_rows
 from llmrl.trainers.playback import world_of
 from tests.llm.test_conversation import Puppet
 from tests.support.language import (
