@@ -4,8 +4,8 @@ import time
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column
 
+_BAR, _SPINNER_AND_CLOCK = 16, 12  # columns
 _PIPED_SECONDS = 30.0
 
 
@@ -19,15 +19,15 @@ class ProgressLine:
         self._console, self._printed = console, time.monotonic()
         self._display = Progress(
             SpinnerColumn("dots" if console.encoding.startswith("utf") else "line"),
-            TextColumn("{task.description}", markup=False, table_column=Column(overflow="crop")),
-            BarColumn(bar_width=16),
+            TextColumn("{task.fields[shown]}", markup=False),
+            BarColumn(bar_width=_BAR),
             TextColumn("{task.fields[counted]}", style="dim"),
             TimeElapsedColumn(),
             console=console,
             transient=True,
             refresh_per_second=5,
         )
-        self._display.add_task("", counted="")
+        self._display.add_task("")
         (self._task,) = self._display.tasks
 
     def show(self, activity: str, done: int, total: int) -> None:
@@ -37,11 +37,11 @@ class ProgressLine:
             self.hide()
         elif self._console.is_interactive:
             # The task is changed in place, as adding one draws at once, and some last 1 ms.
-            task = self._task
+            task, room = self._task, self._console.width - _BAR - _SPINNER_AND_CLOCK - len(counted)
             if activity != task.description:
                 task.start_time = self._display.get_time()
             task.description, task.completed, task.total = activity, done, total or None
-            task.fields["counted"] = counted
+            task.fields.update(shown=activity[: max(room, 1)], counted=counted)
             self._display.start()
         elif (now := time.monotonic()) - self._printed >= _PIPED_SECONDS:
             self._printed = now

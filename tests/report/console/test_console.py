@@ -1,11 +1,13 @@
 import io
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.verdicts import Objective
+from llmrl.report.console import progress
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.study_text import claim
 from tests.support.records import (
@@ -98,6 +100,23 @@ def test_the_live_line_gives_the_cursor_back(monkeypatch):
         assert "\x1b[?25h" not in screen.getvalue()
         terminal.progress("")
         assert "\x1b[?25h" in screen.getvalue()
+
+
+def test_a_long_activity_leaves_room_for_its_count(monkeypatch):
+    screen = on_screen(monkeypatch, 50)
+    with Terminal() as terminal:
+        terminal.progress("a long activity " * 5, 3, 1000)
+        shown = screen.getvalue()
+    assert "3/1,000" in shown and "0:00:0" in shown and "\n" not in shown
+
+
+def test_a_pipe_gets_a_plain_line_now_and_then(capsys, monkeypatch):
+    clock = iter([0, 10, 31, 40, 62])
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    with Terminal() as terminal:
+        for done in range(4):
+            terminal.progress("screening", done, 4)
+    assert capsys.readouterr().out == "... screening 1/4\n... screening 3/4\n"
 
 
 def test_an_ascii_terminal_gets_plain_arrows(monkeypatch):
