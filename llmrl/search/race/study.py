@@ -137,8 +137,9 @@ class RaceStudy(Study):
             runs = self._runs()
             live = (run for run in runs if run.state == "running")
             numbers = {run.number for run in grown}
+            rivals = [run for run in runs if run.feasible]  # being behind any other is no fault
             for run, seen in zip(trainings.running, live, strict=True):
-                if run.number in numbers and should_stop(seen, runs):
+                if run.number in numbers and should_stop(seen, rivals):
                     trainings.stop(run)
         return bool(ended)
 
