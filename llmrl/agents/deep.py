@@ -13,8 +13,9 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from llmrl.core.errors import BadInput, BadValue, TrialError, needs_extra, suggest
+from llmrl.core.errors import BadInput, BadValue, TrialError, check_range, needs_extra, suggest
 from llmrl.core.text import shorten
+from llmrl.storage.files import replacing
 
 _ACTIONS = {
     "PPO": (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary),
@@ -45,8 +46,7 @@ class Deep:
             raise needs_extra(f"agent={self.algorithm.lower()}", "deep")
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
             raise BadValue(f"agent.device={self.device} is not auto, cpu, cuda, cuda:N or mps.")
-        if not 1 <= self.threads <= 256:
-            raise BadValue(f"agent.threads={self.threads} must be 1 to 256.")
+        check_range("agent.threads", self.threads, 1, 256)
         for key in sorted(self.kwargs.keys() & self.settings.keys()):
             raise BadInput(f"agent.kwargs.{key} is a knob already.\nSet it as agent.{key}.")
 
@@ -148,8 +148,5 @@ class Greedy:
         return action.astype(space.dtype)
 
     def save(self, path: Path) -> None:
-        path.parent.mkdir(exist_ok=True)
-        draft = path.with_name(f".{path.name}.draft")
-        with draft.open("wb") as file:
+        with replacing(path) as draft, draft.open("wb") as file:
             self.model.save(file)
-        draft.replace(path)

@@ -1,6 +1,7 @@
 """The errors that llmrl raises on purpose. Each message names the cause and the fix."""
 
 import difflib
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -63,6 +64,13 @@ class TrialError(LlmrlError):
     def __init__(self, kind: FailureKind, message: str) -> None:
         super().__init__(message)
         self.kind = kind
+
+
+def check_range(key: str, value: float | None, low: float, high: float = math.inf) -> None:
+    """Refuse a setting that is outside its range. None is not checked."""
+    if value is not None and not low <= value <= high:
+        span = f"{low} or more" if high == math.inf else f"{low} to {high:,}"
+        raise BadValue(f"{key}={value} is outside its range, {span}.", "Choose a value inside it.")
 
 
 def needs_extra(what: str, extra: str) -> BadInput:

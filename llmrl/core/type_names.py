@@ -14,6 +14,7 @@ HOMES = {
     "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
     "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",
     "llmrl.agents.script:Script": "llmrl.trainers.script.option",
+    "llmrl.envs.absent:Absent": "llmrl.envs.interface",
     "llmrl.llm.scripted:Scripted": "llmrl.llm.replay",
     "llmrl.proposers.guide:Guide": "llmrl.presets.language.guide",
     "llmrl.proposers.policies.props:PolicySearch": "llmrl.presets.policy_search.props",

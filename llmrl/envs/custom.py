@@ -1,6 +1,6 @@
 """A user's own environment, from a file or a module. It needs no registration."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, SupportsFloat, cast
 
@@ -10,7 +10,7 @@ from llmrl.core.arrays import copied
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
 from llmrl.envs.info import KNOWN_KEYS, InfoKeys, probe
-from llmrl.envs.interface import Env, check_step_limit
+from llmrl.envs.interface import BaseWorld, Env, check_step_limit
 from llmrl.runtime.loading import load, pinned
 
 USUAL_STEP_LIMIT = 1000
@@ -18,7 +18,7 @@ MAX_INFO_KEYS = 30
 
 
 @dataclass(frozen=True)
-class Custom:
+class Custom(BaseWorld):
     """conf/env/custom.yaml says what each setting means. `settings` holds the knobs."""
 
     entry_point: str | None
@@ -27,10 +27,6 @@ class Custom:
     step_limit: int | None
     info: dict[str, str | dict[str, str] | None]
     settings: Mapping[str, Any] = field(default_factory=dict)
-
-    table = port = None
-    gauges = ()
-    reusable = False
 
     def __post_init__(self) -> None:
         if not self.entry_point:
@@ -74,9 +70,6 @@ class Custom:
 
     def world(self) -> "Custom":
         return replace(self, settings={})
-
-    def training_world(self) -> "Custom":
-        return self
 
     @property
     def references(self) -> list[str]:
@@ -128,12 +121,6 @@ class Custom:
                 env = _Copying(env)
             env = load(wrapper["entry_point"], "env.wrappers")(env, **wrapper["kwargs"])
         return cast(Env, env)
-
-    def explain_spaces(self) -> tuple[str, str]:
-        return "", ""
-
-    def draw(self, act: Callable[[Any], Any]) -> str:
-        return ""
 
 
 def _wrapper(entry: object) -> dict[str, Any]:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.errors import BadInput, BadValue, check_range
 from llmrl.core.learning import Transition
 from llmrl.envs import canvas
-from llmrl.envs.interface import check_range, check_step_limit
+from llmrl.envs.interface import BaseWorld, check_step_limit
 from llmrl.envs.layout import MAX_SIDE, Layout, parse_layout, shuffled, with_traps
 from llmrl.envs.table import Branches, Table, tabulate, thresholds
 from llmrl.storage.files import read_text
@@ -35,7 +35,7 @@ _MAX_MAP_BYTES = 100_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class Grid(BaseWorld):
     """`start_radius` keeps the starts within that share of the longest way to the goal."""
 
     layout: Layout
@@ -43,10 +43,6 @@ class Grid:
     horizon: int
     redraw_traps: bool = False
     start_radius: float = 1.0
-
-    gauges: ClassVar[tuple[str, ...]] = ()
-    port: ClassVar[None] = None
-    reusable: ClassVar[bool] = False
 
     @property
     def signals(self) -> Mapping[str, str]:
@@ -205,11 +201,11 @@ class GridWorld:
     train_layout: str = ""
 
     def __post_init__(self) -> None:
-        check_range("size", self.size, 2, MAX_SIDE)
-        check_range("slip", self.slip, 0, 1)
+        check_range("env.size", self.size, 2, MAX_SIDE)
+        check_range("env.slip", self.slip, 0, 1)
         check_step_limit(self.step_limit)
-        check_range("layout_seed", self.layout_seed, 0, 2**32)
-        check_range("train_layout_seed", self.train_layout_seed, 0, 2**32)
+        check_range("env.layout_seed", self.layout_seed, 0, 2**32)
+        check_range("env.train_layout_seed", self.train_layout_seed, 0, 2**32)
         if self.layout is not None and self.layout_file is not None:
             raise BadInput("env.layout and env.layout_file both give a map.\nKeep one of them.")
         self.training_world()

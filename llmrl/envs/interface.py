@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from statistics import fmean
-from types import ModuleType
-from typing import Any, NamedTuple, Protocol
+from types import MappingProxyType, ModuleType
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 import gymnasium
 import numpy as np
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, check_range
 from llmrl.envs.robots import Robot
 from llmrl.envs.table import Table
 
@@ -28,17 +29,8 @@ PER_EPISODE: Mapping[str, Callable[[Sequence[float]], float]] = {
 }
 
 
-def check_range(setting: str, value: float | None, low: float, high: float) -> None:
-    """Refuse a setting of the env group that is outside its range. None is not checked."""
-    if value is not None and not low <= value <= high:
-        raise BadInput(
-            f"env.{setting}={value} is outside its range, {low} to {high:,}.\n"
-            "Choose a value inside it."
-        )
-
-
 def check_step_limit(limit: int | None) -> None:
-    check_range("step_limit", limit, 1, MAX_STEP_LIMIT)
+    check_range("env.step_limit", limit, 1, MAX_STEP_LIMIT)
 
 
 class Port(NamedTuple):
@@ -95,6 +87,49 @@ class World(Protocol):
 
     def draw(self, act: Callable[[Any], Any]) -> str:
         """A policy as a text map, or nothing if the environment has no map."""
+
+
+class BaseWorld:
+    """The defaults of a `World` that is also its own `EnvOption`, and has no knobs."""
+
+    @property
+    def gauges(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def table(self) -> Table | None:
+        return None
+
+    @property
+    def port(self) -> Port | None:
+        return None
+
+    @property
+    def reusable(self) -> bool:
+        return False
+
+    def world(self) -> Self:
+        return self
+
+    def training_world(self) -> Self:
+        return self
+
+    def explain_spaces(self) -> tuple[str, str]:
+        return "", ""
+
+    def draw(self, act: Callable[[Any], Any]) -> str:
+        return ""
+
+
+@dataclass(frozen=True)
+class Absent(BaseWorld):
+    """`env=none`. With episodes of one step, budgets count a script's steps as they are."""
+
+    horizon = 1
+    signals = MappingProxyType[str, str]({})
+
+    def make(self, render: bool = False) -> NoReturn:
+        raise BadInput("env=none is for agent=script.\nChoose another env.")
 
 
 def final_signals(world: World) -> Collection[str]:

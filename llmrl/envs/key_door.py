@@ -1,10 +1,10 @@
 """A sparse grid task in three stages: fetch the key, open the door, reach the goal."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import gymnasium
 from gymnasium.spaces import Discrete
@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Transition
 from llmrl.envs import canvas
-from llmrl.envs.interface import check_step_limit
+from llmrl.envs.interface import BaseWorld, check_step_limit
 from llmrl.envs.layout import Layout, parse_layout
 from llmrl.envs.table import Table, tabulate
 
@@ -26,16 +26,12 @@ _LEGEND = "one each of S for the start, K the key, D the door and G the goal"
 
 
 @dataclass(frozen=True)
-class KeyDoor:
+class KeyDoor(BaseWorld):
     """Only the goal pays. `train_start` lets training begin with the earlier stages done."""
 
     layout: str
     step_limit: int
     train_start: Literal["start", "key", "door"] = "start"
-
-    gauges: ClassVar[tuple[str, ...]] = ()
-    port: ClassVar[None] = None
-    reusable: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         check_step_limit(self.step_limit)
@@ -47,9 +43,6 @@ class KeyDoor:
 
     def world(self) -> "KeyDoor":
         return self if self.train_start == "start" else replace(self, train_start="start")
-
-    def training_world(self) -> "KeyDoor":
-        return self
 
     @cached_property
     def floor(self) -> Layout:
@@ -91,10 +84,6 @@ class KeyDoor:
             "and twice that once the door is open",
             "0 up, 1 right, 2 down, 3 left",
         )
-
-    def draw(self, act: Callable[[Any], Any]) -> str:
-        """One map cannot show a policy that crosses its own path."""
-        return ""
 
     def move(self, observation: int, action: int) -> Transition:
         """The key is taken, and the door opened with it, by walking there."""

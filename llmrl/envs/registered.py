@@ -13,7 +13,7 @@ import gymnasium
 from llmrl.core.errors import BadInput, needs_extra
 from llmrl.core.text import shorten
 from llmrl.envs.info import SUCCESS_KEYS, InfoKeys, probe
-from llmrl.envs.interface import Env, Port, check_step_limit
+from llmrl.envs.interface import BaseWorld, Env, check_step_limit
 from llmrl.envs.layout import Layout
 from llmrl.envs.table import Table
 from llmrl.envs.toy_text import Toy, recognise
@@ -22,7 +22,7 @@ _EXTRAS = ("mujoco", "box2d")
 
 
 @dataclass(frozen=True)
-class Registered:
+class Registered(BaseWorld):
     """`kwargs` go to `gymnasium.make`. With no `step_limit`, the environment's own applies."""
 
     id: str | None
@@ -53,12 +53,6 @@ class Registered:
         taken = [key for key in SUCCESS_KEYS if key in ways]
         return {"info": survey.settled(taken, self.info)} if taken or self.info else {}
 
-    def world(self) -> "Registered":
-        return self
-
-    def training_world(self) -> "Registered":
-        return self
-
     @property
     def signals(self) -> Mapping[str, str]:
         if self._toy:
@@ -72,14 +66,6 @@ class Registered:
     @property
     def final_signals(self) -> frozenset[str]:
         return InfoKeys(self.info).final_signals
-
-    @property
-    def gauges(self) -> tuple[str, ...]:
-        return ()
-
-    @property
-    def port(self) -> Port | None:
-        return None
 
     @property
     def reusable(self) -> bool:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from llmrl.core.errors import BadInput, Halt, LlmrlError, NoKey, suggest
+from llmrl.core.errors import BadInput, Halt, LlmrlError, NoKey, check_range, suggest
 from llmrl.core.text import shorten
 from llmrl.llm.catalog import Entry, estimate_tokens, list_price, look_up, provider_of
 from llmrl.llm.interface import LLM, Adjusted, Message, Reply, Request, TooLong, Unanswered
@@ -62,21 +62,14 @@ class Provider(LLM):
     usd_per_million_output: float | None
 
     def __post_init__(self) -> None:
-        for name, low, high in (
-            ("num_ctx", 1, math.inf),
-            ("max_tokens", 1, 10_000_000),
-            ("temperature", 0, 2),
-            ("timeout", 0.001, 86_400),
-            ("retries", 0, 100),
-            ("backoff", 0, _LONGEST_PAUSE),
-            ("usd_per_million_input", 0, 1_000_000),
-            ("usd_per_million_output", 0, 1_000_000),
-        ):
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                span = f"{low} or more" if high == math.inf else f"{low} to {high:,}"
-                raise BadInput(
-                    f"llm.{name}={value} is outside its range, {span}.\nChoose a value inside it."
-                )
+        check_range("llm.num_ctx", self.num_ctx, 1)
+        check_range("llm.max_tokens", self.max_tokens, 1, 10_000_000)
+        check_range("llm.temperature", self.temperature, 0, 2)
+        check_range("llm.timeout", self.timeout, 0.001, 86_400)
+        check_range("llm.retries", self.retries, 0, 100)
+        check_range("llm.backoff", self.backoff, 0, _LONGEST_PAUSE)
+        check_range("llm.usd_per_million_input", self.usd_per_million_input, 0, 1_000_000)
+        check_range("llm.usd_per_million_output", self.usd_per_million_output, 0, 1_000_000)
         if (self.usd_per_million_input is None) != (self.usd_per_million_output is None):
             raise BadInput(
                 "The model has half a price.\n"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from llmrl.core.candidates import Proposal
-from llmrl.core.errors import BadValue
+from llmrl.core.errors import BadValue, check_range
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
@@ -27,10 +27,7 @@ class CMAES(Sampler):
     start: Literal["centre", "baseline"]
 
     def __post_init__(self) -> None:
-        if not 4 <= self.population <= 1000:
-            raise BadValue(
-                f"proposer.population={self.population} is not allowed.", "Use 4 to 1000."
-            )
+        check_range("proposer.population", self.population, 4, 1000)
         if not 0 < self.sigma <= 1:
             raise BadValue(f"proposer.sigma={self.sigma} is not allowed.", "Use above 0, up to 1.")
 

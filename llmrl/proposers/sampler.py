@@ -8,7 +8,7 @@ from typing import ClassVar
 from numpy.random import Generator
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.errors import BadInput, check_range
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.patch_limits import PatchLimits
@@ -127,5 +127,4 @@ def _merit(evidence: Evidence, measurements: list[Measurement]) -> float:
 def at_least(proposer: object, **least: float) -> None:
     """Refuse the first of these fields that is below its bound."""
     for name, bound in least.items():
-        if (value := getattr(proposer, name)) < bound:
-            raise BadValue(f"proposer.{name}={value} is too low.", f"Use {bound} or more.")
+        check_range(f"proposer.{name}", getattr(proposer, name), bound)

@@ -13,7 +13,7 @@ from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.sampler import Sampler, fill_at_random, observations, scalar_knobs
+from llmrl.proposers.sampler import Sampler, at_least, fill_at_random, observations, scalar_knobs
 
 # A stretch of a knob's scale, within 0 to 1.
 Span = tuple[float, float]
@@ -29,8 +29,7 @@ class TPE(Sampler):
     startup: int
 
     def __post_init__(self) -> None:
-        if self.startup < 0:
-            raise BadValue(f"proposer.startup={self.startup} is negative.", "Use 0 or more.")
+        at_least(self, startup=0)
 
     def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         batch = Batch(evidence, n)

@@ -63,15 +63,23 @@ def read_json(path: Path, what: str, limit: int = MAX_BYTES) -> Any:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[TextIO]:
-    """Replace a file in one step on leaving, so that a kill leaves the old content or the new."""
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft that becomes `path` on leaving, so that a kill leaves the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-        yield file
-        file.flush()
+    yield draft
+    with draft.open("ab") as file:
         os.fsync(file.fileno())
     draft.replace(path)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[TextIO]:
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        yield file
 
 
 def write_text(path: Path, text: str) -> None:

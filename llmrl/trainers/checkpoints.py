@@ -1,6 +1,5 @@
 """A checkpoint file: numpy's .npz archive of an agent's arrays and its ledger's."""
 
-import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from llmrl.core.errors import BadInput
-from llmrl.storage.files import check_format
+from llmrl.storage.files import check_format, replacing
 
 CHECKPOINT_FORMAT = 1
 MAX_BYTES = 2**35  # unpacked
@@ -24,17 +23,11 @@ class Checkpoint(NamedTuple):
 
 
 def write_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    """In one step, so that a kill leaves a whole file or none."""
     arrays: dict[str, Any] = {"format": CHECKPOINT_FORMAT, "kind": checkpoint.kind}
     for part in ("agent", "ledger"):
         arrays |= {f"{part}/{name}": array for name, array in getattr(checkpoint, part).items()}
-    path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
 
 
 def read_checkpoint(path: Path) -> Checkpoint | None:

@@ -11,7 +11,6 @@ from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
-from llmrl.envs.absent import Absent
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
 from llmrl.runtime.components import build, component_class, require, with_values
@@ -109,8 +108,7 @@ def world_of_section(env_section: Section) -> World:
 
 def _require_of(world: World, *members: str) -> None:
     fix = "Add that to what the env's world() gives: see World in llmrl/envs/interface.py."
-    if not isinstance(world, Absent):  # which gives its own refusal
-        require(world, members, "the env's world", fix)
+    require(world, members, "the env's world", fix)
 
 
 def _try_rewards(parts: Parts) -> None:

@@ -1,7 +1,7 @@
 """`env=warehouse`: a two-wheeled robot with a laser scanner, among fixed and moving obstacles."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,9 +10,9 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, check_range
 from llmrl.envs import canvas
-from llmrl.envs.interface import Env, check_range, check_step_limit
+from llmrl.envs.interface import BaseWorld, Env, check_step_limit
 from llmrl.envs.warehouse import geometry
 from llmrl.envs.warehouse.geometry import TICK, TOP_SPEED, TOP_TURN
 from llmrl.envs.warehouse.scene import MOST_BOXES, MOST_MOVERS, draw_scene
@@ -133,35 +133,26 @@ class Floor(gymnasium.Env[Any, Any]):
 
 
 @dataclass(frozen=True)
-class Warehouse:
+class Warehouse(BaseWorld):
     rays: int
     control_step: float
     step_limit: int | None
     boxes: int
     movers: int
 
-    table = None
-    port = None
-    gauges = ()
     reusable = True
 
     def __post_init__(self) -> None:
-        check_range("rays", self.rays, 4, 360)
-        check_range("control_step", self.control_step, TICK, 1)
+        check_range("env.rays", self.rays, 4, 360)
+        check_range("env.control_step", self.control_step, TICK, 1)
         check_step_limit(self.step_limit)
-        check_range("boxes", self.boxes, 0, MOST_BOXES)
-        check_range("movers", self.movers, 0, MOST_MOVERS)
+        check_range("env.boxes", self.boxes, 0, MOST_BOXES)
+        check_range("env.movers", self.movers, 0, MOST_MOVERS)
         if not math.isclose(self._ticks * TICK, self.control_step):
             raise BadInput(
                 f"env.control_step={self.control_step} is not a multiple of the physics' {TICK} s."
                 f"\nUse {self._ticks * TICK:g}."
             )
-
-    def world(self) -> "Warehouse":
-        return self
-
-    def training_world(self) -> "Warehouse":
-        return self
 
     @property
     def signals(self) -> Mapping[str, str]:
@@ -186,9 +177,6 @@ class Warehouse:
             f"[0] speed as a share of {TOP_SPEED} m/s, [1] turn to the left as a share of "
             f"{TOP_TURN} rad/s",
         )
-
-    def draw(self, act: Callable[[Any], Any]) -> str:
-        return ""
 
     @property
     def _ticks(self) -> int:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from llmrl.core.errors import BadInput, OutOfBudget
+from llmrl.core.errors import BadInput, OutOfBudget, check_range
 from llmrl.core.text import shorten
 from llmrl.core.watcher import Watcher
 from llmrl.llm.interface import LLM, Message, Reply, Request
@@ -31,9 +31,7 @@ class LocalModel(LLM):
                 "Choose 0 or more; 0 always takes the likeliest token."
             )
         for key in ("max_tokens", "context", "threads"):
-            value = getattr(self, key)
-            if value is not None and value < 1:
-                raise BadInput(f"llm.{key}={value} is too small.\nChoose 1 or more.")
+            check_range(f"llm.{key}", getattr(self, key), 1)
         if self.max_tokens >= self.context:
             raise BadInput(
                 f"llm.max_tokens={self.max_tokens} leaves no room for a prompt in "

@@ -14,6 +14,7 @@ from llmrl.core.arrays import copied
 from llmrl.envs.canvas import DARK, GREEN, PALE, WHITE
 from llmrl.envs.interface import World
 from llmrl.report.viewer.graphics import NoPicture, picture_of
+from llmrl.storage.files import replacing
 from llmrl.trainers.playback import Episode
 
 RED = "#d32f2f"
@@ -119,18 +120,16 @@ def save_gif(stage: Stage, path: Path) -> None:
         frames.append(stage.frame().quantize(method=Image.Quantize.FASTOCTREE))
     each = min(round(1000 * stride / stage.fps), 60_000)
     times = [each] * (len(frames) - 1) + [max(each, _GIF_PAUSE)]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft")
-    frames[0].save(
-        draft,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=times,
-        loop=0,
-        optimize=False,
-    )
-    draft.replace(path)
+    with replacing(path) as draft:
+        frames[0].save(
+            draft,
+            "GIF",
+            save_all=True,
+            append_images=frames[1:],
+            duration=times,
+            loop=0,
+            optimize=False,
+        )
 
 
 def amount(reward: float) -> str:
