@@ -50,7 +50,7 @@ def compare(words: list[str], out: Path | None, models: bool, episodes: int | No
                 f"In {folder} {driver.subject}. It can be compared only with its like, and "
                 "has no saved agent.\nGive such folders alone, without --models."
             )
-        driver.compare(studies, out)
+        driver.report(studies).publish(out)
     elif models:
         for _, record in studies:
             refuse_script(record.spec)

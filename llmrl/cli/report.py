@@ -2,14 +2,17 @@
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from llmrl import __version__
 from llmrl.cli.arguments import can_write_in, folders_only, read_studies
+from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
+from llmrl.core.text import count
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import code_of
 from llmrl.execution.trial_folders import EVALUATION, last_try
@@ -17,9 +20,10 @@ from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.report.arms import captions
 from llmrl.report.commands import command, repeat_command, resume_command, short
-from llmrl.report.comparison import arms_report
+from llmrl.report.comparison import Report, arms_report
 from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
+from llmrl.report.formatting import spending
 from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page, told_cycles
 from llmrl.report.plots import save_plots
 from llmrl.report.ranking import rank
@@ -47,7 +51,10 @@ def report(words: list[str], out: Path | None) -> None:
         scratch = Path(name)
         if driver := driver_of(studies[0][1].spec):
             terminal.progress("drawing")
-            chapters, overview = list[Chapter](), driver.overview(studies, scratch)
+            chapters, overview = (
+                list[Chapter](),
+                _whole(driver.title, driver.report(studies), studies, scratch),
+            )
         else:
             chapters, overview = _chapters(studies, scratch, terminal), _arms(studies, scratch)
     write_text(path, page(chapters, overview, __version__))
@@ -167,3 +174,14 @@ def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
     comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
     arms = arms_report(comparisons, left_out)
     return Overview(arms, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
+
+
+def _whole(title: str, report: Report, studies: Sequence[Study], scratch: Path) -> Overview:
+    """For studies that have no chapters of their own."""
+    spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
+    drawn = [Picture.of(*each) for each in report.draw(scratch).items() if each[0].suffix == ".png"]
+    again = "\n".join(repeat_command(record.spec) for _, record in studies)
+    commands = {f"To repeat its {count(len(studies), 'cell')}:": again}
+    return Overview(
+        replace(report, notes=[*report.notes, f"Spent: {spent}."]), drawn, title, commands
+    )

@@ -9,14 +9,22 @@ from llmrl.agents.deep import Deep
 from llmrl.config.options import options_with
 from llmrl.config.schema import checked
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.evidence import searches
 from llmrl.core.knobs import Knob
+from llmrl.core.options import Embeds, Expands
+from llmrl.core.preset import PRESETS, preset_class
 from llmrl.core.trials import SCRIPT
 from llmrl.core.type_names import Section
 from llmrl.runtime.components import build, component_class, require, with_keys
 from llmrl.runtime.loading import pinned
 
 # Fields that the app fills in when it builds an option.
-SUPPLIED = ("llm", "folder", "settings", "task_language")
+SUPPLIED = (
+    "llm",
+    "folder",
+    "settings",
+    *(field for name in PRESETS for field in preset_class(name).supplied),
+)
 
 _SPACES = "observation_space, action_space"
 _MEMBERS = {
@@ -52,7 +60,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
     """Check a group against its option's dataclass. The knobs in `without` are left out."""
     kind, data = component_class(data), {**data, "type": pinned(str(data.get("type")))}
     _require_members(name, kind, data["type"])
-    if hasattr(kind, "expanded"):
+    if issubclass(kind, Expands):
         stored = {"kwargs": data["kwargs"]} if data.get("kwargs") else {}
         data = {**kind.expanded(with_keys(data)), **stored}
     _refuse_keys_of_other_options(name, kind, data)
@@ -87,7 +95,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
             )
     typed = checked(kind, {k: v for k, v in given.items() if k not in extra}, f"{name}.", SUPPLIED)
     section = {"type": data["type"], **typed, **extra}
-    if hasattr(kind, "embedded"):  # files are read now, so that the study never needs them again
+    if issubclass(kind, Embeds):
         section |= build(
             {k: v for k, v in section.items() if k in own or k not in extra}
         ).embedded()
@@ -97,7 +105,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
 
 def _require_members(group: str, kind: Any, reference: str) -> None:
     driven = group == "agent" and (reference == SCRIPT or issubclass(kind, Deep))
-    idle = group == "proposer" and not getattr(kind, "searches", True)
+    idle = group == "proposer" and not searches(kind)
     if driven or idle:
         return
     fix = f"Add that to {reference}: see docs/your-project.md."

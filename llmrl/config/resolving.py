@@ -23,6 +23,8 @@ from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, suggest
+from llmrl.core.evidence import searches
+from llmrl.core.options import FitsKnobs
 from llmrl.core.overrides import split
 from llmrl.core.preset import Preset
 from llmrl.core.space import Space
@@ -36,6 +38,7 @@ from llmrl.driver.default_cap import AUTO, with_default_cap
 from llmrl.driver.user_code import own_files
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
+from llmrl.search.contest import ReadsMetrics
 from llmrl.search.exports import Start, read_start
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
 from llmrl.search.race.split import split as usual_split
@@ -66,6 +69,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     presets = tuple(filter(None, (reader.read(whole) for reader in every_reader())))
     fewest = min((preset.fewest_steps for preset in presets), default=Preset.fewest_steps)
     groups = [env, _rewards(settings, env, given), _agent(settings, env)]
+    gate = component_class(settings["gate"])
     setup = Setup(
         env=env.section,
         rewards=groups[1].section,
@@ -74,6 +78,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         limits=Limits(**settings["limits"]),
         engine=settings["engine"],
         presets=presets,
+        needed_metrics=gate.metrics_read if issubclass(gate, ReadsMetrics) else (),
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
     )
@@ -90,9 +95,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     problem = describe(setup, baseline)
 
     proposer = read_group("proposer", settings["proposer"]).section
-    searches = getattr(component_class(proposer), "searches", True)
+    searched = searches(component_class(proposer))
     limits = read_patch_limits(
-        settings.get("patch") if searches else None, space, baseline, overrides
+        settings.get("patch") if searched else None, space, baseline, overrides
     )
     asks_a_model = has_field(proposer, "llm") or any(preset.asks_model for preset in presets)
     llm = read_group("llm", settings["llm"]).section if asks_a_model else None
@@ -132,11 +137,11 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
     spec = replace(spec, files=own_files(spec), task=task_of(spec, env.whole, given))
-    tuned = replace(space, limits=limits).reachable(baseline) if searches else ()
+    tuned = replace(space, limits=limits).reachable(baseline) if searched else ()
     for reader in Reader.all(setup):
         reader.check(spec, tuned)
     spec = _sized(spec)
-    if searches:
+    if searched:
         for name in space.tunable(baseline):
             if name.startswith("env."):
                 refuse_easier_training(spec, name, f"Leave {name} out of tune")
@@ -208,8 +213,8 @@ def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
 def _agent(settings: Mapping[str, Any], env: Group) -> Group:
     """The agent, with any knobs whose shape depends on the environment."""
     agent = read_group("agent", settings["agent"])
-    if hasattr(component_class(agent.section), "fitted_knobs"):
-        searched = getattr(component_class(settings["proposer"]), "searches", True)
+    if issubclass(component_class(agent.section), FitsKnobs):
+        searched = searches(component_class(settings["proposer"]))
         fitted = build(agent.whole).fitted_knobs(*spaces_of(env.whole), searched=searched)
         agent.knobs += fitted
         agent.values |= {knob.name: value for knob, value in fitted.items()}

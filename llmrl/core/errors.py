@@ -51,7 +51,14 @@ class NoValidReply(LlmrlError):
 
 
 class OutOfBudget(LlmrlError):
-    """The next step would pass a cap. The search ends, and the sealed test follows."""
+    """The next step would pass a cap. The search ends, and the sealed test follows.
+
+    `cap` is its name under `budget`, where that is known.
+    """
+
+    def __init__(self, message: str, cap: str = "") -> None:
+        super().__init__(message)
+        self.cap = cap
 
 
 class Cancelled(BaseException):

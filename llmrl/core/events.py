@@ -101,11 +101,15 @@ class FinalistChosen(Event):
 
 @dataclass(frozen=True)
 class Stopped(Event):
-    """The search is over. A larger budget reopens it unless it is `final`."""
+    """The search is over. A larger budget reopens it unless it is `final`.
+
+    `cap` names the one to raise, where that is known.
+    """
 
     reason: str
     final: bool
     llm_spent: Spent
+    cap: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The interfaces between environments, rewards and agents."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 
 class Transition(NamedTuple):
@@ -18,13 +18,8 @@ class Transition(NamedTuple):
 class Reward(Protocol):
     """A pure function, so on a finite environment it can be worked out once for each transition.
 
-    If it has a `close` method, that is called when it is no longer needed. If it has
-    `follow(env, signals)`, the generic engine plays in the wrapper which that returns, and asks for
-    each step's reward before it takes the next.
-
-    Steps that an agent has stored are paid again when a patch comes between segments. For that a
-    reward is either `vectorized`, or has `facts()`, the numbers behind the step just paid, and
-    `repaid(transitions, facts)`, which takes arrays of both and gives the terms.
+    If it has a `close` method, that is called when it is no longer needed. It may be `vectorized`,
+    and take a transition of arrays. options.py has the further methods that it may have.
     """
 
     def __call__(self, transition: Transition) -> Mapping[str, float]:
@@ -61,6 +56,7 @@ class Agent(Protocol):
         """End training."""
 
 
+@runtime_checkable
 class Saveable(Agent, Protocol):
     """An agent that can train in segments. `capacity` is how many past steps it can store."""
 
@@ -79,10 +75,7 @@ class Saveable(Agent, Protocol):
 class RewardOption(Protocol):
     """The dataclass behind a file in conf/rewards. `__post_init__` raises `BadValue`.
 
-    It may have `needs_env`, true if its reward works only while it follows an environment; a class
-    method `expanded(config)`, to add knobs from a file; and `exported()`, the name and text of a
-    file for the winner. A `discount` of None is given the agent's. `unrepayable` maps each knob
-    whose change cannot be applied to stored steps to the reason.
+    A `discount` of None is given the agent's. options.py has the further methods that it may have.
     """
 
     def make(self) -> Reward: ...
@@ -91,8 +84,7 @@ class RewardOption(Protocol):
 class AgentOption(Protocol):
     """The dataclass behind a file in conf/agent. `__post_init__` raises `BadValue`.
 
-    If it has a `fitted_knobs` method, that declares knobs whose shape depends on the environment.
-    It may set `learns` to False.
+    It may set `learns` to False. options.py has the further methods that it may have.
     """
 
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:

@@ -41,6 +41,8 @@ class Preset:
     # Whether the reader checks the length of training, in place of the agent's usual rule.
     checks_length: ClassVar[bool] = False
     fewest_steps: ClassVar[int] = 100
+    # Fields of an agent or of rewards, which are given the preset itself.
+    supplied: ClassVar[tuple[str, ...]] = ()
     # What happens before the baseline, if `setup_steps` is above 0.
     setup_activity: ClassVar[str] = ""
 
@@ -98,10 +100,6 @@ class Preset:
     def observer(self, horizon: int) -> "Observer | None":
         """What watches the steps of one evaluation."""
         return None
-
-    def supplies(self) -> Mapping[str, object]:
-        """Values for the agent's and the rewards' fields of these names."""
-        return {}
 
 
 class Hook:

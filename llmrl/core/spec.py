@@ -90,10 +90,7 @@ class Spec:
 
     def __post_init__(self) -> None:
         """A trial sees only the setup, which so learns what the verdicts will read."""
-        gate = str(self.gate.get("type"))
-        read = {aim.metric for aim in (self.objective, *self.guardrails)}
-        if gate == "llmrl.search.threshold:ThresholdGate":
-            read |= {"success_rate", "collision_rate", "trap_rate"}
+        read = {*self.setup.needed_metrics, *(a.metric for a in (self.objective, *self.guardrails))}
         needed = tuple(name for name in self.problem.metrics if name in read)
         object.__setattr__(self, "setup", replace(self.setup, needed_metrics=needed))
 

@@ -22,8 +22,14 @@ HOMES = {
     "llmrl.proposers.policies.samplers:PolicyHybrid": "llmrl.presets.policy_search.samplers",
     "llmrl.proposers.policies.samplers:RandomPolicies": "llmrl.presets.policy_search.samplers",
     "llmrl.proposers.policies.samplers:RandomPolicyHybrid": "llmrl.presets.policy_search.samplers",
+    "llmrl.rewards.language.model:LanguageRewardModel": "llmrl.presets.language.reward_model",
+    "llmrl.rewards.language.model:RobustLanguageRewardModel": "llmrl.presets.language.reward_model",
     "llmrl.rewards.language:LanguageRewards": "llmrl.presets.language.rewards",
     "llmrl.rewards.native:Native": "llmrl.rewards.basic",
     "llmrl.rewards.weighted:Weighted": "llmrl.rewards.basic",
     "llmrl.search.periodic:PeriodicGate": "llmrl.presets.policy_search.gate",
 }
+
+
+def import_path(name: str) -> str:
+    return f"{HOMES[name]}:{name.rpartition(':')[2]}" if name in HOMES else name

@@ -13,5 +13,13 @@ class Watcher:
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
         """What is under way. It replaces the last such line, and `total` is 0 if unknown."""
 
+    def detail(self, activity: str, done: int = 0, total: int = 0) -> None:
+        """Progress within one call to a model, which is noise where there are many."""
+        self.progress(activity, done, total)
+
+    def warn(self, text: str) -> None:
+        """A notice that every call to a model may repeat, as that of a retry."""
+        self.notice(text)
+
     def notice(self, text: str) -> None:
-        """A line that stays: a download's size, a call's tokens, a retry, a warning."""
+        """A line that stays: a download's size, a call's tokens, a warning."""

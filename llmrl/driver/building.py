@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
+from llmrl.core.options import ChecksSpace
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
 from llmrl.core.spec import Spec
@@ -60,7 +61,7 @@ def check_spec(spec: Spec) -> None:
     if isinstance(gate, SearchGate):
         gate.check_spec(spec)
     check_budget(spec, gate)
-    if hasattr(proposer, "check"):
+    if isinstance(proposer, ChecksSpace):
         proposer.check(space_of(spec), spec.baseline)
 
 

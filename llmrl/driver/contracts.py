@@ -18,8 +18,9 @@ from llmrl.core import events
 from llmrl.core.candidates import SALT, Proposal
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadValue, Halt
-from llmrl.core.evidence import gather_evidence
+from llmrl.core.evidence import gather_evidence, searches
 from llmrl.core.learning import Transition
+from llmrl.core.options import FollowsEnv
 from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
@@ -172,7 +173,7 @@ def _rewards(spec: Spec) -> Iterator[str]:
                     f"{shorten(repr(terms), 80)}."
                 )
                 return
-        if not hasattr(reward, "follow") and any(
+        if not isinstance(reward, FollowsEnv) and any(
             reward(step) != terms for step, terms in reversed(paid)
         ):
             yield (
@@ -197,7 +198,7 @@ def _proposer(spec: Spec) -> Iterator[str]:
             return build(spec.proposer, llm=asked)
 
         proposer = made()
-        for cycle in range(1, _CYCLES + 1) if getattr(proposer, "searches", True) else ():
+        for cycle in range(1, _CYCLES + 1) if searches(proposer) else ():
             evidence = gather_evidence(record, space)
             proposal = proposer.propose(evidence, spec.variants, np.random.default_rng(cycle))
             if not isinstance(proposal, Proposal):

@@ -7,7 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.evidence import gather_evidence
+from llmrl.core.evidence import gather_evidence, searches
+from llmrl.core.options import CountsCalls, SamplesQuestion
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, summarize
@@ -60,7 +61,7 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
     Without the baseline's `outcomes`, the prompt is sized with zeros in their place.
     """
     proposer = idle_proposer(spec)
-    if spec.llm is None or not (setup_calls(spec) or hasattr(proposer, "sample_question")):
+    if spec.llm is None or not (setup_calls(spec) or isinstance(proposer, SamplesQuestion)):
         return None
     llm, proposal, setup = make_llm(spec.llm), None, None
 
@@ -68,7 +69,7 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
         question = with_fitting_schema(llm, question)
         return fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
 
-    if hasattr(proposer, "sample_question"):
+    if isinstance(proposer, SamplesQuestion):
         outcomes = outcomes or [Outcome(dict.fromkeys(spec.problem.metrics, 0.0), 0)]
         record = replace(Record.start(spec), baseline_measurement=summarize(outcomes))
         evidence = gather_evidence(record, space_of(spec))
@@ -85,12 +86,12 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
 def planned_cycles(spec: Spec, budget: Budget) -> int:
     if spec.is_race and spec.llm:
         budget = replace(budget, cycles=min(budget.cycles, spec.gate["model_cycles"]))
-    return budget.cycles if getattr(idle_proposer(spec), "searches", True) else 0
+    return budget.cycles if searches(idle_proposer(spec)) else 0
 
 
 def proposal_calls(spec: Spec, cycles: int) -> int:
     proposer = idle_proposer(spec)
-    return proposer.calls(cycles) if spec.llm is not None and hasattr(proposer, "calls") else 0
+    return proposer.calls(cycles) if spec.llm and isinstance(proposer, CountsCalls) else 0
 
 
 def setup_calls(spec: Spec) -> int:

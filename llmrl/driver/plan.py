@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llmrl.core.budget import Budget
 from llmrl.core.errors import suggest
+from llmrl.core.options import FromDocument
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten, show
 from llmrl.driver.budget_check import cap_warnings
@@ -62,7 +63,7 @@ def _search_rows(spec: Spec) -> list[Row]:
             room = f"{show(guardrail.margin)} in a cycle and {show(guardrail.limit)} in all"
             room = show(guardrail.limit) if spec.is_race else room
             rows.append(("guardrail", f"{guardrail.metric} may {way} by {room}"))
-    if proposer not in ("none", "guide"):  # which moves only its own
+    if proposer != "none" and all(views.lists_knobs(spec) for views in Views.all(spec.setup)):
         rows.append(("knobs", _tunable(spec)))
     if spec.patch_limits.restricts_values:
         rows.append(("a patch", f"changes {spec.patch_limits.words}"))
@@ -85,7 +86,7 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
 
 
 def _idle_knobs(spec: Spec) -> list[Row]:
-    if not hasattr(component_class(spec.setup.rewards), "unread"):
+    if not issubclass(component_class(spec.setup.rewards), FromDocument):
         return []
     rewards = build(with_values(spec.setup.rewards, "rewards", spec.baseline))
     tuned = space_of(spec).reachable(spec.baseline)

@@ -13,17 +13,19 @@ from llmrl.driver.changes import Changes
 if TYPE_CHECKING:
     from llmrl.llm.conversation import Conversation
     from llmrl.llm.interface import Question
+    from llmrl.report.comparison import Report
     from llmrl.report.console.terminal import Terminal
-    from llmrl.report.html.page import Overview
 
 
 class Driver(Hook, ABC):
     """One process runs all the studies of a sweep, which is their `home`, under one set of caps.
 
-    `subject` says in a clause what such a study is, and `viewer` is the command that shows it.
+    `title` heads their page, `subject` says in a clause what such a study is, and `viewer` is the
+    command that shows one.
     """
 
     role = "driver"
+    title: ClassVar[str]
     subject: ClassVar[str]
     viewer: ClassVar[str]
 
@@ -44,12 +46,8 @@ class Driver(Hook, ABC):
         """Take the studies to their end and report on them. The caller holds the lock."""
 
     @abstractmethod
-    def compare(self, studies: Sequence[tuple[Path, Record]], out: Path) -> None:
-        """One report for studies that ran apart, or have yet to finish."""
-
-    @abstractmethod
-    def overview(self, studies: Sequence[tuple[Path, Record]], scratch: Path) -> "Overview":
-        """All that the page shows of them."""
+    def report(self, studies: Sequence[tuple[Path, Record]]) -> "Report":
+        """The comparison of studies that may have run apart, or have yet to finish."""
 
     @abstractmethod
     def sync(self, home: Path, uri: str) -> None:

@@ -10,14 +10,11 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.building import make_study
 from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
-from llmrl.driver.default_cap import current_budget
+from llmrl.driver.opening import OpenStudies
 from llmrl.driver.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.race_plan import winner_rows
-from llmrl.driver.user_code import running_from, snapshot_for
 from llmrl.execution.executors import Executor, LocalExecutor
-from llmrl.execution.snapshot import Snapshot
-from llmrl.prompts import replaced_by
 from llmrl.report.commands import (
     command,
     resume_command,
@@ -34,8 +31,7 @@ from llmrl.report.views import Views, handed_on_files, has_many_cycles
 from llmrl.runtime.components import build, trains
 from llmrl.search.contest import has_small_cycles
 from llmrl.search.exports import export
-from llmrl.search.folder import read_spec, sweep_of
-from llmrl.search.journal import Journal
+from llmrl.search.folder import read_spec
 from llmrl.search.study import Study
 
 
@@ -46,46 +42,34 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    if driver := driver_of(spec := read_spec(folder)):
+    if driver := driver_of(read_spec(folder)):
         return driver.run(folder, [folder], changes)[0]
-    journal = Journal(folder, spec)
-    record = journal.record
-    budget = current_budget(folder, [record], changes)
-    searching = record.stopped is None or (budget != record.budget and not record.stopped.final)
-    if searching or not record.finished:
-        snapshot = snapshot_for(folder, spec, sweep_of(folder), changes.ignore)
-    else:
-        snapshot = Snapshot.read(folder)
-    if reconnection := changes.reconnection(record.spec):
-        journal.add(events.Reconnected(reconnection))
-    spec = record.spec
-    uri = changes.tracking.get("uri", spec.tracking.uri)
+    opened = OpenStudies(folder, [folder], changes)
+    (journal,), budget, snapshot, uri = opened.journals, opened.budget, opened.snapshot, opened.uri
+    record, spec = journal.record, journal.record.spec
     own = (views.terminal(label) for views in Views.all(spec.setup))
     screen = next(filter(None, own), None) or (RaceTerminal if spec.is_race else Terminal)(label)
     with screen as terminal, contextlib.ExitStack() as stack:
-        stack.enter_context(replaced_by(spec.prompts))
-        workspace = stack.enter_context(running_from(snapshot, spec))
+        workspace = stack.enter_context(opened.own_code())
         if executor is None or has_small_cycles(build(spec.gate)):
             executor = LocalExecutor()
         stack.enter_context(executor)
         study = make_study(
             folder, journal, budget, executor, terminal, snapshot, workspace, interactive=not label
         )
-        rows = [*plan_rows(spec, budget, asks_model=searching), *snapshot_rows(snapshot)]
-        terminal.plan(rows, [("folder", short(folder)), ("resume", resume_command(folder))])
-        journal.watchers.append(terminal)
+        rows = [*plan_rows(spec, budget, asks_model=opened.goes_on), *snapshot_rows(snapshot)]
+        terminal.plan(rows, opened.place_rows)
+        tracker = None
         if store := reachable_store(uri, folder, terminal):
             tracker = stack.enter_context(Tracker(folder, store, terminal))
-            journal.watchers.append(tracker)
             if not record.finished:  # the store opens while the first worker starts
                 tracker.show(record)
             # A study that was killed after its last event has none left to pass on.
             stack.callback(tracker.show, record)
-        if record.seconds:
+        if opened.is_resumed:
             done = f"run {len(record.race.runs)}" if spec.is_race else f"cycle {len(record.cycles)}"
             terminal.notice(f"resuming after {done}")
-        if budget != record.budget:
-            journal.add(events.BudgetRaised(budget))
+        opened.begin(terminal, tracker)
         live = _run_watched(study)
         files = [*export(folder, record), *save_plots(record, folder), *live]
         files = list(dict.fromkeys([*files, *handed_on_files(spec, folder)]))

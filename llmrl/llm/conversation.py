@@ -118,7 +118,7 @@ class Conversation:
         if taped := self._tape.taped.get(key):
             history = min(taped.history, question.history)
             if fingerprint(compose(history, taped.quoted)) != taped.prompt:
-                self._watcher.notice(
+                self._watcher.warn(
                     f"The prompt for cycle {question.cycle}, attempt {attempt} has changed since "
                     "it was taped. Its taped reply is used."
                 )
@@ -144,7 +144,7 @@ class Conversation:
                     ) from None
                 # The estimate was low. Raise it so far that this prompt cannot fit again.
                 scale *= max(max(error.tokens or 0, window) / prompt.tokens, 1.1)
-                self._watcher.notice("The server finds the prompt too long, so it is trimmed.")
+                self._watcher.warn("The server finds the prompt too long, so it is trimmed.")
             except Adjusted as error:
                 self._watcher.notice(shorten(redact(str(error)), 300))
             except Unanswered as error:
@@ -159,7 +159,7 @@ class Conversation:
                 pause = pauses[retry] if error.wait is None else error.wait
                 retry += 1
                 self._check_time(pause)
-                self._watcher.notice(f"retry {retry} of {len(pauses)} in {pause:g} s: {problem}")
+                self._watcher.warn(f"retry {retry} of {len(pauses)} in {pause:g} s: {problem}")
                 sleep(pause)
 
     def _prompt(self, question: Question[Any], compose: Compose, scale: float) -> Prompt:
@@ -208,7 +208,7 @@ class Conversation:
     def _check_time(self, needed: float = 0.0) -> float | None:
         left = self._seconds_left()
         if left is not None and left <= needed:
-            raise OutOfBudget("budget.minutes leaves no time to wait for the model.")
+            raise OutOfBudget("budget.minutes leaves no time to wait for the model.", "minutes")
         return left
 
 
@@ -219,8 +219,10 @@ class _Hushed(Watcher):
         self._watcher = watcher
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        if not activity.startswith("the model"):
-            self._watcher.progress(activity, done, total)
+        self._watcher.progress(activity, done, total)
+
+    def detail(self, activity: str, done: int = 0, total: int = 0) -> None:
+        pass
 
     def notice(self, text: str) -> None:
         self._watcher.notice(text)

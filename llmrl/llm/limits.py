@@ -86,14 +86,14 @@ def fit_window(
 def fit_caps(llm: LLM, prompt: Prompt, budget: Budget, spent: Spent) -> int:
     """The longest reply that the caps can pay for. Raises `OutOfBudget` if that is too short."""
     if budget.llm_calls is not None and spent.llm_calls >= budget.llm_calls:
-        raise OutOfBudget(f"budget.llm_calls={budget.llm_calls} is used up.")
+        raise OutOfBudget(f"budget.llm_calls={budget.llm_calls} is used up.", "llm_calls")
 
     def passed(room: int) -> str:
         total = spent + worst_case(llm, prompt.tokens, room)
         if budget.tokens is not None and total.tokens > budget.tokens:
-            return f"budget.tokens={budget.tokens} ({spent.tokens:,} are spent)"
+            return "tokens"
         if budget.usd is not None and total.usd > budget.usd:
-            return f"budget.usd={budget.usd:g} (${spent.usd:.4f} is spent)"
+            return "usd"
         return ""
 
     if budget.usd is not None and llm.price(prompt.tokens, prompt.room) is None:
@@ -104,7 +104,9 @@ def fit_caps(llm: LLM, prompt: Prompt, budget: Budget, spent: Spent) -> int:
     if not passed(prompt.room):
         return prompt.room
     if cap := passed(least_room(prompt.room)):
-        raise OutOfBudget(f"The next call to the model could pass {cap}.")
+        said = f"{budget.tokens} ({spent.tokens:,} are spent)"
+        said = f"{budget.usd:g} (${spent.usd:.4f} is spent)" if cap == "usd" else said
+        raise OutOfBudget(f"The next call to the model could pass budget.{cap}={said}.", cap)
     return bisect_right(range(prompt.room + 1), False, key=lambda room: bool(passed(room))) - 1
 
 

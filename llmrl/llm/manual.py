@@ -72,7 +72,7 @@ class Manual(LLM):
                 if text := self._pasted(keyboard):
                     write_text(reply, redact(text))
                     return Reply(text)
-        raise OutOfBudget("budget.minutes ran out while waiting for a reply.")
+        raise OutOfBudget("budget.minutes ran out while waiting for a reply.", "minutes")
 
     @cached_property
     def _desk(self) -> _Desk:

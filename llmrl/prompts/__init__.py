@@ -14,6 +14,7 @@ from llmrl.core.text import show
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_FOLDERS = [Path(__file__).parent, *sorted(Path(__file__).parents[1].glob("presets/*/prompts"))]
 _BLOCK = re.compile(r"\{%-? *block +(\w+)")
 # Those of the study under way come last. A context variable would miss the study's threads.
 _in_use: list[tuple[tuple[str, str], ...]] = [()]
@@ -30,7 +31,11 @@ def replaced_by(own: Mapping[str, str]) -> Iterator[None]:
 
 
 def shipped_templates() -> list[str]:
-    return sorted(path.name for path in Path(__file__).parent.glob("*.jinja"))
+    return sorted(path.name for path in _shipped())
+
+
+def _shipped() -> list[Path]:
+    return [path for folder in _FOLDERS for path in folder.glob("*.jinja")]
 
 
 def check_template(text: str, path: Path) -> None:
@@ -41,8 +46,7 @@ def check_template(text: str, path: Path) -> None:
     if parent and parent[1] == path.name:
         raise BadInput(f"{path} extends itself.\nFor llmrl's own, write llmrl/{path.name}.")
     if parent and parent[1].startswith("llmrl/"):
-        files = Path(__file__).parent.glob("*.jinja")
-        known = {name for file in files for name in _BLOCK.findall(file.read_text("utf-8"))}
+        known = {name for file in _shipped() for name in _BLOCK.findall(file.read_text("utf-8"))}
         for name in sorted(set(_BLOCK.findall(text)) - known):
             raise BadInput(f"{path}: llmrl's prompts have no block {name}. {suggest(name, known)}")
     try:
@@ -69,7 +73,7 @@ def render(template: str, **values: object) -> str:
 def _environment(own: tuple[tuple[str, str], ...]) -> "Environment":
     import jinja2
 
-    shipped = jinja2.PackageLoader("llmrl", "prompts")
+    shipped = jinja2.FileSystemLoader(_FOLDERS)
     loaders = [jinja2.DictLoader(dict(own)), shipped, jinja2.PrefixLoader({"llmrl": shipped})]
     environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders),

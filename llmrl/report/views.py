@@ -35,6 +35,10 @@ class Views(Hook):
     def plan_rows(self, spec: Spec, budget: Budget) -> Rows:
         return []
 
+    def lists_knobs(self, spec: Spec) -> bool:
+        """False if the proposer moves only knobs of its own, so that the plan's would mislead."""
+        return True
+
     def event_rows(self, event: Event, record: Record) -> Rows | None:
         """None leaves the event to the terminal."""
         return None

@@ -12,7 +12,7 @@ from typing import Any
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Setup
-from llmrl.core.type_names import HOMES, Section
+from llmrl.core.type_names import Section, import_path
 from llmrl.keys.variables import with_variables
 from llmrl.runtime.loading import load, pinned
 
@@ -24,8 +24,7 @@ def component_class(section: Section) -> Any:
 
 @cache
 def _class_named(name: str) -> Any:
-    home, _, kind = name.rpartition(":")
-    found = load(f"{HOMES.get(name, home)}:{kind}" if home else name, "type")
+    found = load(import_path(name), "type")
     if not dataclasses.is_dataclass(found):
         raise BadInput(f"type={name} is not a dataclass.\nDeclare its settings as fields.")
     return found

@@ -57,6 +57,12 @@ class Gate(Protocol):
     def judge(self, contest: Contest) -> Verdict: ...
 
 
+class ReadsMetrics:
+    """A gate that names what it reads besides the aims. A trial fails if one of them is NaN."""
+
+    metrics_read: ClassVar[tuple[str, ...]]
+
+
 class SearchGate(ABC):
     """A gate that does more than judge each cycle, and so runs its own kind of study.
 

@@ -9,6 +9,7 @@ from typing import Any
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.codec import encode
 from llmrl.core.errors import BadInput
+from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
@@ -95,7 +96,7 @@ def export(folder: Path, record: Record) -> list[Path]:
             programs.append(folder / f"best_{group}.py")
             write_text(programs[-1], standalone(str(best.values[knob.name]), values))
     for group, section in (("rewards", spec.setup.rewards), ("agent", spec.setup.agent)):
-        exports = hasattr(component_class(section), "exported")
+        exports = issubclass(component_class(section), Exports)
         if exports and (file := build(with_values(section, group, best)).exported()):
             programs.append(folder / file[0])
             write_text(programs[-1], file[1])

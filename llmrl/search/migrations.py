@@ -6,11 +6,11 @@ SPEC_FORMAT = 2
 
 
 def current_spec(data: dict[str, Any], stored_format: int) -> dict[str, Any]:
-    return _gather_presets(data) if stored_format < 2 else data
+    return _from_format_1(data) if stored_format < 2 else data
 
 
-def _gather_presets(old: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 had a field for each preset, and told a policy search by its options."""
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had a field for each preset, and the rest followed from the options' types."""
     setup, presets = old["setup"], {}
     if language := setup.get("language"):
         presets["language"] = {**language, "teaching": old["teaching"]}
@@ -21,4 +21,6 @@ def _gather_presets(old: dict[str, Any]) -> dict[str, Any]:
     periodic = old["gate"]["type"] == "llmrl.search.periodic:PeriodicGate"
     if periodic or old["proposer"]["type"] == "llmrl.proposers.policies.props:PolicySearch":
         presets["policy_search"] = {"periodic": periodic}
+    if old["gate"]["type"] == "llmrl.search.threshold:ThresholdGate":
+        setup = {**setup, "needed_metrics": ["success_rate", "collision_rate", "trap_rate"]}
     return {**old, "setup": {**setup, "presets": presets}}

@@ -1,4 +1,4 @@
-"""A user's gate may read any metric, and one that was NaN fails a candidate only if it is read."""
+"""A gate may read any metric, and one that was NaN fails a candidate only if it is read."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,8 +16,6 @@ def judge_with(gate: Gate, contest: Contest, metrics: Sequence[str]) -> Verdict:
 
     That trains nothing twice, as finished trials are reused.
     """
-    if type(gate).__module__.startswith("llmrl."):  # its trials were told what it reads
-        return gate.judge(contest)
     lacking, needed = set[str](), list[str]()
 
     def checked(candidate: Candidate, sample: Sample) -> Sample:

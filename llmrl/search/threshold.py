@@ -9,7 +9,7 @@ from llmrl.core.seeds import MAX_REPLICATES
 from llmrl.core.spec import Problem
 from llmrl.core.trials import summarize
 from llmrl.core.verdicts import Verdict
-from llmrl.search.contest import Contest
+from llmrl.search.contest import Contest, ReadsMetrics
 from llmrl.search.phrases import number
 from llmrl.search.screen import Decision, paired_with_incumbent, screen_and_confirm
 
@@ -19,7 +19,7 @@ _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class ThresholdGate:
+class ThresholdGate(ReadsMetrics):
     """Success must not drop, nor collisions rise. If neither moves, the score must."""
 
     screen_seeds: int
@@ -27,6 +27,8 @@ class ThresholdGate:
     accept_delta: float
     accept_reward_delta: float
     accept_collision_delta: float
+
+    metrics_read = ("success_rate", *_COLLISION_METRICS)
 
     def __post_init__(self) -> None:
         if not 1 <= self.screen_seeds <= MAX_REPLICATES:

@@ -7,11 +7,12 @@ import numpy as np
 
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
+from llmrl.core.options import Repayable
 from llmrl.envs.table import Floats
 
 
 def can_repay(reward: Reward) -> bool:
-    return hasattr(reward, "repaid") or getattr(reward, "vectorized", False)
+    return isinstance(reward, Repayable) or getattr(reward, "vectorized", False)
 
 
 class Ledger:
@@ -23,7 +24,7 @@ class Ledger:
         self._reward: Any = reward
         self._signals, self._capacity = signals, capacity
         self._past = {name: column[-capacity:] for name, column in past.items() if capacity}
-        self._facts: Any = getattr(reward, "facts", dict)
+        self._facts: Any = reward.facts if isinstance(reward, Repayable) else dict
         self._names: list[str] = []
         self._rows: list[list[float]] = []
 
@@ -55,7 +56,7 @@ class Ledger:
             signals = {name: past[f"signal.{name}"] for name in self._signals}
             steps: Any = Transition(None, None, None, past["reward"], signals, past["terminated"])  # type: ignore[arg-type]
             with np.errstate(all="ignore"):
-                factual = hasattr(self._reward, "repaid")
+                factual = isinstance(self._reward, Repayable)
                 terms = self._reward.repaid(steps, past) if factual else self._reward(steps)
                 paid: Floats = sum(terms.values(), np.zeros(len(past["reward"])))
         except KeyError as error:

@@ -25,6 +25,7 @@ from llmrl.core.learning import (
     RewardOption,
     Transition,
 )
+from llmrl.core.options import FollowsEnv, FromDocument
 from llmrl.core.preset import Preset
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
@@ -111,7 +112,7 @@ class Parts:
             obstacle = "only Q-learning and fixed policies are compiled"
         elif any(preset.metrics for preset in self.presets):
             obstacle = "the judge reads every step"
-        elif getattr(self.rewards, "needs_env", False):
+        elif isinstance(self.rewards, FromDocument) and self.rewards.needs_env:
             obstacle = "these rewards read more than the observation"
         elif self.scoring.table:
             return "compiled"
@@ -130,7 +131,7 @@ class Parts:
 
 def _supplied(section: Section, setup: Setup) -> Section:
     """The section with what the presets have for its fields."""
-    offers = [offer for preset in setup.presets for offer in preset.supplies().items()]
+    offers = [(name, preset) for preset in setup.presets for name in preset.supplied]
     return {**section, **{name: value for name, value in offers if has_field(section, name)}}
 
 
@@ -233,8 +234,8 @@ def total(terms: Mapping[str, float], transition: Transition) -> float:
 
 def followed(env: Env, reward: Reward, world: World) -> Env:
     """The environment to play in, for a reward that may need to see into it."""
-    follow = getattr(reward, "follow", None)
-    return follow(env, world.signals) if follow else env
+    played: Env = reward.follow(env, world.signals) if isinstance(reward, FollowsEnv) else env
+    return played
 
 
 @contextmanager

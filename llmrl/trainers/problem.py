@@ -7,6 +7,7 @@ from typing import Any
 from llmrl.agents.deep import Deep
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.options import FromDocument, Sandboxed
 from llmrl.core.spec import Problem
 from llmrl.core.text import shorten
 from llmrl.core.trials import Setup
@@ -45,9 +46,9 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
             "These rewards weigh an environment's signals, and this one declares none.\n"
             "Use rewards=native."
         )
-    if hasattr(parts.rewards, "needs_env"):
+    if isinstance(parts.rewards, FromDocument):
         _try_rewards(parts)
-    confined = [part for part in (parts.agent, parts.rewards) if hasattr(part, "isolation")]
+    confined = [part for part in (parts.agent, parts.rewards) if isinstance(part, Sandboxed)]
     isolations = [part.isolation() for part in confined]
     if (engine := parts.engine(setup.engine)) == "generic":
         _require_of(world, "reusable")

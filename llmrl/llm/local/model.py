@@ -4,6 +4,7 @@ import math
 import re
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -73,15 +74,19 @@ class LocalModel(LLM):
     def complete(self, request: Request) -> Reply:
         from llmrl.llm.local.chat import load_chat
         from llmrl.llm.local.decoding import Grammar, write
-        from llmrl.llm.local.network import borrow
+        from llmrl.llm.local.network import Report, borrow
 
         started = time.monotonic()
         watcher: Watcher = vars(self)["_watcher"]
 
-        def report(activity: str, done: int = 0, total: int = 0) -> None:
+        def tell(show: Report, activity: str, done: int = 0, total: int = 0) -> None:
             if request.seconds is not None and time.monotonic() - started >= request.seconds:
-                raise OutOfBudget(f"The time budget ran out while waiting for {self.model}.")
-            watcher.progress(activity, done, total)
+                raise OutOfBudget(
+                    f"The time budget ran out while waiting for {self.model}.", "minutes"
+                )
+            show(activity, done, total)
+
+        loading, report = partial(tell, watcher.progress), partial(tell, watcher.detail)
 
         folder = self._folder()
         chat = load_chat(folder)
@@ -96,7 +101,7 @@ class LocalModel(LLM):
         if request.max_tokens is not None:
             limit = min(limit, request.max_tokens)
         grammar, chances = Grammar(chat, request.schema), list[float]()
-        with borrow(folder, self.device, self.precision, window, self.threads, report) as network:
+        with borrow(folder, self.device, self.precision, window, self.threads, loading) as network:
             network.read(prompt, report)
             tokens, ended = write(
                 network, grammar, prompt, limit, self.temperature, request.seed, report, chances

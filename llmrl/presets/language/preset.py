@@ -143,6 +143,7 @@ class Language(Preset):
         "callback": "callback:TeachingCallback",
         "views": "views:LanguageViews",
     }
+    supplied = ("task_language",)
     setup_activity = "gathering clips"
 
     def method(self) -> Mapping[str, Mapping[str, Any]]:
@@ -165,9 +166,6 @@ class Language(Preset):
         from llmrl.presets.language.behaviour import Witness
 
         return Witness(self, horizon)
-
-    def supplies(self) -> Mapping[str, object]:
-        return {"task_language": self}
 
 
 def split_list(text: str) -> list[str]:

@@ -17,6 +17,7 @@ from llmrl.core.arrays import Floats
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput
 from llmrl.core.phrasebook import Phrasebook
+from llmrl.core.type_names import import_path
 from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
 from llmrl.presets.language.comparisons import Given, as_clip, as_comparisons
 from llmrl.presets.language.fitting import PRIOR, fitted
@@ -289,7 +290,7 @@ def _difference(comparison: Comparison) -> dict[tuple[str, str], float]:
 
 
 def model_class(name: str) -> type[LanguageRewardModel]:
-    found = load(name, "language.model_type")
+    found = load(import_path(name), "language.model_type")
     if not (isinstance(found, type) and issubclass(found, LanguageRewardModel)):
         raise BadInput(
             f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."

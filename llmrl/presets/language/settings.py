@@ -31,7 +31,7 @@ from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.problem import world_of_section
 
-_MODELS = "llmrl.presets.language.reward_model"
+_MODELS = "llmrl.rewards.language.model"  # a permanent name
 _CURIOSITY = ("intrinsic_reward_scale", "exploration_fraction")
 _FOR_ASKING = ("comparisons", "clip_steps", "gather_steps", "clauses_shown")
 

@@ -13,6 +13,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten
 from llmrl.core.trials import Measurement
 from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.guide import Guide
 from llmrl.presets.language.preset import (
     COMPARISONS_FILE,
     JUDGED,
@@ -28,6 +29,7 @@ from llmrl.report.commands import short
 from llmrl.report.formatting import figure
 from llmrl.report.mlflow.view import Point
 from llmrl.report.views import Rows, Views
+from llmrl.runtime.components import component_class
 
 _SHOWN = 3
 _MOSTLY = 0.5
@@ -55,6 +57,9 @@ class LanguageViews(Views):
             why = "this environment declares no easier versions"
             rows.append(("curriculum", f"none is offered, as {why}: see language.versions"))
         return rows
+
+    def lists_knobs(self, spec: Spec) -> bool:
+        return not issubclass(component_class(spec.proposer), Guide)
 
     def event_rows(self, event: Event, record: Record) -> Rows | None:
         if isinstance(event, Compared):

@@ -63,12 +63,12 @@ class Schedule:
     ) -> None:
         self._entrants, self._budget, self._in_flight = entrants, budget, in_flight
         self._watcher = watcher
-        self._turn, self._leaving = threading.RLock(), threading.Event()
-        self._voice = _Voice(watcher, self._turn)
+        self._lock, self._leaving = threading.RLock(), threading.Event()
+        self._quiet = _QuietWatcher(watcher, self._lock)
         self._in_play: list[_Job] = []
-        self._run_ended = threading.Condition(self._turn)
+        self._run_ended = threading.Condition(self._lock)
         self._errors: dict[object, Exception] = {}  # by the entrant or the model that it ends
-        self._capped: dict[object, str] = {}  # likewise
+        self._capped: dict[object, OutOfBudget] = {}  # likewise
         seconds = max(entrant.journal.record.seconds for entrant in entrants)
         for entrant in entrants:
             entrant.journal.catch_up(seconds)
@@ -125,13 +125,13 @@ class Schedule:
             except Exception as error:  # raised again by `play`, as a thread cannot
                 self._errors.setdefault(entrant, error)
             finally:
-                with self._turn:
+                with self._lock:
                     self._in_play.remove(job)
                     self._run_ended.notify_all()
 
     def _take(self, jobs: deque[_Job]) -> _Job | None:
         """The next run that may begin, with its environment steps set aside."""
-        with self._turn:
+        with self._lock:
             while jobs:
                 if self._in_play and self._may_pass_a_cap(jobs[0]):
                     self._run_ended.wait()
@@ -144,7 +144,9 @@ class Schedule:
                     self._env_steps += steps
                     self._in_play.append(job)
                     return job
-                self._capped[job.entrant] = f"Another run would pass budget.env_steps={cap}."
+                self._capped[job.entrant] = OutOfBudget(
+                    f"Another run would pass budget.env_steps={cap}.", "env_steps"
+                )
         return None
 
     def _may_pass_a_cap(self, job: _Job) -> bool:
@@ -159,7 +161,7 @@ class Schedule:
     def _play(self, entrant: Entrant, number: int) -> None:
         llm, folder = entrant.llm.for_run(number), run_folder(entrant.folder, number)
         conversation = Conversation(
-            llm, folder, self._budget, self._voice, self._seconds_left, self._purse
+            llm, folder, self._budget, self._quiet, self._seconds_left, self._purse
         )
         run = RunInPlay(entrant.folder, entrant.journal.record.spec, number, conversation)
         try:
@@ -167,15 +169,15 @@ class Schedule:
                 for _ in steps:
                     if self._is_halted(entrant):
                         return
-                    with self._turn:
+                    with self._lock:
                         self._steps += 1
                         self._watcher.progress("steps", self._steps, self._all_steps)
         except OutOfBudget as error:
-            self._capped.setdefault(id(entrant.llm), str(error))
+            self._capped.setdefault(id(entrant.llm), error)
             if not conversation.spent.llm_calls:
                 return
         played = Played(run.close())
-        with self._turn:
+        with self._lock:
             if not self._leaving.is_set():
                 entrant.journal.add(played)
 
@@ -190,16 +192,16 @@ class Schedule:
             journal.add(events.Paused("an error"))
             return
         if record.stopped is None:
-            cap = self._capped.get(entrant) or self._capped.get(id(entrant.llm), "")
-            reason = f"{count(record.spec.test_seeds, 'run')} were played" if done else cap
+            cap = self._capped.get(entrant) or self._capped.get(id(entrant.llm))
+            reason = f"{count(record.spec.test_seeds, 'run')} were played" if done else str(cap)
             asked = replace(record.spent, trials=0, env_steps=0)
-            journal.add(events.Stopped(reason, done, asked))
+            journal.add(events.Stopped(reason, done, asked, cap.cap if cap and not done else ""))
         if not record.finished:
             journal.add(events.Finished(()))
 
     def _leave(self, threads: Sequence[threading.Thread], error: BaseException) -> None:
         self._leaving.set()
-        with self._turn, suppress(OSError):  # the disk may be what failed
+        with self._lock, suppress(OSError):  # the disk may be what failed
             for entrant in self._entrants:
                 entrant.journal.add(events.Paused(type(error).__name__))
         deadline = time.monotonic() + _GRACE_SECONDS
@@ -213,23 +215,27 @@ def _jobs_left(entrant: Entrant) -> list[_Job]:
     return [_Job(entrant, n) for n in range(1, record.spec.test_seeds + 1) if n not in whole]
 
 
-class _Voice(Watcher):
+class _QuietWatcher(Watcher):
     """What is worth hearing of thousands of calls: not each token, nor the same retry again."""
 
-    def __init__(self, watcher: Watcher, turn: threading.RLock) -> None:
-        self._watcher, self._turn = watcher, turn
+    def __init__(self, watcher: Watcher, lock: threading.RLock) -> None:
+        self._watcher, self._lock = watcher, lock
         self._said: dict[str, float] = {}
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        if not activity.startswith(("the model reads", "the model writes")):
-            with self._turn:
-                self._watcher.progress(activity, done, total)
+        with self._lock:
+            self._watcher.progress(activity, done, total)
+
+    def detail(self, activity: str, done: int = 0, total: int = 0) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        alike, now = re.sub(r"[\d.]+", "", text)[:60], time.monotonic()
+        with self._lock:
+            if alike not in self._said or now - self._said[alike] >= _REPEAT_SECONDS:
+                self._said[alike] = now
+                self._watcher.notice(text)
 
     def notice(self, text: str) -> None:
-        kind, now = re.sub(r"[\d.]+", "", text)[:60], time.monotonic()
-        with self._turn:
-            if text.startswith(("retry ", "The prompt for ", "The server finds ")):
-                if kind in self._said and now - self._said[kind] < _REPEAT_SECONDS:
-                    return
-                self._said[kind] = now
+        with self._lock:
             self._watcher.notice(text)

@@ -8,6 +8,7 @@ from llmrl.config.groups import read_group
 from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import InFlight
 from llmrl.core.errors import BadInput
+from llmrl.core.evidence import searches
 from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
 from llmrl.presets.llm_agent.agent import LlmAgent
@@ -93,8 +94,8 @@ def _refuse_what_does_nothing(settings: Mapping[str, Any], given: Collection[str
             f"A run takes 1 to {MAX_STEPS:,} steps, each a call to the model.\n"
             "Set training.steps to a number in that range."
         )
-    searches = getattr(component_class(settings["proposer"]), "searches", True)
-    if searches or (settings.get("segments") or {}).get("enabled"):
+    tunes = searches(component_class(settings["proposer"]))
+    if tunes or (settings.get("segments") or {}).get("enabled"):
         raise BadInput(
             "Nothing is tuned when the model is the agent.\nLeave out proposer and segments."
         )

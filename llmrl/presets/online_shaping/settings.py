@@ -13,6 +13,8 @@ from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import PositiveCount
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.learning import Saveable
+from llmrl.core.options import FromDocument
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup, Trial
 from llmrl.presets.online_shaping.preset import Demonstrations, Segments
@@ -139,7 +141,7 @@ def _check_saveable(parts: Parts) -> None:
         closed(parts.training.make()) as env,
         closed(parts.agent.make(env.observation_space, env.action_space, 0)) as agent,
     ):
-        if not hasattr(agent, "snapshot"):
+        if not isinstance(agent, Saveable):
             raise BadInput(
                 "This agent cannot be saved, so it cannot train in segments.\n"
                 "Use agent=q_learning or a deep agent, or another experiment."
@@ -152,7 +154,10 @@ def _check_repayable(learner: Learner, tuned: Collection[str]) -> None:
             "This agent stores past steps, and these rewards cannot pay them again after a patch."
             "\nUse rewards=hprs, weighted or native, or an agent that stores none, such as ppo."
         )
-    for constant, reason in getattr(learner.plan.parts.rewards, "unrepayable", {}).items():
+    rewards = learner.plan.parts.rewards
+    for constant, reason in (
+        rewards.unrepayable.items() if isinstance(rewards, FromDocument) else ()
+    ):
         if f"rewards.{constant}" in tuned:
             raise BadInput(
                 f"Stored steps cannot be paid again once rewards.{constant} changes: {reason}.\n"

@@ -12,6 +12,7 @@ from llmrl.core import events
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate, describe_changes
 from llmrl.core.monitor import Monitor, Segment, summary
+from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
@@ -193,7 +194,7 @@ def _loop(record: Record) -> dict[str, Any]:
 
 def _spec_file(record: Record, name: str, candidate: Candidate) -> dict[str, str]:
     rewards = record.spec.setup.rewards
-    if not hasattr(component_class(rewards), "exported"):
+    if not issubclass(component_class(rewards), Exports):
         return {}
     return {name: build(with_values(rewards, "rewards", candidate)).exported()[1]}
 

@@ -1,5 +1,6 @@
 """Showing a study of many cheap cycles: a line for what matters, and none for the rest."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -31,6 +32,7 @@ from llmrl.search.journal import Journal
 
 # Past this many cycles, a periodic study logs metrics for one in twenty, and for each new best.
 _THINNED_FROM, _THINNING = 500, 20
+_READING_SECONDS = 1.0  # the steps of a cycle that is quicker than this cannot be read
 
 
 class ScreensViews(Views):
@@ -96,11 +98,11 @@ class ScreensViews(Views):
 class ScreeningTerminal(Terminal):
     """It shows the model's cycles, each new best, failures, and every confirmation."""
 
-    _standing = ""
+    _standing, _judged = "", 0.0
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        if self._standing and (activity == "screening" or activity.endswith(": proposing")):
-            activity, done, total = self._standing, 0, 0  # these pass too quickly to be read
+        if activity and self._standing and time.monotonic() - self._judged < _READING_SECONDS:
+            activity, done, total = self._standing, 0, 0
         super().progress(activity, done, total)
 
     def event(self, event: events.Event, record: Record) -> None:
@@ -112,6 +114,7 @@ class ScreeningTerminal(Terminal):
                 best = figure(ScreensState.of(record).best_screen(record)[1].metrics[metric])
                 episodes = count(record.episodes, "episode")
                 self._standing = f"cycle {event.cycle:,}, {episodes}, best seen {best}"
+                self._judged = time.monotonic()
                 self._screened(record.cycles[-1], record)
             case WarmedUp(scores) if scores and not self._label:
                 sign = record.spec.objective.sign

@@ -47,11 +47,11 @@ class Chapter:
 
 @dataclass(frozen=True)
 class Overview:
-    """What is said of several studies together. `findings` is for models as the agent."""
+    """What is said of several studies together. With a `title`, it is shown even for one."""
 
     report: Report
     pictures: Sequence[Picture] = ()
-    findings: str = ""
+    title: str = ""
     commands: Mapping[str, str] = field(default_factory=dict)
 
 

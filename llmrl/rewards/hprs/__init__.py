@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from llmrl.core.errors import BadInput, BadValue, suggest
 from llmrl.core.knobs import MAX_TEXT
+from llmrl.core.options import FromDocument
 from llmrl.rewards.hprs.shaping import Shaping
 from llmrl.rewards.hprs.spec import Spec, read_spec
 from llmrl.storage.files import read_text
@@ -22,7 +23,7 @@ _ROLES = {
 
 
 @dataclass(frozen=True)
-class HPRS:
+class HPRS(FromDocument):
     """`spec` is the file's name and `text` is what it held. `settings` has the constants."""
 
     spec: str

@@ -29,15 +29,19 @@ class _Band(NamedTuple):
     reach: Any
 
 
-def save_grids(cells: Sequence[Cell], out: Path) -> list[Path]:
+def save_grids(cells: Sequence[Cell], out: Path) -> dict[Path, str]:
     """Where every step pays alike, cumulative reward is a straight line. So returns get a grid."""
     cells = [cell for cell in cells if any(entry.run.whole for entry in cell.entries)]
     if not any(cell.role == MODEL for cell in cells):
-        return []
-    return [
-        *_save(cells, out / "results.png", _cumulative, "step", "Cumulative reward"),
-        *_save(cells, out / "returns.png", episode_returns, "episode", "Return of each episode"),
-    ]
+        return {}
+    return {
+        path: f"{title}."
+        for name, curve, unit, title in (
+            ("results.png", _cumulative, "step", "Cumulative reward"),
+            ("returns.png", episode_returns, "episode", "Return of each episode"),
+        )
+        for path in _save(cells, out / name, curve, unit, title)
+    }
 
 
 def label(name: str, width: int = 22) -> str:

@@ -1,23 +1,22 @@
-"""Runs in the terminal: a line as each one ends, and the table of findings."""
+"""The comparison of the players: a table of findings for each environment."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
-from llmrl.core import events
-from llmrl.core.record import Record
 from llmrl.core.text import count
-from llmrl.core.watcher import Watcher
 from llmrl.presets.llm_agent.preset import (
-    MODEL,
-    RANDOM,
     Finding,
-    Played,
     Standing,
-    whole_runs,
 )
-from llmrl.report.console.printing import table_lines
+from llmrl.presets.llm_agent.report.cells import Study, sort_runs
+from llmrl.presets.llm_agent.report.files import write_files
+from llmrl.presets.llm_agent.report.grid import save_grids
+from llmrl.presets.llm_agent.standings import standings
+from llmrl.report.comparison import Report, Section, Table
 from llmrl.report.formatting import figure, interval
 
 _MANY_FALLBACKS = 0.05
+_NO_FINDING = "No run was played to its end, so there is no finding."
 _KEY = """\
 Score is the mean return of an episode. Improved is a run's later episodes less its earlier ones.
 Each has its own 95% interval over runs. "yes" and "worse" allow for every question in this table;
@@ -25,52 +24,31 @@ Each has its own 95% interval over runs. "yes" and "worse" allow for every quest
 "-": too few to tell."""
 
 
-class RunCounter(Watcher):
-    """Says `[current/total]` as each run ends. `labels` names the studies, by id."""
-
-    def __init__(self, records: Sequence[Record], labels: Mapping[str, str], out: Watcher) -> None:
-        self._records, self._labels, self._out = records, labels, out
-
-    @property
-    def done(self) -> int:
-        return sum(len(whole_runs(record)) for record in self._records)
-
-    @property
-    def total(self) -> int:
-        return sum(record.spec.test_seeds for record in self._records)
-
-    def event(self, event: events.Event, record: Record) -> None:
-        if not isinstance(event, Played):
-            return
-        run, said = event.run, f"cut short after {count(event.run.steps, 'step')}"
-        if run.whole:
-            scores = [figure(run.metrics[role]["score"]) for role in (MODEL, RANDOM)]
-            said = f"score {scores[0]}, random {scores[1]}"
-        if run.repaired or run.fallbacks:
-            said += f"; {run.repaired:,} repaired, {count(run.fallbacks, 'fallback')}"
-        label = self._labels[record.spec.study_id]
-        self._out.notice(f"[{self.done}/{self.total}] {label}, run {run.number}: {said}")
+def players_report(studies: Sequence[Study]) -> Report:
+    cells, notes = sort_runs(studies)
+    found = standings(cells)
+    sections = [_section(env, found) for env in dict.fromkeys(each.env for each in found)]
+    said = [_KEY, *_illegal_replies(found)] if found else [_NO_FINDING]
+    return Report(
+        sections, [*said, *notes], partial(write_files, cells, found), partial(save_grids, cells)
+    )
 
 
-def findings_text(standings: Sequence[Standing]) -> str:
-    if not standings:
-        return "No run was played to its end, so there is no finding."
-    rows: list[list[str]] = []
-    for env in dict.fromkeys(standing.env for standing in standings):
-        rows += [[""] * 5, [env, "runs", "score", "beat random?", "improved?"]]
-        rows += [
-            [
-                f"  {each.player}",
-                str(each.runs),
-                figure(each.score),
-                _said(each.over_random, each.runs),
-                _said(each.improvement, each.runs),
-            ]
-            for each in standings
-            if each.env == env
+def _section(env: str, found: Sequence[Standing]) -> Section:
+    rows = [
+        [
+            each.player,
+            str(each.runs),
+            figure(each.score),
+            _said(each.over_random, each.runs),
+            _said(each.improvement, each.runs),
         ]
-    lines = table_lines(rows[1], rows[2:], left=(0, 3, 4))
-    return "\n".join([*lines, "", _KEY, *_illegal_replies(standings)])
+        for each in found
+        if each.env == env
+    ]
+    return Section(
+        "", [Table([[env, "runs", "score", "beat random?", "improved?"], *rows], left=(0, 3, 4))]
+    )
 
 
 def _said(finding: Finding | None, runs: int) -> str:

@@ -12,16 +12,19 @@ from llmrl.core.text import digest
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls, run_folder
-from llmrl.presets.llm_agent import preset as runs
 from llmrl.presets.llm_agent.preset import (
     MODEL,
     Standing,
+    Step,
     episode_returns,
     read_playthrough,
     run_length,
     whole_runs,
 )
-from llmrl.presets.llm_agent.report.table import findings_text
+from llmrl.presets.llm_agent.preset import Run as PlayedRun
+from llmrl.presets.llm_agent.report.cells import Study, sort_runs
+from llmrl.presets.llm_agent.report.table import players_report
+from llmrl.presets.llm_agent.standings import standings
 from llmrl.report.arms import env_name, flat
 from llmrl.report.formatting import csv_text
 from llmrl.report.mlflow import artifacts
@@ -45,10 +48,9 @@ def study_views(
         yield View(*about, [], {}, summary)
 
 
-def report_view(
-    records: Sequence[Record], folder: Path, standings: Sequence[Standing], files: Sequence[Path]
-) -> View:
+def report_view(studies: Sequence[Study], folder: Path, files: Sequence[Path]) -> View:
     """The report is a run of its own, as it spans the studies."""
+    records, found = [record for _, record in studies], standings(sort_runs(studies)[0])
     spec, models = records[0].spec, list(dict.fromkeys(record.spec.model for record in records))
     envs = list(dict.fromkeys(map(env_name, records)))
     run = safe_run(
@@ -58,7 +60,7 @@ def report_view(
         {"experiment": spec.choices.get("experiment"), "models": models, "envs": envs},
         {"kind": "report", "folder": str(folder)},
         {},
-        {"findings.txt": findings_text(standings), "findings.csv": _findings_csv(standings)},
+        {"findings.txt": players_report(studies).text(), "findings.csv": _findings_csv(found)},
     )
     name = digest([record.spec.study_id for record in records])
     return View(name, spec.tracking.experiment, run, [], {}, files)
@@ -94,13 +96,13 @@ def _study_run(record: Record, folder: Path, running: bool) -> Run:
     )
 
 
-def _child(record: Record, run: runs.Run, folder: Path) -> tuple[Run, Call]:
+def _child(record: Record, run: PlayedRun, folder: Path) -> tuple[Run, Call]:
     """With the run's last call, whose prompt holds the history."""
     replies: dict[int, list[str]] = {}
     for last in read_calls(folder):
         replies.setdefault(last.cycle, []).append(last.reply.text)
     points: dict[Point, float] = {("repaired", 0): run.repaired, ("fallbacks", 0): run.fallbacks}
-    table: list[list[object]] = [["player", "step", *runs.Step._fields, "replies"]]
+    table: list[list[object]] = [["player", "step", *Step._fields, "replies"]]
     for role, steps in read_playthrough(folder).players.items():
         prefix = "" if role == MODEL else f"{role}."
         points |= {(prefix + name, 0): value for name, value in run.metrics[role].items()}
