@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
-from llmrl.presets.llm_agent.report import analysis
-from llmrl.presets.llm_agent.report.files import RESULTS, TRAJECTORIES
+from llmrl.presets.llm_agent import analysis
+from llmrl.presets.llm_agent.comparison import RESULTS, TRAJECTORIES
 
 
 def analyze(path: Path, out: Path | None, dims: str) -> None:

@@ -10,8 +10,8 @@ from llmrl.agents.random import Random
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.trials import Trial
 from llmrl.driver.contracts import contract_rows
-from llmrl.presets.language.curriculum import Curriculum
-from llmrl.presets.llm_agent import scoring as runs
+from llmrl.presets.language.trainer import Curriculum
+from llmrl.presets.llm_agent import run as runs
 from llmrl.trainers import playback
 from llmrl.trainers.gym import play
 from llmrl.trainers.learners import learner_for

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 from llmrl.envs.physics import navigation, pong
-from llmrl.presets.llm_agent.scoring import grid_width
+from llmrl.presets.llm_agent.run import grid_width
 from llmrl.trainers.playback import world_of
 from tests.support.studies import ROOT
 from tests.support.tasks import (

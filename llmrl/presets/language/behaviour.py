@@ -4,11 +4,11 @@ import math
 from collections import Counter
 
 from llmrl.core.learning import Transition
-from llmrl.core.phrasebook import Caption
+from llmrl.presets.language.phrasebook import Caption
 from llmrl.presets.language.preset import JUDGE_CAUTION, JUDGED, MEANINGS, UNFAMILIAR, Language
 
 
-class Witness:
+class BehaviourObserver:
     """Call `begin` before each episode, and `see` after each step."""
 
     def __init__(self, language: Language, horizon: int) -> None:

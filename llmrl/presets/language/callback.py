@@ -14,18 +14,17 @@ from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.core.watcher import Watcher
-from llmrl.llm.encoder import encoder
 from llmrl.llm.interface import Question
 from llmrl.presets.language.agent import read_skills
+from llmrl.presets.language.clips import MOST_CLIPS, Pairs, gather_clips
 from llmrl.presets.language.comparisons import load_preferences, save_preferences
-from llmrl.presets.language.gathering import gather_clips
+from llmrl.presets.language.encoder import encoder
 from llmrl.presets.language.labelling import (
     Labeller,
     ModelLabeller,
     PersonLabeller,
     comparison_question,
 )
-from llmrl.presets.language.pairs import MOST_CLIPS, Pairs
 from llmrl.presets.language.preset import (
     COMPARISONS_FILE,
     MODEL_FILE,

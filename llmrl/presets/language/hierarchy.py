@@ -11,8 +11,8 @@ from gymnasium.spaces import Discrete
 from llmrl.agents import tabular
 from llmrl.agents.q_learning import QAgent, QLearning, check_values
 from llmrl.agents.states import choices, numbering
-from llmrl.core.phrasebook import Caption, Phrasebook
 from llmrl.presets.language.curiosity import Curiosity, StateMemory
+from llmrl.presets.language.phrasebook import Caption, Phrasebook
 from llmrl.presets.language.preset import Skill
 
 STORED_STEPS = 200_000

@@ -9,10 +9,10 @@ from llmrl.core.errors import BadReply, Halt, NoValidReply
 from llmrl.core.text import printable
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
-from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
 from llmrl.llm.interface import Message, Question
 from llmrl.llm.parsing import extract_json
-from llmrl.presets.language.pairs import contrast
+from llmrl.presets.language.clips import contrast
+from llmrl.presets.language.encoder import DEFAULT_ENCODER, encoder
 from llmrl.presets.language.preset import Clip, Comparison, Preferred
 from llmrl.prompts import render
 

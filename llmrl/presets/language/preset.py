@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
 from llmrl.core.learning import Observer
-from llmrl.core.phrasebook import Caption, Phrasebook
 from llmrl.core.preset import Preset
+from llmrl.presets.language.phrasebook import Caption, Phrasebook
 
 JUDGED = "judged_score"
 UNFAMILIAR = "unfamiliar_rate"
@@ -163,9 +163,9 @@ class Language(Preset):
         return MEANINGS if self.judged else {}
 
     def observer(self, horizon: int) -> Observer:
-        from llmrl.presets.language.behaviour import Witness
+        from llmrl.presets.language.behaviour import BehaviourObserver
 
-        return Witness(self, horizon)
+        return BehaviourObserver(self, horizon)
 
 
 def split_list(text: str) -> list[str]:

@@ -16,19 +16,11 @@ import numpy as np
 from llmrl.core.arrays import Floats
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput
-from llmrl.core.phrasebook import Phrasebook
 from llmrl.core.type_names import import_path
-from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
 from llmrl.presets.language.comparisons import Given, as_clip, as_comparisons
-from llmrl.presets.language.fitting import PRIOR, fitted
-from llmrl.presets.language.preset import (
-    JUDGE_CAUTION,
-    MODEL_FILE,
-    Clip,
-    Comparison,
-    Fit,
-    Scores,
-)
+from llmrl.presets.language.encoder import DEFAULT_ENCODER, encoder
+from llmrl.presets.language.phrasebook import Phrasebook
+from llmrl.presets.language.preset import JUDGE_CAUTION, MODEL_FILE, Clip, Comparison, Fit, Scores
 from llmrl.runtime.loading import load
 from llmrl.storage.files import check_format, read_json, write_json
 
@@ -43,6 +35,9 @@ _SHARPNESS = 3.0
 _FAMILIAR = 0.1  # of the usual distance
 _IRRELEVANT = 0.15  # of the prior's width
 _WINS = {"a": 1.0, "b": 0.0, "tie": 0.5}
+
+# The standard deviation of a score before any comparison, in log-odds.
+PRIOR = 4.0
 
 
 class LanguageRewardModel:
@@ -296,3 +291,33 @@ def model_class(name: str) -> type[LanguageRewardModel]:
             f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."
         )
     return found
+
+
+def fitted(features: Floats, shares: Floats, wins: Floats, anchors: Floats) -> Floats:
+    """The likeliest weights near each anchor (Pearce et al., 2020).
+
+    `features` has a row for each item. `shares` says, for each comparison, how much more of each
+    item the first side holds. `wins` is 1 if that side won, 0 if it lost and 0.5 for a tie.
+    Where the comparisons say nothing, the weights keep their anchors, and so disagree.
+    """
+    from scipy.optimize import minimize
+    from scipy.special import expit
+
+    if not len(wins):
+        return anchors
+    # Weights move only within the span of the items, which is far smaller than their own space.
+    left, sizes, basis = np.linalg.svd(features, full_matrices=False)
+    design = shares @ (left * sizes)
+
+    def loss(shift: Floats, offset: Floats) -> tuple[float, Floats]:
+        margins = offset + design @ shift
+        surprise = (np.logaddexp(0, margins) - wins * margins).sum()
+        slope = design.T @ (expit(margins) - wins) + shift / PRIOR**2
+        return surprise + shift @ shift / (2 * PRIOR**2), slope
+
+    shifts = [
+        minimize(loss, np.zeros(len(sizes)), (offset,), "L-BFGS-B", jac=True, tol=1e-12).x
+        for offset in anchors @ features.T @ shares.T
+    ]
+    weights: Floats = anchors + np.array(shifts) @ basis
+    return weights

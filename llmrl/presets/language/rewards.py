@@ -8,7 +8,7 @@ import numpy as np
 from llmrl.core.arrays import Floats
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Transition
-from llmrl.core.phrasebook import Caption
+from llmrl.presets.language.phrasebook import Caption
 from llmrl.presets.language.preset import Language
 
 _LONGEST_ENDING = 1000.0  # steps, for a discount of 1

@@ -11,18 +11,17 @@ from llmrl.config.groups import Group, read_group
 from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import Amount, PositiveCount
 from llmrl.core.errors import BadInput
-from llmrl.core.phrasebook import Phrasebook
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
 from llmrl.envs.interface import World
-from llmrl.envs.naming import named_phrasebook
-from llmrl.envs.phrasebooks import known_phrasebook
-from llmrl.llm.encoder import encoder
 from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.encoder import encoder
+from llmrl.presets.language.phrasebook import Phrasebook
 from llmrl.presets.language.preset import JUDGED, UNFAMILIAR, Language, Teaching, Version
 from llmrl.presets.language.reward_model import model_class
 from llmrl.presets.language.skill_library import SkillLibrary
 from llmrl.presets.language.trainer import check_experience, easier
+from llmrl.presets.language.vocabulary import known_phrasebook, named_phrasebook
 from llmrl.runtime.components import has_field
 from llmrl.runtime.loading import pinned
 from llmrl.search.exports import model_file

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
-from llmrl.llm.encoder import DEFAULT_ENCODER, encoder
+from llmrl.presets.language.encoder import DEFAULT_ENCODER, encoder
 from llmrl.presets.language.preset import Skill
 from llmrl.storage.files import check_format, read_json, write_json
 

@@ -1,19 +1,21 @@
 """A language model as an ordinary agent, which sees bare numbers and its own past."""
 
+import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.spaces import Discrete
 
-from llmrl.core.errors import BadInput, BadReply, NoValidReply
+from llmrl.core.errors import BadInput, BadReply, NoValidReply, TrialError
 from llmrl.core.text import digest, shorten
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import ATTEMPTS, Message, Question
 from llmrl.llm.parsing import MAX_CHARACTERS, strip_reasoning
-from llmrl.presets.llm_agent.observations import check_numbers, numbers
-from llmrl.presets.llm_agent.preset import Source
+from llmrl.presets.llm_agent.preset import Observation, Source
 from llmrl.prompts import render
 
 MAX_ACTIONS = 100
@@ -36,6 +38,8 @@ _REFUSED = re.compile(
     re.IGNORECASE,
 )
 _LONGEST_LINE = 80
+
+MAX_NUMBERS = 128
 
 
 @dataclass(frozen=True)
@@ -206,3 +210,39 @@ def _latest(history: list[str], items: int) -> list[str]:
 
 def _reward(reward: float) -> str:
     return f"{reward + 0.0:.6g}"
+
+
+def check_numbers(space: Any) -> None:
+    """Refuse a space whose observations could not be written out at every step."""
+    if _size(space) > MAX_NUMBERS:
+        raise BadInput(
+            f"The model reads states of up to {MAX_NUMBERS} numbers, and this environment's are "
+            f"{shorten(str(space), 80)}.\nChoose another env."
+        )
+
+
+def numbers(observation: Any) -> Observation:
+    """A lone number stays one. Integers stay integers."""
+    flat = _flat(observation)
+    if not all(map(math.isfinite, flat)):
+        raise TrialError("not_finite", f"The environment's observation is {shorten(str(flat))}.")
+    return flat[0] if len(flat) == 1 else tuple(flat)
+
+
+def _flat(observation: Any) -> list[int | float]:
+    if isinstance(observation, Mapping):
+        observation = tuple(observation[key] for key in sorted(observation))
+    if isinstance(observation, tuple | list):
+        return [number for part in observation for number in _flat(part)]
+    array = np.ravel(observation)
+    # By way of text, so that a float32 does not gain nine digits of noise.
+    return [float(str(x)) if array.dtype.kind == "f" else int(x) for x in array]
+
+
+def _size(space: Any) -> float:
+    if isinstance(space, spaces.Dict):
+        return sum(map(_size, space.values()))
+    if isinstance(space, spaces.Tuple):
+        return sum(map(_size, space))
+    known = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+    return math.prod(space.shape or ()) if isinstance(space, known) else math.inf

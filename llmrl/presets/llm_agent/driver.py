@@ -22,21 +22,12 @@ from llmrl.driver.opening import OpenStudies
 from llmrl.driver.preset_driver import Driver
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM, Question
+from llmrl.presets.llm_agent.comparison import RESULTS, TRAJECTORIES, players_report
 from llmrl.presets.llm_agent.plan import Row, caps_for, play_rows, run_costs, sample_questions
-from llmrl.presets.llm_agent.preset import (
-    MODEL,
-    RANDOM,
-    Play,
-    Played,
-    whole_runs,
-)
-from llmrl.presets.llm_agent.report.cells import Study, places
-from llmrl.presets.llm_agent.report.files import RESULTS, TRAJECTORIES
-from llmrl.presets.llm_agent.report.table import players_report
-from llmrl.presets.llm_agent.report.tracking import RunTracker
-from llmrl.presets.llm_agent.report.views import report_view, study_views
+from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Play, Played, whole_runs
 from llmrl.presets.llm_agent.scheduler import Entrant, Schedule
-from llmrl.presets.llm_agent.standings import summary
+from llmrl.presets.llm_agent.standings import Study, places, summary
+from llmrl.presets.llm_agent.tracking import RunTracker, report_view, study_views
 from llmrl.prompts import replaced_by
 from llmrl.report.commands import command, resume_command, short, ui_command
 from llmrl.report.comparison import Report

@@ -17,12 +17,8 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.llm.limits import worst_case
 from llmrl.presets.llm_agent.agent import Player
-from llmrl.presets.llm_agent.preset import (
-    Play,
-    run_length,
-)
-from llmrl.presets.llm_agent.run import make_player
-from llmrl.presets.llm_agent.scoring import Life, live
+from llmrl.presets.llm_agent.preset import Play, run_length
+from llmrl.presets.llm_agent.run import Life, live, make_player
 from llmrl.report.arms import env_name
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.problem import spaces_of

@@ -63,7 +63,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class PlayedRun:
     """`metrics` has each player's. A run that is not `whole` was cut short, and can go on."""
 
     number: int
@@ -80,14 +80,14 @@ class Run:
 class Played(Event):
     """A run has ended, or was cut short. It replaces any earlier one."""
 
-    run: Run
+    run: PlayedRun
 
 
 @dataclass
 class PlayState(State):
     """`runs` are in order."""
 
-    runs: tuple[Run, ...] = ()
+    runs: tuple[PlayedRun, ...] = ()
 
     own_events = (Played,)
 
@@ -109,7 +109,7 @@ class Playthrough:
 
 class Entry(NamedTuple):
     folder: Path
-    run: Run
+    run: PlayedRun
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Standing:
     fallbacks: int = 0
 
 
-def whole_runs(record: Record) -> list[Run]:
+def whole_runs(record: Record) -> list[PlayedRun]:
     """Without those that were cut short."""
     return [run for run in PlayState.of(record).runs if run.whole]
 

@@ -1,30 +1,127 @@
-"""One run of a model as the agent, with its controls on the same seed and for the same steps."""
+"""One run of a model as the agent, and of its controls on the same seed. Every step is scored."""
 
-from collections.abc import Generator
-from dataclasses import replace
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import cast
+from statistics import fmean
+from typing import Any, cast
 
 from gymnasium.spaces import Discrete
 
+from llmrl.core.errors import TrialError
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
+from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired
+from llmrl.envs.registered import Registered
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.tape import run_folder
-from llmrl.presets.llm_agent.agent import LlmAgent
+from llmrl.presets.llm_agent.agent import LlmAgent, numbers
 from llmrl.presets.llm_agent.preset import (
     MODEL,
     Play,
+    PlayedRun,
     Playthrough,
-    Run,
+    Source,
+    Step,
+    episode_returns,
     run_length,
     write_playthrough,
 )
-from llmrl.presets.llm_agent.scoring import Life, Make, grid_width, live, metrics_of
 from llmrl.runtime.components import build
-from llmrl.trainers.plan import Parts
+from llmrl.trainers.gym import legal, play
+from llmrl.trainers.metrics import outcome
+from llmrl.trainers.plan import NO_LESSONS, Exam, Parts, Run, closed, followed, total
 from llmrl.trainers.problem import spaces_of
+from llmrl.trainers.trial import stream_seed
+
+# Takes the observation space, the action space and a seed.
+Make = Callable[[Any, Any, int], Any]
+
+
+@dataclass
+class Life:
+    """One player's steps so far, with the signals of each."""
+
+    steps: list[Step] = field(default_factory=list)
+    signals: list[dict[str, float]] = field(default_factory=list)
+
+
+def live(
+    parts: Parts, make: Make, seed: int, length: int, life: Life
+) -> Generator[None, None, None]:
+    """Add `length` steps to `life`, yielding after each.
+
+    Each episode has a seed of its own, so every player's nth episode starts alike.
+    """
+    world = parts.scoring
+    with closed(world.make()) as bare, closed(parts.rewards.make()) as reward:
+        env = followed(bare, reward, world)
+        spaces = env.observation_space, env.action_space
+        with closed(make(*spaces, stream_seed("agent", seed))) as agent:
+            act, episode = legal(agent.act, env.action_space), 0
+            while len(life.steps) < length:
+                episode += 1
+                for step, truncated in play(env, act, stream_seed("episode", seed, episode)):
+                    before, action, after, earned, signals, terminated = step
+                    paid = total(reward(step), step)
+                    seen = numbers(before), action, earned, numbers(after)
+                    source: Source = getattr(agent, "source", "agent")
+                    life.steps.append(Step(episode, *seen, terminated, truncated, source))
+                    life.signals.append(dict(signals))
+                    agent.observe(before, action, paid, after, terminated, truncated)
+                    yield
+                    if len(life.steps) == length:
+                        break
+
+
+def metrics_of(life: Life, world: World) -> dict[str, float]:
+    """Means over the episodes that ended, or of the one begun if none did.
+
+    `improvement` is the later half of them less the earlier half.
+    """
+    if not life.steps:
+        return {}
+    returns = episode_returns(life.steps)
+    exam = Exam.blank(max(len(returns), 1), world.signals, world.gauges)
+    final = final_signals(world)
+    episodes: list[list[dict[str, float]]] = [[] for _ in exam.score]
+    for step, signals in zip(life.steps, life.signals, strict=True):
+        if (place := step.episode - 1) < len(exam.score):
+            episodes[place].append(signals)
+            exam.score[place] += step.reward
+            exam.length[place] += 1
+            exam.timed_out[place] = step.truncated and not step.terminated
+            for name, fired in exam.fired.items():
+                fired[place] = has_fired(name, signals, fired[place], final)
+            for name, totals in exam.gauged.items():
+                totals[place] += signals[name]
+    measured = {
+        name: [PER_EPISODE[how]([each[name] for each in episode]) for episode in episodes]
+        for name, how in getattr(world, "measures", {}).items()
+    }
+    unknown = frozenset(
+        n for each in life.signals for n in exam.fired if math.isnan(each.get(n, 0))
+    )
+    exam = exam._replace(measured=measured, unknown=unknown)
+    found = dict(outcome(Run(NO_LESSONS, exam, ""), world, None).metrics)
+    found["episodes"] = len(returns)
+    found["cumulative_reward"] = sum(step.reward for step in life.steps)
+    if half := len(returns) // 2:
+        found["improvement"] = fmean(returns[-half:]) - fmean(returns[:half])
+    if not all(map(math.isfinite, found.values())):
+        raise TrialError("not_finite", "The sum of the rewards overflowed. They are too large.")
+    return found
+
+
+def grid_width(world: World, states: int) -> int | None:
+    """The columns of the map, where states are its cells numbered row by row."""
+    if isinstance(world, Registered) and (floor := world.floor):
+        return floor.columns  # a maze is drawn wider, for its walls
+    rows = world.draw(lambda _: 0).splitlines()
+    width = (len(rows[0]) + 1) // 2 if rows else 0
+    return width if width * len(rows) == states else None
 
 
 class RunInPlay:
@@ -42,7 +139,7 @@ class RunInPlay:
         make = make_player(self._spec, self._conversation)
         return live(self._parts, make, self._seed, run_length(self._spec), self._life)
 
-    def close(self) -> Run:
+    def close(self) -> PlayedRun:
         """Let the controls play as far as the model got, and save every step."""
         spec, world, taken = self._spec, self._parts.scoring, self._life.steps
         lives = {MODEL: self._life}
@@ -56,7 +153,7 @@ class RunInPlay:
         players = {name: life.steps for name, life in lives.items()}
         write_playthrough(self._folder, Playthrough(actions, width, players))
         sources = [step.source for step in taken]
-        return Run(
+        return PlayedRun(
             number=self._number,
             seed=self._seed,
             steps=len(taken),

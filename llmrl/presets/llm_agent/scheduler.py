@@ -23,12 +23,7 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
 from llmrl.llm.limits import Purse
 from llmrl.llm.tape import Tape, run_folder
-from llmrl.presets.llm_agent.preset import (
-    Played,
-    run_length,
-    steps_per_run,
-    whole_runs,
-)
+from llmrl.presets.llm_agent.preset import Played, run_length, steps_per_run, whole_runs
 from llmrl.presets.llm_agent.run import RunInPlay
 from llmrl.search.journal import Journal
 

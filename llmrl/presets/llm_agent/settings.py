@@ -12,12 +12,7 @@ from llmrl.core.evidence import searches
 from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
 from llmrl.presets.llm_agent.agent import LlmAgent
-from llmrl.presets.llm_agent.preset import (
-    MODEL,
-    RANDOM,
-    Play,
-    steps_per_run,
-)
+from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Play, steps_per_run
 from llmrl.runtime.components import build, component_class
 from llmrl.trainers.problem import spaces_of
 

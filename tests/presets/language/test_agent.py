@@ -7,8 +7,8 @@ from gymnasium.spaces import Box
 from llmrl.core.errors import BadInput
 from llmrl.envs.key_door import KeyDoor
 from llmrl.language import SkillLibrary, StateMemory
-from llmrl.presets.language.curriculum import Curriculum
 from llmrl.presets.language.preset import Language, Skill
+from llmrl.presets.language.trainer import Curriculum
 from tests.support.language import DOOR, GOAL, KEY, SKILLS, SMALL, TRAP, spec_of, trial
 
 CORNER = "the agent is in the bottom left corner"

@@ -12,10 +12,9 @@ from llmrl.core.watcher import Watcher
 from llmrl.language import LanguageRewardModel, RobustLanguageRewardModel, load_preferences
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Reply
+from llmrl.presets.language.clips import Pairs, contrast, gather_clips
 from llmrl.presets.language.comparisons import as_comparisons, save_preferences
-from llmrl.presets.language.gathering import gather_clips
 from llmrl.presets.language.labelling import ModelLabeller
-from llmrl.presets.language.pairs import Pairs, contrast
 from llmrl.presets.language.preset import Comparison, Language, Scores
 from llmrl.presets.language.views import warning_rows
 from llmrl.trainers.playback import world_of

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
-from llmrl.presets.llm_agent.report.trajectories import read_trajectories
+from llmrl.presets.llm_agent.trajectories import read_trajectories
 from tests.support.studies import ROOT
 
 RUN = {

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 from llmrl.presets.llm_agent.preset import MODEL
-from llmrl.presets.llm_agent.report.cells import sort_runs
+from llmrl.presets.llm_agent.standings import sort_runs
 from llmrl.search.folder import read_study
 from tests.support.studies import ROOT
 

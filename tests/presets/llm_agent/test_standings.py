@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from llmrl.core.budget import Spent
-from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Cell, Entry, Run
+from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Cell, Entry, PlayedRun
 from llmrl.presets.llm_agent.standings import standings
 
 
@@ -14,7 +14,7 @@ def cell(leads, whole=True):
         return {"score": score, "cumulative_reward": 0.0, "improvement": score}
 
     runs = [
-        Run(n, n, 10, whole, {MODEL: metrics(lead), RANDOM: metrics(0.0)}, 0, 0, Spent())
+        PlayedRun(n, n, 10, whole, {MODEL: metrics(lead), RANDOM: metrics(0.0)}, 0, 0, Spent())
         for n, lead in enumerate(leads)
     ]
     return Cell("a model", "an env", MODEL, tuple(Entry(Path(), run) for run in runs))

@@ -10,7 +10,7 @@ import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
-from llmrl.presets.llm_agent.report.files import TRAJECTORIES_FORMAT
+from llmrl.presets.llm_agent.comparison import TRAJECTORIES_FORMAT
 from llmrl.report.formatting import safe_line
 from llmrl.storage.files import read_text
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import count
-from llmrl.presets.llm_agent.report.heatmaps import Groups, action_shares, save_actions, save_visits
-from llmrl.presets.llm_agent.report.trajectories import Trajectory, read_trajectories
+from llmrl.presets.llm_agent.heatmaps import Groups, action_shares, save_actions, save_visits
+from llmrl.presets.llm_agent.trajectories import Trajectory, read_trajectories
 from llmrl.report.console.printing import say, table_lines, writing_to
 from llmrl.report.formatting import figure
 

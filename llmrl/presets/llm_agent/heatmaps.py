@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from llmrl.presets.llm_agent.report.grid import label
-from llmrl.presets.llm_agent.report.trajectories import Trajectory
+from llmrl.presets.llm_agent.plots import label
+from llmrl.presets.llm_agent.trajectories import Trajectory
 from llmrl.report.plots import drawing
 
 Groups = Mapping[str, Mapping[str, Sequence[Trajectory]]]  # by environment, then by player

@@ -1,4 +1,4 @@
-"""What MLflow shows of a model as the agent: a study, a child for each run, and the grid."""
+"""What MLflow shows of a model as the agent: a study, a child for each run, and the report."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
@@ -6,14 +6,18 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 
+from llmrl.core import events
 from llmrl.core.codec import decode, encode
 from llmrl.core.record import Record
 from llmrl.core.text import digest
+from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls, run_folder
+from llmrl.presets.llm_agent.comparison import players_report
 from llmrl.presets.llm_agent.preset import (
     MODEL,
+    PlayedRun,
     Standing,
     Step,
     episode_returns,
@@ -21,16 +25,49 @@ from llmrl.presets.llm_agent.preset import (
     run_length,
     whole_runs,
 )
-from llmrl.presets.llm_agent.preset import Run as PlayedRun
-from llmrl.presets.llm_agent.report.cells import Study, sort_runs
-from llmrl.presets.llm_agent.report.table import players_report
-from llmrl.presets.llm_agent.standings import standings
+from llmrl.presets.llm_agent.standings import Study, sort_runs, standings
 from llmrl.report.arms import env_name, flat
 from llmrl.report.formatting import csv_text
 from llmrl.report.mlflow import artifacts
+from llmrl.report.mlflow.tracking import BackgroundTracker
 from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
 
 _CURVE_POINTS = 50
+
+
+class RunTracker(BackgroundTracker):
+    """`folders` has each study's, by its id."""
+
+    def __init__(self, home: Path, folders: Mapping[str, Path], uri: str, notify: Watcher) -> None:
+        super().__init__(home, uri, notify)
+        self._folders = folders
+        self._latest: dict[str, Record] = {}
+        self._sent: dict[str, Record] = {}
+        self._report: View | None = None
+
+    def event(self, event: events.Event, record: Record) -> None:
+        self.show(record)
+        self._warn()
+
+    def show(self, record: Record) -> None:
+        self._latest[record.spec.study_id] = record.snapshot()
+        self._wake()
+
+    def report(self, view: View) -> None:
+        self._report = view
+
+    def _views(self, running: bool) -> Iterator[View]:
+        for study, record in list(self._latest.items()):
+            sent = self._sent.get(study)
+            if sent is not record or not running:
+                skip = [run.number for run in whole_runs(sent)] if sent else []
+                yield from study_views(record, self._folders[study], running, skip)
+                self._sent[study] = record
+        if self._report and not running:
+            yield self._report
+
+    def _forget(self) -> None:
+        self._sent = {}
 
 
 def study_views(

@@ -1,1 +1,0 @@
-"""The reports of studies in which a model is the agent."""
