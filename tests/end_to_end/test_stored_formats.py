@@ -24,12 +24,17 @@ def study(request, tmp_path):
     return shutil.copytree(request.param, tmp_path / "study")
 
 
+def assert_holds(rebuilt, stored):
+    """A later release may add fields, to the summary and to what it says was spent."""
+    spent = {key: rebuilt["spent"][key] for key in stored["spent"]}
+    assert {key: rebuilt[key] for key in stored} | {"spent": spent} == stored
+
+
 def test_a_stored_study_opens_whole(study):
     stored = summary_of(study)
     (study / "summary.json").unlink()
     assert main(["resume", str(study)]) == 0
-    rebuilt = summary_of(study)
-    assert {key: rebuilt[key] for key in stored} == stored
+    assert_holds(summary_of(study), stored)
     assert len(list(read_calls(study))) == stored["spent"]["llm_calls"]
 
 
@@ -69,7 +74,8 @@ def test_a_stored_snapshot_opens_and_goes_on_in_a_project_that_has_moved(tmp_pat
     stored = summary_of(study := project / "study")
     (study / "summary.json").unlink()
     assert main(["resume", str(study)]) == 0
-    assert stored.items() <= summary_of(study).items() and stored["retries"]["total"] == 2
+    assert_holds(summary_of(study), stored)
+    assert stored["retries"]["total"] == 2
 
     (project / "train.py").write_text("1 / 0")
     (project / "levels/a.txt").write_text("50")
