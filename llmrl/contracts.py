@@ -39,7 +39,7 @@ def _check(group: str, overrides: Sequence[str], config_dir: str | None) -> None
     from llmrl.config.composing import compose, hydra_app
     from llmrl.config.overrides import keys_for_one_study, prepare
     from llmrl.config.resolving import resolve
-    from llmrl.driver.contracts import findings
+    from llmrl.driver.planning.contracts import findings
     from llmrl.prompts import replaced_by
 
     with keys_for_one_study():

@@ -8,6 +8,7 @@ from llmrl.config.overrides import prepare
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split, unquote
 from llmrl.core.record import Record
+from llmrl.core.spec import Spec
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.search.folder import read_study, studies_in
 
@@ -29,7 +30,6 @@ def folders_only(words: Sequence[str], name: str) -> list[Path]:
 
 def read_studies(folders: Sequence[Path]) -> list[tuple[Path, Record]]:
     """The studies in or below the folders, each once."""
-
     found: dict[Path, None] = {}
     for folder in folders:
         below = sorted(studies_in(folder), key=_natural)
@@ -64,3 +64,11 @@ def can_write_in(folder: Path) -> bool:
     """A folder that does not exist yet is judged by the nearest one that does."""
     nearest = next(p for p in (folder, *folder.absolute().parents) if os.access(p, os.F_OK))
     return nearest.is_dir() and os.access(nearest, os.W_OK)
+
+
+def refuse_script(spec: Spec) -> None:
+    if spec.setup.is_script:
+        raise BadInput(
+            "llmrl cannot play what a script trained.\n"
+            "Whatever it saved is in the study's trials folder, under the candidate's id."
+        )

@@ -8,6 +8,6 @@ def check(overrides: list[str], config_dir: str | None) -> None:
     warn_of_unused_project(config_dir)
     specs = sweep_specs(overrides, config_dir)
 
-    from llmrl.driver.dry_run import dry_run  # heavy, so only once the settings are valid
+    from llmrl.driver.planning.dry_run import dry_run  # heavy, so only once the settings are valid
 
     dry_run(specs)

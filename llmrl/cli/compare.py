@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from llmrl.cli.arguments import can_write_in, folders_only, read_studies, within
-from llmrl.config.script_settings import refuse_script
+from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_script, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record

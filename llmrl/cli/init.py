@@ -14,6 +14,7 @@ from llmrl.core.errors import BadInput
 from llmrl.keys.variables import VARIABLE, placeholder, with_variables
 from llmrl.report.commands import command, short
 from llmrl.storage.files import write_text
+from llmrl.storage.yaml_files import parse_yaml
 
 _FOLDER = "conf"
 _USAGE = """\
@@ -105,7 +106,6 @@ def _project_file(folder: Path) -> Path | None:
 def _env(entry_point: str, arguments: Sequence[str], keys: TypedKeys) -> tuple[str, list[str]]:
     """The config's settings, and what to tell the user."""
     from llmrl.envs.custom import Custom
-    from llmrl.storage.yaml_files import parse_yaml
 
     kwargs, stored = {}, {}
     for name, _, value in (word.removeprefix("env.kwargs.").partition("=") for word in arguments):

@@ -12,7 +12,7 @@ from llmrl.core.errors import BadInput, BadReply, Halt, LlmrlError, NoValidReply
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.driver.building import check_models, make_llm
-from llmrl.driver.default_cap import with_default_cap
+from llmrl.driver.planning.caps import with_default_cap
 from llmrl.driver.preset_driver import driver_of
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from llmrl.cli.arguments import can_write_in, within
-from llmrl.config.script_settings import refuse_script
+from llmrl.cli.arguments import can_write_in, refuse_script, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record

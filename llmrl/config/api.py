@@ -37,8 +37,8 @@ def run_study(overrides: list[str], config_dir: str | None = None) -> dict[str, 
             raise BadInput(f"hydra/launcher={launcher} is used only by a sweep.\nAdd -m.")
 
         from llmrl.config.resolving import resolve
-        from llmrl.driver.budget_check import check_default_cap
         from llmrl.driver.building import check_models
+        from llmrl.driver.planning.caps import check_default_cap
 
         spec = resolve(config, overrides)
         if not spec.is_search and config.hydra.sweeper.get("params"):

@@ -13,8 +13,7 @@ from llmrl.core.evidence import searches
 from llmrl.core.knobs import Knob
 from llmrl.core.options import Embeds, Expands
 from llmrl.core.preset import PRESETS, preset_class
-from llmrl.core.trials import SCRIPT
-from llmrl.core.type_names import Section
+from llmrl.core.type_names import SCRIPT, Section
 from llmrl.runtime.components import build, component_class, require, with_keys
 from llmrl.runtime.loading import pinned
 

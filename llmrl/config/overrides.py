@@ -10,7 +10,7 @@ from llmrl.config.config_folder import check_folder
 from llmrl.config.secrets import TAKES_VARIABLES, refuse_keys, without_keys
 from llmrl.core.errors import BadInput, LlmrlError
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split, unquote
-from llmrl.core.trials import SCRIPT
+from llmrl.core.type_names import SCRIPT
 from llmrl.keys.masked_output import masked_output
 from llmrl.keys.redaction import KEY_VARIABLE, MASK, redact, remember_secret
 from llmrl.keys.variables import HELD, VARIABLE

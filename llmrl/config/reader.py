@@ -10,7 +10,7 @@ from llmrl.config.schema import Settings
 from llmrl.core.errors import BadInput
 from llmrl.core.preset import PRESETS, Hook, Preset, preset_class
 from llmrl.core.spec import Spec
-from llmrl.core.trials import SCRIPT
+from llmrl.core.type_names import SCRIPT
 
 
 @dataclass(frozen=True)

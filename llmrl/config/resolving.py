@@ -18,7 +18,7 @@ from llmrl.config.project import own_prompts
 from llmrl.config.reader import Config, Reader, every_reader, whole_schema
 from llmrl.config.schema import GuardrailSettings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
-from llmrl.config.secrets import check_variables, without_keys
+from llmrl.config.secrets import without_keys
 from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -30,11 +30,11 @@ from llmrl.core.preset import Preset
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem, SnapshotRules, Spec, Tracking
 from llmrl.core.text import digest
-from llmrl.core.trials import SCRIPT, WORST_QUARTILE, Limits, Setup, Training
-from llmrl.core.type_names import Section
+from llmrl.core.trials import WORST_QUARTILE, Limits, Setup, Training
+from llmrl.core.type_names import SCRIPT, Section
 from llmrl.core.verdicts import Guardrail, Objective
-from llmrl.driver.building import check_spec, make_llm, make_space
-from llmrl.driver.default_cap import AUTO, with_default_cap
+from llmrl.driver.building import check_spec, check_variables, make_llm, make_space
+from llmrl.driver.planning.caps import AUTO, with_default_cap
 from llmrl.driver.user_code import own_files
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field

@@ -14,12 +14,12 @@ from llmrl.config.composing import compose, hydra_app
 from llmrl.config.groups import read_group
 from llmrl.config.overrides import prepare
 from llmrl.config.schema import BudgetSettings, InFlight, checked
-from llmrl.config.secrets import check_variables
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.overrides import dotted_keys, split
 from llmrl.core.spec import Spec
 from llmrl.core.type_names import Section
+from llmrl.driver.building import check_variables
 from llmrl.driver.changes import Changes
 from llmrl.driver.running import resumable, run_folder
 from llmrl.report.commands import resume_command

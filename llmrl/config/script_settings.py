@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from llmrl.core.errors import BadInput
-from llmrl.core.spec import Spec
 from llmrl.core.trials import Training
 
 _PERCENT = 100  # a script's length where its steps are not known, so that a curve has an axis
@@ -47,11 +46,3 @@ def refuse_beside_a_script(
 def script_training(settings: Mapping[str, Any]) -> Training:
     steps = settings["training"].get("steps")
     return Training(episodes=steps or _PERCENT, eval_episodes=0, steps=steps)
-
-
-def refuse_script(spec: Spec) -> None:
-    if spec.setup.is_script:
-        raise BadInput(
-            "llmrl cannot play what a script trained.\n"
-            "Whatever it saved is in the study's trials folder, under the candidate's id."
-        )

@@ -5,11 +5,9 @@ import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput
-from llmrl.core.trials import Setup
 from llmrl.keys.patterns import secrecy
 from llmrl.keys.redaction import redact, redact_data, remember_secret, secrets_in
 from llmrl.keys.variables import (
@@ -18,7 +16,6 @@ from llmrl.keys.variables import (
     placeholder,
     variable_for,
     variables,
-    with_variables,
 )
 from llmrl.report.mlflow.uri import TRACKING_VARIABLE
 from llmrl.trainers.script.command import joined, named_values
@@ -128,16 +125,6 @@ def refuse_keys(setting: str, value: object) -> None:
         f"{setting} holds a key or password, and settings are saved with the study.\n"
         f"Take it out. {fix}"
     )
-
-
-def check_variables(setup: Setup) -> None:
-    """Raise `BadInput` for an `{env:NAME}` with no value, which would fail every trial."""
-    for section in (setup.env, setup.rewards, setup.agent):
-        with_variables(section.get("kwargs"), Path.cwd())
-    if setup.is_script:
-        told = [setup.agent[name] for name in ("command", "evaluate", "variables")]
-        project = Path(setup.agent["project"])
-        with_variables(told, project if project.is_dir() else Path.cwd())
 
 
 def _held(data: Any, setting: str) -> Any:

@@ -19,9 +19,8 @@ from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import Spec
-from llmrl.driver.budget_check import check_default_cap
 from llmrl.driver.building import check_models
-from llmrl.driver.default_cap import share_default_cap
+from llmrl.driver.planning.caps import check_default_cap, share_default_cap
 from llmrl.driver.user_code import take_snapshot
 from llmrl.search.folder import claimed, refuse_taken, write_sweep
 

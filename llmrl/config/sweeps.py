@@ -15,10 +15,9 @@ from llmrl.core.errors import BadInput, Halt, LlmrlError
 from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
-from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.changes import NO_CHANGES, Changes
-from llmrl.driver.default_cap import current_budget
-from llmrl.driver.plan import plan_rows
+from llmrl.driver.planning.caps import cap_warnings, current_budget
+from llmrl.driver.planning.plan import plan_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.running import run_folder
 from llmrl.execution.executors import LocalExecutor

@@ -11,7 +11,7 @@ from hydra.grammar.gen.OverrideLexer import OverrideLexer
 from hydra.grammar.gen.OverrideParser import OverrideParser
 
 from llmrl.core.overrides import split
-from llmrl.core.trials import SCRIPT
+from llmrl.core.type_names import SCRIPT
 from llmrl.storage.yaml_files import ITEM
 
 # Settings that hold text, which may look like a number.

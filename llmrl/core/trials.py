@@ -10,14 +10,14 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import FailureKind
 from llmrl.core.monitor import Episode
 from llmrl.core.preset import Preset, Presets
-from llmrl.core.type_names import Section
+from llmrl.core.type_names import SCRIPT, Section
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
 CURVE_SLICES = 20
 # Seconds. After a quicker trial, a worker goes on without hearing that its result was saved.
 WORTH_A_WAIT = 0.005
-SCRIPT = "llmrl.agents.script:Script"
+
 
 # State, action and reward of each step.
 Trajectory = tuple[tuple[int, int, float], ...]

@@ -10,10 +10,12 @@ from typing import Any
 # One config group's settings: `type` names a dataclass, and the other keys are its fields.
 Section = Mapping[str, Any]
 
+SCRIPT = "llmrl.agents.script:Script"
+
 HOMES = {
     "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
     "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",
-    "llmrl.agents.script:Script": "llmrl.trainers.script.option",
+    SCRIPT: "llmrl.trainers.script.option",
     "llmrl.envs.absent:Absent": "llmrl.envs.interface",
     "llmrl.llm.scripted:Scripted": "llmrl.llm.replay",
     "llmrl.proposers.guide:Guide": "llmrl.presets.language.guide",

@@ -1,9 +1,9 @@
-"""From a spec to the objects of a study."""
+"""A study's parts, built from its spec, and the checks that they fit together."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
@@ -14,20 +14,12 @@ from llmrl.core.space import Space
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
-from llmrl.core.watcher import Watcher
+from llmrl.keys.variables import with_variables
 from llmrl.llm.interface import LLM
 from llmrl.runtime.components import build
-from llmrl.search.allowance import Allowance, check_budget
-from llmrl.search.callback import Callback
+from llmrl.search.allowance import check_budget
 from llmrl.search.contest import SearchGate
-from llmrl.search.journal import Journal
 from llmrl.trainers.problem import check_candidate
-
-if TYPE_CHECKING:
-    from llmrl.execution.executors import Executor
-    from llmrl.execution.snapshot import Snapshot
-    from llmrl.execution.workspace import Workspace
-    from llmrl.search.study import Study
 
 _NO_FOLDER = Path("no-study-yet")
 
@@ -65,6 +57,16 @@ def check_spec(spec: Spec) -> None:
         proposer.check(space_of(spec), spec.baseline)
 
 
+def check_variables(setup: Setup) -> None:
+    """Raise `BadInput` for an `{env:NAME}` with no value, which would fail every trial."""
+    for section in (setup.env, setup.rewards, setup.agent):
+        with_variables(section.get("kwargs"), Path.cwd())
+    if setup.is_script:
+        told = [setup.agent[name] for name in ("command", "evaluate", "variables")]
+        project = Path(setup.agent["project"])
+        with_variables(told, project if project.is_dir() else Path.cwd())
+
+
 def check_model(spec: Spec, budget: Budget) -> list[str]:
     """Refuse a model with no key, or no price under a dollar cap. Returns lines for the plan."""
     if spec.llm is None:
@@ -83,42 +85,3 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
 def check_models(specs: Sequence[Spec]) -> None:
     for spec in {repr((spec.llm, spec.budget.usd)): spec for spec in specs}.values():
         check_model(spec, spec.budget)
-
-
-def make_study(
-    folder: Path,
-    journal: Journal,
-    budget: Budget,
-    executor: "Executor",
-    watcher: Watcher,
-    snapshot: "Snapshot | None" = None,
-    workspace: "Workspace | None" = None,
-    interactive: bool = False,
-) -> "Study":
-    """The study in a folder, ready to run. This reads the tape and writes nothing."""
-    # Imported here, so that refusing a bad setting does not wait for them.
-    from llmrl.llm.conversation import Conversation
-    from llmrl.search.runner import Runner
-    from llmrl.search.study import Study
-
-    spec = journal.record.spec
-    gate = build(spec.gate)
-    allowance = Allowance(journal, gate)
-    conversation = None
-    if spec.llm is not None:
-        llm = make_llm(spec.llm, folder)
-        conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
-    kind = gate.study_class() if isinstance(gate, SearchGate) else Study
-    return kind(
-        folder=folder,
-        journal=journal,
-        space=space_of(spec),
-        proposer=build(spec.proposer, llm=conversation),
-        gate=gate,
-        runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
-        allowance=allowance,
-        watcher=watcher,
-        conversation=conversation,
-        callbacks=Callback.all(spec.setup),
-        interactive=interactive,
-    )

@@ -1,16 +1,12 @@
-"""What a resumed study is given anew: its changed settings, and its store's password."""
+"""What a resumed study is given anew."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
 from llmrl.core.spec import Spec
-from llmrl.core.watcher import Watcher
-from llmrl.report.commands import command, short
-from llmrl.report.mlflow.uri import unmasked
 
 
 @dataclass(frozen=True)
@@ -44,13 +40,3 @@ class Changes:
 
 
 NO_CHANGES = Changes({}, {}, {})
-
-
-def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:
-    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
-    if not uri:
-        return None
-    if not (store := unmasked(uri)):
-        again = command("sync", short(folder), "tracking.uri=...")
-        watcher.notice(f"MLflow's password is not stored. To catch up later: {again}")
-    return store

@@ -5,18 +5,29 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from llmrl.core import events
+from llmrl.core.budget import Budget
 from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
+from llmrl.driver.building import make_llm, space_of
 from llmrl.driver.changes import Changes
-from llmrl.driver.default_cap import current_budget
+from llmrl.driver.planning.caps import current_budget
 from llmrl.driver.user_code import running_from, snapshot_for
+from llmrl.execution.executors import Executor
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.workspace import Workspace
+from llmrl.llm.conversation import Conversation
 from llmrl.prompts import replaced_by
-from llmrl.report.commands import resume_command, short
+from llmrl.report.commands import command, resume_command, short
 from llmrl.report.console.terminal import Row
+from llmrl.report.mlflow.uri import unmasked
+from llmrl.runtime.components import build
+from llmrl.search.allowance import Allowance
+from llmrl.search.callback import Callback
+from llmrl.search.contest import SearchGate
 from llmrl.search.folder import read_spec, sweep_of
 from llmrl.search.journal import Journal
+from llmrl.search.runner import Runner
+from llmrl.search.study import Study
 
 
 class OpenStudies:
@@ -66,3 +77,47 @@ class OpenStudies:
 
     def _goes_on(self, record: Record) -> bool:
         return record.stopped is None or (record.budget != self.budget and not record.stopped.final)
+
+
+def make_study(
+    folder: Path,
+    journal: Journal,
+    budget: Budget,
+    executor: Executor,
+    watcher: Watcher,
+    snapshot: Snapshot | None = None,
+    workspace: Workspace | None = None,
+    interactive: bool = False,
+) -> Study:
+    """The study in a folder, ready to run. This reads the tape and writes nothing."""
+    spec = journal.record.spec
+    gate = build(spec.gate)
+    allowance = Allowance(journal, gate)
+    conversation = None
+    if spec.llm is not None:
+        llm = make_llm(spec.llm, folder)
+        conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+    kind = gate.study_class() if isinstance(gate, SearchGate) else Study
+    return kind(
+        folder=folder,
+        journal=journal,
+        space=space_of(spec),
+        proposer=build(spec.proposer, llm=conversation),
+        gate=gate,
+        runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
+        allowance=allowance,
+        watcher=watcher,
+        conversation=conversation,
+        callbacks=Callback.all(spec.setup),
+        interactive=interactive,
+    )
+
+
+def reachable_store(uri: str | None, folder: Path, watcher: Watcher) -> str | None:
+    """MLflow's URI with its password. If that is missing, the user is told how to catch up."""
+    if not uri:
+        return None
+    if not (store := unmasked(uri)):
+        again = command("sync", short(folder), "tracking.uri=...")
+        watcher.notice(f"MLflow's password is not stored. To catch up later: {again}")
+    return store

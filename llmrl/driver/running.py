@@ -7,14 +7,14 @@ from pathlib import Path
 from llmrl.core import events
 from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.record import Record
+from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
-from llmrl.driver.building import make_study
-from llmrl.driver.changes import NO_CHANGES, Changes, reachable_store
-from llmrl.driver.opening import OpenStudies
-from llmrl.driver.plan import plan_rows, snapshot_rows
+from llmrl.driver.changes import NO_CHANGES, Changes
+from llmrl.driver.opening import OpenStudies, make_study, reachable_store
+from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
-from llmrl.driver.race_plan import winner_rows
 from llmrl.execution.executors import Executor, LocalExecutor
+from llmrl.execution.trial_folders import files_in, last_try
 from llmrl.report.commands import (
     command,
     resume_command,
@@ -30,9 +30,11 @@ from llmrl.report.plots import save_plots
 from llmrl.report.views import Views, handed_on_files, has_many_cycles
 from llmrl.runtime.components import build, trains
 from llmrl.search.contest import has_small_cycles
-from llmrl.search.exports import export
+from llmrl.search.exports import export, trial_folder
 from llmrl.search.folder import read_spec
 from llmrl.search.study import Study
+
+_MODELS = (".zip", ".pt", ".pth", ".ckpt", ".safetensors", ".pkl", ".onnx", ".cleanrl_model", ".h5")
 
 
 def run_folder(
@@ -73,7 +75,7 @@ def run_folder(
         live = _run_watched(study)
         files = [*export(folder, record), *save_plots(record, folder), *live]
         files = list(dict.fromkeys([*files, *handed_on_files(spec, folder)]))
-        winner = winner_rows(folder, record) if spec.is_race else []
+        winner = _winner_rows(folder, record) if spec.is_race else []
         terminal.result(record, [*winner, *_next_steps(folder, spec, files, uri)])
     return record
 
@@ -101,6 +103,27 @@ def _run(study: Study) -> None:
         if isinstance(error, OSError):
             raise Halt(f"The study's files cannot be written: {error}") from None
         raise
+
+
+def _winner_rows(folder: Path, record: Record) -> list[Row]:
+    """The command of the best settings, and what it trained on the sealed test's first seed."""
+    spec = record.spec
+    if (model := folder / "best_model.zip").exists():
+        return [("its model", short(model))]
+    if not spec.setup.is_script:
+        return []
+    (seed,) = Seeds(spec.seed, spec.lineage).draw("test", len(record.tests) - 1, 1)
+    trial = last_try(trial_folder(folder, record.incumbent, seed))
+    if not (typed := trial / "command.txt").exists():
+        return []
+    models = [path for path, _ in files_in(trial) if path.suffix in _MODELS]
+    newest = max(models, key=lambda path: path.stat().st_mtime, default=None)
+    # Run as it stands, it would write over the trial's own files.
+    command = typed.read_text("utf-8").strip().replace(str(trial), "outputs/best")
+    return [
+        ("best command", command),
+        ("its model" if newest else "its files", short(newest or trial)),
+    ]
 
 
 def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:

@@ -7,7 +7,7 @@ from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
-from llmrl.core.verdicts import Contribution
+from llmrl.core.verdicts import Contribution, SealedTest
 from llmrl.report.formatting import figure, interval, safe
 from llmrl.report.views import Views
 
@@ -77,6 +77,21 @@ def figures(spec: Spec, metrics: Mapping[str, float]) -> str:
     return ", ".join(
         f"{name} {figure(metrics[name])}" for name in _key_names(spec) if name in metrics
     )
+
+
+def sealed_table(record: Record, test: SealedTest) -> list[list[str]]:
+    """A row of heads, and then one for each metric, the objective first."""
+    sides = {
+        "warm start": test.warm_start,
+        verb(record.spec) if is_demo(record) else "baseline": test.baseline,
+        "best": test.best if test.best_id != record.spec.baseline.id else None,
+        "finalist": test.finalist.measurement if test.finalist else None,
+    }
+    found = {name: side.metrics for name, side in sides.items() if side}
+    rows = [[f"sealed test, {count(test.baseline.seeds, 'seed')}", *found]]
+    for name in dict.fromkeys([*key_metrics(record.spec, test.baseline), *test.baseline.metrics]):
+        rows.append([name, *(figure(m[name]) if name in m else "-" for m in found.values())])
+    return rows
 
 
 def nominee_changes(cycle: Cycle) -> str:

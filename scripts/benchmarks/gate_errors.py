@@ -23,7 +23,8 @@ from llmrl.core.seeds import MAX_REPLICATES, Seeds, Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial
 from llmrl.core.watcher import Watcher
-from llmrl.driver.building import make_space, make_study
+from llmrl.driver.building import make_space
+from llmrl.driver.opening import make_study
 from llmrl.execution.executors import LocalExecutor
 from llmrl.runtime.components import build
 from llmrl.search.contest import Contest

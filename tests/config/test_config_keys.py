@@ -12,10 +12,11 @@ import llmrl
 from llmrl.cli.main import main
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.overrides import keys_for_one_study, prepare
-from llmrl.config.secrets import check_variables, without_keys
+from llmrl.config.secrets import without_keys
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import quote
 from llmrl.core.trials import Trial
+from llmrl.driver.building import check_variables
 from llmrl.keys import redaction
 from llmrl.keys.variables import read_variable
 from llmrl.trainers.trial import run_trial

@@ -1,4 +1,4 @@
-from llmrl.driver.changes import reachable_store
+from llmrl.driver.opening import reachable_store
 from llmrl.keys.redaction import redact
 from llmrl.report.mlflow.uri import TRACKING_VARIABLE
 from tests.support.models import Notices

@@ -9,7 +9,7 @@ from gymnasium.wrappers import RecordEpisodeStatistics
 from llmrl.agents.random import Random
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.trials import Trial
-from llmrl.driver.contracts import contract_rows
+from llmrl.driver.planning.contracts import contract_rows
 from llmrl.presets.language.trainer import Curriculum
 from llmrl.presets.llm_agent import run as runs
 from llmrl.trainers import playback

@@ -4,7 +4,7 @@ import pytest
 
 from llmrl.core.trials import Trial
 from llmrl.core.watcher import Watcher
-from llmrl.driver.building import make_study
+from llmrl.driver.opening import make_study
 from llmrl.execution.executors import BatchExecutor, LocalExecutor
 from llmrl.execution.jobs import CurveFile, Job, read_spool
 from llmrl.execution.slots import Slots

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from llmrl.cli.main import main
-from llmrl.report.monitor import read_monitor
+from llmrl.storage.monitor_file import read_monitor
 
 CLEAN = """\
 #{"t_start": 1.5, "env_id": "None"}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.resolving import resolve
 from llmrl.core.watcher import Watcher
-from llmrl.driver.building import make_study
+from llmrl.driver.opening import make_study
 from llmrl.llm.tape import read_calls
 from llmrl.search.journal import Journal
 from llmrl.search.runner import Runner

@@ -7,7 +7,7 @@ from dataclasses import replace
 from llmrl.core import events
 from llmrl.core.trials import CurvePoint, Failure, Outcome
 from llmrl.core.watcher import Watcher
-from llmrl.driver.building import make_study
+from llmrl.driver.opening import make_study
 from llmrl.execution.executors import Executor
 from llmrl.execution.jobs import CurveFile, save_result, spool_file
 from llmrl.search.journal import Journal

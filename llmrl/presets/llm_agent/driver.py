@@ -13,12 +13,17 @@ from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest, duration
 from llmrl.core.watcher import Watcher
-from llmrl.driver.budget_check import amount_words, default_words, model_needs, refuse_caps
 from llmrl.driver.building import make_llm
-from llmrl.driver.changes import Changes, reachable_store
-from llmrl.driver.default_cap import default_caps
-from llmrl.driver.model_cost import cap_override
-from llmrl.driver.opening import OpenStudies
+from llmrl.driver.changes import Changes
+from llmrl.driver.opening import OpenStudies, reachable_store
+from llmrl.driver.planning.caps import (
+    amount_words,
+    default_caps,
+    default_words,
+    model_needs,
+    refuse_caps,
+)
+from llmrl.driver.planning.model_cost import cap_override
 from llmrl.driver.preset_driver import Driver
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM, Question

@@ -11,7 +11,7 @@ from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.driver.building import check_model, make_llm
-from llmrl.driver.model_cost import cap_override
+from llmrl.driver.planning.model_cost import cap_override
 from llmrl.llm.catalog import estimate_tokens
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question

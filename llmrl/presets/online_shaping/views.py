@@ -1,7 +1,7 @@
 """Showing a study in segments: its rows, and the files that its folder and MLflow both hold."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from itertools import pairwise
@@ -11,7 +11,7 @@ from typing import Any
 from llmrl.core import events
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate, describe_changes
-from llmrl.core.monitor import Monitor, Segment, summary
+from llmrl.core.monitor import Episode, Monitor, Segment, summary
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
@@ -20,9 +20,8 @@ from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
 from llmrl.presets.online_shaping.preset import Segments
 from llmrl.presets.online_shaping.state import SegmentState, Trained, WarmStarted, schedule
-from llmrl.report.formatting import safe
+from llmrl.report.formatting import csv_text, safe
 from llmrl.report.mlflow.view import Point
-from llmrl.report.monitor import monitor_text
 from llmrl.report.study_text import figures
 from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import build, component_class, with_values
@@ -123,7 +122,7 @@ def _training_files(record: Record, number: int, folder: str) -> dict[str, str]:
     env = spec.choices.get("env", "custom")
     return {
         "config.json": _json(config),
-        "monitor.csv": monitor_text(segment.episodes, list(monitor.flags), env),
+        "monitor.csv": _monitor_text(segment.episodes, list(monitor.flags), env),
         "run_summary.json": _json({**summary(monitor), "monitor_csv": f"{folder}/monitor.csv"}),
         **_spec_file(record, "rewards.yaml", segment.candidate),
     }
@@ -214,3 +213,13 @@ def _metrics(measurement: Measurement | None) -> Mapping[str, float] | None:
 
 def _json(data: Mapping[str, Any]) -> str:
     return json.dumps({"format": SEGMENT_FORMAT, **data}, indent=2) + "\n"
+
+
+def _monitor_text(episodes: Sequence[Episode], flags: Sequence[str], env: str) -> str:
+    """A monitor file. Its clock starts with the segment."""
+    rows = [
+        [episode.reward, episode.length, episode.seconds, *(getattr(episode, f) for f in flags)]
+        for episode in episodes
+    ]
+    head = json.dumps({"t_start": 0.0, "env_id": env})
+    return f"#{head}\n{csv_text([['r', 'l', 't', *flags], *rows])}"

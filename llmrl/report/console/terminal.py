@@ -16,7 +16,7 @@ from llmrl.core.verdicts import SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.report import race_text, study_text
 from llmrl.report.console.progress import ProgressLine
-from llmrl.report.formatting import figure, interval, safe, safe_line, spending
+from llmrl.report.formatting import interval, safe, safe_line, spending
 from llmrl.report.views import Views
 
 Row = tuple[str, str]  # a heading and its text
@@ -158,28 +158,14 @@ class Terminal(Watcher):
         self._print()
 
     def _table(self, record: Record, test: SealedTest) -> None:
-        sides = {"warm start": test.warm_start} if test.warm_start else {}
-        sides[study_text.verb(record.spec) if study_text.is_demo(record) else "baseline"] = (
-            test.baseline
-        )
-        if test.best_id != record.spec.baseline.id:
-            sides["best"] = test.best
-        if test.finalist:
-            sides["finalist"] = test.finalist.measurement
-        first = study_text.key_metrics(record.spec, test.baseline)
-        names = list(dict.fromkeys([*first, *test.baseline.metrics]))
-        title = f"sealed test, {count(test.baseline.seeds, 'seed')}"
-        width = max(map(len, [title, *names]))
-        self._print(Text(title.ljust(width) + "".join(f"{side:>12}" for side in sides), "bold"))
-        for name in names:
-            values = (side.metrics.get(name) for side in sides.values())
-            line = name.ljust(width) + "".join(
-                f"{'-' if v is None else figure(v):>12}" for v in values
-            )
+        rows = study_text.sealed_table(record, test)
+        width = max(len(row[0]) for row in rows)
+        for place, (name, *cells) in enumerate(rows):
+            line = name.ljust(width) + "".join(f"{cell:>12}" for cell in cells)
             aim = name == record.spec.objective.metric
-            if aim and sides.keys() & {"best", "finalist"}:
+            if aim and {"best", "finalist"} & {*rows[0]}:
                 line += f"  gain {interval(test.tested_gain)}"
-            self._print(Text(self._clean(line), "bold" if aim else ""))
+            self._print(Text(self._clean(line), "bold" if aim or not place else ""))
         self._print()
 
     def _grids(self, spec: Spec, drawings: Mapping[str, str], changed: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from llmrl.core.candidates import Candidate, describe_changes, unified_diff
 from llmrl.core.record import Cycle, Record
-from llmrl.core.text import count, duration
+from llmrl.core.text import duration
 from llmrl.llm.interface import Call
 from llmrl.report import race_text, study_text
 from llmrl.report.comparison import Report
@@ -94,7 +94,7 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "claim": study_text.claim(record),
         "tone": tone,
         "notes": _notes(record),
-        "metrics": _metrics(record),
+        "metrics": study_text.sealed_table(record, test) if test else [],
         "diff": _diff(spec.baseline, record.incumbent),
         "changes": study_text.preset_changes(record),
         "ablation": [(part.knob, study_text.contribution(part)) for part in record.ablation],
@@ -133,23 +133,6 @@ def _diff(old: Candidate, new: Candidate) -> list[str]:
                 if name in side
             ]
     return lines
-
-
-def _metrics(record: Record) -> list[list[str]]:
-    """A row of heads, and then one for each metric."""
-    if (test := record.test) is None:
-        return []
-    sides = {"warm start": test.warm_start, "baseline": test.baseline}
-    sides["best"] = test.best if test.best_id != record.spec.baseline.id else None
-    sides["finalist"] = test.finalist.measurement if test.finalist else None
-    found = {name: side.metrics for name, side in sides.items() if side}
-    names = dict.fromkeys(
-        [*study_text.key_metrics(record.spec, test.baseline), *test.baseline.metrics]
-    )
-    rows = [[f"mean of {count(test.baseline.seeds, 'sealed seed')}", *found]]
-    for name in names:
-        rows.append([name, *(figure(m[name]) if name in m else "-" for m in found.values())])
-    return rows
 
 
 def _cycle(record: Record, cycle: Cycle, calls: Sequence[Call]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 
 from llmrl.core.errors import BadReply, Halt
 from llmrl.core.watcher import Watcher
-from llmrl.driver.plan import plan_rows
+from llmrl.driver.planning.plan import plan_rows
 from llmrl.llm.tape import read_calls
 from llmrl.presets.language.guidance import Brief, ask_curriculum, ask_goals, ask_skills
 from llmrl.presets.language.labelling import ModelLabeller, PersonLabeller

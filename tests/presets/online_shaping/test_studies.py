@@ -7,7 +7,7 @@ import pytest
 from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
-from llmrl.driver.plan import plan_rows
+from llmrl.driver.planning.plan import plan_rows
 from llmrl.llm.tape import read_calls
 from llmrl.presets.online_shaping.state import SegmentState, schedule
 from llmrl.search.folder import read_study

@@ -9,7 +9,7 @@ from llmrl.cli.main import main
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.resolving import resolve
 from llmrl.core.errors import BadInput, OutOfBudget
-from llmrl.driver.model_cost import cap_override, model_cost
+from llmrl.driver.planning.model_cost import cap_override, model_cost
 from llmrl.language import IntegratedLLMAgent, LLMGuidedConfig
 from llmrl.search.folder import read_study, write_spec
 from tests.support.chat_server import KEY, ChatServer

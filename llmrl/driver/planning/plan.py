@@ -9,10 +9,9 @@ from llmrl.core.errors import suggest
 from llmrl.core.options import FromDocument
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, shorten, show
-from llmrl.driver.budget_check import cap_warnings
 from llmrl.driver.building import check_model, space_of
-from llmrl.driver.model_cost import planned_cycles
-from llmrl.driver.race_plan import split_rows
+from llmrl.driver.planning.caps import cap_warnings
+from llmrl.driver.planning.model_cost import planned_cycles
 from llmrl.envs.custom import Custom
 from llmrl.envs.registered import Registered
 from llmrl.execution.snapshot import Snapshot
@@ -24,7 +23,12 @@ from llmrl.report.views import Views
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.search.allowance import cycle_steps, least_steps
 from llmrl.search.contest import SearchGate
-from llmrl.search.race.budget import MOST_TRAININGS, planned_trainings
+from llmrl.search.race.budget import (
+    MOST_TRAININGS,
+    ablation_trainings,
+    planned_split,
+    planned_trainings,
+)
 from llmrl.trainers.script.results import score_rule
 
 
@@ -77,12 +81,29 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
         first = f"the baseline on {count(build(spec.gate).screen_seeds, 'seed')}"
     rows = [("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}")]
     if spec.is_race:
-        rows = split_rows(spec, budget) if cycles else [("work", "the baseline alone")]
+        rows = _race_rows(spec, budget) if cycles else [("work", "the baseline alone")]
     elif spec.counts_steps:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     return [*rows, ("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items()))]
+
+
+def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
+    """The split of the study's first budget. A raised one is shared out when its search begins."""
+    stops = "a run that is clearly behind is stopped, and costs only its share"
+    rows = [("", stops)] if build(spec.gate).stops_early(spec) else []
+    if budget != spec.budget or (shares := planned_split(spec, budget)) is None:
+        return [("work", "explore on one seed, race the leaders, then one sealed test"), *rows]
+    parts = [
+        f"{shares.baseline} for the baseline",
+        f"{shares.explore} to explore",
+        f"{shares.race} to race the leaders",
+        f"{shares.test} for the sealed test",
+    ]
+    parts += [f"{more} for the ablation"] if (more := ablation_trainings(spec)) else []
+    total = count(shares.search + shares.test + more, "training")
+    return [("work", f"{total}: {', '.join(parts)}"), *rows]
 
 
 def _idle_knobs(spec: Spec) -> list[Row]:

@@ -1,5 +1,5 @@
 from llmrl.config.api import sweep_specs
-from llmrl.driver.plan import plan_rows
+from llmrl.driver.planning.plan import plan_rows
 
 
 def plan(*overrides):

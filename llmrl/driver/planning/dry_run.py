@@ -8,16 +8,16 @@ from llmrl.core.errors import BadInput, Halt, NoKey
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Trial, summarize
-from llmrl.driver.budget_check import (
+from llmrl.driver.building import check_models
+from llmrl.driver.planning.caps import (
     CALL_SECONDS,
     arms_of,
     check_default_cap,
     check_one_cycle,
 )
-from llmrl.driver.building import check_models
-from llmrl.driver.contracts import NOT_REPEATABLE, contract_rows, try_baseline
-from llmrl.driver.model_cost import model_cost, planned_cycles, proposal_calls, setup_calls
-from llmrl.driver.plan import most_steps, plan_rows, snapshot_rows
+from llmrl.driver.planning.contracts import NOT_REPEATABLE, contract_rows, try_baseline
+from llmrl.driver.planning.model_cost import model_cost, planned_cycles, proposal_calls, setup_calls
+from llmrl.driver.planning.plan import most_steps, plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import take_snapshot
 from llmrl.execution.trial_folders import files_in
