@@ -1,3 +1,5 @@
+import contextlib
+import gc
 import os
 from unittest import mock
 
@@ -5,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from llmrl.keys.redaction import is_secret_name
+from tests.support import caches, forkserver
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
@@ -12,6 +15,23 @@ settings.register_profile(
 settings.load_profile("seeded")
 # Here, as fixtures of a wider scope run studies too, and would write to the developer's store.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
+# Every core runs tests, so a library's own threads would only spin while they wait for each other.
+os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
+gc.set_threshold(50_000)
+caches.share_parsed_yaml()
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A hook and not a fixture, so that it also holds for the fixtures of a wider scope."""
+    forkserver.use(not item.get_closest_marker("cold_start"))
+    blank = mock.patch("llmrl.report.plots.save_figure", lambda _, path, pdf: path.touch())
+    with contextlib.nullcontext() if item.get_closest_marker("pictures") else blank:
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -47,13 +47,17 @@ def drawing(path: Path, width: float, height: float, pdf: bool = False) -> Itera
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
-        draft = path.with_name(f".{path.name}.draft")
-        figure.savefig(draft, format="png", dpi=110)
-        draft.replace(path)
-        if pdf:
-            figure.set_layout_engine("none")  # it is laid out, which is most of the work
-            figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
-            draft.replace(path.with_suffix(".pdf"))
+        save_figure(figure, path, pdf)
+
+
+def save_figure(figure: "Figure", path: Path, pdf: bool) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    figure.savefig(draft, format="png", dpi=110)
+    draft.replace(path)
+    if pdf:
+        figure.set_layout_engine("none")  # it is laid out, which is most of the work
+        figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+        draft.replace(path.with_suffix(".pdf"))
 
 
 def save_plots(record: Record, folder: Path) -> list[Path]:

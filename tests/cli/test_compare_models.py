@@ -29,6 +29,7 @@ def rows(folder):
         return {row["name"]: row for row in csv.DictReader(file)}
 
 
+@pytest.mark.pictures
 def test_agents_are_told_apart_and_their_studies_are_only_read(mazes, tmp_path):
     before = contents(mazes)
     compare(mazes, "--episodes=5", "--out", tmp_path)

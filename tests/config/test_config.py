@@ -6,12 +6,10 @@ import pytest
 from llmrl.cli.main import main
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.options import CONFIG_DIR, GROUPS
-from llmrl.config.overrides import prepare
-from llmrl.config.resolving import resolve
 from llmrl.core.codec import decode, encode
 from llmrl.core.spec import Spec
 from tests.support.chat_server import ChatServer
-from tests.support.studies import scripted, stop
+from tests.support.studies import scripted, spec_of, stop
 from tests.support.tasks import MUJOCO
 
 OPTIONS = [f"{g}={path.stem}" for g in GROUPS for path in sorted((CONFIG_DIR / g).glob("*.yaml"))]
@@ -53,11 +51,6 @@ NEEDS = {
     "llm=litellm": ["llm.model=openai/gpt-4o-mini"],
     "llm=replay": [f"llm.tape='{CONFIG_DIR.parent}/tests/fixtures/format_1/study'"],
 }
-
-
-def spec_of(*overrides):
-    with hydra_app() as hydra:
-        return resolve(*compose(hydra.config_loader, prepare(overrides)))
 
 
 @pytest.mark.parametrize("option", [o for o in OPTIONS if o not in ("llm=local", "llm=ollama")])

@@ -20,9 +20,8 @@ from llmrl.driver.building import check_variables
 from llmrl.keys import redaction
 from llmrl.keys.variables import read_variable
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, write
-from tests.support.studies import QUICK, command, contents, summary_of
+from tests.support.studies import QUICK, command, contents, spec_of, summary_of
 
 KEY = "made4up7Value9Q2"
 SCRIPT = "{python} train.py {seed}"

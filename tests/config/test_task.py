@@ -5,9 +5,8 @@ import json
 import pytest
 
 from llmrl.core.errors import BadInput
-from tests.config.test_config import spec_of
 from tests.support import language
-from tests.support.studies import ROOT
+from tests.support.studies import ROOT, spec_of
 
 FIXED, TWO = "env.layout='S..X/...G'", "env.layout='S..X/S..G'"
 MODEL = ROOT / "tests/fixtures/format_1_language/study/reward_model.json"

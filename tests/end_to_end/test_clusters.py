@@ -13,7 +13,6 @@ from llmrl.core.errors import Halt
 from llmrl.core.trials import Trial
 from llmrl.execution.jobs import Job, read_spool, run_job
 from llmrl.execution.supervisor import close_workers
-from tests.config.test_config import spec_of
 from tests.support.own import FEW, NOISY, script
 from tests.support.studies import (
     QUICK,
@@ -21,6 +20,7 @@ from tests.support.studies import (
     command,
     run,
     scripted,
+    spec_of,
     start,
     summary_of,
     tune,

@@ -5,9 +5,8 @@ from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Trial
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, FEW, corridor, write
-from tests.support.studies import QUICK, command, run, summary_of
+from tests.support.studies import QUICK, command, run, spec_of, summary_of
 
 SHORT = ["training.episodes=60", "training.eval_episodes=2"]
 

@@ -12,9 +12,18 @@ from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.overrides import quote
 from llmrl.core.trials import Trial
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.support.own import FEW, NOISY, script, write
-from tests.support.studies import QUICK, ROOT, interrupt, run, scripted, start, tune, wait_until
+from tests.support.studies import (
+    QUICK,
+    ROOT,
+    interrupt,
+    run,
+    scripted,
+    spec_of,
+    start,
+    tune,
+    wait_until,
+)
 
 ZOO = ["agent=zoo", "agent.zoo.env=CartPole-v1", f"agent.zoo.file='{ROOT}/tests/fixtures/zoo.yml'"]
 SHOWS_ITSELF = """

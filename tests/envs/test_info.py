@@ -17,8 +17,8 @@ from llmrl.trainers.gym import play
 from llmrl.trainers.learners import learner_for
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.trial import plan_trial, run_trial
-from tests.config.test_config import spec_of
 from tests.support.own import CORRIDOR, corridor
+from tests.support.studies import spec_of
 
 # The info of step t of 10.
 INFOS = {

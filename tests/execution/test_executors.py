@@ -11,10 +11,9 @@ from llmrl.execution.slots import Slots
 from llmrl.search.journal import Journal
 from llmrl.trainers.report import Report
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.support.executors import InProcess
 from tests.support.own import script
-from tests.support.studies import QUICK, wait_until
+from tests.support.studies import QUICK, spec_of, wait_until
 
 # Logs three scores, then waits for a file if x is above a half.
 WAITING = """\

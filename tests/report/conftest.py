@@ -6,6 +6,7 @@ from llmrl.llm.interface import Call, Message, Reply
 from llmrl.llm.tape import Tape
 from llmrl.report.mlflow.store import prepare
 from llmrl.runtime.process import keep_libraries_offline
+from tests.support.caches import share_mlflow_tables
 
 keep_libraries_offline()
 
@@ -13,6 +14,7 @@ keep_libraries_offline()
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
     """Made once, as MLflow takes seconds over it, and where a kill has left half a store."""
+    share_mlflow_tables()
     database = tmp_path_factory.mktemp("store") / "mlflow.db"
     database.with_name(".mlflow.db.draft").write_text("half a database")
     prepare(f"sqlite:///{database}")

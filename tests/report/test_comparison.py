@@ -13,6 +13,8 @@ from llmrl.report.comparison import compare
 from llmrl.report.ranking import differences, rank
 from tests.support.records import BASELINE, finished, fold, make_spec, measured, search_events
 
+pytestmark = pytest.mark.pictures
+
 NOISE = [0.1, -0.1, 0.05, 0.0, -0.05]
 
 

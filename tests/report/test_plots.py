@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import pytest
 from matplotlib.image import imread
 
 from llmrl.report.plots import save_plots
 from tests.support.records import BASELINE, finished, fold, make_spec, search_events
+
+pytestmark = pytest.mark.pictures
 
 
 def test_curves_and_policies_are_drawn_and_a_name_is_not_read_as_maths(tmp_path):

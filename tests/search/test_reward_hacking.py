@@ -8,8 +8,8 @@ from llmrl.core.verdicts import Objective
 from llmrl.search.contest import Contest
 from llmrl.search.screen import screen_and_confirm
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.search.test_gate import World
+from tests.support.studies import spec_of
 
 SUCCESS = Objective("success_rate", "maximize")
 

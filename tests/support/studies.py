@@ -11,6 +11,9 @@ from pathlib import Path
 import psutil
 
 import llmrl
+from llmrl.config.composing import compose, hydra_app
+from llmrl.config.overrides import prepare
+from llmrl.config.resolving import resolve
 
 ROOT = Path(__file__).parents[2]
 QUICK = ["test_seeds=10", "ablation_seeds=0", "gate.screen_seeds=4", "tracking.uri=null"]
@@ -34,6 +37,11 @@ def scripted(folder, *replies):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "replies.json").write_text(json.dumps(replies))
     return ["llm=scripted", f"llm.replies='{folder / 'replies.json'}'", "proposer=llm"]
+
+
+def spec_of(*overrides):
+    with hydra_app() as hydra:
+        return resolve(*compose(hydra.config_loader, prepare(overrides)))
 
 
 def run(folder, *overrides):

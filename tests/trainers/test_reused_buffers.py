@@ -11,8 +11,8 @@ from llmrl.core.trials import Trial
 from llmrl.trainers.gym import play
 from llmrl.trainers.reward_wrapper import Paid
 from llmrl.trainers.trial import run_trial
-from tests.config.test_config import spec_of
 from tests.support.own import write
+from tests.support.studies import spec_of
 
 LAMPS = spaces.Box(0, 1, (2,))
 SHAPES = {

@@ -9,7 +9,7 @@ from llmrl.presets.llm_agent.agent import parse_action
 from llmrl.presets.llm_agent.plan import sample_questions
 from llmrl.presets.llm_agent.run import make_player
 from llmrl.trainers.problem import spaces_of
-from tests.config.test_config import spec_of
+from tests.support.studies import spec_of
 
 ENVS = ["frozenlake", "cliffwalking", "cartpole", "mountaincar", "blackjack", "acrobot"]
 FRAME = (

@@ -9,6 +9,8 @@ from llmrl.core.errors import BadInput
 from llmrl.presets.llm_agent.trajectories import read_trajectories
 from tests.support.studies import ROOT
 
+pytestmark = pytest.mark.pictures
+
 RUN = {
     "model": "m",
     "env": "e",

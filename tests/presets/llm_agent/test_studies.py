@@ -44,6 +44,7 @@ def test_a_script_that_learns_from_its_history_is_found_to_and_only_with_that_hi
     assert summary["gain"]["mean"] == 0 and summary["spent"]["llm_calls"] == 96
 
 
+@pytest.mark.pictures
 def test_a_sweep_keeps_to_its_limit_and_gives_mlflow_the_pictures(tmp_path, capsys):
     from mlflow import MlflowClient
 

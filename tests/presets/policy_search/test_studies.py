@@ -39,6 +39,7 @@ def test_the_command_line_wins_over_the_preset(tmp_path):
     assert spec.guardrails == () and spec.episodes_per_trial == 1
 
 
+@pytest.mark.pictures
 def test_a_sampler_s_cycles_stay_readable_and_take_no_hydra_job(tmp_path, capsys, monkeypatch):
     monkeypatch.delattr(launching.Launcher, "call")
     settings = overrides(tmp_path, "proposer=random", "budget.cycles=150")[:-1]

@@ -11,6 +11,8 @@ from llmrl.cli.main import main
 from tests.support.own import FEW, corridor, script
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, stop, summary_of, tune
 
+pytestmark = pytest.mark.pictures
+
 HOSTILE = '=1+1 </pre></details><script>alert(1)</script><img src=x onerror="alert(2)"> {{ 7 * 7 }}'
 
 

@@ -5,8 +5,7 @@ from llmrl.core.errors import BadInput, BadValue
 from llmrl.driver.building import space_of
 from llmrl.runtime.components import build, with_values
 from llmrl.trainers.script.zoo import check_rollouts, trained_steps
-from tests.config.test_config import spec_of
-from tests.support.studies import ROOT
+from tests.support.studies import ROOT, spec_of
 
 ZOO = ["agent=zoo", "agent.zoo.env=CartPole-v1", f"agent.zoo.file='{ROOT}/tests/fixtures/zoo.yml'"]
 
