@@ -85,7 +85,7 @@ def test_a_window_that_is_too_small_is_raised_once_on_resume(tmp_path):
             run(tmp_path, *settings, "budget.cycles=1")
         assert server.requests == []
         assert main(["resume", str(tmp_path), "llm.num_ctx=4096", f"llm.api_key={KEY}"]) == 0
-        assert main(["resume", str(tmp_path), "budget.cycles=2"]) == 0
+        assert main(["resume", str(tmp_path), "budget.cycles=2", f"llm.api_key={KEY}"]) == 0
     assert len(summary_of(tmp_path)["cycles"]) == 2
 
 
