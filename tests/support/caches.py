@@ -1,12 +1,16 @@
-"""Work that libraries would repeat in every test, done once in a process."""
+"""Work that libraries would repeat in every test, done once."""
 
 import contextlib
 import functools
 import io
+import os
 import pickle
 import sqlite3
+from pathlib import Path
 
 from omegaconf import OmegaConf
+
+_FOLDER = Path(__file__).parents[2] / ".pytest_cache"
 
 
 def share_parsed_yaml():
@@ -23,21 +27,24 @@ def share_parsed_yaml():
 @functools.cache
 def share_mlflow_tables():
     """MLflow migrates each new database for seconds. Later ones get the first one's tables."""
+    import mlflow
     from mlflow.store.db import utils
 
-    initialize, tables = utils._initialize_tables, []
+    initialize, empty = utils._initialize_tables, _FOLDER / f"mlflow-{mlflow.__version__}.db"
 
     def copying(engine):
         with contextlib.closing(sqlite3.connect(engine.url.database)) as database:
             if database.execute("select 1 from sqlite_master").fetchone():
                 initialize(engine)
-            elif tables:
-                with contextlib.closing(sqlite3.connect(":memory:")) as source:
-                    source.deserialize(tables[0])
+            elif empty.exists():
+                with contextlib.closing(sqlite3.connect(empty)) as source:
                     source.backup(database)
             else:
                 initialize(engine)
-                tables.append(database.serialize())
+                _FOLDER.mkdir(exist_ok=True)
+                draft = empty.with_suffix(f".{os.getpid()}")
+                draft.write_bytes(database.serialize())
+                draft.replace(empty)
 
     utils._initialize_tables = copying
     utils._get_latest_schema_revision = functools.cache(utils._get_latest_schema_revision)
