@@ -22,7 +22,7 @@ from llmrl.execution.clusters import RayExecutor, SubmititExecutor
 from llmrl.execution.executors import BatchExecutor, Executor, LocalExecutor, lost_job
 from llmrl.execution.faults import MachineFault
 from llmrl.keys.masked_output import masked_output
-from llmrl.runtime.process import exit_with_parent
+from llmrl.runtime.process_tree import exit_with_parent
 
 T = TypeVar("T")
 

@@ -4,8 +4,6 @@ This is a process of its own, as a worker that is killed can end nothing. It lea
 input closes. It prints the command's status, or `timeout`, or why the command could not start.
 """
 
-import contextlib
-import ctypes
 import json
 import os
 import select
@@ -14,17 +12,15 @@ import subprocess
 import sys
 import time
 
-import psutil
+from llmrl.runtime.process_tree import adopt_orphans, kill_descendants, kill_group
 
-_PR_SET_CHILD_SUBREAPER = 36
 _POLL_SECONDS = 0.02
 
 
 def keep(
     command: list[str], variables: dict[str, str], cwd: str, out: int, err: int, seconds: float
 ) -> int | str:
-    if sys.platform == "linux":  # so that a daemon's orphans become our children, and can be found
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    adopt_orphans()
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
     streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
@@ -39,19 +35,8 @@ def keep(
                 return "timeout"
         return int(process.returncode)
     finally:
-        _end_descendants(process.pid)
-
-
-def _end_descendants(group: int) -> None:
-    """Again and again, as one may fork while the others are being ended."""
-    while family := psutil.Process().children(recursive=True):
-        for member in family:
-            with contextlib.suppress(psutil.Error):
-                member.kill()
-        if len(psutil.wait_procs(family, timeout=2)[1]) == len(family):
-            break  # none of them can be ended
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
+        kill_descendants(os.getpid())
+        kill_group(process.pid)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Result, Setup, 
 from llmrl.execution.faults import MachineFault
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.redaction import redact
+from llmrl.runtime.process_tree import kill_descendants, kill_group
 
 Timed = tuple[Result, float]
 OnPoints = Callable[[Sequence[CurvePoint]], None]
@@ -109,8 +110,10 @@ class Worker:
     def close(self) -> None:
         """End the process and whatever it started."""
         if not self._connection.closed:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            if self.alive:
+                self._process.send_signal(signal.SIGSTOP)  # so that it starts nothing more
+                kill_descendants(self._process.pid)
+            kill_group(self._process.pid)
             self._process.wait()
             self._connection.close()
             self._stdout.close()

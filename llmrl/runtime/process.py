@@ -1,13 +1,9 @@
-"""Setting up llmrl's own processes: they call no vendor, and no worker outlives its driver."""
+"""Setting up llmrl's own processes: they call no vendor, and spend little on garbage."""
 
 import atexit
 import gc
 import os
-import signal
-import threading
-import time
 
-_POLL_SECONDS = 0.1
 _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -23,19 +19,6 @@ def collect_seldom() -> None:
     """Looking for garbage takes a fifth of a large library's import, and most of the exit."""
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)
-
-
-def exit_with_parent(parent: int) -> None:
-    """End this process soon after `parent` has gone, and its process group if it leads one."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(_POLL_SECONDS)
-        if os.getpgrp() == os.getpid():
-            os.killpg(0, signal.SIGKILL)
-        os._exit(1)
-
-    threading.Thread(target=watch, name="parent-watch", daemon=True).start()
 
 
 def keep_libraries_offline() -> None:

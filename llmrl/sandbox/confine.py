@@ -15,9 +15,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from llmrl.runtime.process_tree import prctl
+
 _libc = ctypes.CDLL(None, use_errno=True)
 
-_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 4, 22, 38
+_PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 4, 22, 38
 _SECCOMP_MODE_FILTER = 2
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
 _READ_FILE, _READ_DIR = 1 << 2, 1 << 3
@@ -39,28 +41,11 @@ _DECLINED = """
 """
 
 
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
-
-
-def _prctl(option: int, first: int, second: int = 0) -> None:
-    _checked(_libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
-
-
 def _syscall(*arguments: int | bytes) -> int:
     wide = [ctypes.c_long(each) if isinstance(each, int) else each for each in arguments]
-    return _checked(_libc.syscall(*wide))
-
-
-def die_with(parent: int) -> None:
-    """Have the kernel kill this process when its parent ends, and never dump its memory."""
-    if sys.platform == "linux":
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        _prctl(_PR_SET_DUMPABLE, 0)
-    if os.getppid() != parent:
-        os._exit(1)
+    if (result := int(_libc.syscall(*wide))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
 
 
 def limit_resources(limits: Mapping[str, int]) -> None:
@@ -77,6 +62,7 @@ def limit_resources(limits: Mapping[str, int]) -> None:
     _lower(resource.RLIMIT_FSIZE, limits["output_kb"] * 1024)
     _lower(resource.RLIMIT_CPU, limits["cpu_seconds"], grace=1)
     _lower(resource.RLIMIT_CORE, 0)
+    prctl(_PR_SET_DUMPABLE, 0)
     _lower(resource.RLIMIT_NOFILE, _MAX_OPEN_FILES)
     if sys.platform == "linux":
         in_use = int(Path("/proc/self/statm").read_bytes().split()[0]) * resource.getpagesize()
@@ -100,7 +86,7 @@ class Walls:
 
     def enter(self) -> None:
         """Confine this process. Nothing undoes it, not even for root."""
-        _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+        prctl(_PR_SET_NO_NEW_PRIVS, 1)
         if self._ruleset is not None:
             _syscall(_LANDLOCK_RESTRICT_SELF, self._ruleset, 0)
             os.close(self._ruleset)  # or the code could add rules for the children after it
@@ -108,7 +94,7 @@ class Walls:
         header = ctypes.create_string_buffer(
             struct.pack("HP", instructions, ctypes.addressof(self._program))
         )
-        _prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(header))
+        prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.addressof(header))
 
 
 def _seccomp_program(may_read: bool) -> bytes:

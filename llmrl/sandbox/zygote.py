@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from llmrl.runtime.process_tree import die_with_parent
 from llmrl.sandbox import confine, guest
 from llmrl.sandbox.wire import EXIT_UNCONFINED, UNCONFINED
 
@@ -100,7 +101,7 @@ def _holds(walls: confine.Walls) -> bool:
     child = os.fork()
     if not child:
         try:
-            confine.die_with(os.getppid())
+            die_with_parent(os.getppid())
             confine.limit_resources(_PROBE_LIMITS)
             walls.enter()
             os.open(__file__, os.O_RDONLY)
@@ -131,7 +132,7 @@ def _spawn(
     status = EXIT_UNCONFINED
     try:
         control.close()
-        confine.die_with(parent)
+        die_with_parent(parent)
         confine.limit_resources(limits)
         if walls is not None:
             walls.enter()

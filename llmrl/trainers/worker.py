@@ -1,12 +1,10 @@
 """The child process in which trials run, so that whatever goes wrong stays with one trial."""
 
 import contextlib
-import ctypes
 import errno
 import faulthandler
 import math
 import os
-import signal
 import sys
 import time
 import traceback
@@ -20,12 +18,11 @@ from llmrl.core.errors import Cancelled, TrialError
 from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Outcome, Result, Setup, Trial
 from llmrl.execution.supervisor import STOP
 from llmrl.keys.redaction import redact
-from llmrl.runtime.process import exit_with_parent
+from llmrl.runtime.process_tree import adopt_orphans, die_with_parent, exit_with_parent
 from llmrl.trainers.report import UNHEARD, Report
 from llmrl.trainers.trial import run_trial
 
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
-_PR_SET_PDEATHSIG = 1
 _MAX_MESSAGE = 4000
 _SEND_SECONDS = 0.01
 
@@ -34,8 +31,8 @@ def serve(connection: Connection, parent: int) -> None:
     """Answer each (setup, trials, followed) with a result a trial, up to the first failure."""
     faulthandler.enable()
     exit_with_parent(parent)
-    if sys.platform == "linux":  # the watching thread cannot run while native code holds the GIL
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    die_with_parent(parent)  # the watching thread cannot run while native code holds the GIL
+    adopt_orphans()
     compiling = _Compiling(connection)
     event.register("numba:compiler_lock", compiling)
     with contextlib.ExitStack() as stack:

@@ -1,8 +1,11 @@
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 
+import psutil
 import pytest
 
+from llmrl.core.candidates import Candidate
 from llmrl.core.errors import OutOfBudget
 from llmrl.core.trials import Trial
 from llmrl.execution.supervisor import Worker
@@ -34,3 +37,15 @@ def test_a_worker_does_not_run_ahead_of_a_slow_driver(tmp_path):
             time.sleep(0.2)
             assert len(diary.read_text().splitlines()) == taken
     assert taken == len(trials)
+
+
+def test_a_daemon_that_a_trial_started_ends_with_its_worker(tmp_path):
+    spec = read_spec(ROOT / "tests/fixtures/format_1/study")
+    agent = {"type": "tests.support.unruly:Unruly", "mischief": "daemon", "learning_rate": 0.1}
+    setup = replace(spec.setup, agent=agent | {"diary": str(tmp_path / "diary")})
+    with closing(Worker()) as worker:
+        list(worker.run(setup, [Trial(Candidate({}), 0, 1, 1)]))
+        daemon = psutil.Process(int((tmp_path / "diary.pid").read_text()))
+        assert daemon.status() != psutil.STATUS_ZOMBIE
+    with suppress(psutil.NoSuchProcess):
+        assert daemon.status() == psutil.STATUS_ZOMBIE

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import signal
+import subprocess
 import sys
 import time
 from dataclasses import dataclass
@@ -52,6 +53,9 @@ class Unruly:
                 time.sleep(60 + hoard[0])
             case "hang":
                 time.sleep(600)
+            case "daemon":  # a simulator that leaves the session, and whose starter exits
+                start = ["sh", "-c", 'sleep 600 & echo $! > "$0"', f"{self.diary}.pid"]
+                subprocess.run(start, start_new_session=True, check=True)
             case "full_disk" if not Path(f"{self.diary}.mended").exists():
                 raise OSError(errno.ENOSPC, "No space left on device")
             case "killed_once" if not Path(f"{self.diary}.killed").exists():
