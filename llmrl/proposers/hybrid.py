@@ -129,7 +129,7 @@ class _Advised(Sampler, ABC):
 
     def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         due = (evidence.cycle - 1) % self.every == 0
-        if due or not evidence.history:
+        if due or not (evidence.history and "advice" in evidence.history[-1].proposal.memo):
             advice = self.advise(evidence, rng)
             if isinstance(advice, Proposal):
                 return advice

@@ -75,7 +75,8 @@ def _some(knobs: Mapping[str, Knob], limits: PatchLimits, rng: Generator) -> dic
 class Observation:
     """`merit` is the objective over every seed so far, with better positive.
 
-    It is None for a candidate that failed or broke a guardrail, which no number may stand for.
+    It is None for a candidate that failed, was stopped or broke a guardrail. No number may stand
+    for that.
     """
 
     candidate: Candidate
@@ -97,7 +98,7 @@ def observations(evidence: Evidence) -> dict[str, Observation]:
             infeasible.add(cycle.parent.id)
         for index, result in enumerate(verdict.variants):
             candidate = cycle.proposal.patches[index].candidate
-            if is_infeasible(result):
+            if is_infeasible(result) or result.verdict == "stopped":
                 infeasible.add(candidate.id)
             elif result.measurement is None:
                 continue

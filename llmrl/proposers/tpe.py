@@ -1,5 +1,6 @@
 """Optuna's tree-structured Parzen estimator, rebuilt from the evidence each cycle."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,13 +14,22 @@ from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.sampler import Sampler, at_least, fill_at_random, observations, scalar_knobs
+from llmrl.proposers.sampler import (
+    Observation,
+    Sampler,
+    at_least,
+    fill_at_random,
+    observations,
+    scalar_knobs,
+)
 
 # A stretch of a knob's scale, within 0 to 1.
 Span = tuple[float, float]
 
 # A suggestion costs milliseconds, and one that keeps repeating itself will go on doing so.
 TRIES = 12
+# The estimator is rebuilt for each proposal, whose cost would otherwise grow with the study.
+_BEST, _LATEST = 50, 350
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ class Estimator:
                 # A pruned trial has no value, and ranks below every finished one.
                 state=state.PRUNED if seen.merit is None else state.COMPLETE,
             )
-            for seen in observations(evidence).values()
+            for seen in _remembered(evidence)
             if (params := _params(knobs, seen.candidate.values)) is not None
         ]
         self._starting = len(trials) <= startup
@@ -103,6 +113,15 @@ class Estimator:
             else knob.from_unit(params[name])
             for name, knob in self._knobs.items()
         }
+
+
+def _remembered(evidence: Evidence) -> list[Observation]:
+    """The latest observations, and the best of those before them, oldest first."""
+    seen = list(observations(evidence).values())
+    earlier = seen[:-_LATEST]
+    ranked = sorted(earlier, key=lambda each: math.inf if each.merit is None else -each.merit)
+    kept = {each.candidate.id for each in ranked[:_BEST]}
+    return [each for each in earlier if each.candidate.id in kept] + seen[-_LATEST:]
 
 
 def _distribution(knob: Knob, span: Span) -> Any:

@@ -9,6 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import Failure
 from llmrl.core.verdicts import Objective
+from llmrl.proposers import tpe
 from llmrl.proposers.sampler import observations
 from tests.support.toy_study import option, outcome, search, start
 
@@ -69,6 +70,15 @@ def test_cmaes_starts_where_it_is_told(where, expected):
     proposer = option("proposer", "cmaes", start=where, sigma=0.01)
     for patch in proposer.propose(cube(), 3, np.random.default_rng(0)).patches:
         assert list(patch.candidate.values.values()) == pytest.approx([expected] * 5, abs=0.05)
+
+
+def test_tpe_is_rebuilt_from_a_bounded_part_of_a_long_study(monkeypatch):
+    monkeypatch.setattr(tpe, "_BEST", 2)
+    monkeypatch.setattr(tpe, "_LATEST", 5)
+    evidence = search(option("proposer", "random"), cube(), lambda v: -distance(v), 8)
+    seen, kept = list(observations(evidence).values()), tpe._remembered(evidence)
+    assert len(kept) == 7 and kept[2:] == seen[-5:]
+    assert max(seen, key=lambda each: each.merit) in kept
 
 
 def test_tpe_is_quiet(capfd, recwarn):

@@ -56,7 +56,13 @@ class Variants:
             if self._drawn_meanwhile >= self._workers:
                 return None
             self._drawn_meanwhile += 1
-        return self._draw(runs)
+        if (drawn := self._draw(runs)) or self.awaited:
+            return drawn
+        # The sampler has nothing new, as where only code is open, so the proposer is asked early.
+        if self._ask(runs, shares, at_least=self._record.spec.variants):
+            return self.next(runs, shares)
+        self.exhausted = self._record.baseline_measurement is not None  # or it may yet be asked
+        return None
 
     def hear(self, seconds: float | None) -> bool:
         """Put the proposer's answer in the journal, if it comes within so long."""
@@ -72,11 +78,11 @@ class Variants:
         patches = (patch for cycle in self._record.cycles for patch in cycle.proposal.patches)
         return [patch.candidate for patch in patches if patch.candidate.id not in started]
 
-    def _ask(self, runs: list[Run], shares: Split) -> None:
+    def _ask(self, runs: list[Run], shares: Split, at_least: int = 0) -> bool:
         record, study = self._record, self._study
         if not record.race.asking:  # or else it was asked before a resume
-            if not (wanted := self._wanted(runs, shares)):
-                return
+            if not (wanted := self._wanted(runs, shares, at_least)):
+                return False
             self._open_cycle(runs, wanted)
         self._answer, self._drawn_meanwhile = Future(), 0
         question = self._answer, self._evidence(shares), record.race.asking
@@ -85,8 +91,9 @@ class Variants:
         else:
             study.watcher.progress(f"cycle {len(record.cycles)}: proposing")
             self._propose(*question)
+        return True
 
-    def _wanted(self, runs: list[Run], shares: Split) -> int:
+    def _wanted(self, runs: list[Run], shares: Split, at_least: int) -> int:
         record, proposer, round_ = self._record, self._study.proposer, len(self._record.tests)
         asked = sum(each == round_ for each in record.race.asked.values())
         if (
@@ -98,7 +105,8 @@ class Variants:
             return 0
         if not self._is_model:
             return record.spec.variants
-        return proposals_wanted(runs, shares, asked) if asked < self._model_cycles else 0
+        wanted = max(proposals_wanted(runs, shares, asked), at_least)
+        return wanted if asked < self._model_cycles else 0
 
     def _open_cycle(self, runs: list[Run], wanted: int = 0) -> None:
         """Its variants start from the leader, if that looks better than the baseline."""
@@ -154,7 +162,6 @@ class Variants:
         seed = study.runner.seeds.draw("propose", 0, 1)
         values = suggest(study.space, runs, np.random.default_rng([*seed, len(record.race.runs)]))
         if values is None:
-            self.exhausted = not self.awaited
             return None
         if not record.cycles:
             self._open_cycle(runs)

@@ -1,3 +1,4 @@
+import json
 import random
 import threading
 from dataclasses import replace
@@ -12,6 +13,7 @@ from llmrl.llm.tape import read_calls
 from llmrl.report import race_text, study_text
 from llmrl.search.exports import summary
 from llmrl.search.journal import Journal
+from tests.config.test_config import spec_of
 from tests.support.executors import InProcess
 from tests.support.races import LINES, Killed, Simulated, race, race_spec, rising
 from tests.support.studies import scripted, stop, tune
@@ -135,6 +137,28 @@ def test_every_other_proposer_works(tmp_path, proposer):
     )
     authors = {patch.author for cycle in record.cycles for patch in cycle.proposal.patches}
     assert "sampler" not in authors and record.spent.trainings > 14
+
+
+@pytest.mark.parametrize("proposer", ["tpe", "cmaes", "hybrid_random"])
+def test_a_proposer_joins_in_once_the_baseline_is_known(tmp_path, proposer):
+    spec = race_spec(tmp_path, "budget.trainings=20", f"proposer={proposer}")
+    first, *later = race(tmp_path / "s", spec, Simulated(workers=3)).cycles
+    assert [patch.author for patch in first.proposal.patches] == ["sampler"] * 2 and later
+
+
+def test_where_only_code_is_open_the_model_is_asked_until_it_has_no_more(tmp_path):
+    def rewrite(gain):
+        arguments = "observation, action, next_observation, env_reward, signals, terminated"
+        code = f"def reward({arguments}):\n    return {{'own': {gain} * env_reward}}\n"
+        return json.dumps(
+            {"action": "rewrite", "explanation": "x", "variants": [{"rewards.source": code}]}
+        )
+
+    replies = scripted(tmp_path, rewrite(2), rewrite(3), rewrite(4))
+    spec = spec_of("budget.trainings=40", "rewards=code", "tune=[rewards.source]", *replies)
+    executor = InProcess(lambda _, t: Outcome(dict.fromkeys(spec.problem.metrics, 0.0), 0))
+    record = race(tmp_path / "s", spec, executor)
+    assert len({run.candidate.id for run in record.race.runs}) == 4
 
 
 def test_with_no_search_only_the_baseline_trains(tmp_path):
