@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from llmrl.core.knobs import Value
+from llmrl.search.race import curves
 
 # The `candidate` of the baseline's runs.
 BASELINE = "baseline"
@@ -29,11 +31,25 @@ class Run:
     values: Mapping[str, Value]
     seed: int = 0
     state: State = "running"
-    curve: Sequence[tuple[float, float]] = ()
+    curve: curves.Curve = ()
     score: float | None = None
     cost: float = 0.0
     feasible: bool = True
     advised: bool = False
+
+    @cached_property
+    def levels(self) -> list[float]:
+        """Its level at each checkpoint, and NaN where its curve does not reach."""
+        return [curves.level(self.curve, share) for share in curves.CHECKPOINTS]
+
+    @cached_property
+    def late_level(self) -> float:
+        return curves.late_level(self.curve)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether it has a score that may be chosen."""
+        return self.score is not None and self.feasible
 
 
 def by_candidate(runs: Sequence[Run]) -> dict[str, list[Run]]:

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from llmrl.core.space import Space
 from llmrl.search.race.runs import BASELINE, Run, by_candidate
 from llmrl.search.race.split import Split
+from llmrl.search.race.surrogate import Surrogate
+
+_OPTIMISM = 1.0  # deviations, in choosing the leader that gets a further seed
+_GUESSES = 4  # at the opening; each poor one costs up to a training
+_LATER_GUESSES = 3
+_QUESTIONS = 4  # about how often the proposer is asked while exploring
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,11 @@ def next_step(
     groups = by_candidate(runs)
     if len(groups.get(BASELINE, ())) < split.baseline:
         return Repeat(BASELINE)
-    if can_explore and left >= split.race + 1:
+    raced = sum(len(own) - 1 for name, own in groups.items() if name != BASELINE)
+    if can_explore and left >= 1 + max(split.race - raced, 0):
         return Explore()
-    if leaders := _ranked(runs)[:3]:
-        return Repeat(min(leaders, key=lambda leader: len(groups[leader])))
+    if leader := _best(runs, space, _OPTIMISM):
+        return Repeat(leader)
     return Explore() if can_explore else idle
 
 
@@ -59,7 +66,7 @@ def finalist(runs: Sequence[Run], space: Space) -> str | None:
 
     None if no variant has a complete run within the guardrails.
     """
-    return next(iter(_ranked(runs)), None)
+    return _best(runs, space, 0.0)
 
 
 def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
@@ -68,16 +75,28 @@ def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
     Call it on `Explore`, when no proposal is waiting.
     """
     if not asked:
-        return min(6, math.ceil(split.explore / 2))
-    spent = sum(run.cost for run in runs)
-    return 2 if spent >= asked * max(split.explore / 3, 4) else 0
+        return max(min(_GUESSES, split.explore // 2), 1)
+    scored = sorted((run for run in runs if run.is_scored), key=lambda run: -(run.score or 0.0))
+    helps = any(run.advised for run in scored[: max(len(scored) // 4, 1)])
+    interval = min(max(split.explore / _QUESTIONS, _GUESSES), 25)
+    # Advice that leads is asked for more at once, and advice that does not gets one guess a time.
+    if sum(run.cost for run in runs) < (asked + (not helps)) * interval * (0.75 if helps else 1):
+        return 0
+    return _LATER_GUESSES if helps else 1
 
 
-def _ranked(runs: Sequence[Run]) -> list[str]:
-    scores = [run.score for run in runs if run.score is not None]
-    merits = {}
-    for candidate, own in by_candidate(runs).items():
-        mine = [run.score for run in own if run.score is not None]
-        if candidate != BASELINE and mine and all(r.feasible and r.state != "failed" for r in own):
-            merits[candidate] = (sum(mine) + 0.3 * sum(scores) / len(scores)) / (len(mine) + 0.3)
-    return sorted(merits, key=lambda candidate: -merits[candidate])
+def _best(runs: Sequence[Run], space: Space, optimism: float) -> str | None:
+    """Of the variants that have a score. One that has failed on a seed is a last resort."""
+    groups = by_candidate(runs)
+    eligible = {
+        name: all(run.state != "failed" for run in own)
+        for name, own in groups.items()
+        if name != BASELINE and any(r.is_scored for r in own) and all(r.feasible for r in own)
+    }
+    if len(eligible) < 2:
+        return next(iter(eligible), None)
+    merits = {
+        name: mean + optimism * deviation
+        for name, (mean, deviation) in Surrogate(space, runs).estimate().items()
+    }
+    return max(eligible, key=lambda name: (eligible[name], merits.get(name, -math.inf)))

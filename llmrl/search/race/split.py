@@ -37,5 +37,6 @@ def split(trainings: int) -> Split:
         )
     test_seeds = max(2, round(0.63 * math.sqrt(trainings)))
     variants = trainings - 2 * test_seeds - 1
-    race = int(0.2 * variants)
+    # A small budget gains more from one more variant than from a leader's second seed.
+    race = int(min(0.06 * math.log(trainings) - 0.07, 0.25) * variants)
     return Split(1, variants - race, race, test_seeds)
