@@ -22,7 +22,7 @@ def options_by(group: str, key: str) -> dict[object, str]:
 
 
 def _values(group: str, key: str) -> dict[str, object]:
-    import yaml
+    import yaml  # --help does without it
 
     values = {}
     for path in sorted((CONFIG_DIR / group).glob("*.yaml")):

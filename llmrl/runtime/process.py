@@ -17,7 +17,7 @@ _SWITCHES = {
 
 def collect_seldom() -> None:
     """Looking for garbage takes a fifth of a large library's import, and most of the exit."""
-    gc.set_threshold(10_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 
 
