@@ -11,8 +11,6 @@ from typing import NoReturn
 
 from llmrl.cli.parser import parse
 from llmrl.core.errors import BadInput, LlmrlError
-from llmrl.core.text import printable
-from llmrl.keys.redaction import redact
 from llmrl.runtime.process import collect_seldom
 
 
@@ -57,4 +55,7 @@ def _interrupt(_signal: int, _frame: FrameType | None) -> NoReturn:
 
 
 def _complain(message: str) -> None:
+    from llmrl.core.text import printable
+    from llmrl.keys.redaction import redact  # a third of the time that --help takes
+
     print(printable(redact(message)), file=sys.stderr)
