@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from llmrl.agents.deep import Deep
 from llmrl.config.options import options_with
 from llmrl.config.schema import checked
 from llmrl.core.errors import BadInput, suggest
@@ -16,6 +15,7 @@ from llmrl.core.preset import PRESETS, preset_class
 from llmrl.core.type_names import SCRIPT, Section
 from llmrl.runtime.components import build, component_class, require, with_keys
 from llmrl.runtime.loading import pinned
+from llmrl.trainers.plan import TrainsItself
 
 # Fields that the app fills in when it builds an option.
 SUPPLIED = (
@@ -103,7 +103,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
 
 
 def _require_members(group: str, kind: Any, reference: str) -> None:
-    driven = group == "agent" and (reference == SCRIPT or issubclass(kind, Deep))
+    driven = group == "agent" and (reference == SCRIPT or issubclass(kind, TrainsItself))
     idle = group == "proposer" and not searches(kind)
     if driven or idle:
         return

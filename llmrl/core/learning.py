@@ -27,7 +27,10 @@ class Reward(Protocol):
 
 
 class Policy(Protocol):
-    """A trained agent's behaviour, which learns nothing."""
+    """A trained agent's behaviour, which learns nothing.
+
+    It sets `remembers` if an action depends on earlier steps, so that no map of it is drawn.
+    """
 
     def reset(self) -> None:
         """An evaluation episode is about to begin."""

@@ -13,8 +13,10 @@ Section = Mapping[str, Any]
 SCRIPT = "llmrl.agents.script:Script"
 
 HOMES = {
+    "llmrl.agents.deep:Deep": "llmrl.trainers.sb3",
     "llmrl.agents.guided:Guided": "llmrl.presets.language.agent",
     "llmrl.agents.llm:LlmAgent": "llmrl.presets.llm_agent.agent",
+    "llmrl.agents.random:Random": "llmrl.agents.untrained",
     SCRIPT: "llmrl.trainers.script.option",
     "llmrl.envs.absent:Absent": "llmrl.envs.interface",
     "llmrl.llm.scripted:Scripted": "llmrl.llm.replay",

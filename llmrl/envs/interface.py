@@ -49,7 +49,8 @@ class World(Protocol):
     """One fully specified environment.
 
     It may have `measures`, which makes metrics of signals by naming a way from `PER_EPISODE`,
-    and `final_signals`, which names those whose rate counts only an episode's last step.
+    and `final_signals`, which names those whose rate counts only an episode's last step. Its
+    `text_map` is the layout as a prompt shows it.
     """
 
     @property
@@ -130,6 +131,10 @@ class Absent(BaseWorld):
 
     def make(self, render: bool = False) -> NoReturn:
         raise BadInput("env=none is for agent=script.\nChoose another env.")
+
+
+def measures_of(world: World) -> Mapping[str, str]:
+    return getattr(world, "measures", {})
 
 
 def final_signals(world: World) -> Collection[str]:

@@ -11,10 +11,6 @@ import numpy as np
 from llmrl.core.arrays import Flags, Floats, Ints
 from llmrl.core.learning import Transition
 
-__all__ = [
-    "Branches", "Dynamics", "Flags", "Floats", "Ints", "Table", "optimum", "tabulate", "thresholds",
-]  # fmt: skip
-
 # What one action can lead to, each with its probability.
 Branches = Sequence[tuple[float, Transition]]
 

@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 
-from llmrl.agents.deep import Deep
 from llmrl.agents.policy import Linear, Lookup
 from llmrl.core.arrays import copied
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
-from llmrl.envs.interface import PER_EPISODE, Env, final_signals
-from llmrl.trainers import sb3
+from llmrl.envs.interface import PER_EPISODE, Env, final_signals, measures_of
 from llmrl.trainers.plan import (
     NO_LESSONS,
     Exam,
@@ -67,22 +65,12 @@ def _examine(plan: Plan, policy: Policy, real: Env, reward: Reward) -> tuple[Exa
 def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Policy]]:
     """The plan's agent after its training, if it has any. `real` only supplies the spaces."""
     parts = plan.parts
-    if isinstance(parts.agent, Deep):
-        with closed(parts.training.make()) as practice:
-            env = followed(practice, reward, parts.training)
-            lessons, greedy = sb3.train(plan, parts.agent, env, reward)
-        if plan.model_file:
-            greedy.save(plan.model_file)
-        yield lessons, greedy
-        return
     if isinstance(parts.agent, TrainsItself):
         with np.errstate(over="ignore", invalid="ignore"):
             yield parts.agent.train(plan, reward, _train)
         return
     with (
-        closed(
-            parts.agent.make(real.observation_space, real.action_space, plan.agent_seed)
-        ) as agent,
+        closed(parts.make_agent(real, plan.agent_seed)) as agent,
         np.errstate(over="ignore", invalid="ignore"),  # an overflow ends as `not_finite`
     ):
         lessons = NO_LESSONS
@@ -136,7 +124,7 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
     act, linear = actor(policy, env), isinstance(policy, Linear)
     seen, trajectory = [], list[tuple[int, int, float]]()
     observers = [each for p in plan.parts.presets if (each := p.observer(world.horizon))]
-    measures = getattr(world, "measures", {})
+    measures = measures_of(world)
     measured: dict[str, list[float]] = {name: [] for name in measures}
     final, unknown = final_signals(world), set()
     for episode in range(plan.eval_episodes):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from llmrl.agents.deep import Deep, Greedy
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Saveable
 from llmrl.envs.interface import final_signals
@@ -15,6 +14,7 @@ from llmrl.trainers.gym import legal
 from llmrl.trainers.ledger import Ledger
 from llmrl.trainers.plan import Plan, closed, followed
 from llmrl.trainers.reward_wrapper import Paid
+from llmrl.trainers.sb3 import Deep, Greedy
 from llmrl.trainers.sb3_state import DeepState
 
 
@@ -118,6 +118,6 @@ def learner_for(plan: Plan) -> Iterator[Learner]:
         if isinstance(parts.agent, Deep):
             yield DeepLearner(plan, env, reward, parts.agent)
             return
-        agent: Any = parts.agent.make(env.observation_space, env.action_space, plan.agent_seed)
+        agent: Any = parts.make_agent(env, plan.agent_seed)
         with closed(agent):
             yield PlainLearner(plan, env, reward, agent)

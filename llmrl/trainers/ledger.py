@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from llmrl.core.arrays import Floats
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
 from llmrl.core.options import Repayable
-from llmrl.envs.table import Floats
 
 
 def can_repay(reward: Reward) -> bool:

@@ -6,11 +6,12 @@ from functools import lru_cache
 
 import numpy as np
 
+from llmrl.core.arrays import Floats, Ints
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.spec import Spec
 from llmrl.core.trials import CURVE_SLICES, Moments, Outcome
-from llmrl.envs.interface import World, final_signals
-from llmrl.envs.table import Floats, Ints, optimum
+from llmrl.envs.interface import World, final_signals, measures_of
+from llmrl.envs.table import optimum
 from llmrl.trainers.plan import Exam, Lessons, Run
 
 TERM_SLICES = 4
@@ -55,7 +56,7 @@ def meanings(world: World, threshold: float | None, trains: bool = True) -> dict
     for name, signal in _RATES.items():
         if signal in final_signals(world):
             common[name] = f"The share of evaluation episodes with `{signal}` on their last step."
-    own = dict.fromkeys(world.gauges, "mean") | dict(getattr(world, "measures", {}))
+    own = dict.fromkeys(world.gauges, "mean") | dict(measures_of(world))
     return common | {name: f"{world.signals[name]} {_WAYS[how]}" for name, how in own.items()}
 
 

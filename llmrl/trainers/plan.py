@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from llmrl.agents.deep import Deep
 from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
+from llmrl.core.arrays import Flags, Floats, Ints
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.learning import (
@@ -31,7 +31,6 @@ from llmrl.core.text import shorten
 from llmrl.core.trials import Setup, Trajectory
 from llmrl.core.type_names import Section
 from llmrl.envs.interface import Env, World
-from llmrl.envs.table import Flags, Floats, Ints
 from llmrl.rewards.basic import Native
 from llmrl.runtime.components import build, has_field, with_values
 from llmrl.trainers.report import UNHEARD, Report
@@ -73,7 +72,7 @@ class Parts:
 
     scoring: World
     training: World
-    agent: AgentOption | Deep
+    agent: "AgentOption | TrainsItself"
     rewards: RewardOption
     rewards_key: Key
     env_key: Key
@@ -103,6 +102,10 @@ class Parts:
     def fixed(self) -> bool:
         """Whether the candidate is a policy already, with nothing to train."""
         return type(self.agent) is FixedPolicy
+
+    def make_agent(self, env: Env, seed: int) -> Agent:
+        """An untrained agent, of an option that can be stepped."""
+        return cast(AgentOption, self.agent).make(env.observation_space, env.action_space, seed)
 
     def engine(self, asked: str) -> str:
         """`compiled` or `generic`."""
@@ -212,10 +215,22 @@ Loop = Callable[[Plan, Env, Agent, Reward], Lessons]
 
 
 class TrainsItself(ABC):
-    """An agent option that sets its own training up, around the generic engine's loop."""
+    """An agent option that runs its own training. Any other is an `AgentOption`, which is stepped.
+
+    With `counts_steps`, training.steps sets its length in place of training.episodes.
+    """
+
+    counts_steps: ClassVar[bool] = False
 
     @abstractmethod
-    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]: ...
+    def check_spaces(self, observation_space: Any, action_space: Any) -> None: ...
+
+    def check_training(self, env: Env, length: int) -> None:  # noqa: B027
+        """Raise `BadInput`, before anything is spent, if it could not train there."""
+
+    @abstractmethod
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+        """`loop` is the generic engine's, for one that only sets it up in its own way."""
 
 
 def total(terms: Mapping[str, float], transition: Transition) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
-from llmrl.agents.deep import Deep
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.options import FromDocument, Sandboxed
@@ -17,7 +16,7 @@ from llmrl.envs.table import optimum
 from llmrl.runtime.components import build, component_class, require, with_values
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
-from llmrl.trainers.plan import Key, Parts, closed, followed, option
+from llmrl.trainers.plan import Key, Parts, TrainsItself, closed, followed, option
 from llmrl.trainers.script.zoo import check_rollouts
 
 _OF_EVERY_WORLD = ("signals", "gauges", "horizon", "table", "make", "explain_spaces", "draw")
@@ -30,7 +29,8 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     _check_env_knobs(setup, baseline)
     parts = Parts.of(setup, baseline)
     if not any(preset.checks_length for preset in setup.presets):
-        _check_steps(setup.training.steps, isinstance(parts.agent, Deep))
+        counts_steps = isinstance(parts.agent, TrainsItself) and parts.agent.counts_steps
+        _check_steps(setup.training.steps, counts_steps)
         _check_episodes(setup.training.episodes, parts.fixed)
     world = parts.scoring
     _require_of(world, *_OF_EVERY_WORLD)
@@ -39,8 +39,8 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space
         parts.agent.check_spaces(observations, actions)
-        if isinstance(parts.agent, Deep):
-            parts.agent.check_arguments(env, setup.training.length[0])
+        if isinstance(parts.agent, TrainsItself):
+            parts.agent.check_training(env, setup.training.length[0])
     if getattr(parts.rewards, "per_signal", False) and not world.signals:
         raise BadInput(
             "These rewards weigh an environment's signals, and this one declares none.\n"

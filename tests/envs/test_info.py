@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import RecordEpisodeStatistics
 
-from llmrl.agents.random import Random
+from llmrl.agents.untrained import Random
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.trials import Trial
 from llmrl.driver.planning.contracts import contract_rows

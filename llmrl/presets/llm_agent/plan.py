@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple, cast
 
-from llmrl.agents.random import Random
+from llmrl.agents.untrained import Random
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds

@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 from llmrl.core.errors import TrialError
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
-from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired
+from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired, measures_of
 from llmrl.envs.registered import Registered
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.tape import run_folder
@@ -99,7 +99,7 @@ def metrics_of(life: Life, world: World) -> dict[str, float]:
                 totals[place] += signals[name]
     measured = {
         name: [PER_EPISODE[how]([each[name] for each in episode]) for episode in episodes]
-        for name, how in getattr(world, "measures", {}).items()
+        for name, how in measures_of(world).items()
     }
     unknown = frozenset(
         n for each in life.signals for n in exam.fired if math.isnan(each.get(n, 0))

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from llmrl.agents.deep import Deep
 from llmrl.config.groups import read_group
 from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import PositiveCount
@@ -26,6 +25,7 @@ from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.trainers.learners import Learner, learner_for
 from llmrl.trainers.ledger import can_repay
 from llmrl.trainers.plan import Parts, closed
+from llmrl.trainers.sb3 import Deep
 from llmrl.trainers.trial import plan_trial
 
 _NETWORK_SHAPE = ("agent.first_layer", "agent.second_layer", "agent.magnify")
@@ -139,7 +139,7 @@ def _check_saveable(parts: Parts) -> None:
         return
     with (
         closed(parts.training.make()) as env,
-        closed(parts.agent.make(env.observation_space, env.action_space, 0)) as agent,
+        closed(parts.make_agent(env, 0)) as agent,
     ):
         if not isinstance(agent, Saveable):
             raise BadInput(

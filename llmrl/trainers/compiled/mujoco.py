@@ -10,10 +10,10 @@ from llvmlite import binding
 from numba import types
 
 from llmrl.agents.policy import FixedPolicy
+from llmrl.core.arrays import Floats
 from llmrl.envs import robots
 from llmrl.envs.interface import Port
 from llmrl.envs.robots import Robot, State
-from llmrl.envs.table import Floats
 from llmrl.runtime.jit import compile_cached, functions_of, share
 from llmrl.trainers.plan import Exam, Plan, kept_env
 

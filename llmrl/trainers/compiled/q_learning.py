@@ -13,10 +13,11 @@ from numpy.random import Generator
 from llmrl.agents import tabular
 from llmrl.agents.q_learning import QLearning, check_values
 from llmrl.agents.tabular import Memory, Rule, choose, end_episode, greedy, learn
+from llmrl.core.arrays import Flags, Floats, Ints
 from llmrl.core.learning import Transition
 from llmrl.core.trials import CURVE_SLICES
 from llmrl.envs import table as tables
-from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
+from llmrl.envs.table import Dynamics, Table
 from llmrl.runtime.jit import compile_cached, functions_of, share
 from llmrl.trainers.compiled import pcg
 from llmrl.trainers.plan import Exam, Key, Lessons, Plan, Run, closed, option, total

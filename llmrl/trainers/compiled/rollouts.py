@@ -13,12 +13,13 @@ import numpy as np
 from numpy.random import Generator
 
 from llmrl.agents.policy import FixedPolicy
+from llmrl.core.arrays import Flags, Floats, Ints
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs import physics as ports
 from llmrl.envs import table as tables
 from llmrl.envs.interface import Port
 from llmrl.envs.robots import Robot
-from llmrl.envs.table import Dynamics, Flags, Floats, Ints, Table
+from llmrl.envs.table import Dynamics, Table
 from llmrl.runtime.jit import compile_cached, functions_of, share
 from llmrl.trainers.compiled import mujoco, pcg, q_learning
 from llmrl.trainers.compiled.q_learning import draw_start, draw_step, firing_of, payments_of
