@@ -19,7 +19,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     if segments := setup.get("segments"):
         presets["online_shaping"] = segments
     periodic = old["gate"]["type"] == "llmrl.search.periodic:PeriodicGate"
-    if periodic or old["proposer"]["type"] == "llmrl.proposers.policies.props:PolicySearch":
+    if periodic or old["proposer"]["type"].startswith("llmrl.proposers.policies."):
         presets["policy_search"] = {"periodic": periodic}
     if old["gate"]["type"] == "llmrl.search.threshold:ThresholdGate":
         setup = {**setup, "needed_metrics": ["success_rate", "collision_rate", "trap_rate"]}

@@ -9,7 +9,7 @@ from llmrl.core.preset import Preset
 
 @dataclass(frozen=True)
 class Screens(Preset):
-    """In use under the `periodic` gate, and with the proposer that prompts for vectors."""
+    """In use under the `periodic` gate, and with any proposer of vectors."""
 
     periodic: bool
 

@@ -9,7 +9,7 @@ from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import Count, PositiveAmount
 from llmrl.presets.policy_search.gate import PeriodicGate
 from llmrl.presets.policy_search.preset import Screens
-from llmrl.presets.policy_search.props import PolicySearch
+from llmrl.presets.policy_search.vectors import VectorProposer
 from llmrl.runtime.components import component_class
 
 
@@ -34,5 +34,5 @@ class ScreensReader(Reader):
 
     def read(self, config: Config) -> Screens | None:
         periodic = issubclass(component_class(config.settings["gate"]), PeriodicGate)
-        prompted = issubclass(component_class(config.settings["proposer"]), PolicySearch)
-        return Screens(periodic) if periodic or prompted else None
+        on_vectors = issubclass(component_class(config.settings["proposer"]), VectorProposer)
+        return Screens(periodic) if periodic or on_vectors else None

@@ -18,7 +18,7 @@ SEGMENTS = [*GRID, "proposer=random", "test_seeds=2", "budget.cycles=2", "tracki
 
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("llmrl.presets.llm_agent.driver.save_grids", lambda *_: [])
+    monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
     monkeypatch.setattr("llmrl.driver.running.save_plots", lambda *_: [])
 
 

@@ -23,7 +23,7 @@ UNLISTED = ["llm=openai", "llm.model=not-in-the-table"]
 
 @pytest.fixture(autouse=True)
 def no_pictures(monkeypatch):
-    monkeypatch.setattr("llmrl.presets.llm_agent.driver.save_grids", lambda *_: [])
+    monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
     monkeypatch.setattr("llmrl.driver.running.save_plots", lambda *_: [])
 
 

@@ -21,7 +21,7 @@ GRID = ["llm.model=gpt-4o-mini,gpt-4o", "env=frozenlake,cartpole"]
 def no_pictures(request, monkeypatch):
     """Drawing takes longer than these runs do."""
     if "pictures" not in request.node.name:
-        monkeypatch.setattr("llmrl.presets.llm_agent.driver.save_grids", lambda *_: [])
+        monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
 
 
 def sweep(folder, server, *overrides):

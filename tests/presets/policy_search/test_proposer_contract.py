@@ -110,3 +110,10 @@ def test_a_cycle_reads_only_the_cycle_before_it(tmp_path):
 
     spec = spec_for("cmaes", tmp_path, "budget.cycles=80")
     assert vectors(search(tmp_path / "a", spec, Eraser())) == vectors(search(tmp_path / "b", spec))
+
+
+def test_the_hybrid_asks_its_model_under_another_gate_too(tmp_path):
+    gate = ["gate=sequential", "gate.screen_seeds=2", "gate.looks=[4]", "budget.cycles=1"]
+    record = search(tmp_path, spec_of("proposer=hybrid", *gate, *script(tmp_path, BALANCER)))
+    assert record.spent.llm_calls == 1 and len(record.cycles) == 1
+    assert "best_seen" not in summary(record)
