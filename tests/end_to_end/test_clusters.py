@@ -1,12 +1,11 @@
-import importlib.util
-import os
-import shutil
 import signal
-import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
+from hydra.core.config_store import ConfigStore
+from hydra.core.plugins import Plugins
 
 from llmrl.cli.main import main
 from llmrl.core.errors import Halt
@@ -14,9 +13,9 @@ from llmrl.core.trials import Trial
 from llmrl.execution.jobs import Job, read_spool, run_job
 from llmrl.execution.supervisor import close_workers
 from tests.support.own import FEW, NOISY, script
+from tests.support.ray_cluster import NODE, isolated, ray_cluster
 from tests.support.studies import (
     QUICK,
-    ROOT,
     command,
     run,
     scripted,
@@ -27,7 +26,6 @@ from tests.support.studies import (
     wait_until,
 )
 
-ISOLATED = ["unshare", "--map-root-user", "--net"]
 # Where there is a folder `waiting`, a variant's trial signs in there and waits for `killed`.
 WAITS = NOISY.replace(
     "    print",
@@ -84,24 +82,32 @@ def test_submitit_gives_the_same_study_though_a_job_is_ended(tmp_path, study, en
     assert len(list(tmp_path.glob("sweep/0/trials/*/*-try2"))) >= 1
 
 
+def lose_a_node(*arguments):
+    """Run `llmrl ARGUMENTS` on two nodes, and kill one while a trial runs on it."""
+    with ray_cluster() as cluster:
+        doomed = cluster.add_node(**NODE)
+        raylet = psutil.Process(doomed.all_processes["raylet"][0].process.pid)
+        address = f"hydra.launcher.ray.init.address={cluster.address}"
+        with start(*arguments, address, cwd=".", stdout=None) as driver:
+
+            def is_training():
+                assert driver.poll() is None
+                waiting = {int(path.name) for path in Path("waiting").iterdir()}
+                return waiting & {child.pid for child in raylet.children(recursive=True)}
+
+            try:
+                wait_until(is_training, 400)
+                cluster.remove_node(doomed, allow_graceful=False)
+                Path("killed").touch()
+                assert driver.wait(600) == 0
+            finally:
+                driver.kill()
+
+
 def test_ray_gives_the_same_study_though_a_node_is_killed(tmp_path, study):
-    if importlib.util.find_spec("ray") is None:
-        pytest.skip("needs the ray extra")
-    if (
-        not shutil.which("unshare")
-        or subprocess.run([*ISOLATED, "ip", "link"], capture_output=True).returncode
-    ):
-        pytest.skip("Ray may start only in a network namespace, and none can be made here")
     # With a job for each trial, both nodes are busy when one is killed.
     ray = ["hydra/launcher=ray", "+hydra.launcher.ray.remote.num_gpus=1", "trials_per_job=1"]
-    ran = subprocess.run(
-        [*ISOLATED, sys.executable, "-m", "tests.support.ray_cluster", "-m", *study, *ray],
-        cwd=tmp_path,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
-        capture_output=True,
-        text=True,
-    )
-    assert ran.returncode == 0 and (tmp_path / "killed").exists(), ran.stdout + ran.stderr
+    isolated(lose_a_node, "-m", *study, *ray, cwd=tmp_path)
     assert summary_of(tmp_path / "sweep/0") == summary_of(tmp_path / "here")
     assert list(tmp_path.glob("sweep/0/trials/*/*-try2")) and gpus_of(tmp_path / "sweep/0") == {"0"}
 
@@ -148,8 +154,9 @@ def test_a_job_goes_on_from_its_spool_and_only_while_it_is_wanted(tmp_path):
     ],
 )
 def test_a_launcher_that_cannot_work_is_refused(tmp_path, monkeypatch, capsys, arguments, said):
-    if "ray" in said and importlib.util.find_spec("ray"):
-        pytest.skip("the ray extra is installed")
+    Plugins.instance()  # which fills the store
+    monkeypatch.delitem(ConfigStore.instance().repo["hydra"]["launcher"], "ray.yaml", raising=False)
+    monkeypatch.setitem(sys.modules, "ray", None)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
     assert main([*arguments, "proposer=none"]) == 2

@@ -1,10 +1,12 @@
 import time
+from pathlib import Path
 
 import pytest
 
 from llmrl.core.trials import Trial
 from llmrl.core.watcher import Watcher
 from llmrl.driver.opening import make_study
+from llmrl.execution.clusters import RayExecutor
 from llmrl.execution.executors import BatchExecutor, LocalExecutor
 from llmrl.execution.jobs import CurveFile, Job, read_spool
 from llmrl.execution.slots import Slots
@@ -13,6 +15,7 @@ from llmrl.trainers.report import Report
 from llmrl.trainers.trial import run_trial
 from tests.support.executors import InProcess
 from tests.support.own import script
+from tests.support.ray_cluster import isolated, ray_cluster
 from tests.support.studies import QUICK, spec_of, wait_until
 
 # Logs three scores, then waits for a file if x is above a half.
@@ -91,6 +94,30 @@ def test_a_running_script_shows_its_curve_and_can_be_cancelled(tmp_path, results
     assert not list(read_spool(job.spool))
     left = {path.name for path in (tmp_path / "outputs/slow").iterdir()}
     assert "log.csv" in left and "workspace" not in left
+
+
+def cancel_on_ray():
+    running, queued, last = (
+        waiting_job(Path.cwd(), name, x) for name, x in [("a", 0.9), ("b", 0.9), ("c", 0.1)]
+    )
+    with ray_cluster() as cluster, RayExecutor({"address": cluster.address}, {}) as executor:
+        assert executor.workers == 1
+        executor.submit([running])
+        wait_until(CurveFile(running.spool).new_points)
+        executor.submit([queued])
+        executor.cancel(queued)
+        executor.cancel(running)
+        ended = until_ended(executor)
+        ended |= until_ended(executor) if executor.running else {}
+        assert ended.keys() == {running, queued} and ended[running] is None
+        executor.submit([last])
+        assert until_ended(executor) == {last: None}
+    assert [job.saved() for job in (running, queued, last)] == [0, 0, 1]
+
+
+def test_on_ray_cancelled_jobs_leave_their_node_to_the_next(tmp_path):
+    assert "Traceback" not in isolated(cancel_on_ray, cwd=tmp_path)
+    assert sorted(path.name for path in (tmp_path / "outputs").iterdir()) == ["a", "c"]
 
 
 def test_a_slow_trial_holds_up_no_other_worker(tmp_path):
