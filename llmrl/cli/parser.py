@@ -258,6 +258,8 @@ def _not_taken(word: str, name: str, parsers: dict[str, _Parser]) -> BadInput:
         fix = "A study's folder is hydra.run.dir=DIR."
     elif name == "init" and word in _CONFIG_DIR:
         fix = "init writes a folder, and reads none. Name it with --out DIR."
+    elif parsers[name].takes(f"--{word}"):
+        fix = f"Write its options as flags, such as --{word}."
     if owners := [parser.prog for parser in parsers.values() if parser.takes(word)]:
         return BadInput(f"{word} belongs to {', '.join(owners)}.\n{fix}")
     hint = "Settings are written key=value. " if name in (RUN, "check", "ping") else ""

@@ -59,7 +59,8 @@ def test_every_option_makes_a_spec_that_can_be_stored(option, tmp_path):
     if option.startswith("llm=") and option != "llm=scripted":
         model = ["llm.api_key=sk-made-up-key"]
     spec = spec_of(*model, option, *NEEDS.get(option, []))
-    assert option.partition("=")[::2] in spec.choices.items()
+    chosen = "gate=sequential" if option == "gate=auto" else option
+    assert chosen.partition("=")[::2] in spec.choices.items()
     assert decode(Spec, encode(spec)) == spec
 
 

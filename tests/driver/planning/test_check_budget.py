@@ -16,12 +16,6 @@ POLICIES = ["experiment=policy_search", "proposer=cmaes", "test_seeds=10", "trac
 SEGMENTS = [*GRID, "proposer=random", "test_seeds=2", "budget.cycles=2", "tracking.uri=null"]
 
 
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
-    monkeypatch.setattr("llmrl.driver.running.save_plots", lambda *_: [])
-
-
 def named_caps(settings, caps, capsys):
     """What check asks for in place of these caps, once it has passed that."""
     assert main(["check", *settings, *caps]) == 2

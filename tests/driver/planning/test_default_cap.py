@@ -21,12 +21,6 @@ TINY = ["env=gridworld_small", "training.episodes=20", "gate.looks=[4]", "varian
 UNLISTED = ["llm=openai", "llm.model=not-in-the-table"]
 
 
-@pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
-    monkeypatch.setattr("llmrl.driver.running.save_plots", lambda *_: [])
-
-
 def spec_of(*overrides):
     with hydra_app() as hydra:
         return resolve(*compose(hydra.config_loader, list(overrides)))

@@ -17,13 +17,6 @@ from tests.support.studies import ROOT, interrupt, start, summary_of, wait_until
 GRID = ["llm.model=gpt-4o-mini,gpt-4o", "env=frozenlake,cartpole"]
 
 
-@pytest.fixture(autouse=True)
-def no_pictures(request, monkeypatch):
-    """Drawing takes longer than these runs do."""
-    if "pictures" not in request.node.name:
-        monkeypatch.setattr("llmrl.presets.llm_agent.comparison.save_grids", lambda *_: {})
-
-
 def sweep(folder, server, *overrides):
     return main(["-m", *SMALL, *served(server), *overrides, f"hydra.sweep.dir='{folder}'"])
 
