@@ -1,5 +1,6 @@
 """A study under `gate=race`: whenever a worker is free, it trains what is most worth training."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import LlmrlError
 from llmrl.core.evidence import searches
 from llmrl.core.race import PlannedTest, TrainingRun
-from llmrl.core.trials import summarize
+from llmrl.core.trials import Outcome, summarize
 from llmrl.core.verdicts import SealedTest
 from llmrl.execution.faults import may_pass
 from llmrl.search.race import schedule
@@ -28,6 +29,7 @@ from llmrl.search.study import Study
 
 _WORTH_STOPPING = 0.2  # seconds; a quicker run is over before it could be told
 _FAILURES_IN_A_ROW = 4  # after which the baseline is run, to see whether the machine still works
+_EQUAL_RUNS = 4  # of the same settings, after which a search is not worth going on with
 _RUNS_A_TRAINING = 20  # ends a search whose runs all fail at once, and so cost nothing
 
 
@@ -78,9 +80,9 @@ class RaceStudy(Study):
                 self._tidy(trainings.poll()[1])
             else:
                 break
-        runs, arms = self._sealed_runs(), (record.spec.baseline, plan.finalist)
+        runs = self._sealed_runs()
         if plan.finalist != record.spec.baseline:
-            self._refuse_repeated_runs(arms)
+            self._refuse_repeated_runs(fewest=3)
         test = conclude(record, plan.finalist, runs, self._standings, self._runs())
         if verdict := finalist_verdict(record, self._standings, plan.finalist, test):
             self.journal.add(verdict)
@@ -157,8 +159,8 @@ class RaceStudy(Study):
                     result = self._standings.judge(patch.candidate)
                     if result != cycle.verdict.variants[index]:
                         self.journal.add(events.VariantJudged(cycle.number, index, result))
-        if searches(self.proposer):
-            self._refuse_repeated_runs([run.candidate for run in ended if run.outcome and run.seed])
+        if searches(self.proposer) and any(run.seed for run in ended):
+            self._refuse_repeated_runs(_EQUAL_RUNS)
 
     def _choose_finalist(self) -> None:
         record, shares = self.record, self._budget.split()
@@ -180,7 +182,7 @@ class RaceStudy(Study):
         return next(((run.candidate, run.seed) for run in owed), None)
 
     def _baseline_is_due(self) -> bool:
-        """As a check: that the machine still works, or that two equal runs were chance."""
+        """As a check: that the machine still works, or that equal runs were chance."""
         record, baseline = self.record, self.record.spec.baseline
         if any(run.candidate.id == baseline.id for run in self._trainings.running):
             return False
@@ -189,8 +191,11 @@ class RaceStudy(Study):
             if run.state in ("complete", "stopped"):
                 break
             failures += run.state == "failed" and may_pass(run.failure)  # type: ignore[arg-type]
-        repeated = record.spec.setup.is_script and len(seen) == 2 and seen[0] == seen[1]
-        repeated = repeated and not record.spec.setup.agent.get("deterministic")
+        # A flat curve, as of a task that is never solved, tells nothing however often it repeats.
+        repeated = (
+            1 < len(seen) < _EQUAL_RUNS and _is_one_run(seen) and len(set(seen[0].curve)) != 1
+        )
+        repeated &= record.spec.setup.is_script and not record.spec.setup.agent.get("deterministic")
         return repeated or failures >= _FAILURES_IN_A_ROW * len(seen)
 
     def _next_seed(self, candidate: Candidate) -> int:
@@ -211,13 +216,13 @@ class RaceStudy(Study):
         wanted = ((arm, seed) for seed in range(plan.seeds) for arm in arms.values())
         return [(arm, seed) for arm, seed in wanted if (arm.id, seed) not in had]
 
-    def _refuse_repeated_runs(self, candidates: Sequence[Candidate]) -> None:
-        runs = self.record.race.runs
-        samples = (
-            [run.outcome for run in runs if run.outcome and run.candidate.id == candidate.id]
-            for candidate in candidates
-        )
-        if found := [sample for sample in samples if sample]:
+    def _refuse_repeated_runs(self, fewest: int) -> None:
+        """Unless some seed has made a difference. Three equal runs among so many can be chance."""
+        samples = defaultdict[str, list[Outcome]](list)
+        for run in self.record.race.runs:
+            samples[run.candidate.id] += [run.outcome] if run.outcome else []
+        found = [sample for sample in samples.values() if sample]
+        if max(map(len, found), default=0) >= fewest and all(map(_is_one_run, found)):
             refuse_repeated_runs(self.record, found)
 
     def _tidy(self, ended: Sequence[TrainingRun]) -> None:
@@ -279,3 +284,8 @@ class RaceStudy(Study):
     @cached_property
     def _trainings(self) -> Trainings:
         return Trainings(self.journal, self.runner, self.watcher.notice)
+
+
+def _is_one_run(outcomes: Sequence[Outcome]) -> bool:
+    """Other metrics, such as the time taken, may differ even so."""
+    return len({(each.metrics["score"], each.curve) for each in outcomes}) == 1

@@ -255,12 +255,17 @@ def test_a_guardrail_holds_in_the_search_and_in_the_test(tmp_path):
     assert found[True].incumbent == spec.baseline and "risk" in found[True].test.note
 
 
-@pytest.mark.parametrize(("trainings", "most"), [(40, 3), (8, 8)])
+@pytest.mark.parametrize(("trainings", "most"), [(40, 4), (8, 8)])
 def test_one_run_repeated_is_refused(tmp_path, trainings, most):
     executor = Simulated(lambda trial: rising(replace(trial, seed=0)))
     with pytest.raises(SeedIgnored):
         race(tmp_path / "s", race_spec(tmp_path, f"budget.trainings={trainings}"), executor)
     assert len(executor.finished) <= most
+
+
+def test_a_leader_whose_seeds_happen_to_agree_is_not_refused(tmp_path):
+    executor = Simulated(lambda t: rising(t if is_baseline(t) else replace(t, seed=0)))
+    assert race(tmp_path / "s", race_spec(tmp_path, "budget.trainings=30"), executor).finished
 
 
 def test_a_cap_on_steps_sizes_it_too(tmp_path):
