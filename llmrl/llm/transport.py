@@ -17,7 +17,6 @@ from typing import Any
 
 from llmrl.core.text import shorten
 from llmrl.keys.redaction import redact
-from llmrl.runtime.process import keep_libraries_offline
 
 
 @dataclass
@@ -36,7 +35,6 @@ class Fault(Exception):
 @cache
 def load_litellm() -> Any:
     """LiteLLM, set to contact nothing but the model and to print nothing."""
-    keep_libraries_offline()
     import litellm
 
     if "LITELLM_LOG" not in os.environ:  # its log does not pass through `redact`

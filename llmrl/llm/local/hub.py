@@ -15,7 +15,6 @@ from llmrl.core.errors import BadInput, Halt
 from llmrl.core.text import shorten
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
-from llmrl.runtime.process import keep_libraries_offline
 from llmrl.storage.files import read_json
 
 _CONFIG = "config.json"
@@ -54,6 +53,7 @@ def fetch(model: str, watcher: Watcher) -> Path:
             shown = max(shown, min(done + self.n, total))  # one file may have two bars
             watcher.progress("downloading the model, in MB", int(shown / 1e6), int(total / 1e6))
 
+    # Not snapshot_download: Ctrl-C would wait for its threads to finish their files.
     for name in files:  # weights come last, so a copy with all its weights is whole
         folder = _download(model, name, Progress).parent
         done += files[name]
@@ -72,7 +72,6 @@ def positions(model: str) -> int | None:
 
 
 def _hub() -> Any:
-    keep_libraries_offline()
     import huggingface_hub
     import huggingface_hub.constants
     import huggingface_hub.errors

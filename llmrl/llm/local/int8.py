@@ -1,53 +1,51 @@
-"""Swapping a model's linear layers for 8-bit ones, without ever holding both."""
+"""Swapping a model's linear layers for ONNX Runtime's 8-bit ones, without ever holding both.
+
+Each group of inputs has its own scale, for weights and activations alike, so that an outlier blurs
+only its own group. torchao's int8 layers took 8 times as long or more for one token on a CPU.
+"""
 
 import ctypes
 import mmap
 import os
+import platform
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
+import onnxruntime
 import torch
 
-from llmrl.llm.local.kernel import GROUP, PANEL, multiply, round_groups
-
-_PANELS_AT_ONCE = 8  # packed together, so that their float32 copy stays in the CPU's cache
-_WORTH_A_THREAD = 1_000_000  # multiplications
-
-
-def _rounded(values: Any, top: int, rows: int) -> tuple[Any, Any]:
-    """Integers by [group, row, input] and scales by [group, row], padded with zeros."""
-    groups = -(-values.shape[1] // GROUP)
-    rounded = np.zeros((groups, rows, GROUP), np.int16)
-    scales = np.zeros((groups, rows), np.float32)
-    round_groups(values.detach().float().contiguous().numpy(), top, rounded, scales)
-    return rounded, scales
+GROUP = 128  # inputs that share a scale
+MOST_THREADS = 8  # decoding waits on memory, not on arithmetic
+_WORTH_A_THREAD = 250_000  # weights
+_ROWS_AT_ONCE = 128  # rounded together, so that their float32 copy stays in the CPU's cache
 
 
 class Threads:
-    """Shares a product's panels out. They sleep rather than spin, so a busy machine is no trap."""
+    """Runs a layer's shards. ONNX Runtime's own pools are per layer, or cannot be resized."""
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
-        self._pool = ThreadPoolExecutor(os.cpu_count(), "llmrl-int8")
+        self._pool = ThreadPoolExecutor(MOST_THREADS, "llmrl-int8")
 
-    def multiply(self, weights: Any, scales: Any, inputs: Any, input_scales: Any, out: Any) -> None:
-        arrays = (weights, scales, inputs, input_scales, out)
-        shares = max(1, min(self.count, weights.size * len(out) // _WORTH_A_THREAD))
-        edges = [len(weights) * share // shares for share in range(shares + 1)]
-        spans = list(pairwise(edges[1:]))
-        futures = [self._pool.submit(multiply, *arrays, *span) for span in spans]
-        multiply(*arrays, 0, edges[1])
-        for future, span in zip(futures, spans, strict=True):
-            if future.cancel():  # its thread never got a core
-                multiply(*arrays, *span)
-            else:
-                future.result()
+    def run(self, shards: list[Any], inputs: Any) -> Any:
+        def outputs(share: Any) -> list[Any]:
+            return [shards[index].run(None, {"x": inputs})[0] for index in share]
+
+        own, *others = np.array_split(range(len(shards)), min(self.count, len(shards)))
+        futures = [self._pool.submit(outputs, share) for share in others]
+        parts = outputs(own)
+        for future, share in zip(futures, others, strict=True):
+            # It can still be cancelled if its thread never got a core.
+            parts += outputs(share) if future.cancel() else future.result()
+        return np.concatenate(parts, axis=-1)
 
 
 class Int8Linear(torch.nn.Module):  # type: ignore[misc]
+    """The shards do not depend on the threads in use, so neither does the result."""
+
     def __init__(self, linear: Any, threads: Threads) -> None:
         super().__init__()
         self.out_features, self.in_features = linear.weight.shape
@@ -55,26 +53,55 @@ class Int8Linear(torch.nn.Module):  # type: ignore[misc]
         # Some models ask a layer's weight for its type or its device.
         self.weight = torch.empty(0)
         self._threads = threads
-        panels, groups = -(-self.out_features // PANEL), -(-self.in_features // GROUP)
-        self._packed = np.empty((panels, groups, GROUP * PANEL), np.int8)
-        self._scales = np.empty((panels, groups, PANEL), np.float32)
-        for start in range(0, panels, _PANELS_AT_ONCE):
-            count = min(_PANELS_AT_ONCE, panels - start)
-            here = slice(start, start + count)
-            rows = linear.weight[here.start * PANEL : here.stop * PANEL]
-            rounded, scales = _rounded(rows, 127, count * PANEL)
-            # The kernel reads a pair of neighbouring inputs for each output in turn.
-            pairs = rounded.astype(np.int8).view(np.int16).reshape(groups, count, PANEL, -1)
-            target = self._packed[here].view(np.int16).reshape(count, groups, -1, PANEL)
-            target[:] = pairs.transpose(1, 0, 3, 2)
-            self._scales[here] = scales.reshape(groups, count, PANEL).transpose(1, 0, 2)
+        count = min(os.cpu_count() or 1, MOST_THREADS, linear.weight.numel() // _WORTH_A_THREAD)
+        self._shards = [_session(rows) for rows in linear.weight.detach().chunk(max(count, 1))]
 
     def forward(self, values: Any) -> Any:
-        rows = values.reshape(-1, self.in_features)
-        out = np.zeros((len(rows), len(self._packed) * PANEL), np.float32)
-        self._threads.multiply(self._packed, self._scales, *_rounded(rows, 32767, len(rows)), out)
-        result = torch.from_numpy(out[:, : self.out_features].reshape(*values.shape[:-1], -1))
+        inputs = values.detach().float().contiguous().numpy()
+        result = torch.from_numpy(self._threads.run(self._shards, inputs))
         return result if self.bias is None else result + self.bias
+
+
+def _session(weight: Any) -> Any:
+    """A graph of one node, which multiplies `x` by these rows on the calling thread."""
+    outputs, inputs = weight.shape
+    rounded, scales = map(
+        np.concatenate, zip(*map(_rounded, weight.split(_ROWS_AT_ONCE)), strict=True)
+    )
+    node = onnx.helper.make_node(
+        "MatMulNBits",
+        ["x", "weight", "scales"],
+        ["y"],
+        domain="com.microsoft",
+        K=inputs,
+        N=outputs,
+        bits=8,
+        block_size=GROUP,
+        accuracy_level=4,  # round the activations too; in float32 a token takes 80 times as long
+    )
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    constants = map(onnx.numpy_helper.from_array, (rounded, scales), ("weight", "scales"))
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph([node], "linear", [x], [y], list(constants)),
+        opset_imports=[onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid(node.domain, 1)],
+        ir_version=10,  # onnx's newest may be too new for the runtime
+    )
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # each session would keep the memory of its largest batch
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
+    session._model_bytes = None  # a second copy of the weights, kept only to change providers
+    return session
+
+
+def _rounded(rows: Any) -> tuple[Any, Any]:
+    """Bytes by [row, group, input], in which 128 stands for zero, and scales by [row, group]."""
+    padded = torch.nn.functional.pad(rows.float(), (0, -rows.shape[1] % GROUP))
+    groups = padded.reshape(len(rows), -1, GROUP)
+    scales = groups.abs().amax(2).clamp(min=1e-30) / 127
+    return (groups / scales[..., None]).round_().add_(128).byte().numpy(), scales.numpy()
 
 
 def quantize(model: Any, threads: Threads) -> None:
@@ -105,9 +132,12 @@ def _mapped_files() -> list[range]:
 def _release(tensor: Any, files: list[range]) -> None:
     """Give back a weight's pages if they can be read from its file again.
 
-    The file stays mapped as a whole, so every page that was read would stay resident.
+    The file stays mapped as a whole, so every page that was read would stay resident. So would
+    the passing copies of the weight, which leave holes in glibc's heap.
     """
     start = tensor.data_ptr() + -tensor.data_ptr() % mmap.PAGESIZE
     size = (tensor.data_ptr() + tensor.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
     if size > 0 and any(start in span and start + size - 1 in span for span in files):
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

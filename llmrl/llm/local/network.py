@@ -14,7 +14,7 @@ from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingW
 
 from llmrl.core.errors import BadInput
 from llmrl.llm.local.chat import loading, quietly
-from llmrl.llm.local.int8 import Threads, quantize
+from llmrl.llm.local.int8 import MOST_THREADS, Threads, quantize
 
 Report = Callable[[str, int, int], None]
 
@@ -145,7 +145,7 @@ def borrow(
                 gc.collect()
                 report("loading the model", 0, 0)
                 _loaded[key] = Network(*key)
-            _loaded[key].threads.count = threads or min(before, 8)
+            _loaded[key].threads.count = threads or min(before, MOST_THREADS)
             yield _loaded[key]
         finally:
             torch.set_num_threads(before)

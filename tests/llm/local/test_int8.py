@@ -4,9 +4,8 @@ import sys
 
 import pytest
 import torch
-from llvmlite.binding import get_host_cpu_features
 
-from llmrl.llm.local.int8 import Int8Linear, Threads
+from llmrl.llm.local.int8 import GROUP, Int8Linear, Threads
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -28,9 +27,9 @@ def test_any_shape_is_close_to_float32(inputs, outputs, rows):
     )
 
 
-def test_an_outlier_does_not_drown_its_neighbours():
+def test_an_outlier_does_not_drown_other_groups():
     linear, values = torch.nn.Linear(256, 32), torch.randn(3, 256)
-    linear.weight[:, 7] = 0
+    linear.weight[:, :GROUP] = 0
     values[:, 7] = 1000
     assert (Int8Linear(linear, Threads())(values) - linear(values)).abs().max() < 0.03
 
@@ -43,29 +42,23 @@ def test_the_largest_sums_do_not_overflow_and_zeros_stay_zero():
     assert not layer(torch.zeros(1, 1024)).any()
 
 
-def test_neither_threads_nor_the_batch_change_a_bit():
-    linear, values = torch.nn.Linear(1024, 1000), torch.randn(13, 1024)
-    alone = Int8Linear(linear, Threads(1))
-    assert torch.equal(Int8Linear(linear, Threads(3))(values), torch.stack([*map(alone, values)]))
+def test_threads_change_no_bit(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    linear, values = torch.nn.Linear(1024, 1001), torch.randn(13, 1024)
+    alone, shared = (Int8Linear(linear, Threads(count))(values) for count in (1, 3))
+    assert torch.equal(alone, shared)
+    torch.testing.assert_close(shared, linear(values), atol=0.03, rtol=0)
 
 
-def test_cpus_without_avx512_or_avx2_give_the_same_bits(tmp_path):
-    program = """
-import hashlib, numpy as np
-from llmrl.llm.local.kernel import multiply
-rng = np.random.default_rng(0)
-out = np.zeros((13, 32), np.float32)
-multiply(
-    rng.integers(-127, 128, (2, 3, 2048), np.int8), rng.random((2, 3, 16), np.float32),
-    rng.integers(-32767, 32768, (3, 13, 128), np.int16), rng.random((3, 13), np.float32), out, 0, 2,
-)
-print(out.all(), hashlib.sha256(out).hexdigest())
-"""
-    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    avx2 = plain | {"NUMBA_CPU_FEATURES": "+avx2" if get_host_cpu_features().get("avx2") else ""}
-    native, *others = (
-        subprocess.check_output([sys.executable, "-c", program], env=os.environ | extra, text=True)
-        for extra in ({}, avx2, plain)
-    )
-    assert others == [native, native]
-    assert native.startswith("True")
+def test_the_float_weights_are_left_alone():
+    linear = torch.nn.Linear(128, 16)  # a model's last layer may share them with its embedding
+    before = linear.weight.clone()
+    Int8Linear(linear, Threads())
+    assert torch.equal(linear.weight, before)
+
+
+def test_the_runtime_s_telemetry_is_off_before_it_is_imported():
+    program = "import llmrl, os, sys; "
+    program += "print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    plain = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    assert subprocess.check_output([sys.executable, "-c", program], env=plain) == b"1 False\n"
