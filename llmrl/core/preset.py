@@ -27,13 +27,13 @@ class Preset:
     `hooks` maps a role to a class in the preset's folder, as `module:Class`. Each is imported when
     it is first needed, so that a worker loads no report and a typo is refused at once.
 
-    role      base class                what it does
-    reader    config.reader.Reader      reads and checks the settings
-    state     core.record.State         folds the preset's own events
-    callback  search.callback.Callback  acts between the steps of a study
-    trainer   trainers.trial.Trainer    runs a trial in its own way
-    views     report.views.Views        adds to the terminal, MLflow and the page
-    driver    driver.commands.Driver    runs and reports studies that are no search
+    role      base class                   what it does
+    reader    config.reader.Reader         reads and checks the settings
+    state     core.record.State            folds the preset's own events
+    callback  search.callback.Callback     acts between the steps of a study
+    trainer   trainers.trial.Trainer       runs a trial in its own way
+    views     report.views.Views           adds to the terminal, MLflow and the page
+    driver    driver.preset_driver.Driver  runs and reports studies that are no search
     """
 
     name: ClassVar[str]
