@@ -16,6 +16,8 @@ from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.sampler import at_least
 from llmrl.proposers.schemas import short_schema, tuning_schema
 
+_RACE_CHANGES = 6  # so that four variants fit in the default model's reply
+
 
 @dataclass(frozen=True)
 class LLMProposer:
@@ -50,7 +52,7 @@ class LLMProposer:
         knobs = space.reachable(incumbent)
         changes, history = self.changes, min(self.history, len(evidence.history))
         if evidence.trainings:  # a race can afford few variants, so each may be a whole guess
-            changes, history = max(changes, len(knobs)), len(evidence.history)
+            changes, history = max(changes, min(len(knobs), _RACE_CHANGES)), len(evidence.history)
         schema = tuning_schema(
             knobs, incumbent.values, n, changes, may_stop(evidence), space.limits
         )
