@@ -38,6 +38,7 @@ def opening(task: Task, model: list[str], folder: Path) -> list[dict[str, float]
     environment, _, algorithm = task.name.rpartition("_")
     knobs = [
         f"agent.knobs.{name}={{value:{each.default},low:{each.low},high:{each.high},"
+        "meaning:A hyperparameter,"
         f"kind:{'integer' if each.whole else 'real'},scale:{'log' if each.log else 'linear'}}}"
         for name, each in task.ranges.items()
     ]

@@ -41,7 +41,7 @@ def launch(folder: Path, trainings: int, workers: int, pace: float, seed: int) -
         command = f"{{python}} -S train.py {{x}} {{y}} {{seed}} {pace} {folder / 'account'}"
         arguments = [
             *("-m", "agent=script", f"agent.command='{command}'", "proposer=sampler"),
-            *(f"agent.knobs.{name}={{value:0.1,low:0,high:1}}" for name in "xy"),
+            *(f"agent.knobs.{name}={{value:0.1,low:0,high:1,meaning:A knob}}" for name in "xy"),
             *(f"budget.trainings={trainings}", f"hydra.launcher.n_jobs={workers}", f"seed={seed}"),
             *("tracking.uri=null", "hydra.sweep.dir=outputs/race"),
         ]
