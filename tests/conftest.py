@@ -34,6 +34,13 @@ def pytest_runtest_protocol(item):
         return (yield)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def empty_project(tmp_path_factory):
+    """A study copies the project that it starts in, which would otherwise be this repository."""
+    with contextlib.chdir(tmp_path_factory.mktemp("project")):
+        yield
+
+
 @pytest.fixture(autouse=True)
 def own_environment():
     """No test sees the developer's provider keys, or leaves a variable behind."""

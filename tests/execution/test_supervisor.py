@@ -41,7 +41,11 @@ def test_a_worker_does_not_run_ahead_of_a_slow_driver(tmp_path):
 
 def test_a_daemon_that_a_trial_started_ends_with_its_worker(tmp_path):
     spec = read_spec(ROOT / "tests/fixtures/format_1/study")
-    agent = {"type": "tests.support.unruly:Unruly", "mischief": "daemon", "learning_rate": 0.1}
+    agent = {
+        "type": "tests.support.agents.unruly:Unruly",
+        "mischief": "daemon",
+        "learning_rate": 0.1,
+    }
     setup = replace(spec.setup, agent=agent | {"diary": str(tmp_path / "diary")})
     with closing(Worker()) as worker:
         list(worker.run(setup, [Trial(Candidate({}), 0, 1, 1)]))

@@ -1,4 +1,4 @@
-type: tests.support.unruly:Unruly
+type: ???
 mischief: none
 learning_rate: 0.1
 diary: null
