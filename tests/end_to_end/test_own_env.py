@@ -55,7 +55,7 @@ def test_the_step_limit_is_the_environments_own_if_it_has_one(tmp_path, ending, 
     assert spec_of("proposer=none", *corridor(tmp_path, text)).problem.step_limit == limit
 
 
-def test_a_package_works_in_every_worker_and_from_another_folder(tmp_path, capsys):
+def test_a_package_works_in_every_worker_and_from_another_folder(tmp_path):
     write(tmp_path / "game/__init__.py", "")
     write(tmp_path / "game/parts.py", CORRIDOR)
     write(tmp_path / "game/env.py", "from .parts import Corridor")
@@ -70,9 +70,9 @@ def test_a_package_works_in_every_worker_and_from_another_folder(tmp_path, capsy
     command("-m", *study, "hydra.sweep.dir=sweep", cwd=tmp_path)
     here = run(tmp_path / "here", *study, f"env.entry_point='{tmp_path}/game/env.py:Corridor'")
     assert here == summary_of(tmp_path / "sweep/0")
-    write(tmp_path / "game/env.py", "from .parts import Corridor  # edited")
+    write(tmp_path / "game/env.py", "raise SystemExit('an edit reached the study')")
     assert main(["resume", str(tmp_path / "sweep/0"), "budget.cycles=2"]) == 0
-    assert "env.py has changed since the study began" in capsys.readouterr().out
+    assert len(summary_of(tmp_path / "sweep/0")["cycles"]) == 2
 
 
 def test_check_warns_when_a_seed_does_not_repeat_an_episode(tmp_path, capsys):

@@ -155,6 +155,7 @@ def test_an_extended_study_has_new_test_seeds_and_its_prompts_hold_no_test_resul
     assert extended["earlier_tests"] == [{"after_cycle": 1, "gain": first["gain"]}]
 
 
+@pytest.mark.cold_start
 def test_commas_make_a_study_of_each_combination(tmp_path):
     swept = ["seed=1,2", "agent.discount=0.9,0.99", "proposer=random", "budget.cycles=1"]
     folders = ["hydra.sweep.dir=sweep", "hydra.sweep.subdir=${seed}-${agent.discount}"]

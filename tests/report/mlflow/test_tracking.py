@@ -52,6 +52,7 @@ def test_runs_appear_during_a_study_and_an_interrupted_one_is_killed(folder, uri
     assert notices.heard == relays() == []
 
 
+@pytest.mark.cold_start
 def test_studies_can_start_at_once_on_an_empty_store(folder, tmp_path):
     uri = f"sqlite:///{tmp_path}/new folder/mlflow.db"
     records = [finished(make_spec(seed=seed)) for seed in (100, 101, 102)]
