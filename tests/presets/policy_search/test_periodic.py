@@ -47,7 +47,8 @@ def test_confirmations_recur_and_a_raised_cap_reopens_the_search(tmp_path):
     settings = ["gate.every=100", "gate.looks=[8]", "budget.episodes=300"]
     spec = spec_of("proposer=random", "env=navigation", *settings)
     first = search(tmp_path, spec)
-    assert not first.confirmations[0].final and "budget.episodes=300" in first.stopped.reason
+    assert not ScreensState.of(first).confirmations[0].final
+    assert "budget.episodes=300" in first.stopped.reason
     Journal(tmp_path, spec).add(BudgetRaised(Budget(cycles=8000, episodes=400)))
     second = search(tmp_path, spec)
     assert first.episodes < second.episodes <= 400 and len(second.tests) == 2
