@@ -52,7 +52,7 @@ def conclude(
         words = guardrail_words(rail, new, old)
         return replace(stands, note=f"With the finalist, {words}. So the baseline stands.")
     scores = ([aim.sign * outcome.metrics[aim.metric] for outcome in arm] for arm in (new, old))
-    found = compare(next(scores), next(scores), search, test=len(record.tests) + 1)
+    found = compare(next(scores), next(scores), search, len(record.tests) + 1, finalist.id)
     stands = replace(
         stands,
         confidence=found.confidence,

@@ -9,6 +9,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.events import RunLogged
 from llmrl.core.race import RunState, TrainingRun
+from llmrl.core.seeds import MAX_CYCLES
 from llmrl.core.trials import CurvePoint, Failure, Outcome
 from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
 from llmrl.execution.jobs import CurveFile, Job, read_spool
@@ -90,9 +91,15 @@ class Trainings:
         return [flight.run for flight in grown if not flight.stopping], ended
 
     def _job(self, run: TrainingRun, deadline: float | None) -> Job:
-        stage, series = ("test", run.round) if run.sealed else ("screen", 0)
+        stage, series = ("test", run.round) if run.sealed else ("screen", self._series(run))
         trial = self._runner.trial(series, stage, run.candidate, run.seed)  # type: ignore[arg-type]
         return self._runner.job([trial], f"run-{run.number}.race", deadline, followed=True)
+
+    def _series(self, run: TrainingRun) -> int:
+        """Each candidate has its own seeds, or like settings would share one seed's luck."""
+        runs = (*self._record.race.runs, run)
+        first = next(each for each in runs if each.candidate.id == run.candidate.id)
+        return (first.number - 1) % MAX_CYCLES
 
     def _end(
         self, flight: _Flight, error: Exception | None, recovered: bool = False
