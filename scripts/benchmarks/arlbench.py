@@ -67,10 +67,10 @@ def measure(
     with tempfile.TemporaryDirectory() as scratch:
 
         @cache
-        def race(index: int, budget: int) -> Any:
+        def race(budget: int) -> Any:
             from arlbench_llmrl import Race
 
-            return Race(tasks[index], budget, tool in ("llmrl+guesses", "llmrl+bad"), Path(scratch))
+            return Race(budget, tool in ("llmrl+guesses", "llmrl+bad"), Path(scratch))
 
         def studies(index: int, budgets: Sequence[int], seed: int) -> Iterator[Result]:
             task, rng = tasks[index], np.random.default_rng(seed)
@@ -82,7 +82,7 @@ def measure(
                 worst_settings(task, rng) if tool == "llmrl+bad" else guesses.get(task.name, ())
             )
             task = without_effect(task, rng) if tool == "llmrl+null" else task
-            return (race(index, budget).study(task, seed, advice) for budget in budgets)
+            return (race(budget).study(task, seed, advice) for budget in budgets)
 
         for repeat in range(args.repeats):
             for index, task in enumerate(tasks):

@@ -80,6 +80,8 @@ class Task:
     weights: np.ndarray
     returns: np.ndarray
     finals: np.ndarray
+    origin: float
+    scale: float
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -96,6 +98,10 @@ class Task:
     def curve(self, values: Mapping[str, float], seed: int) -> np.ndarray:
         row = self.row(values)
         return self.returns[row, random.Random(f"{row} {seed}").randrange(self.returns.shape[1])]
+
+    def as_recorded(self, curve: np.ndarray) -> tuple[float, ...]:
+        """In the environment's own units."""
+        return tuple(np.round(curve * self.scale + self.origin, 9).tolist())
 
     def true_score(self, values: Mapping[str, float]) -> float:
         """For scoring a tool, which never sees it."""
@@ -132,7 +138,8 @@ def _read(path: Path) -> Task:
     # A run that diverged counts as the worst that ended.
     finals = np.nan_to_num(returns[..., -1], nan=np.nanmin(returns[..., -1]))
     truth = finals.mean(axis=1)
-    returns, finals = ((x - truth.mean()) / (truth.max() - truth.mean()) for x in (returns, finals))
+    origin, scale = float(truth.mean()), float(truth.max() - truth.mean())
+    returns, finals = (returns - origin) / scale, (finals - origin) / scale
 
     configurations = table.drop_duplicates("run_id").filter(like="hp_config.").astype(float)
     defaults, ranges, columns = SAC_DEFAULTS if name.endswith("sac") else DEFAULTS, {}, []
@@ -146,4 +153,4 @@ def _read(path: Path) -> Task:
     units = np.column_stack(columns)
     # 256 points are sparse in a dozen dimensions, so nearness counts the knobs that matter most.
     forest = ExtraTreesRegressor(300, min_samples_leaf=3, random_state=0).fit(units, truth)
-    return Task(name, ranges, units, forest.feature_importances_, returns, finals)
+    return Task(name, ranges, units, forest.feature_importances_, returns, finals, origin, scale)
