@@ -36,7 +36,7 @@ def late_level(curve: Curve) -> float:
         return math.nan
     parts = [_mean(curve, tenth * end / 10, (tenth + 1) * end / 10) for tenth in range(5, 10)]
     # A mean would lag behind a curve that is still rising, or collapsing.
-    if parts in (sorted(parts), sorted(parts, reverse=True)):
+    if parts in (sorted(parts), sorted(parts, reverse=True)) and not math.isclose(*parts[-2:]):
         return _mean(curve, 0.97 * end, end)
     return _mean(curve, 0.75 * end, end)
 

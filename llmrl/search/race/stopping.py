@@ -15,7 +15,8 @@ _LEADERS = 0.2  # the share of the finished runs that a run must be behind, and 
 _RISE = 2  # the checkpoints over which a rise is measured
 _ALIKE = 0.1  # of a run's gap to the best level: a run no further ahead of it is its precedent
 _CONTEMPORARIES = 10  # a precedent is not held to later runs, which a wiser sampler chose
-_COMEBACKS = 0.3  # the rate at which precedents must have overtaken, for the run to go on
+# The rate of overtaking that saves a run. It takes two precedents to fall short of it.
+_COMEBACKS = 0.2
 
 
 def should_stop(run: Run, runs: Sequence[Run]) -> bool:
@@ -40,8 +41,7 @@ def should_stop(run: Run, runs: Sequence[Run]) -> bool:
     if own >= levels[leaders].min() or _is_catching_up(run, own, finished, at):
         return False
     alike = own + _ALIKE * (field[-1] - own)
-    ahead = levels > max(alike, _quantile(field, 0.5))
-    return _comeback_rate(scores, levels <= alike, ahead) < _COMEBACKS
+    return _comeback_rate(scores, behind=levels <= alike) < _COMEBACKS
 
 
 def _is_catching_up(run: Run, own: float, finished: Sequence[Run], at: int) -> bool:
@@ -52,12 +52,12 @@ def _is_catching_up(run: Run, own: float, finished: Sequence[Run], at: int) -> b
     return own - level(run.curve, CHECKPOINTS[at - _RISE]) > max(usual, 0.0)
 
 
-def _comeback_rate(scores: np.ndarray, behind: np.ndarray, ahead: np.ndarray) -> float:
+def _comeback_rate(scores: np.ndarray, behind: np.ndarray) -> float:
     """How often a run that was behind ended above one that was ahead. A tie is half.
 
-    It starts at an even chance, so a run with no precedent is left to finish and becomes one.
+    It starts at an even chance, so a run with few precedents is left to finish and becomes one.
     """
-    (late,), (early,) = behind.nonzero(), ahead.nonzero()
+    (late,), (early,) = behind.nonzero(), (~behind).nonzero()
     compared = early <= late[:, None] + _CONTEMPORARIES
     wins = (1 + np.sign(scores[late, None] - scores[early])) / 2
     rivals = compared.sum(axis=1)
