@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from llmrl.search.race.curves import CHECKPOINTS, last_checkpoint, level
+from llmrl.search.race.curves import CHECKPOINTS, STEP, last_checkpoint, level
 from llmrl.search.race.runs import BASELINE, Run
 
 _FIRST_CHECKPOINT = 3  # a fifth of the way; before that, curves say too little
@@ -40,7 +40,11 @@ def should_stop(run: Run, runs: Sequence[Run]) -> bool:
     leaders = np.argsort(-scores, kind="stable")[: max(2, int(_LEADERS * len(finished)))]
     if own >= levels[leaders].min() or _is_catching_up(run, own, finished, at):
         return False
-    alike = own + _ALIKE * (field[-1] - own)
+    margin = _ALIKE * (field[-1] - own)
+    alike, target = own + margin, min(finished[index].levels[-1] for index in leaders)
+    # One that has yet to move, or may still get there, is judged only by runs as far behind as it.
+    if abs(own - _first_level(run)) > margin and _projected(run, own, at) < target:
+        alike = max(alike, _quantile(field, 0.5))
     return _comeback_rate(scores, behind=levels <= alike) < _COMEBACKS
 
 
@@ -50,6 +54,16 @@ def _is_catching_up(run: Run, own: float, finished: Sequence[Run], at: int) -> b
     known = sorted(rise for rise in rises if not math.isnan(rise))
     usual = _quantile(known, 0.5) if known else 0.0
     return own - level(run.curve, CHECKPOINTS[at - _RISE]) > max(usual, 0.0)
+
+
+def _first_level(run: Run) -> float:
+    return level(run.curve, max(run.curve[0][0], CHECKPOINTS[0]))
+
+
+def _projected(run: Run, own: float, at: int) -> float:
+    """Its level at the end, if it went on rising as it does now."""
+    rise = own - level(run.curve, CHECKPOINTS[at - _RISE])
+    return own + max(rise, 0.0) * (1 - CHECKPOINTS[at]) / (_RISE * STEP)
 
 
 def _comeback_rate(scores: np.ndarray, behind: np.ndarray) -> float:

@@ -75,6 +75,13 @@ def test_a_run_unlike_any_that_finished_is_left_to_show_how_it_ends():
     assert {run.state for run in search(early + slow)[-3:]} == {"complete"}
 
 
+def test_a_steady_slow_learner_goes_on_and_a_run_that_has_levelled_off_stops():
+    early = [(curve(final), final) for final in (0.5, 0.7, 0.4, 0.6, 0.45, 0.65)]
+    steady = [(share, share) for share, _ in curve(0.0)]
+    assert search([*early, (steady, 1.0)])[-1].state == "complete"
+    assert search([*early, (curve(0.2), 0.2)])[-1].cost <= 0.5
+
+
 def kept_and_cost(draw, studies=30, size=25):
     """The share of each study's three best that finished, and a run's mean cost."""
     kept = cost = 0
