@@ -39,6 +39,7 @@ config groups:
 examples:
   llmrl                                       the local model tunes Q-learning on the grid
   llmrl proposer=none env=frozenlake          only train, with no search
+  llmrl -m -cd conf budget.trainings=40       your slow training, after llmrl init
   llmrl llm=openai budget.usd=0.50            a hosted model, under a cap
   llmrl -m proposer=llm,tpe seed=0,1,2,3,4    was the LLM worth it?
   llmrl env=custom env.entry_point=my.py:Env  your own environment

@@ -1,6 +1,7 @@
 """Running the study in a folder, with its terminal, its MLflow view and its final files."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.trial_folders import files_in, last_try
+from llmrl.keys.variables import VARIABLE
 from llmrl.report.commands import (
     command,
     resume_command,
@@ -120,10 +122,18 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
     newest = max(models, key=lambda path: path.stat().st_mtime, default=None)
     # Run as it stands, it would write over the trial's own files.
     command = typed.read_text("utf-8").strip().replace(str(trial), "outputs/best")
+    command = command.replace(f" {spec.setup.agent['project']}/", " ")
+    command = " ".join(map(_for_the_shell, shlex.split(command)))
     return [
         ("best command", command),
         ("its model" if newest else "its files", short(newest or trial)),
     ]
+
+
+def _for_the_shell(word: str) -> str:
+    """Quoted, with each `{env:NAME}` as the variable that it stands for."""
+    parts = enumerate(VARIABLE.split(word))
+    return "".join(f'"${t}"' if n % 2 else shlex.quote(t) for n, t in parts if t) or "''"
 
 
 def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:

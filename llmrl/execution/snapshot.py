@@ -139,26 +139,29 @@ class Snapshot:
     def remember_keys(self) -> None:
         remember_secrets_in(self.live / path for path in self.manifest.key_files)
 
-    def verify(self) -> None:
-        """Raises `Halt` if anything that trials read in place is not as it was."""
+    def changed(self) -> tuple[Path, Path] | None:
+        """A file that trials read in place and is not as it was, and the name to ignore it by."""
+        project = self.live / self.manifest.project
         for path, known in self.manifest.watched.items():
             source = self.live / path
-            if not source.exists():
-                raise self._halt(source, source, "is gone")
-            if known is None:
-                if newer := next(_newer(source, self.manifest.taken_ns), None):
-                    raise self._halt(newer, source, "has changed")
-            elif not _is_same(source, known):
-                raise self._halt(source, source, "has changed")
+            found: Path | None = source
+            if source.exists() and known is None:
+                found = next(_newer(source, self.manifest.taken_ns), None)
+            if found and not (known and source.exists() and _is_same(source, known)):
+                inside = source.is_relative_to(project)
+                return found, source.relative_to(project) if inside else source
+        return None
 
-    def _halt(self, path: Path, watched: Path, what: str) -> Halt:
-        project = self.live / self.manifest.project
-        name = watched.relative_to(project) if watched.is_relative_to(project) else watched
-        return Halt(
-            f"{path} {what} since the study began, so new trials could not be compared with "
-            "earlier ones.\nPut it back as it was, or start a new study. If trials do not read "
-            f"it, resume with \"snapshot.ignore=['{name}']\"."
-        )
+    def verify(self) -> None:
+        """Raises `Halt` if anything that trials read in place is not as it was."""
+        if changed := self.changed():
+            path, name = changed
+            raise Halt(
+                f"{path} {'has changed' if path.exists() else 'is gone'} since the study began, so "
+                "new trials could not be compared with earlier ones.\nPut it back as it was, or "
+                "start a new study. If trials do not read it, resume with "
+                f"\"snapshot.ignore=['{name}']\"."
+            )
 
     def _saved(self) -> "Snapshot":
         write_json(self.folder / _MANIFEST, {"format": SNAPSHOT_FORMAT, **encode(self.manifest)})

@@ -176,7 +176,9 @@ def _draw_race(axes: "Axes", record: Record, test: SealedTest) -> None:
     for state, colour, marker in (("stopped", GREY, "|"), ("failed", RED, "x")):
         if numbers := [run.number for run in runs if run.state == state]:
             floor, place = [0.03] * len(numbers), axes.get_xaxis_transform()
-            axes.plot(numbers, floor, marker, color=colour, transform=place, label=state)
+            axes.plot(
+                numbers, floor, marker, color=colour, transform=place, label=f"{state}: no score"
+            )
     for number in range(len(record.tests)):
         sealed = [run.number for run in runs if run.sealed and run.round == number]
         label = None if number else "sealed test"

@@ -2,21 +2,15 @@
 
 import math
 
-from llmrl.core.candidates import Candidate, Patch, largest_changes
+from llmrl.core.candidates import Candidate, largest_changes
 from llmrl.core.race import PlannedTest, TrainingRun
-from llmrl.core.record import Cycle, Record
+from llmrl.core.record import Record
 from llmrl.core.text import count
 from llmrl.core.trials import summarize
 from llmrl.report import study_text
 from llmrl.report.formatting import figure, safe_line
 
 _CHANGES_SHOWN = 3
-
-
-def origin(record: Record, candidate: Candidate) -> tuple[Cycle, Patch] | None:
-    """The cycle and patch that brought a variant. None for the baseline."""
-    pairs = ((cycle, patch) for cycle in record.cycles for patch in cycle.proposal.patches)
-    return next((pair for pair in pairs if pair[1].candidate.id == candidate.id), None)
 
 
 def result(record: Record, run: TrainingRun) -> str:
@@ -27,14 +21,15 @@ def result(record: Record, run: TrainingRun) -> str:
         return f"stopped at {run.cost:.0%}"
     if run.failure is None:
         return "cut off"
-    last = run.failure.message.strip().splitlines()[-2:]
+    lines = run.failure.message.strip().splitlines()
+    last = lines[-2:] if run.failure.kind == "exit" else lines[-1:]  # with a script's last words
     again = ", to be tried again" * (run.state == "retried")
     return f"failed ({run.failure.kind}){again}: {safe_line(' '.join(last), 160)}"
 
 
 def subject(record: Record, run: TrainingRun) -> str:
     """What a run trained."""
-    found = origin(record, run.candidate)
+    found = study_text.origin(record, run.candidate)
     if run.sealed:
         return f"sealed test: {'finalist' if found else 'baseline'}, seed {run.seed + 1}"
     if not found:
@@ -48,7 +43,10 @@ def subject(record: Record, run: TrainingRun) -> str:
 
 def finalist(record: Record, test: PlannedTest) -> str:
     if test.finalist == record.spec.baseline:
-        return "none: no variant trained to its end within the guardrails"
+        if not record.cycles:
+            return "none, as no variant could be afforded. Resume with a larger budget."
+        guarded = " within the guardrails" * bool(record.spec.guardrails)
+        return f"none, as no variant trained to its end{guarded}"
     seen = study_text.glance(record.spec, summarize(record.race.outcomes(test.finalist)))
     return (
         f"{_first_run(record, test.finalist)}, with {seen}. It was picked for being high, so it "
@@ -61,8 +59,12 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
     if not (record.race.tests and (test := record.test)):
         return []
     rows = []
-    if found := origin(record, record.race.tests[-1].finalist):
-        rows.append(("found by", study_text.credit(record.spec, found[1].author)))
+    plan = record.race.tests[-1]
+    if test.baseline.seeds < plan.seeds and not test.note:
+        planned = count(plan.seeds, "seed")
+        rows.append(
+            ("test", f"Runs that failed or were cut off left too little for all {planned}.")
+        )
     gain = test.tested_gain
     if test.smallest_gain is not None and gain.low <= 0 <= gain.high:
         words = f"This test could prove a gain of about {figure(test.smallest_gain)} or more. "

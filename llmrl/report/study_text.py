@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from llmrl.core.candidates import describe_changes
+from llmrl.core.candidates import Candidate, Patch, describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
@@ -35,6 +35,12 @@ def credit(spec: Spec, patch_author: str) -> str:
     """`llm+tpe` as `MODEL + tpe`."""
     parts = patch_author.split("+")
     return " + ".join((spec.model or "llm") if part == "llm" else part for part in parts)
+
+
+def origin(record: Record, candidate: Candidate) -> tuple[Cycle, Patch] | None:
+    """The cycle and patch that brought a variant. None for the baseline."""
+    pairs = ((cycle, patch) for cycle in record.cycles for patch in cycle.proposal.patches)
+    return next((pair for pair in pairs if pair[1].candidate.id == candidate.id), None)
 
 
 def is_demo(record: Record) -> bool:
@@ -202,8 +208,11 @@ def _claim(record: Record) -> str:
     seeds = count(test.baseline.seeds, "sealed seed")
     if is_demo(record):
         return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
-    if spec.is_race:  # where the sampler may have found what the model did not
-        who = f"the race with {spec.model or 'no model'}"
+    if spec.is_race and (found := origin(record, record.race.tests[-1].finalist)):
+        by = found[1].author  # the sampler may have found what the model did not
+        who = credit(spec, by) if by != "sampler" else "the race's sampler"
+    elif spec.is_race:
+        return f"No variant reached the test, so the baseline stands: {metric} {before} on {seeds}."
     if not record.cycles:
         return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id and not test.finalist:

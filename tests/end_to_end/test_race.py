@@ -1,5 +1,6 @@
 """Races of real processes: a script that knows nothing of llmrl, and a built-in deep agent."""
 
+import re
 import signal
 
 import pytest
@@ -61,6 +62,23 @@ def test_a_script_is_stopped_in_time_and_all_is_shown_after_a_kill(tmp_path, met
     monkeypatch.chdir(tmp_path)
     assert main(["report", "outputs/sweep/0"]) == 0
     assert "behind the others at" in (tmp_path / "outputs/sweep/0/report.html").read_text()
+
+
+def test_the_best_command_gets_its_key_from_the_shell(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HUB_TOKEN", "hf_" + "a1B2" * 8)
+    monkeypatch.chdir(tmp_path)
+    own = script(tmp_path, arguments="{x} {seed} --token={env:HUB_TOKEN}")
+    few = ["budget.trainings=6", "proposer=none", "test_seeds=2", "tracking.uri=null"]
+    assert main([*own, *few]) == 0
+    assert re.search(r'-S train.py 0.1 \d+ --token="\$HUB_TOKEN"\n', capsys.readouterr().out)
+
+
+def test_check_names_a_watched_file_that_the_script_writes_to(tmp_path, meter, capsys):
+    own = script(tmp_path, METERED.replace("0.05", "0"), f"{{x}} {{seed}} {meter}")
+    meter.touch()
+    assert main(["check", *own, "proposer=sampler"]) == 0  # an empty file is no data
+    assert main(["check", *own, "proposer=sampler"]) == 2
+    assert f"snapshot.ignore=['{meter}']" in capsys.readouterr().err
 
 
 def test_a_quick_built_in_agent_races_alike_every_time(tmp_path):

@@ -73,6 +73,11 @@ def _estimate_rows(spec: Spec) -> list[Row]:
         outcomes, seconds, findings = (
             _try_script(spec, Path(name)) if spec.setup.is_script else (*_time_baseline(spec), [])
         )
+        if snapshot and (changed := snapshot.changed()):
+            raise BadInput(
+                f"{changed[0]} changed as the baseline ran, and a study would pause at that.\n"
+                f"If your code only writes to it, add \"snapshot.ignore=['{changed[1]}']\"."
+            )
         tried = Path(name).glob("trials/*/*")
         sizes = [sum(size for _, size in files_in(folder)) for folder in tried]
     check_one_cycle(spec, outcomes, seconds)

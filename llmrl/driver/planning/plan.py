@@ -86,12 +86,14 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
+    if spec.is_race and cycles and budget.cycles >= MOST_TRAININGS:  # which it cannot reach
+        del caps["cycles"]
     return [*rows, ("caps", " ".join(f"budget.{name}={cap:.10g}" for name, cap in caps.items()))]
 
 
 def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
     """The split of the study's first budget. A raised one is shared out when its search begins."""
-    stops = "a run that is clearly behind is stopped, and costs only its share"
+    stops = "a run whose logged curve is clearly behind is stopped, and costs only its share"
     rows = [("", stops)] if build(spec.gate).stops_early(spec) else []
     if budget != spec.budget or (shares := planned_split(spec, budget)) is None:
         return [("work", "explore on one seed, race the leaders, then one sealed test"), *rows]

@@ -32,6 +32,9 @@ class RaceTerminal(Terminal):
         elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):
             self._print()
             self._row("finalist", race_text.finalist(record, event.test))
+        elif isinstance(event, events.Stopped) and record.test:  # no further test is to come
+            self._row("stopped", f"{safe_line(event.reason, 300)}. The earlier test stands:")
+            self._print()
         elif isinstance(event, events.Tested):
             self._print()
 

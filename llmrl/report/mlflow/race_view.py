@@ -7,7 +7,7 @@ from llmrl.core.candidates import describe_changes, unified_diff
 from llmrl.core.race import TrainingRun
 from llmrl.core.record import Cycle, Record
 from llmrl.llm.interface import Call
-from llmrl.report import race_text
+from llmrl.report import race_text, study_text
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
 
@@ -46,7 +46,7 @@ def _question(record: Record, cycle: Cycle, texts: dict[str, str]) -> Run:
 
 
 def _training(record: Record, run: TrainingRun, said: dict[int, dict[str, str]]) -> Run:
-    baseline, found = record.spec.baseline, race_text.origin(record, run.candidate)
+    baseline, found = record.spec.baseline, study_text.origin(record, run.candidate)
     kind = "test" if run.sealed else "variant" if found else "baseline"
     params = {**identity(record), **run.candidate.values}
     tags = {
@@ -77,7 +77,7 @@ def _training(record: Record, run: TrainingRun, said: dict[int, dict[str, str]])
 
 def _verdicts(record: Record) -> Iterator[Run]:
     for number, (plan, test) in enumerate(zip(record.race.tests, record.tests, strict=False), 1):
-        if found := race_text.origin(record, plan.finalist):
+        if found := study_text.origin(record, plan.finalist):
             tags = {
                 "kind": "confirmation",
                 "verdict": test.verdict,

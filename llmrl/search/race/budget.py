@@ -88,7 +88,7 @@ class RaceBudget:
         begun = sum(1.0 if run.state == "running" else run.cost for run in own)
         total = begun + min(self.left(), self._in_time(self.seconds_left()))
         if total == math.inf:  # until the baseline has been timed
-            total = max(USUAL_TRAININGS, 5 * self.workers)
+            return split(max(USUAL_TRAININGS, min(5 * self.workers, MOST_TRAININGS)))
         trainings, seeds = math.floor(total + _ROUNDING), record.spec.gate["test_seeds"]
         further = record.tests[-1].further_trainings if record.tests else None
         if further and further <= trainings:  # as the last result advised

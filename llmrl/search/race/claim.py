@@ -38,6 +38,9 @@ def conclude(
     arms = [old] if failure or finalist == spec.baseline else [old, new]
     if missing := sum(max(_FEWEST_SEEDS - len(arm), 0) for arm in arms):
         raise _too_little_left(record, missing)
+    if len(arms) > 1:  # a cap that cut the test short may have left one arm a seed ahead
+        seeds = min(len(old), len(new))
+        old, new = old[:seeds], new[:seeds]
     baseline = summarize(old)
     drawings = {"baseline": old[0].drawing, "best": old[0].drawing} if old[0].drawing else {}
     stands = SealedTest(

@@ -77,7 +77,10 @@ class RaceStudy(Study):
             elif trainings.running:
                 ended = len(self._sealed_runs()) - len(trainings.running)
                 self.watcher.progress("running the sealed test", ended, 2 * plan.seeds)
-                self._tidy(trainings.poll()[1])
+                if just_ended := trainings.poll()[1]:
+                    self._tidy(just_ended)
+                    if plan.finalist != record.spec.baseline:
+                        self._refuse_repeated_runs(_EQUAL_RUNS)
             else:
                 break
         runs = self._sealed_runs()
@@ -167,9 +170,10 @@ class RaceStudy(Study):
         name = schedule.finalist(self._runs(), self.space)
         finalist = self._standings.candidate(name) if name else record.spec.baseline
         last = record.tests[-1] if record.tests else None
-        if not (last and last.best_id == finalist.id and last.gain.low > 0):  # proven already
-            seeds = self._budget.test_seeds(shares)
-            self.journal.add(events.FinalistChosen(PlannedTest(finalist, seeds)))
+        if last and last.best_id == finalist.id and last.gain.low > 0:
+            return self.stop("no variant has overtaken the proven one", final=False)
+        seeds = self._budget.test_seeds(shares)
+        self.journal.add(events.FinalistChosen(PlannedTest(finalist, seeds)))
         if searches(self.proposer):
             self.stop(self._budget.binding_cap(shares), final=False)
         else:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import random
 import threading
@@ -112,7 +113,7 @@ def test_the_models_guesses_come_first_and_are_trained_as_written(tmp_path):
 def test_the_sampler_goes_on_without_the_model(tmp_path, replies):
     spec = race_spec(tmp_path, "budget.trainings=20", *scripted(tmp_path, *replies))
     record = race(tmp_path / "s", spec)
-    assert record.spent.trainings > 18 and ("found by", "sampler") in race_text.result_rows(record)
+    assert record.spent.trainings > 18 and "the race's sampler" in study_text.claim(record)
     assert record.spent.llm_calls <= len(replies)
 
 
@@ -213,6 +214,19 @@ def test_a_passing_fault_in_the_test_does_not_lose_the_winner(tmp_path, spec):
 
     record = race(tmp_path / "s", spec, Simulated(flaky))
     assert record.test.verdict == "accepted" and summary(record)["retries"]["total"] == 1
+
+
+def test_a_test_that_is_cut_short_has_even_arms_and_says_so(tmp_path, spec):
+    polls = itertools.count()
+
+    def flaky(trial):
+        first_try = trial.real and not is_baseline(trial) and next(polls) < LINES
+        return [*rising(trial)[:-1], CRASH] if first_try else rising(trial)
+
+    executor = Simulated(flaky, logs=False)
+    record = race(tmp_path / "s", spec, executor)
+    assert record.test.baseline.seeds == record.test.best.seeds == 2
+    assert "too little for all 3 seeds" in dict(race_text.result_rows(record))["test"]
 
 
 def test_a_finalist_that_keeps_failing_gives_way_to_the_baseline(tmp_path, spec):
