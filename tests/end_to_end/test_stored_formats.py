@@ -55,6 +55,16 @@ def test_its_mlflow_view_has_every_variant(study):
     assert variants <= len(view.children) <= variants + 1
 
 
+def test_a_stored_race_opens_whole_and_can_be_extended(tmp_path):
+    study = shutil.copytree(ROOT / "tests/fixtures/race_1", tmp_path / "study")
+    stored = summary_of(study)
+    assert main(["resume", str(study)]) == 0
+    assert_holds(summary_of(study), stored)
+    assert main(["resume", str(study), "budget.trainings=16"]) == 0
+    assert summary_of(study)["race"]["runs"][:8] == stored["race"]["runs"]
+    assert summary_of(study)["earlier_tests"][0]["gain"] == stored["finalist"]["gain"]
+
+
 def test_stored_checkpoints_go_on_training(tmp_path):
     stored = ROOT / "tests/fixtures/format_1_segments"
     study = shutil.copytree(stored / "study", tmp_path / "study")
