@@ -300,11 +300,9 @@ class Inventory:
         for path in (*in_code, *unreached):
             system = any(map(path.is_relative_to, _SYSTEM)) or is_installed(path)
             output = self._is_output_file(path) or _OUTPUT_FOLDER.fullmatch(path.name)
-            output = output or (
-                path.is_file() and not path.stat().st_size
-            )  # it waits to be written
+            empty = path.is_file() and not path.stat().st_size  # so it waits to be written
             around = self._study.is_relative_to(path) or self._project.is_relative_to(path)
-            if not (system or output or around or self._is_left_out(path)):
+            if not (system or output or empty or around or self._is_left_out(path)):
                 self.watched.add(path)
 
     def _choose_private(self) -> None:
