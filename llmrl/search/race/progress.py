@@ -10,6 +10,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.trials import CurvePoint
 
 _MOST_POINTS = 100
+_UNSEEN_SECONDS = 1.0  # that a lost run may have gone on after its last sign of life
 
 
 def thinned(points: Sequence[CurvePoint]) -> tuple[CurvePoint, ...]:
@@ -70,7 +71,7 @@ class Length:
         shares = [] if step is None else [step / self.steps]
         # The log of a run that was cut off may not have been read to its end.
         if self.seconds and (step is None or run.state == "lost"):
-            shares.append(run.seconds / self.seconds)
+            shares.append((run.seconds + _UNSEEN_SECONDS * (run.state == "lost")) / self.seconds)
         return round(min(max(shares, default=1.0), 1.0), 4)
 
 
