@@ -87,11 +87,11 @@ def test_data_that_changes_during_a_trial_is_not_recorded_and_can_be_put_back(pr
     write(project / "data.bin", "1" * BIG)
     spoil = f"""
 import os
-if os.path.exists(flag := os.environ['FLAG']):
-    os.remove(flag)
+if not os.path.exists(flag := os.environ['FLAG']):
+    os.mkdir(flag)
     open({str(project)!r} + '/data' + '.bin', 'w').write('9' * {BIG})
 score = int(open({str(project / "data.bin")!r}).read(1))"""
-    os.environ["FLAG"] = str(write(project.parent / "flag", ""))
+    os.environ["FLAG"] = str(project.parent / "flag")  # not there yet, or it would be data too
     with pytest.raises(Halt, match=r"data\.bin has changed"):
         run(project / "out", *script(spoil), *NO_SEARCH)
     write(project / "data.bin", "1" * BIG)
