@@ -72,8 +72,8 @@ def _joined(phases: Sequence[Sequence[PurePath]], logs: Logs, name: str) -> tupl
             last = Series([], f"the last log, in {phase[0].parent}/, has none")
             continue
         own, last = [point for part in parts for point in part.points], parts[0]
-        if len(parts) > 1:  # copies step together, so this is the order in which episodes ended
-            own = [Point((step or 0) * len(parts), value) for step, value in own]
+        if len(phase) > 1:  # copies step together, so this is the order in which episodes ended
+            own = [Point((step or 0) * len(phase), value) for step, value in own]
             own.sort(key=lambda point: point.step or 0)
         shown = sum(logs[path].steps for path in phase)
         restarted = first is not None and (_is_monitor(phase[0]) or (own[0].step or 0) <= first)

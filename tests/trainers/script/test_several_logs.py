@@ -20,6 +20,13 @@ def test_parallel_monitors_are_merged_as_their_episodes_ended(tmp_path):
     assert (found.metrics, found.env_steps) == ({"score": 3, "won": 2 / 3}, 100)
 
 
+@pytest.mark.parametrize("first", range(4))
+def test_copies_with_no_episode_yet_have_taken_their_steps_too(tmp_path, first):
+    files = {f"{n}.monitor.csv": monitor(n / 100, [1, 2] * (n == first)) for n in range(4)}
+    leave(tmp_path, files)
+    assert curve_so_far(script_of("monitor"), tmp_path) == [(40, 1), (80, 2)]
+
+
 @pytest.mark.parametrize(
     "names", [("b/monitor.csv", "a/monitor.csv"), ("9.monitor.csv", "10.monitor.csv")]
 )
