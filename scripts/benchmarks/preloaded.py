@@ -1,10 +1,11 @@
 """Run a Python program in a fork of a server that has imported its libraries already.
 
-    python preloaded.py serve SOCKET MODULE...
-    python -S preloaded.py SOCKET SCRIPT_OR_MODULE ARGUMENT...
+    python preloaded.py serve VARIABLE MODULE...
+    python -S preloaded.py VARIABLE SCRIPT_OR_MODULE ARGUMENT...
 
 Importing PyTorch takes longer than a short training does. The second command stands in for the
 program: it lends its folder and its output, ends with its status, and takes it along if killed.
+The environment's VARIABLE holds the path of their socket, so a resumed study finds a new server.
 """
 
 import gc
@@ -69,6 +70,6 @@ def ask(address: str, arguments: list[str]) -> int:
 
 if __name__ == "__main__":
     if sys.argv[1] == "serve":
-        serve(sys.argv[2], sys.argv[3:])
+        serve(os.environ[sys.argv[2]], sys.argv[3:])
     else:
-        sys.exit(ask(sys.argv[1], sys.argv[2:]))
+        sys.exit(ask(os.environ[sys.argv[1]], sys.argv[2:]))

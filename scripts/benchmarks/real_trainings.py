@@ -144,7 +144,8 @@ def served(task: Task) -> Iterator[list[str]]:
     """Yields the task's command."""
     variables = {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1", "PYTHONPATH": task.packages}
     with tempfile.TemporaryDirectory() as folder:
-        address = f"{folder}/socket"
+        address = f"{task.name.upper()}_SOCKET"
+        os.environ[address] = f"{folder}/socket"
         command = [sys.executable, PRELOADED, "serve", address, *task.imports]
         with subprocess.Popen(
             command, env=os.environ | variables, stdout=subprocess.PIPE
