@@ -302,7 +302,8 @@ class Inventory:
             output = self._is_output_file(path) or _OUTPUT_FOLDER.fullmatch(path.name)
             empty = path.is_file() and not path.stat().st_size  # so it waits to be written
             around = self._study.is_relative_to(path) or self._project.is_relative_to(path)
-            if not (system or output or empty or around or self._is_left_out(path)):
+            special = not (path.is_file() or path.is_dir())  # a socket or a pipe has no content
+            if not (system or output or empty or around or special or self._is_left_out(path)):
                 self.watched.add(path)
 
     def _choose_private(self) -> None:

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 from llmrl.execution.inventory import Inventory, Sources
@@ -45,6 +46,13 @@ def test_a_link_out_of_the_project_is_not_followed_upwards_or_into_the_kernel(tm
     found = inventory_of(tmp_path, {"project/train.py": "up, sink", "other.py": ""})
     assert set(found.copies) == {tmp_path / "project/train.py"}
     assert not found.watched
+
+
+def test_a_pipe_that_the_command_names_is_not_read(tmp_path):
+    os.mkfifo(pipe := tmp_path / "simulator")
+    files = {"project/train.py": "", "table.csv": "1"}
+    found = inventory_of(tmp_path, files, "--sim", str(pipe), "--table", f"{tmp_path}/table.csv")
+    assert found.watched == {tmp_path / "table.csv"}
 
 
 def test_a_script_outside_the_project_does_not_bring_its_whole_folder(tmp_path):
