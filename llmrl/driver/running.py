@@ -120,8 +120,10 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
         return []
     models = [path for path, _ in files_in(trial) if path.suffix in _MODELS]
     newest = max(models, key=lambda path: path.stat().st_mtime, default=None)
+    zoo_file = short(folder / "best_hyperparams.yml")
+    command = typed.read_text("utf-8").strip().replace(str(trial / "hyperparams.yml"), zoo_file)
     # Run as it stands, it would write over the trial's own files.
-    command = typed.read_text("utf-8").strip().replace(str(trial), "outputs/best")
+    command = command.replace(str(trial), "outputs/best")
     command = command.replace(f" {spec.setup.agent['project']}/", " ")
     command = " ".join(map(_for_the_shell, shlex.split(command)))
     return [

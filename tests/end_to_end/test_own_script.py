@@ -1,5 +1,8 @@
 import json
+import re
+import shlex
 import signal
+import subprocess
 from dataclasses import replace
 
 import psutil
@@ -192,6 +195,16 @@ def test_a_zoo_entry_is_the_baseline_and_the_winner_goes_back_in_its_form(tmp_pa
     }
     exported = yaml.safe_load((tmp_path / "s/best_hyperparams.yml").read_text())
     assert exported == {"CartPole-v1": {**kept, **values, "learning_rate": "lin_0.005"}}
+
+
+def test_the_best_command_of_a_zoo_race_runs_as_printed(tmp_path, capsys):
+    reads = "import sys; open(sys.argv[1]); print({'score': int(sys.argv[2]) / 1e12})"
+    command = f"{{python}} -S {write(tmp_path / 'zoo.py', reads)} {{zoo}} {{seed}}"
+    race = ["budget.trainings=6", "test_seeds=2", "proposer=sampler", "tracking.uri=null"]
+    own = [f"agent.command='{command}'", "agent.results=stdout", f"hydra.run.dir={tmp_path}/s"]
+    assert main([*ZOO, *race, *own]) == 0
+    (best,) = re.findall(r"^best command +(.*)", capsys.readouterr().out, re.MULTILINE)
+    assert b"score" in subprocess.check_output(shlex.split(best))
 
 
 def test_the_zoos_own_trainer_runs(tmp_path):
