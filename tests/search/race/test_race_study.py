@@ -244,10 +244,12 @@ def test_a_broken_machine_pauses_the_race_and_condemns_no_variant(tmp_path, spec
     assert record.finished and "failed" not in {run.state for run in record.race.runs}
 
 
-def test_a_finalist_that_measures_worse_is_not_handed_on(tmp_path, spec):
+def test_a_finalist_that_measures_worse_is_not_handed_on(tmp_path):
     def lucky(trial):
         return [score - 5 * (trial.real and not is_baseline(trial)) for score in rising(trial)]
 
+    # Its good runs in the search widen the interval, so proving the loss takes more seeds.
+    spec = race_spec(tmp_path, "budget.trainings=30", "test_seeds=8")
     record = race(tmp_path / "s", spec, Simulated(lucky))
     assert record.incumbent == spec.baseline and record.test.finalist.gain.high < 0
     assert "made things worse" in study_text.claim(record)
