@@ -31,19 +31,24 @@ WAITS = NOISY.replace(
     "    print",
     """\
     import os, time
-    if x > 0.5 and os.path.isdir(sys.argv[3] + "/waiting"):
-        open(f"{sys.argv[3]}/waiting/{os.getpid()}", "w").close()
-        while not os.path.exists(sys.argv[3] + "/killed"):
+    if x > 0.5 and os.path.isdir(sys.argv[3] + "waiting"):
+        open(f"{sys.argv[3]}waiting/{os.getpid()}", "w").close()
+        while not os.path.exists(sys.argv[3] + "killed"):
             time.sleep(0.05)
     print("GPU", os.environ.get("CUDA_VISIBLE_DEVICES"))
     print""",
 )
 
 
+def beside(project, name=""):
+    """Where trials meet: each has only a copy of the project. With no name it is a prefix."""
+    return project.with_name(f"beside-{project.name}-{name}")
+
+
 @pytest.fixture
 def study(tmp_path):
     """Its settings, after a plain run has left the summary to match in `here`."""
-    own = script(tmp_path, WAITS, f"{{x}} {{seed}} {tmp_path}")
+    own = script(tmp_path, WAITS, f"{{x}} {{seed}} {beside(tmp_path)}")
     settings = [
         *own,
         *scripted(tmp_path, tune({"agent.x": 0.9})),
@@ -52,7 +57,7 @@ def study(tmp_path):
         "trials_per_job=null",
     ]
     assert run(tmp_path / "here", *settings)["cycles"][0]["verdict"] == "accepted"
-    (tmp_path / "waiting").mkdir()
+    beside(tmp_path, "waiting").mkdir()
     return [*settings, "hydra.sweep.dir=sweep"]
 
 
@@ -68,12 +73,12 @@ def gpus_of(folder):
 def test_submitit_gives_the_same_study_though_a_job_is_ended(tmp_path, study, ending):
     with start("-m", *study, "hydra/launcher=submitit_local", cwd=tmp_path) as driver:
         try:
-            wait_until(lambda: any((tmp_path / "waiting").iterdir()))
-            trainer = psutil.Process(int(next((tmp_path / "waiting").iterdir()).name))
+            wait_until(lambda: any(beside(tmp_path, "waiting").iterdir()))
+            trainer = psutil.Process(int(next(beside(tmp_path, "waiting").iterdir()).name))
             job = next(p for p in trainer.parents() if "submitit.core._submit" in p.cmdline())
             job.send_signal(ending)
             wait_until(lambda: not trainer.is_running())
-            (tmp_path / "killed").touch()
+            beside(tmp_path, "killed").touch()
             said = driver.communicate(timeout=400)[0]
         finally:
             driver.kill()
@@ -92,13 +97,13 @@ def lose_a_node(*arguments):
 
             def is_training():
                 assert driver.poll() is None
-                waiting = {int(path.name) for path in Path("waiting").iterdir()}
+                waiting = {int(path.name) for path in beside(Path.cwd(), "waiting").iterdir()}
                 return waiting & {child.pid for child in raylet.children(recursive=True)}
 
             try:
-                wait_until(is_training, 400)
+                wait_until(is_training)
                 cluster.remove_node(doomed, allow_graceful=False)
-                Path("killed").touch()
+                beside(Path.cwd(), "killed").touch()
                 assert driver.wait(600) == 0
             finally:
                 driver.kill()
@@ -117,13 +122,13 @@ def test_jobs_at_once_never_share_a_gpu(tmp_path):
         "    print",
         """\
     import os, time
-    os.mkdir(mine := sys.argv[3] + "/gpu" + os.environ["CUDA_VISIBLE_DEVICES"])
+    os.mkdir(mine := sys.argv[3] + "gpu" + os.environ["CUDA_VISIBLE_DEVICES"])
     time.sleep(0.3)
     os.rmdir(mine)
     print("GPU", mine[-2:])
     print""",
     )
-    own = script(tmp_path, holds, f"{{x}} {{seed}} {tmp_path}")
+    own = script(tmp_path, holds, f"{{x}} {{seed}} {beside(tmp_path)}")
     parallel = ["gpus=[97]", "hydra.launcher.n_jobs=2", "hydra.sweep.dir=sweep", "test_seeds=2"]
     command("-m", *own, "proposer=none", *QUICK, *FEW, *parallel, cwd=tmp_path)
     assert gpus_of(tmp_path / "sweep/0") == {"97"}

@@ -17,8 +17,9 @@ from tests.support import toy_study
 from tests.support.toy_study import all_judged, option, scripted, search, start, tune
 
 NAMES = sorted(path.stem for path in (toy_study.CONF / "proposer").glob("*.yaml"))
-NAMES.remove("policy_search")  # it moves a vector: see test_policy_proposers.py
+NAMES.remove("policy_search")  # it moves a vector: see tests/presets/policy_search
 NAMES.remove("guide")  # it moves its own knobs: see tests/presets/language/test_guide.py
+NAMES.remove("sampler")  # a race never asks it: see tests/search/race
 SEARCHERS = [name for name in NAMES if getattr(option("proposer", name), "searches", True)]
 TUNERS = [name for name in SEARCHERS if name != "placebo"]
 SAMPLERS = [name for name in TUNERS if name != "llm"]
