@@ -32,7 +32,7 @@ from arlbench_tasks import Task, load_tasks
 
 OURS = ("llmrl", "llmrl+guesses", "llmrl+bad", "llmrl+null")
 TOOLS = (*OPTUNA, "smac", *OURS)
-# The race was developed on seeds below 100,000.
+# The race was developed on lower seeds.
 REPORTING_SEED = 1_000_000
 Result = dict[str, Any]
 
