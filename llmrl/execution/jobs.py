@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from llmrl.core.candidates import Candidate
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput, Cancelled, Halt
 from llmrl.core.trials import CurvePoint, Failure, Outcome, Result, Setup, Trial
@@ -44,6 +45,10 @@ class Job:
     def ticket(self) -> Path:
         """The job runs only while this file exists."""
         return self.spool.with_suffix(".ticket")
+
+    @property
+    def candidate(self) -> Candidate:
+        return self.trials[0].candidate
 
     def saved(self) -> int:
         """How many results are in the spool, which works wherever the job runs."""

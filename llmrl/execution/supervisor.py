@@ -145,7 +145,8 @@ class Worker:
                 preparing += gap
             else:
                 used += gap
-            self._read_output()
+            if self._stdout.fileno() in ready:
+                self._read_output()
             if (heard := self._connection.fileno() in ready) or not self.alive:
                 kind, content = self._receive(heard)
                 if kind == "dead":

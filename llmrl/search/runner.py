@@ -253,9 +253,9 @@ class Runner:
                         waiting.clear()
                     elif error:
                         raise error
-                    elif waiting and job.has_failed():  # its candidate's others would be wasted
-                        failed = job.trials[0].candidate.id
-                        waiting = deque(j for j in waiting if j.trials[0].candidate.id != failed)
+                    elif waiting and waiting[0].candidate is job.candidate and job.has_failed():
+                        # Its candidate's other jobs, which come next, would be wasted.
+                        waiting = deque(each for each in waiting if each.candidate != job.candidate)
                 saved = sum(job.saved() for job in executor.running)
                 self._watcher.progress(activity, done + saved, total)
         finally:
