@@ -102,7 +102,9 @@ def lose_a_node(*arguments):
 
             try:
                 wait_until(is_training)
+                (trainer,) = map(psutil.Process, is_training())
                 cluster.remove_node(doomed, allow_graceful=False)
+                wait_until(lambda: not trainer.is_running())  # it outlives its node for a moment
                 beside(Path.cwd(), "killed").touch()
                 assert driver.wait(600) == 0
             finally:

@@ -131,7 +131,7 @@ def test_a_study_killed_after_its_last_event_still_reaches_mlflow(copy, tmp_path
         ("journal.jsonl", '"env_steps": ', '"env_steps": 1', "damaged at line 2"),
         ("journal.jsonl", '"format": 1', '"format": 99', "Upgrade llmrl"),
         ("tape.jsonl", '"cycle": 1', '"cycle": 7', "damaged at line 2"),
-        ("spec.json", '"format": 1', '"format": 99', "Upgrade llmrl"),
+        ("spec.json", '"format": 2', '"format": 99', "Upgrade llmrl"),
         ("spec.json", '"seed": 0', '"seed": 1', "edited"),
     ],
 )
