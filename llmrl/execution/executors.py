@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from functools import partial
@@ -24,7 +25,7 @@ class Future(Protocol):
     def cancel(self) -> object: ...
 
 
-class Executor:
+class Executor(ABC):
     """`workers` is how many jobs can run at once. A `local` one starts a job in no time."""
 
     workers, local = 1, False
@@ -66,8 +67,9 @@ class Executor:
             self.cancel(job)
         self.running.clear()
 
+    @abstractmethod
     def _start(self, jobs: Sequence[Job]) -> Sequence[Future]:
-        raise NotImplementedError
+        """Hand the jobs to the engine."""
 
     def _wait(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -85,7 +87,6 @@ class LocalExecutor(Executor):
         super().__init__()
         self.workers, self._cores = workers, cores
         self._threads = futures.ThreadPoolExecutor(workers, "job")
-        self._started: list[futures.Future[Exception | None]] = []
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
@@ -93,19 +94,21 @@ class LocalExecutor(Executor):
 
     def cancel_all(self) -> None:
         """And wait, so that whatever had finished is saved."""
+        started = self._futures()
         super().cancel_all()
-        futures.wait([future for future in self._started if not future.cancelled()])
+        futures.wait([future for future in started if not future.cancelled()])
         if self._cores:  # or each study of a sweep could come to hold a process for every core
             close_workers(keep=1)
 
     def _start(self, jobs: Sequence[Job]) -> Sequence[Future]:
-        started = [self._threads.submit(attempt, job, self._cores) for job in jobs]
-        self._started = [*self.running.values(), *started]  # type: ignore[list-item]
-        return started
+        return [self._threads.submit(attempt, job, self._cores) for job in jobs]
 
     def _wait(self, seconds: float) -> None:
-        waiting = [future for future in self._started if future in self.running.values()]
-        futures.wait(waiting, seconds, futures.FIRST_COMPLETED)
+        futures.wait(self._futures(), seconds, futures.FIRST_COMPLETED)
+
+    def _futures(self) -> list[Any]:
+        """Python's own, which can be waited for."""
+        return list(self.running.values())
 
 
 class BatchExecutor(Executor):

@@ -87,8 +87,10 @@ def measure(
         for repeat in range(args.repeats):
             for index, task in enumerate(tasks):
                 seed = args.first_seed + 100 * repeat + index
-                todo = [budget for budget in args.budgets if (task.name, seed, budget) not in done]
-                for result in studies(index, todo, seed) if todo else ():
+                missing = [
+                    budget for budget in args.budgets if (task.name, seed, budget) not in done
+                ]
+                for result in studies(index, missing, seed) if missing else ():
                     with path.open("a") as file:
                         file.write(json.dumps({"task": task.name, "seed": seed, **result}) + "\n")
 

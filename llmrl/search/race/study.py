@@ -71,9 +71,9 @@ class RaceStudy(Study):
         """Both arms on the planned seeds, as far as the caps allow. Nothing is stopped early."""
         record, trainings = self.record, self._trainings
         plan = record.race.tests[-1]
-        while (todo := self._sealed_seeds_left(plan)) or trainings.running:
-            if todo and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
-                trainings.start(*todo[0], sealed=True, seconds=self._budget.seconds_left())
+        while (missing := self._sealed_seeds_left(plan)) or trainings.running:
+            if missing and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
+                trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
             elif trainings.running:
                 ended = len(self._sealed_runs()) - len(trainings.running)
                 self.watcher.progress("running the sealed test", ended, 2 * plan.seeds)
@@ -240,18 +240,17 @@ class RaceStudy(Study):
     def _tell_outlook(self) -> None:
         """Each part once, as soon as it is known."""
         record, told = self.record, self._told
-        if len(told) < 2:
-            shares = self._budget.split()
-            for name, words in (
-                (
-                    "time",
-                    "time" in told or time_and_disk(record, self.folder, shares, self._workers),
-                ),
-                ("reach", "reach" in told or reach(record, self._runs(), shares)),
-            ):
-                if isinstance(words, str):
-                    self.watcher.notice(words)
-                    told.add(name)
+        if len(told) == 2:
+            return
+        shares = self._budget.split()
+        if "time" not in told and (
+            words := time_and_disk(record, self.folder, shares, self._workers)
+        ):
+            self.watcher.notice(words)
+            told.add("time")
+        if "reach" not in told and (words := reach(record, self._runs(), shares)):
+            self.watcher.notice(words)
+            told.add("reach")
 
     @cached_property
     def _told(self) -> set[str]:
