@@ -7,6 +7,8 @@ agent:
   type: llmrl.agents.script:Script
   command: null  # such as `python train.py --lr {lr} --seed {seed}`; no shell reads it
   evaluate: null  # a second command, which scores what the first left in {trained}
+  edit: []  # files or patterns of the project that the model may change; it needs evaluate
+  show: []  # further files that the model may read
   results: stdout  # the JSON that it prints; or monitor, tensorboard, or a JSON or CSV file
   score: score  # the number in the results that is the score
   metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME

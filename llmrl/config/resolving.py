@@ -15,6 +15,7 @@ from llmrl.config.groups import Group, read_group
 from llmrl.config.options import GROUPS
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
+from llmrl.config.project_files import read_project_files
 from llmrl.config.reader import Config, Reader, every_reader, whole_schema
 from llmrl.config.schema import GuardrailSettings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
@@ -64,6 +65,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     script = settings["agent"].get("type") == SCRIPT
     if script:
         refuse_beside_a_script(settings, choices, given)
+    settings["agent"], files = read_project_files(settings)
     env = read_group("env", settings["env"])
     whole = Config(settings, choices, given, env)
     presets = tuple(filter(None, (reader.read(whole) for reader in every_reader())))
@@ -81,11 +83,13 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         needed_metrics=gate.metrics_read if issubclass(gate, ReadsMetrics) else (),
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
+        edit=tuple(files.edited),
     )
     check_variables(setup)
-    knobs = tuple(knob for group in reversed(groups) for knob in group.knobs)
+    knobs = tuple(knob for group in reversed(groups) for knob in group.knobs) + files.knobs
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
+    values |= files.edited
     origin = read_start(Path(settings["start"])) if settings["start"] else None
     if origin:
         _check_origin(origin, setup, given)
@@ -133,6 +137,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
             absolute_uri(settings["tracking"]["uri"]), settings["tracking"]["experiment"]
         ),
         patch_limits=limits,
+        edited=files.edited,
+        shown=files.shown,
         prompts=own_prompts(config.hydra.searchpath),
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )
@@ -142,8 +148,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         reader.check(spec, tuned)
     spec = _sized(spec)
     if searched:
-        for name in space.tunable(baseline):
-            if name.startswith("env."):
+        for name in (f"env.{key}" for key in baseline.of_group("env")):
+            if name in space.tunable(baseline):
                 refuse_easier_training(spec, name, f"Leave {name} out of tune")
     check_spec(spec)
     return with_default_cap(spec)

@@ -25,6 +25,18 @@ class Candidate:
     def id(self) -> str:
         return digest(dict(self.values))
 
+    def of_group(self, group: str) -> dict[str, Value]:
+        """The values of `agent`, `rewards` or `env`, by their keys there.
+
+        An edited file may well be called env.py. Neither it nor its constants are settings.
+        """
+        own = {
+            name.removeprefix(f"{group}."): value
+            for name, value in self.values.items()
+            if name.startswith(f"{group}.") and not name.startswith(f"{group}.py:")
+        }
+        return {k: value for k, value in own.items() if not (k == "py" and isinstance(value, str))}
+
     def changes_from(self, other: "Candidate") -> dict[str, Value]:
         """The values that are new or different here."""
         return {

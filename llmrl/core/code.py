@@ -1,7 +1,8 @@
-"""Reading the source in a code knob without running it."""
+"""Reading the source in a code knob without running it, and writing tuned values into it."""
 
 import ast
 import re
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 from llmrl.core.errors import BadValue
@@ -9,13 +10,36 @@ from llmrl.core.knobs import Knob, Value
 
 REGION_START, REGION_END = "# llmrl: begin", "# llmrl: end"
 MAX_DECLARED_KNOBS = 20
+BOM = "\ufeff"
 
 _RESERVED = {"source", "file", "type", "knobs", "settings", "llm", "folder"}
 _KNOB_SHAPE = '{"name": {"value": 0.1, "low": 0, "high": 1, "meaning": "..."}}'
 
 
+def is_path(name: str) -> bool:
+    """Whether a code knob is a file of the project, and not a setting such as `agent.source`."""
+    return not re.match(r"(env|rewards|agent)\.(?!py$)", name)
+
+
+def is_python(name: str) -> bool:
+    return name.endswith(".py") or not is_path(name)
+
+
+def constants_prefix(name: str) -> str:
+    """How the names of a code knob's declared knobs begin: `agent.` or `envs/dock.py:`."""
+    return f"{name}:" if is_path(name) else f"{name.partition('.')[0]}."
+
+
+def tuned_source(name: str, values: Mapping[str, Value]) -> str:
+    """A code knob's text, with the values of the knobs that it declares written in."""
+    source, prefix = str(values[name]), constants_prefix(name)
+    names = [knob.name for knob, _ in declared_knobs(source, name) if knob.name in values]
+    return standalone(source, {each.removeprefix(prefix): values[each] for each in names})
+
+
 def parse(source: str, name: str) -> ast.Module:
     """The source's syntax tree. Raises `BadValue` with the line of a syntax error."""
+    source = source.removeprefix(BOM)
     try:
         compile(source, name, "exec", dont_inherit=True)
         return ast.parse(source, name)
@@ -30,7 +54,7 @@ def parse(source: str, name: str) -> ast.Module:
 def declared_knobs(source: str, name: str) -> tuple[tuple[Knob, Value], ...]:
     """The knobs in the source's `KNOBS = {...}` literal, each with its starting value."""
     declared: object = {}
-    for node in parse(source, name).body:
+    for node in parse(source, name).body if is_python(name) else ():
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             if isinstance(target, ast.Name) and target.id == "KNOBS":
@@ -62,7 +86,7 @@ def _declared_knob(name: str, key: object, entry: object) -> tuple[Knob, Value]:
             '"kind": "integer", and a "scale" of log, near_low or near_high.'
         )
     knob = Knob(
-        name=f"{name.partition('.')[0]}.{key}",
+        name=constants_prefix(name) + key,
         meaning=" ".join(str(entry.get("meaning", key)).split())[:200],
         kind=entry.get("kind", "real"),
         low=float(entry["low"]),
@@ -80,7 +104,7 @@ def fixed_lines(source: str, name: str) -> list[str] | None:
     """The lines outside the marked regions, markers included. None if nothing is marked."""
     fixed: list[str] = []
     inside = marked = False
-    for number, line in enumerate(source.splitlines(), start=1):
+    for number, line in enumerate(source.removeprefix(BOM).splitlines(), start=1):
         marker = line.strip().lower()
         if marker in (REGION_START, REGION_END):
             if inside == (marker == REGION_START):
@@ -103,3 +127,44 @@ def check_regions(old: str, new: str, name: str) -> None:
             f"{name} may change only between `{REGION_START}` and `{REGION_END}`. "
             "Keep the markers and every other line as they are."
         )
+
+
+def standalone(source: str, values: Mapping[str, object]) -> str:
+    """The source with `values` written into its KNOBS, and every line where it was.
+
+    The keys have no group prefix. Those that the source does not declare are ignored.
+    """
+    if not values:
+        return source
+    if source.startswith(BOM):
+        return BOM + standalone(source[1:], values)
+    lines = source.encode().splitlines(keepends=True)  # the tree's columns count bytes
+    for name, node in reversed(list(_starting_values(parse(source, "source")))):
+        if name not in values:
+            continue
+        value = values[name]
+        if not isinstance(value, int | float):
+            raise TypeError(f"the knob {name} takes a number, not {type(value).__name__}")
+        if ast.literal_eval(node) == value:
+            continue  # so that 1e-3 stays as it was typed
+        first, last = node.lineno - 1, (node.end_lineno or node.lineno) - 1
+        number = repr(float(value) if isinstance(value, float) else int(value)).encode()
+        before, after = lines[first][: node.col_offset], lines[last][node.end_col_offset :]
+        lines[first : last + 1] = [before + number + b"\n" * (last - first) + after]
+    return b"".join(lines).decode()
+
+
+def _starting_values(tree: ast.Module) -> Iterator[tuple[str, ast.expr]]:
+    for node in tree.body:
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Name) and target.id == "KNOBS":
+                for name, entry in _items(node.value):
+                    yield from ((name, value) for key, value in _items(entry) if key == "value")
+
+
+def _items(node: ast.expr | None) -> Iterator[tuple[str, ast.expr]]:
+    if isinstance(node, ast.Dict):
+        for key, value in zip(node.keys, node.values, strict=True):
+            if isinstance(key, ast.Constant) and isinstance(key.value, str):
+                yield key.value, value

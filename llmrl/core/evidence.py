@@ -1,7 +1,7 @@
 """What a proposer may know. No test result has a place here."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from llmrl.core.candidates import Candidate, Proposal
@@ -25,7 +25,7 @@ class Evidence:
     `measurement` is the incumbent's latest. The budget is left out so that raising it on resume
     does not change a prompt. `segment` is the one just trained, where training is in segments.
     In a race, `trainings` is the search's size, and the incumbent is only the best seen so far.
-    `extras` are for a preset's own proposers.
+    `shown` has the text of each file of agent.show. `extras` are for a preset's own proposers.
     """
 
     task: str
@@ -44,6 +44,7 @@ class Evidence:
     segment: Segment | None = None
     trainings: int | None = None
     extras: tuple[object, ...] = ()
+    shown: Mapping[str, str] = field(default_factory=dict)
 
     def extra(self, kind: type[T]) -> T:
         return next(each for each in self.extras if isinstance(each, kind))
@@ -82,6 +83,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         incumbent=record.incumbent,
         measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
         history=record.cycles,
+        shown=spec.shown,
     )
     for state in record.states:
         evidence = state.inform(evidence, record)

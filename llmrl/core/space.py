@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from llmrl.core.candidates import Candidate, Patch
-from llmrl.core.code import check_regions, declared_knobs
+from llmrl.core.code import check_regions, declared_knobs, is_path
 from llmrl.core.errors import BadValue, suggest
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
@@ -84,7 +84,10 @@ class Space:
         return patch
 
     def _open(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self.tune)
+        """agent.edit opens its files and their constants, whatever `tune` says."""
+        files = [knob.name for knob in self.knobs if knob.kind == "code" and is_path(knob.name)]
+        edited = name in files or name.rpartition(":")[0] in files
+        return edited or any(fnmatchcase(name, pattern) for pattern in self.tune)
 
     def _declared(self, values: Mapping[str, object]) -> dict[str, tuple[Knob, Value]]:
         return {

@@ -56,7 +56,8 @@ class Spec:
     """`choices` maps each config group to its option. `model` is None if none is asked.
 
     `prompts` are the user's own templates, and `files` has a hash of each file of their code that
-    the study names.
+    the study names. `edited` has the text of each file of agent.edit as the project had it, and
+    `shown` that of each file of agent.show, with keys masked.
     """
 
     study_id: str
@@ -87,6 +88,8 @@ class Spec:
     files: Mapping[str, str] = field(default_factory=dict)
     cap_is_explicit: bool = False  # the user capped the model's cost, or chose not to
     snapshot: SnapshotRules = SnapshotRules()
+    edited: Mapping[str, str] = field(default_factory=dict)
+    shown: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """A trial sees only the setup, which so learns what the verdicts will read."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from llmrl.core.candidates import Candidate
+from llmrl.core.code import tuned_source
 from llmrl.core.errors import FailureKind
 from llmrl.core.monitor import Episode
 from llmrl.core.preset import Preset, Presets
@@ -85,6 +86,7 @@ class Setup:
     """All that a trial needs besides its candidate and seed. The sections hold no knob values.
 
     A trial fails if its score or one of `needed_metrics` is not finite. Any other is left out.
+    `edit` has the paths, from the project's folder, of the files that a candidate may change.
     """
 
     env: Section
@@ -97,6 +99,14 @@ class Setup:
     trials_per_job: int | None = None
     gpus: tuple[int, ...] = ()
     needed_metrics: tuple[str, ...] = ()
+    edit: tuple[str, ...] = ()
+
+    def edited_files(self, candidate: Candidate) -> dict[str, str]:
+        """The text of every file in `edit` for this candidate, with its tuned constants written in.
+
+        Write each as UTF-8 bytes: it has the file's own line endings and BOM.
+        """
+        return {path: tuned_source(path, candidate.values) for path in self.edit}
 
     def with_preset(self, changed: Preset) -> "Setup":
         """With `changed` in place of the preset of its name."""

@@ -1,5 +1,6 @@
 """The user's own code in a study: which files it names, and the snapshot that it runs from."""
 
+import glob
 import hashlib
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -49,12 +50,14 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
         for reference in _classes(spec):
             arguments += ["-m", reference.rpartition(":")[0]]
         arguments += [f"{knob.name}={choice}" for knob in spec.knobs for choice in knob.choices]
+    edited = [glob.escape(path) for spec in specs for path in spec.setup.edit]
+    included = [each for spec in specs for each in spec.snapshot.include]
     return Sources(
         project=project,
         code=tuple({Path(path): None for spec in specs for path in spec.files}),
         arguments=tuple(arguments),
         results=tuple(results),
-        include=tuple({each: None for spec in specs for each in spec.snapshot.include}),
+        include=tuple(dict.fromkeys([*included, *edited])),
         ignore=tuple({each: None for spec in specs for each in spec.snapshot.ignore}),
     )
 

@@ -74,6 +74,10 @@ def is_installed(path: Path) -> bool:
     )
 
 
+def is_study(folder: Path) -> bool:
+    return _holds_study({entry.name for entry in _listing(folder, _WIDEST_FOLDER)})
+
+
 class Inventory:
     """Every path is absolute. The work is bounded, however much the project holds.
 

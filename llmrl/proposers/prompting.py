@@ -86,7 +86,7 @@ def _prompt(
         example=example,
         room={name: directions(knob, values[name]) for name, knob in knobs.items()},
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
-        trains_elsewhere=any(name.startswith("env.") for name in knobs),
+        trains_elsewhere=any(f"env.{key}" in knobs for key in evidence.incumbent.of_group("env")),
         symptoms=found,
         limits=limits,
         segment=_segment_summary(evidence),

@@ -76,7 +76,7 @@ def _problem(record: Record) -> Settings:
         **({"task": spec.task} if judged else {}),
         **flat("env", spec.setup.env),
         **(_scoring(spec.setup.agent) if spec.setup.is_script else {}),
-        **{name: v for name, v in spec.baseline.values.items() if name.startswith("env.")},
+        **{f"env.{key}": value for key, value in spec.baseline.of_group("env").items()},
     }
 
 

@@ -68,10 +68,7 @@ def with_keys(section: Section) -> Section:
 
 def with_values(section: Section, group: str, candidate: Candidate) -> Section:
     """The section with the candidate's values for its group filled in."""
-    prefix = f"{group}."
-    values = candidate.values.items()
-    own = {name.removeprefix(prefix): value for name, value in values if name.startswith(prefix)}
-    return {**section, **own, "type": section["type"]}
+    return {**section, **candidate.of_group(group), "type": section["type"]}
 
 
 def trains(setup: Setup) -> bool:

@@ -7,12 +7,12 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, ClassVar
 
-from llmrl.core.code import declared_knobs
+from llmrl.core.code import declared_knobs, standalone
 from llmrl.core.errors import BadInput, BadValue, suggest
 from llmrl.core.knobs import MAX_TEXT
 from llmrl.sandbox import launcher
 from llmrl.sandbox.process import Sandbox
-from llmrl.sandbox.source import Interface, check_source, standalone
+from llmrl.sandbox.source import Interface, check_source
 from llmrl.sandbox.wire import UNCONFINED
 from llmrl.storage.files import read_text
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import SALT, Candidate
+from llmrl.core.code import tuned_source
 from llmrl.core.codec import encode
 from llmrl.core.errors import BadInput
 from llmrl.core.options import Exports
@@ -15,7 +16,6 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.core.verdicts import Finalist, SealedTest
 from llmrl.runtime.components import build, component_class, with_values
-from llmrl.sandbox.source import standalone
 from llmrl.storage.files import check_format, read_json, write_json, write_text
 
 SUMMARY_FORMAT = 1
@@ -86,15 +86,9 @@ def export(folder: Path, record: Record) -> list[Path]:
     write_json(folder / "best.json", _candidate(spec, best))
     programs = []
     for knob in spec.knobs:
-        if knob.kind == "code":
-            group = knob.name.partition(".")[0]
-            values = {
-                name.removeprefix(f"{group}."): value
-                for name, value in best.values.items()
-                if name.startswith(f"{group}.") and name != knob.name
-            }
-            programs.append(folder / f"best_{group}.py")
-            write_text(programs[-1], standalone(str(best.values[knob.name]), values))
+        if knob.kind == "code" and knob.name not in spec.setup.edit:
+            programs.append(folder / f"best_{knob.name.partition('.')[0]}.py")
+            write_text(programs[-1], tuned_source(knob.name, best.values))
     for group, section in (("rewards", spec.setup.rewards), ("agent", spec.setup.agent)):
         exports = issubclass(component_class(section), Exports)
         if exports and (file := build(with_values(section, group, best)).exported()):

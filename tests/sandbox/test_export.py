@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from llmrl.core.code import declared_knobs
-from llmrl.sandbox.source import standalone
+from llmrl.core.code import declared_knobs, standalone
 from tests.support.code import CONF, option
 
 AWKWARD = """\

@@ -123,6 +123,8 @@ def _tunable(spec: Spec) -> str:
     groups: dict[str, list[str]] = {}
     for name in space_of(spec).reachable(spec.baseline):
         group, _, key = name.partition(".")
+        if name in spec.edited or name.rpartition(":")[0] in spec.edited:
+            group, key = "files", name
         groups.setdefault(group, []).append(f"{key}={show(spec.baseline.values[name]) or 'none'}")
     return "\n".join(f"{group}: {', '.join(keys)}" for group, keys in groups.items()) or "none"
 

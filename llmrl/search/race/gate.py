@@ -64,5 +64,5 @@ class RaceGate(SearchGate):
     def stops_early(self, spec: Spec) -> bool:
         """Only where a better curve foretells a better objective."""
         easier = any(pattern.startswith(("env.", "*")) for pattern in spec.tune)
-        easier = easier and any(knob.name.startswith("env.") for knob in spec.knobs)
+        easier = easier and bool(spec.baseline.of_group("env"))
         return self.early_stopping and spec.objective.metric == "score" and not easier

@@ -1,0 +1,139 @@
+"""agent.edit and agent.show: the files of the project that the model may change, and may read."""
+
+import glob
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llmrl.core.code import declared_knobs, fixed_lines, is_path
+from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.knobs import MAX_TEXT, Knob
+from llmrl.core.text import shorten
+from llmrl.core.type_names import SCRIPT
+from llmrl.execution.inventory import is_installed, is_study, matches
+from llmrl.keys.redaction import holds_secret, is_secret_file, redact
+from llmrl.runtime.components import has_field
+from llmrl.storage.files import read_text
+
+MAX_FILES = 50
+_CUSTOM = "llmrl.envs.custom:Custom"
+
+
+@dataclass(frozen=True)
+class ProjectFiles:
+    """Each file's text by its path from the project's folder. An edited one is kept exactly."""
+
+    edited: Mapping[str, str]
+    shown: Mapping[str, str]
+
+    @property
+    def knobs(self) -> tuple[Knob, ...]:
+        return tuple(Knob(path, "A file of the project.", "code") for path in self.edited)
+
+
+def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], ProjectFiles]:
+    """The agent's other settings, and the files that these two name."""
+    agent = dict(settings["agent"])
+    script = agent.get("type") == SCRIPT
+    project = Path((script and agent.get("project")) or Path.cwd())
+    edit, show = (_patterns(agent, key) for key in ("edit", "show"))
+    if edit and not script and settings["env"].get("type") != _CUSTOM:
+        raise BadInput(
+            "agent.edit needs code of your own to run.\nUse it with agent=script or env=custom. "
+            "For a built-in environment, use agent=code or rewards=code."
+        )
+    if edit and script and not agent.get("evaluate"):
+        raise BadInput(
+            "agent.edit needs agent.evaluate, or an edit could report any score it liked.\n"
+            "Give a second command that scores what the training saved: see docs/editing.md."
+        )
+    edited = {
+        _knob_name(path): _editable_text(project, path, settings["snapshot"]["ignore"])
+        for path in _find(project, edit, "agent.edit")
+    }
+    shown = {
+        path: redact(read_text(project / path, "agent.show", MAX_TEXT))
+        for path in _find(project, show, "agent.show")
+        if _knob_name(path) not in edited
+    }
+    return agent, ProjectFiles(edited, shown)
+
+
+def _patterns(agent: dict[str, Any], key: str) -> list[str]:
+    """Takes the key out, unless the agent has a setting or a knob of that name itself."""
+    is_knob = key in (agent.get("knobs") or ()) and not isinstance(agent.get(key), list)
+    if key not in agent or is_knob or has_field(agent, key):
+        return []
+    given = agent.pop(key) or []
+    patterns = [given] if isinstance(given, str) else given
+    if not (isinstance(patterns, list) and all(isinstance(each, str) for each in patterns)):
+        raise BadInput(
+            f"agent.{key}={shorten(str(given), 60)} is not a list of files.\n"
+            f"Write agent.{key}=[train.py,envs/*.py]."
+        )
+    return patterns
+
+
+def _find(project: Path, patterns: list[str], setting: str) -> list[str]:
+    """A pattern passes over key files, studies and installed packages."""
+    found: list[str] = []
+    for pattern in patterns:
+        whole = Path(os.path.normpath(project / Path(pattern).expanduser()))
+        if not whole.is_relative_to(project):
+            raise BadInput(
+                f"{setting}: {pattern} is outside the project's folder, {project}.\n"
+                "Start llmrl in a folder that holds it."
+            )
+        name = whole.relative_to(project).as_posix()
+        if whole.is_dir():
+            raise BadInput(f"{setting}: {pattern} is a folder.\nName its files, as in {name}/*.py.")
+        if is_secret_file(whole.name) and whole.is_file():
+            raise BadInput(f"{setting}: {pattern} is a file for keys.\nLeave it out.")
+        matched = glob.glob(name, root_dir=project, recursive=True)  # noqa: PTH207
+        paths = [name] if whole.is_file() else [p for p in sorted(matched) if _is_own(project, p)]
+        if not paths:
+            raise BadInput(
+                f"{setting}: no file in {project} matches {pattern}.\nGive a path from that folder."
+            )
+        found += [path for path in paths if path not in found]
+    if len(found) > MAX_FILES:
+        raise BadInput(f"{setting} names {len(found):,} files.\nName at most {MAX_FILES}.")
+    return found
+
+
+def _is_own(project: Path, name: str) -> bool:
+    path = project / name
+    if not path.is_file() or is_secret_file(name) or is_installed(path):
+        return False
+    return not any(is_study(project / folder) for folder in Path(name).parents[:-1])
+
+
+def _knob_name(path: str) -> str:
+    """`env.yaml` would read as a setting of the environment."""
+    return path if is_path(path) else f"./{path}"
+
+
+def _editable_text(project: Path, name: str, ignored: list[str]) -> str:
+    path = project / name
+    if path.resolve() != project.resolve() / name:
+        raise BadInput(
+            f"agent.edit: {name} is reached by a link, so no patch could change it.\n"
+            "Name the file itself."
+        )
+    if matches(path, project, ignored):
+        raise BadInput(f"agent.edit: snapshot.ignore covers {name}.\nTake it out of one of them.")
+    read_text(path, "agent.edit", MAX_TEXT)  # for its errors; it would change the line endings
+    text = path.read_bytes().decode()
+    if holds_secret(text):
+        raise BadInput(
+            f"agent.edit: {name} holds a key, which would reach the model and the study's files.\n"
+            "Move the key to .env, or name the file in agent.show, which masks it."
+        )
+    try:
+        declared_knobs(text, _knob_name(name))
+        fixed_lines(text, name)
+    except BadValue as error:
+        raise BadInput(f"agent.edit: {name} cannot be used.\n{error}") from None
+    return text
