@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -34,12 +35,14 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
     if not (specs := [spec for spec in specs if spec.setup.is_script or _classes(spec)]):
         return None
     project, arguments, results = Path.cwd(), list[str](), list[str]()
+    pythons: list[str] = []
     for spec in specs:
         if spec.setup.is_script:
             script = _script(spec)
             project = Path(script.project)
             arguments += script.arguments
             results.append(script.results)
+            pythons += script.pythons
         else:
             parts = {
                 "env": spec.setup.env,
@@ -49,6 +52,7 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
             arguments += [f"{key}={value}" for key, value in dotted_keys(parts).items()]
         for reference in _classes(spec):
             arguments += ["-m", reference.rpartition(":")[0]]
+            pythons.append(sys.executable)
         arguments += [f"{knob.name}={choice}" for knob in spec.knobs for choice in knob.choices]
     edited = [glob.escape(path) for spec in specs for path in spec.setup.edit]
     included = [each for spec in specs for each in spec.snapshot.include]
@@ -57,6 +61,7 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
         code=tuple({Path(path): None for spec in specs for path in spec.files}),
         arguments=tuple(arguments),
         results=tuple(results),
+        pythons=tuple(dict.fromkeys(pythons)),
         include=tuple(dict.fromkeys([*included, *edited])),
         ignore=tuple({each: None for spec in specs for each in spec.snapshot.ignore}),
     )

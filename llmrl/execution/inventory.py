@@ -1,17 +1,17 @@
 """Sorting a project's files into those that a snapshot copies, links, or leaves out."""
 
-import importlib.util
 import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
+from llmrl.execution.interpreter import find_modules, launcher_text
 from llmrl.execution.mentions import Mentions
 from llmrl.keys.redaction import holds_secret, is_secret_file, read_dotenv
 
@@ -46,13 +46,14 @@ class Sources:
     """What a study runs. `code` are the files that it names, and `arguments` all that it passes.
 
     `results` are patterns of the files in which a trial leaves its score. `include` and `ignore`
-    are the user's own patterns, from the project's folder.
+    are the user's own patterns, from the project's folder. `pythons` run the code.
     """
 
     project: Path
     code: tuple[Path, ...]
     arguments: tuple[str, ...]
     results: tuple[str, ...] = ()
+    pythons: tuple[str, ...] = (sys.executable,)
     include: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
 
@@ -96,6 +97,8 @@ class Inventory:
         self.python_path: list[Path] = []
         self._sources, self._study, self._project = sources, study, sources.project
         self._mentions = Mentions(sources.arguments)
+        for program in sources.arguments[:1]:  # an entry point imports the user's package
+            self._mentions.read(launcher_text(program))
         self._unnamed: dict[Path, bool] = {}  # beside the code, and whether each is a folder
         self._bases: set[Path] = set()
         self._own = {self._project}  # the bases that are the user's code, not merely near it
@@ -154,9 +157,11 @@ class Inventory:
         for home in {self._project, *homes} if mentions.parent_folders else ():
             for parent in home.parents[:_PARENT_LEVELS]:
                 self._add_base(parent)
-        for name in sorted(mentions.imports - self._looked_up):
-            self._looked_up.add(name)
-            if package := self._find_package(name):
+        names = sorted(filter(self._may_be_elsewhere, mentions.imports - self._looked_up))
+        self._looked_up |= mentions.imports
+        importable = [find_modules(python, names) for python in self._sources.pythons]
+        for name in filter(self._may_be_elsewhere, names):
+            if package := self._find_package(name, importable):
                 self._own.add(package)
                 self._add_base(package.parent)
                 self._take(package)
@@ -200,20 +205,16 @@ class Inventory:
     def _holds_own(self, folder: Path) -> bool:
         return any(path.is_relative_to(folder) for path in (*self._own, self._study))
 
-    def _find_package(self, name: str) -> Path | None:
-        """A package of the user's that is reached by an editable install or by PYTHONPATH."""
+    def _may_be_elsewhere(self, name: str) -> bool:
         if not name.isidentifier() or name in sys.stdlib_module_names or name == "llmrl":
-            return None
-        if any(_module_in(base, name) for base in self._bases):
-            return None
-        for folder in (self._project / "src", *_editable_folders(self._sources.arguments)):
-            if found := _module_in(folder, name):
-                return found
-        with suppress(ValueError, ImportError):
-            spec = importlib.util.find_spec(name)
-            if spec and spec.origin and not is_installed(origin := Path(spec.origin)):
-                return _module_in(origin.parents[origin.stem == "__init__"], name)
-        return None
+            return False
+        return not any(_module_in(base, name) for base in self._bases)
+
+    def _find_package(self, name: str, importable: Sequence[Mapping[str, Path]]) -> Path | None:
+        """A package of the user's that is reached by an editable install or by PYTHONPATH."""
+        paths = (found[name] for found in importable if name in found)
+        own = (_module_in(path.parent, name) for path in paths if not is_installed(path))
+        return _module_in(self._project / "src", name) or next(own, None)
 
     def _take(self, path: Path) -> None:
         self._unnamed.pop(path, None)
@@ -389,11 +390,3 @@ def _leads_out(path: Path, project: Path) -> bool:
 
 def _module_in(folder: Path, name: str) -> Path | None:
     return next((path for path in (folder / name, folder / f"{name}.py") if path.exists()), None)
-
-
-def _editable_folders(arguments: Sequence[str]) -> list[Path]:
-    """Those of the command's own Python, which need not be the one that runs llmrl."""
-    pythons = [Path(word) for word in arguments if re.fullmatch(r"/.+/bin/python[\d.]*", word)]
-    files = [file for python in pythons for file in python.parents[1].glob("lib/*/*/*.pth")]
-    lines = [line for file in files for line in file.read_text(errors="replace").splitlines()]
-    return [Path(line) for line in lines if line.startswith("/") and not is_installed(Path(line))]

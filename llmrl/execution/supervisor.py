@@ -18,6 +18,7 @@ import psutil
 from llmrl.core.errors import Cancelled, OutOfBudget
 from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Result, Setup, Trial
 from llmrl.execution.faults import MachineFault
+from llmrl.execution.interpreter import USERS_PYTHONPATH
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.redaction import redact
 from llmrl.runtime.process_tree import kill_descendants, kill_group
@@ -32,7 +33,6 @@ _STOP_SECONDS = 5.0  # for a trial to heed STOP, before it is killed
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
 _OUTPUT_KEPT = 2000
 _SCRIPT_GRACE = 30.0  # a script's trial keeps its own time, so that it can show the output
-USERS_PYTHONPATH = "LLMRL_USERS_PYTHONPATH"
 # Signals that come from outside: an operator, a scheduler, the kernel short of memory.
 OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
 # Parallel trials must not fight over cores.

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 
+ADDED_VARIABLES = "LLMRL_ADDED_VARIABLES"  # the switches that llmrl set, which a script is spared
 _SWITCHES = {
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
@@ -24,5 +25,6 @@ def collect_seldom() -> None:
 
 def keep_libraries_offline() -> None:
     """Set each switch that the user has not set. They only work if set before the import."""
-    for name, value in _SWITCHES.items():
-        os.environ.setdefault(name, value)
+    added = {name: value for name, value in _SWITCHES.items() if name not in os.environ}
+    names = [*os.environ.get(ADDED_VARIABLES, "").split(), *added]
+    os.environ.update({**added, ADDED_VARIABLES: " ".join(names)})

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
+from llmrl.execution.interpreter import python_of
 from llmrl.trainers.script import zoo as zoos
 from llmrl.trainers.script.command import arguments, placeholders
 
@@ -153,6 +154,10 @@ class Script:
         return [
             word for word in words if word.startswith("/") and Path(word).suffix in (".py", ".sh")
         ]
+
+    @property
+    def pythons(self) -> tuple[str, ...]:
+        return tuple(python_of(words) for words in (self.command, self.evaluate) if words)
 
     @property
     def arguments(self) -> list[str]:

@@ -16,10 +16,11 @@ from pathlib import Path
 
 from llmrl.core.errors import Cancelled, FailureKind, TrialError
 from llmrl.core.trials import Outcome, Setup, Trial
+from llmrl.execution.interpreter import users_variables
 from llmrl.execution.inventory import Sources
 from llmrl.execution.output import OutputFile, save_until
 from llmrl.execution.snapshot import Snapshot
-from llmrl.execution.supervisor import OUTSIDE_SIGNALS, USERS_PYTHONPATH
+from llmrl.execution.supervisor import OUTSIDE_SIGNALS
 from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.masked_files import mask_files
@@ -48,7 +49,7 @@ def run(
         if not snapshot:
             code, words = tuple(map(Path, script.references)), tuple(script.arguments)
             words += tuple(f"{name}={value}" for name, value in script.settings.items())
-            sources = Sources(Path(script.project), code, words, (script.results,))
+            sources = Sources(Path(script.project), code, words, (script.results,), script.pythons)
             snapshot = Snapshot.take(sources, scratch)
         snapshot.remember_keys()
         folder = next_try(trial.folder or scratch / "trial")
@@ -162,13 +163,13 @@ def _execute(
 def _variables(
     script: Script, values: Mapping[str, object], workspace: Workspace
 ) -> dict[str, str]:
-    """The user's own, less their keys. The worker's PYTHONPATH could break another Python."""
+    """The user's own, less their keys."""
     kept = {
         name: value
-        for name, value in os.environ.items()
-        if name in script.pass_keys or not (is_secret(name, value) or name.startswith("LLMRL_"))
+        for name, value in users_variables().items()
+        if name in script.pass_keys or not is_secret(name, value)
     }
-    users = os.environ.get(USERS_PYTHONPATH, "").split(os.pathsep)
+    users = kept.get("PYTHONPATH", "").split(os.pathsep)
     paths = [str(workspace.project), *workspace.python_path, *map(workspace.locate, users)]
     kept |= {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONUNBUFFERED": "1"}
     kept["PWD"] = str(workspace.project)
