@@ -1,4 +1,5 @@
 # The model writes every variant: it tunes, rewrites code or stops.
 type: llmrl.proposers.llm:LLMProposer
-changes: 2  # the most knobs that it is asked to change in one variant
-history: 2  # the latest cycles that the prompt shows
+prompt: auto  # full, short, or auto: short for a model whose window is 8,192 tokens or less
+changes: null  # the most knobs that it is asked to change in one variant; null is all, or 2 in the short prompt
+history: null  # the latest cycles that the prompt shows; null is all, or 2 in the short prompt

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.monitor import Segment
+from llmrl.core.race import TrainingRun
 from llmrl.core.record import Cycle, Record
 from llmrl.core.space import Space
 from llmrl.core.spec import Problem
-from llmrl.core.trials import Measurement, Training
+from llmrl.core.trials import Measurement, Setup, Training
 from llmrl.core.verdicts import Guardrail, Objective
 
 if TYPE_CHECKING:
@@ -22,10 +23,12 @@ T = TypeVar("T")
 class Evidence:
     """`cycle` is the one being proposed, from 1. `notes` are the user's own words.
 
-    `measurement` is the incumbent's latest. The budget is left out so that raising it on resume
-    does not change a prompt. `segment` is the one just trained, where training is in segments.
-    In a race, `trainings` is the search's size, and the incumbent is only the best seen so far.
-    `shown` has the text of each file of agent.show. `extras` are for a preset's own proposers.
+    `measurement` is the incumbent's latest. `left` is the cycles that the budget still allows, this
+    one included. `segment` is the one just trained, where training is in segments. `shown` has the
+    text of each file of agent.show. `extras` are for a preset's own proposers.
+
+    In a race, `trainings` is the search's size, `left` counts trainings, `runs` are the search's,
+    with their curves, and the incumbent is only the best seen so far.
     """
 
     task: str
@@ -45,6 +48,9 @@ class Evidence:
     trainings: int | None = None
     extras: tuple[object, ...] = ()
     shown: Mapping[str, str] = field(default_factory=dict)
+    setup: Setup | None = None
+    left: int | None = None
+    runs: tuple[TrainingRun, ...] = ()
 
     def extra(self, kind: type[T]) -> T:
         return next(each for each in self.extras if isinstance(each, kind))
@@ -84,6 +90,9 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
         history=record.cycles,
         shown=spec.shown,
+        setup=spec.setup,
+        left=None if spec.is_race else record.budget.cycles - len(record.cycles),
+        runs=tuple(run for run in record.race.runs if run.counts and not run.sealed),
     )
     for state in record.states:
         evidence = state.inform(evidence, record)

@@ -29,7 +29,7 @@ from llmrl.llm.limits import (
     Prompt,
     Purse,
     fit_window,
-    with_fitting_schema,
+    suited_to,
     worst_case,
 )
 from llmrl.llm.parsing import ends_unfinished, strip_reasoning
@@ -94,7 +94,7 @@ class Conversation:
         Raises `NoValidReply` after the last attempt, `OutOfBudget` at a cap, `Halt` in an outage,
         and `BadInput` for a wrong key, a wrong model or a prompt that cannot fit.
         """
-        question = with_fitting_schema(self._llm, question)
+        question = suited_to(self._llm, question)
         if quiet != self._quiet:
             self._quiet = quiet
             self._llm.attach(_Hushed(self._watcher) if quiet else self._watcher)
@@ -166,7 +166,10 @@ class Conversation:
         if call := self._llm.recorded(len(self._tape.taped)):
             history = min(call.history, question.history)
             tokens = call.reply.prompt_tokens + call.reply.reply_tokens
-            return Prompt(compose(history, call.quoted), history, call.quoted, tokens, 0)
+            messages = compose(history, call.quoted)
+            if call.wording != question.wording:  # the tape keeps what the model really saw
+                messages = call.messages
+            return Prompt(messages, history, call.quoted, tokens, 0)
         return fit_window(self._llm, question, compose, self._budget, scale)
 
     def _send(self, question: Question[Any], attempt: int, prompt: Prompt) -> None:
@@ -194,12 +197,12 @@ class Conversation:
             raise
         reply = replace(reply, text=_clean(reply.text), reasoning=_clean(reply.reasoning))
         seconds = round(time.monotonic() - clock, 3)
-        trim = {"history": prompt.history, "quoted": prompt.quoted}
-        self._tape.call(
-            Call(cycle, attempt, llm.name, prompt.messages, reply, started, seconds, **trim)
-        )
+        call = Call(cycle, attempt, llm.name, prompt.messages, reply, started, seconds)
+        call = replace(call, history=prompt.history, quoted=prompt.quoted, small=llm.is_small())
+        self._tape.call(replace(call, wording=(llm.recorded(request.number) or question).wording))
         if reply.prompt_tokens or reply.reply_tokens:
-            self._on_reply(_usage(reply, llm.window(), prompt.history, question.history))
+            whole = prompt.history if llm.window() is None else question.history
+            self._on_reply(_usage(reply, llm.window(), prompt.history, whole))
 
     def _on_reply(self, line: str) -> None:
         if not (self._quiet or self._shared):

@@ -11,6 +11,7 @@ from llmrl.core.watcher import Watcher
 T = TypeVar("T")
 
 ATTEMPTS = 10
+SMALL_WINDOW = 8192  # tokens
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ class Call:
     """One exchange on the tape. `attempt` counts from 1 within a cycle's question.
 
     `started` is Unix time. `history` and `quoted` say how the prompt was trimmed: the history
-    items that it holds, and the most characters of the last reply that it repeats.
+    items that it holds, and the most characters of the last reply that it repeats. `small`
+    is whether the model was, and `wording` is the question's.
     """
 
     cycle: int
@@ -67,6 +69,8 @@ class Call:
     seconds: float
     history: int = 0
     quoted: int = 0
+    small: bool = False
+    wording: str = ""
 
 
 @dataclass(frozen=True)
@@ -75,7 +79,8 @@ class Question(Generic[T]):
 
     `render(k)` gives the prompt with `k` of its `history` items, so it can be trimmed to fit.
     `parse` raises `BadReply` with words that tell the model what to mend. `short_schema` is a
-    looser one, for providers that count the schema as part of the prompt.
+    looser one, for providers that count the schema as part of the prompt. A small model is asked
+    the `short` question instead. `wording` names the version of llmrl's templates.
     """
 
     cycle: int
@@ -86,6 +91,8 @@ class Question(Generic[T]):
     seed: int = 0
     short_schema: Mapping[str, Any] | None = None
     attempts: int = ATTEMPTS
+    short: "Question[T] | None" = None
+    wording: str = ""
 
 
 class Unanswered(LlmrlError):
@@ -134,6 +141,11 @@ class LLM(ABC):
     def window(self) -> int | None:
         """The tokens that prompt and reply must fit in, if that is known."""
         return None
+
+    def is_small(self) -> bool:
+        """Whether it gets the short form of a question."""
+        window = self.window()
+        return window is not None and window <= SMALL_WINDOW
 
     def window_setting(self) -> str:
         """The setting that enlarges the window, for messages."""

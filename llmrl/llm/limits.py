@@ -38,8 +38,10 @@ class Prompt:
     room: int
 
 
-def with_fitting_schema(llm: LLM, question: Question[T]) -> Question[T]:
-    """The question with its short schema, where the model would be charged for the long one."""
+def suited_to(llm: LLM, question: Question[T]) -> Question[T]:
+    """The short question for a small model, and the short schema for one that is charged for it."""
+    if question.short and llm.is_small():
+        question = question.short
     if question.short_schema is None or not llm.overhead(question.schema):
         return question
     return replace(question, schema=question.short_schema)

@@ -1,9 +1,11 @@
 """Replies that no live model writes: an earlier study's, or a list in a file."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
@@ -13,6 +15,8 @@ from llmrl.llm.tape import RUNS, TAPE, read_calls, run_folder
 from llmrl.storage.files import read_json
 
 _DIFF_LINES, _DIFF_WIDTH = 40, 240
+# A study that was extended began with another budget than its replay has.
+_BUDGET = re.compile(r"^Budget left: .*", re.MULTILINE)
 
 
 @dataclass
@@ -42,6 +46,9 @@ class Replay(LLM):
         calls = sum(1 for _ in self._all_calls())
         return [f"The {self.name} has {count(calls, 'call')}, from {self._folder}."]
 
+    def is_small(self) -> bool:
+        return any(call.small for call in islice(self._all_calls(), 1))
+
     def for_run(self, number: int) -> "Replay":
         return Replay(run_folder(self._folder, number))
 
@@ -57,7 +64,7 @@ class Replay(LLM):
 
     def complete(self, request: Request) -> Reply:
         call = self.recorded(request.number)
-        if call.messages != request.messages:
+        if _compared(call.messages) != _compared(request.messages):
             raise BadInput(
                 f"The prompt for cycle {call.cycle}, attempt {call.attempt} differs from the one "
                 f"taped in {self._folder}:\n{_difference(call.messages, request.messages)}\n"
@@ -79,6 +86,10 @@ class Replay(LLM):
     @cached_property
     def _cursor(self) -> _Cursor:
         return _Cursor(read_calls(self._folder))
+
+
+def _compared(prompt: tuple[Message, ...]) -> list[tuple[str, str]]:
+    return [(message.role, _BUDGET.sub("", message.content)) for message in prompt]
 
 
 def _difference(taped: tuple[Message, ...], now: tuple[Message, ...]) -> str:

@@ -4,12 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from llmrl.core.errors import BadInput, suggest
-from llmrl.core.text import show
+from llmrl.core.text import digest, show
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -32,6 +32,12 @@ def replaced_by(own: Mapping[str, str]) -> Iterator[None]:
 
 def shipped_templates() -> list[str]:
     return sorted(path.name for path in _shipped())
+
+
+@cache
+def wording() -> str:
+    """Names this version's templates for tuning, so that a replay can tell another's."""
+    return digest([path.read_text("utf-8") for path in sorted(_FOLDERS[0].glob("*.jinja"))])
 
 
 def _shipped() -> list[Path]:
@@ -83,6 +89,7 @@ def _environment(own: tuple[tuple[str, str], ...]) -> "Environment":
         keep_trailing_newline=True,
     )
     environment.filters |= {"show": show, "literal": _literal, "figure": _figure, "fenced": _fenced}
+    environment.filters["number"] = _number
     return environment
 
 
@@ -94,6 +101,11 @@ def _literal(value: object) -> str:
 def _figure(number: float) -> str:
     """A measured number, with no more digits than a model can use."""
     return f"{number:.0f}" if 10 <= abs(number) < 1e9 else f"{number + 0.0:.2g}"
+
+
+def _number(number: float) -> str:
+    """One digit more than a figure, which a strong model can use."""
+    return f"{number:.0f}" if 100 <= abs(number) < 1e6 else f"{number + 0.0:.3g}"
 
 
 def _fenced(source: str) -> str:

@@ -17,7 +17,8 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.llm.parsing import extract_json
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.prompting import advice_prompt, may_stop
+from llmrl.proposers.briefing import Briefing
+from llmrl.proposers.prompting import Form, advice_prompt, in_form, may_stop
 from llmrl.proposers.replies import Direction, read_changes, read_header, read_variants
 from llmrl.proposers.sampler import Sampler, at_least, fill_at_random, observations, scalar_knobs
 from llmrl.proposers.schemas import advice_schema, directions, short_schema
@@ -174,8 +175,9 @@ class RandomHybrid(_Advised):
 class Hybrid(_Advised):
     """A model advises. If it gives no usable reply, TPE goes on alone until the next question."""
 
-    history: int
+    history: int | None
     llm: Conversation | None = None
+    prompt: Form = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -202,15 +204,22 @@ class Hybrid(_Advised):
         knobs = scalar_knobs(evidence.space, evidence.incumbent)
         guess = Estimator(evidence, knobs, self.startup, rng).best_guess()
         schema = advice_schema(knobs, evidence.incumbent.values, self.moves, may_stop(evidence))
-        return Question(
-            cycle=evidence.cycle,
-            render=partial(advice_prompt, evidence, self.moves, guess),
-            history=min(self.history, len(evidence.history)),
-            parse=partial(parse_advice, evidence=evidence),
-            schema=schema,
-            short_schema=short_schema(schema, knobs),
-            seed=int(rng.integers(2**31)),
-        )
+        loose, seed = short_schema(schema, knobs), int(rng.integers(2**31))
+        cycles = min(1 if self.history is None else self.history, len(evidence.history))
+
+        def worded(full: bool) -> Question[Advice | Proposal]:
+            briefing = Briefing(evidence, self.history) if full else None
+            return Question(
+                cycle=evidence.cycle,
+                render=partial(advice_prompt, evidence, self.moves, guess, briefing),
+                history=len(briefing.details) if briefing else cycles,
+                parse=partial(parse_advice, evidence=evidence),
+                schema=loose if full else schema,
+                short_schema=loose,
+                seed=seed,
+            )
+
+        return in_form(self.prompt, worded)
 
 
 def _follow(estimator: Estimator, moves: list[Move], knobs: dict[str, Knob]) -> dict[str, Value]:

@@ -11,21 +11,25 @@ from llmrl.core.evidence import Evidence
 from llmrl.core.space import Space
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
-from llmrl.proposers.prompting import may_stop, tuning_prompt
+from llmrl.proposers.briefing import Briefing
+from llmrl.proposers.prompting import Form, in_form, may_stop, tuning_prompt
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.sampler import at_least
 from llmrl.proposers.schemas import short_schema, tuning_schema
 
-_RACE_CHANGES = 6  # so that four variants fit in the default model's reply
+# The short form's. In a race each variant is a whole guess, and four fit a small model's reply.
+_CHANGES, _HISTORY = 2, 2
+_RACE_CHANGES, _RACE_VARIANTS = 6, 4
 
 
 @dataclass(frozen=True)
 class LLMProposer:
-    """Each cycle the model tunes, rewrites or stops."""
+    """Each cycle the model tunes, rewrites or stops. None leaves a limit to the prompt's form."""
 
-    changes: int
-    history: int
+    changes: int | None
+    history: int | None
     llm: Conversation | None = None
+    prompt: Form = "auto"
 
     def __post_init__(self) -> None:
         at_least(self, changes=1, history=0)
@@ -48,20 +52,30 @@ class LLMProposer:
         return self.llm.ask(self._question(evidence, n, seed=int(rng.integers(2**31))))
 
     def _question(self, evidence: Evidence, n: int, seed: int) -> Question[Proposal]:
+        return in_form(self.prompt, partial(self._worded, evidence, n, seed))
+
+    def _worded(self, evidence: Evidence, n: int, seed: int, full: bool) -> Question[Proposal]:
         space, incumbent = evidence.space, evidence.incumbent
         knobs = space.reachable(incumbent)
-        changes, history = self.changes, min(self.history, len(evidence.history))
-        if evidence.trainings:  # a race can afford few variants, so each may be a whole guess
-            changes, history = max(changes, min(len(knobs), _RACE_CHANGES)), len(evidence.history)
+        briefing = Briefing(evidence, self.history) if full else None
+        if briefing:
+            changes, history = self.changes or len(knobs), len(briefing.details)
+        elif evidence.trainings:
+            changes, history = self.changes or min(len(knobs), _RACE_CHANGES), len(evidence.history)
+            n = min(n, _RACE_VARIANTS)
+        else:
+            changes = self.changes or _CHANGES
+            history = min(_HISTORY if self.history is None else self.history, len(evidence.history))
         schema = tuning_schema(
             knobs, incumbent.values, n, changes, may_stop(evidence), space.limits
         )
+        loose = short_schema(schema, knobs)
         return Question(
             cycle=evidence.cycle,
-            render=partial(tuning_prompt, evidence, n, changes),
+            render=partial(tuning_prompt, evidence, n, changes, briefing),
             history=history,
             parse=partial(parse_reply, evidence=evidence, n=n),
-            schema=schema,
+            schema=loose if full and not space.limits.restricts_values else schema,
             seed=seed,
-            short_schema=short_schema(schema, knobs),
+            short_schema=loose,
         )

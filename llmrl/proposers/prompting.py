@@ -1,29 +1,29 @@
 """The evidence as a prompt. What stays the same comes first, so that a model can cache it."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
 
-from llmrl.core.candidates import Candidate, largest_changes, unified_diff
+from llmrl.core.candidates import Candidate, largest_changes
 from llmrl.core.code import REGION_START
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.monitor import Monitor, summary
 from llmrl.core.record import Cycle
-from llmrl.core.text import printable, shorten
-from llmrl.llm.interface import Message
-from llmrl.prompts import render
+from llmrl.core.text import shorten
+from llmrl.llm.interface import Message, Question
+from llmrl.prompts import render, wording
+from llmrl.proposers.briefing import Briefing, code_diff, reason_of, traceback_of
 from llmrl.proposers.sampler import scalar_knobs
 from llmrl.proposers.schemas import directions
+
+T = TypeVar("T")
+Form = Literal["auto", "full", "short"]
 
 # A small model stops whenever it may, so it is asked only after this many cycles with no gain.
 IDLE_CYCLES = 3
 _CHANGES = 3  # shown of a sampled variant
-# How many seeds would settle a verdict is for the user, who can buy them. A model cannot.
-_SEED_COUNTS = re.compile(r"; these seeds could detect[^;]*")
 _EXCHANGE: tuple[Literal["user", "assistant"], ...] = ("user", "assistant")
-_TRACEBACK, _DIFF = 1200, 1500  # characters
 _NEARLY = 0.02  # of the optimum, or of the episodes
 _OFTEN = 0.1  # of the episodes
 _VERY_LOW = 0.75  # a success rate
@@ -52,30 +52,52 @@ def may_stop(evidence: Evidence) -> bool:
     return solved or (idle and evidence.incumbent != evidence.baseline)
 
 
-def tuning_prompt(evidence: Evidence, n: int, changes: int, cycles: int) -> tuple[Message, ...]:
-    """Asks for `n` variants of up to `changes` knobs, and shows the last `cycles` cycles."""
+def in_form(form: Form, question: Callable[[bool], Question[T]]) -> Question[T]:
+    """`question(full)` in that form. With `auto`, the model that is asked decides."""
+    full, short = (replace(question(full), wording=wording()) for full in (True, False))
+    return {"auto": replace(full, short=short), "full": full, "short": short}[form]
+
+
+def tuning_prompt(
+    evidence: Evidence, n: int, changes: int, briefing: Briefing | None, history: int
+) -> tuple[Message, ...]:
+    """Asks for `n` variants of up to `changes` knobs.
+
+    The full form has a `briefing`, and `history` of its details. The short one has so many cycles.
+    """
     knobs = evidence.space.reachable(evidence.incumbent)
-    return _prompt("tune", evidence, knobs, cycles, n=n, changes=changes)
+    return _prompt("tune", evidence, knobs, briefing, history, n=n, changes=changes)
 
 
 def advice_prompt(
-    evidence: Evidence, moves: int, guess: Mapping[str, Value], cycles: int
+    evidence: Evidence,
+    moves: int,
+    guess: Mapping[str, Value],
+    briefing: Briefing | None,
+    history: int,
 ) -> tuple[Message, ...]:
     """Asks for advice. `guess` is what the sampler would try next, if it has a view yet."""
     knobs = scalar_knobs(evidence.space, evidence.incumbent)
     guessed = (
         largest_changes(evidence.incumbent, Candidate(guess), knobs, _CHANGES) if guess else ""
     )
-    return _prompt("advise", evidence, knobs, cycles, moves=min(moves, len(knobs)), guess=guessed)
+    moves = min(moves, len(knobs))
+    return _prompt("advise", evidence, knobs, briefing, history, moves=moves, guess=guessed)
 
 
 def _prompt(
-    template: str, evidence: Evidence, knobs: Mapping[str, Knob], cycles: int, **extra: object
+    template: str,
+    evidence: Evidence,
+    knobs: Mapping[str, Knob],
+    briefing: Briefing | None,
+    history: int,
+    **extra: object,
 ) -> tuple[Message, ...]:
+    cycles = min(history, len(evidence.history))
     values, limits = evidence.incumbent.values, evidence.space.limits
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
-    example = not code  # a model that can write code needs none
+    example = not (code or briefing)  # a model that can write code needs none
     found = symptoms(evidence)
     text = render(
         template,
@@ -92,6 +114,9 @@ def _prompt(
         segment=_segment_summary(evidence),
         attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],
         may_stop=may_stop(evidence),
+        full=briefing is not None,
+        advising=template == "advise",
+        **(briefing.showing(history) if briefing else {}),
         **extra,
     )
     groups = list(limits.groups) if limits.only_groups else []
@@ -123,29 +148,15 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
         if evidence.trainings:  # a race's cycles have different parents, and few variants
             changes = largest_changes(evidence.incumbent, patch.candidate, knobs)
         code = [name for name in patch.changes if name in knobs and knobs[name].kind == "code"]
-        diff = traceback = ""
         if code:
             changes += f" ({shorten(patch.explanation, 160)})"
-        if code and latest and result.verdict != "accepted":
-            old, new = (
-                Candidate({name: side.values[name] for name in code})
-                for side in (cycle.parent, patch.candidate)
-            )
-            diff = _clip(unified_diff(old, new), _DIFF)
-        if result.failure and latest:
-            traceback = _clip(result.failure.message, _TRACEBACK)
-        reason = _SEED_COUNTS.sub("", result.reason)
+        diff = code_diff(evidence, cycle, patch.candidate, result) if latest else ""
+        traceback = traceback_of(result) if latest else ""
+        reason = reason_of(result)
         attempts.append(
             Attempt(changes or "the current values", result.verdict, reason, diff, traceback)
         )
     return attempts or [Attempt("no variant", cycle.verdict.kind, shorten(cycle.verdict.reason))]
-
-
-def _clip(text: str, limit: int) -> str:
-    text = printable(text.strip())
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 3]}\n[...]\n{text[-2 * limit // 3 :]}"
 
 
 def symptoms(evidence: Evidence) -> dict[str, float]:

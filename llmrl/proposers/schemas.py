@@ -75,7 +75,7 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
         },
         "additionalProperties": False,
     }
-    parts = dict(schema["properties"])
+    parts = {**schema["properties"], "explanation": string()}
     if "moves" in parts:
         parts["moves"] = {**parts["moves"], "items": change}
     else:

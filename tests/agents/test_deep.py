@@ -66,7 +66,7 @@ def test_a_study_saves_its_winner_and_watch_plays_it(tmp_path, capsys):
     gate = ["gate=short", "gate.screen_seeds=2", "gate.looks=[2]", "budget.cycles=1"]
     replies = scripted(tmp_path, tune({"agent.learning_rate": 0.005}))
     run(tmp_path / "study", *settings, *gate, *replies, "test_seeds=2")
-    assert "after 200 training steps" in (tmp_path / "study/tape.jsonl").read_text()
+    assert "lasts 200 environment steps" in (tmp_path / "study/tape.jsonl").read_text()
     model = sb3.DQN.load(tmp_path / "study/best_model.zip")
     best = summary_of(tmp_path / "study")["best"]["values"]
     assert (model.num_timesteps, model.learning_rate) == (200, best["agent.learning_rate"])

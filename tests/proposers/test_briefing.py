@@ -15,8 +15,8 @@ from llmrl.proposers.schemas import advice_schema, short_schema, tuning_schema
 from tests.support.toy_study import KNOBS, SOURCE, all_judged, option, start, start_with_code, tune
 
 
-def prompt(evidence, name="llm"):
-    question = option("proposer", name).sample_question(evidence, 3)
+def prompt(evidence, name="llm", form="short"):
+    question = option("proposer", name, prompt=form).sample_question(evidence, 3)
     return question.render(question.history)[-1].content
 
 
@@ -53,7 +53,7 @@ def test_history_is_bounded_and_follows_the_fixed_part():
     for replay in range(1, 8):
         evidence = tried(evidence, {"agent.replay": replay})
     text = prompt(evidence)
-    assert text.count("rejected") == option("proposer", "llm").history
+    assert text.count("rejected") == 2
     assert "agent.replay 7: rejected" in text
     assert text.startswith(prompt(start()).partition("Current values")[0])
 

@@ -14,7 +14,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.interface import LLM, Question
-from llmrl.llm.limits import Prompt, fit_window, least_room, with_fitting_schema, worst_case
+from llmrl.llm.limits import Prompt, fit_window, least_room, suited_to, worst_case
 from llmrl.search.callback import Callback
 from llmrl.search.race.budget import USUAL_TRAININGS
 
@@ -66,7 +66,7 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
     llm, proposal, setup = make_llm(spec.llm), None, None
 
     def fitted(question: Question[Any]) -> Prompt:
-        question = with_fitting_schema(llm, question)
+        question = suited_to(llm, question)
         return fit_window(llm, question, lambda history, _: question.render(history), spec.budget)
 
     if isinstance(proposer, SamplesQuestion):

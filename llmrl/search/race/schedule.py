@@ -10,7 +10,7 @@ from llmrl.search.race.split import Split
 from llmrl.search.race.surrogate import Surrogate
 
 _OPTIMISM = 1.0  # deviations, in choosing the leader that gets a further seed
-_GUESSES = 4  # at the opening; each poor one costs up to a training
+_GUESSES = 6  # at the opening; each poor one costs up to a training
 _LATER_GUESSES = 3
 _QUESTIONS = 4  # about how often the proposer is asked while exploring
 
@@ -78,7 +78,7 @@ def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
         return max(min(_GUESSES, split.explore // 2), 1)
     scored = sorted((run for run in runs if run.is_scored), key=lambda run: -(run.score or 0.0))
     helps = any(run.advised for run in scored[: max(len(scored) // 4, 1)])
-    interval = min(max(split.explore / _QUESTIONS, _GUESSES), 25)
+    interval = min(max(split.explore / _QUESTIONS, 4), 25)
     # Advice that leads is asked for more at once, and advice that does not gets one guess a time.
     if sum(run.cost for run in runs) < (asked + (not helps)) * interval * (0.75 if helps else 1):
         return 0

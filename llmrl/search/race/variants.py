@@ -121,6 +121,8 @@ class Variants:
         record, (*earlier, cycle) = copy(self._record), self._record.cycles
         record.baseline_measurement = record.baseline_measurement or Measurement(0, {}, {})
         seen = record.race.outcomes(cycle.parent)
+        own = (run for run in record.race.runs if run.round == len(record.tests))
+        begun = sum(1.0 if run.state == "running" else run.cost for run in own)
         return replace(
             gather_evidence(record, self._study.space),
             cycle=cycle.number,
@@ -128,6 +130,7 @@ class Variants:
             measurement=summarize(seen) if seen else record.baseline_measurement,
             history=[self._untested(each) for each in earlier],
             trainings=shares.explore + shares.race,
+            left=max(round(shares.search - begun), 1),
         )
 
     def _untested(self, cycle: Cycle) -> Cycle:

@@ -52,7 +52,7 @@ def test_a_report_holds_the_whole_study_and_changes_none_of_it(study, tmp_path):
     for part in (
         "95% interval",
         "+ agent.learning_rate: 0.5",
-        "Knobs:",
+        "Settings that you may change",
         "Cycle 1 accepted",
         "it alone is undone",
         "2 LLM calls",

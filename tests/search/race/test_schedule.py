@@ -79,6 +79,6 @@ def test_advice_that_leads_is_asked_for_sooner_and_more():
         guesses = [replace(run, advised=True) for run in scored(a=[advice], b=[0], c=[0], d=[0])]
         return proposals_wanted(own + guesses, SHARES, asked=1)
 
-    assert proposals_wanted([], SHARES, asked=0) == 4
+    assert proposals_wanted([], SHARES, asked=0) == 6
     assert [wanted(advice=1.0, others=0), wanted(advice=0.0, others=0)] == [3, 0]
     assert wanted(advice=0.0, others=5) == 1
