@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from llmrl.config.knobs import read_knob
 from llmrl.config.options import options_with
 from llmrl.config.schema import checked
 from llmrl.core.errors import BadInput, suggest
@@ -22,6 +23,7 @@ SUPPLIED = (
     "llm",
     "folder",
     "settings",
+    "active_when",
     *(field for name in PRESETS for field in preset_class(name).supplied),
 )
 
@@ -72,7 +74,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
                 f"{name}.knobs.{key}: with {name}=code, ranges are declared in the code.\n"
                 f"Edit KNOBS in a copy of best_{name}.py, and give that as {name}.file."
             )
-    knobs = [_knob(name, key, entry) for key, entry in declarations.items() if key not in without]
+    knobs = [read_knob(name, k, entry) for k, entry in declarations.items() if k not in without]
     given = {k: v for k, v in data.items() if k not in ("type", "knobs") and k not in without}
     own = {knob.name.partition(".")[2]: knob for knob in knobs}
     for key, knob in own.items():
@@ -121,9 +123,3 @@ def _refuse_keys_of_other_options(group: str, kind: Any, data: Mapping[str, Any]
         if options := options_with(group, str(key)):
             choices = " or ".join(f"{group}={option}" for option in options[:8])
             raise BadInput(f"{group}.{key} is not a setting of this {group}.\nIt needs {choices}.")
-
-
-def _knob(group: str, key: str, entry: object) -> Knob:
-    fields = checked(Knob, entry, f"{group}.knobs.{key}.", supplied=["name"])
-    fields["choices"] = tuple(fields.get("choices", ()))
-    return Knob(f"{group}.{key}", **fields)

@@ -12,6 +12,7 @@ from omegaconf import DictConfig
 
 from llmrl.config.composing import plain
 from llmrl.config.groups import Group, read_group
+from llmrl.config.knobs import with_full_names
 from llmrl.config.options import GROUPS
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
@@ -71,6 +72,10 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     presets = tuple(filter(None, (reader.read(whole) for reader in every_reader())))
     fewest = min((preset.fewest_steps for preset in presets), default=Preset.fewest_steps)
     groups = [env, _rewards(settings, env, given), _agent(settings, env)]
+    sections = dict(zip(("env", "rewards", "agent"), (g.section for g in groups), strict=True))
+    knobs = with_full_names([knob for group in reversed(groups) for knob in group.knobs], sections)
+    if script and (when := {knob.name: knob.when for knob in knobs if knob.when}):
+        groups[2].section = {**groups[2].section, "active_when": when}
     gate = component_class(settings["gate"])
     setup = Setup(
         env=env.section,
@@ -86,7 +91,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         edit=tuple(files.edited),
     )
     check_variables(setup)
-    knobs = tuple(knob for group in reversed(groups) for knob in group.knobs) + files.knobs
+    knobs += files.knobs
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
     values |= files.edited

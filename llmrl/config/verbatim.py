@@ -52,7 +52,8 @@ class Spelling:
         # RL Zoo's knobs go into a YAML file, as the values that they are.
         knobs = knobs if isinstance(knobs, Mapping) and not agent.get("zoo") else {}
         names = [name for name, k in knobs.items() if isinstance(k, Mapping) and "choices" in k]
-        places = ("agent.{}", "agent.knobs.{}.value", "agent.knobs.{}.choices.*")
+        places = ["agent.{}", "agent.knobs.{}.value"]
+        places += [f"{place}.*" for place in (*places, "agent.knobs.{}.choices")]
         return cls(
             ("agent.variables.*", "agent.command.*", "agent.evaluate.*"),
             tuple(place.format(name) for name in names for place in places),
@@ -65,7 +66,7 @@ class Spelling:
         if _CANONICAL.fullmatch(typed):
             return False
         if _matches(key, self.choices):
-            return not _NEGATIVE_EXPONENT.fullmatch(typed)
+            return not (_NEGATIVE_EXPONENT.fullmatch(typed) or typed in ("null", "~"))
         return _matches(key, _NAMES) and not _NULL.fullmatch(typed)
 
     def quoted(self, override: str) -> str:

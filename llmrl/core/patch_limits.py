@@ -1,5 +1,6 @@
 """How far one patch may go."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -65,6 +66,11 @@ class PatchLimits:
                 found[name] = knob
                 continue
             low, high = max(knob.low, reach[0]), min(knob.high, reach[1])
+            if knob.is_stepped:
+                ends = knob.index(low) - _ROUNDING, knob.index(high) + _ROUNDING
+                first, last = knob.level(math.ceil(ends[0])), knob.level(math.floor(ends[1]))
+                found |= {name: replace(knob, low=first, high=last)} if first < last else {}
+                continue
             moves = high - low > 0 if knob.kind == "real" else high // 1 > -(-low // 1)
             if moves:
                 found[name] = replace(knob, low=low, high=high, scale="linear")

@@ -1,15 +1,20 @@
 """The knobs of a study, and the one place that decides whether a patch is allowed."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from llmrl.core.candidates import Candidate, Patch
 from llmrl.core.code import check_regions, declared_knobs, is_path
+from llmrl.core.conditions import active_values, holds, names_in
 from llmrl.core.errors import BadValue, suggest
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
-from llmrl.core.text import shorten
+from llmrl.core.text import shorten, show
+
+# How far a sampler's draw is moved to meet a constraint, as a share of a knob's scale and in
+# levels. Any further, and draws would pile up where the allowed region ends.
+_NUDGE, _NUDGE_LEVELS = 0.05, 256
 
 
 @dataclass(frozen=True)
@@ -18,12 +23,15 @@ class Space:
 
     `rule` raises `BadValue` for values that are fine alone but not together, for code with the
     wrong interface, and for a grid that cannot be solved.
+
+    An inactive knob is held at its value in `baseline`, so it never sets two candidates apart.
     """
 
     knobs: tuple[Knob, ...]
     tune: tuple[str, ...] = ("*",)
     rule: Callable[[Candidate], None] | None = None
     limits: PatchLimits = NO_LIMITS
+    baseline: Mapping[str, Value] = field(default_factory=dict, compare=False)
 
     def knobs_of(self, candidate: Candidate) -> dict[str, Knob]:
         """The study's knobs, and those that this candidate's code declares."""
@@ -43,10 +51,32 @@ class Space:
         checked = {knob.name: knob.check(values[knob.name]) for knob in self.knobs}
         for name, (knob, default) in self._declared(checked).items():
             checked[name] = knob.check(values.get(name, default))
+        checked |= {n: self.baseline[n] for n in self.inactive(checked) if n in self.baseline}
+        for knob in self._broken(checked):
+            raise self._refusal(knob, checked)
         candidate = Candidate(checked)
         if self.rule:
             self.rule(candidate)
         return candidate
+
+    def inactive(self, values: Mapping[str, object]) -> list[str]:
+        """The knobs that do not matter under these values."""
+        when = {knob.name: knob.when for knob in self.knobs if knob.when}
+        active = active_values(when, values) if when else {}
+        return [name for name in when if name not in active]
+
+    def nudged(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """A sampler's draw, with numbers moved a little where that meets a constraint.
+
+        Few draws of a batch size divide the rollout, but most have a neighbour that does.
+        """
+        values = dict(values)
+        while broken := self._broken(values):
+            moves = sorted(self._moves(broken[0], values, _NUDGE), key=lambda move: move[0])
+            if not moves:
+                break
+            values[moves[0][1]] = moves[0][2]
+        return values
 
     def patch(
         self,
@@ -82,6 +112,48 @@ class Space:
         patch = Patch(parent.id, candidate, changed, explanation, author, advice)
         self.limits.enforce(parent, patch)
         return patch
+
+    def _broken(self, values: Mapping[str, object]) -> list[Knob]:
+        """The active knobs whose constraints are false."""
+        if not (constrained := [knob for knob in self.knobs if knob.constraint]):
+            return []
+        inactive = self.inactive(values)
+        active = {name: value for name, value in values.items() if name not in inactive}
+        return [k for k in constrained if k.name in active and holds(k.constraint, active) is False]
+
+    def _moves(
+        self, broken: Knob, values: Mapping[str, Value], reach: float
+    ) -> Iterator[tuple[float, str, Value]]:
+        """The least changes of one knob that meet this constraint and break no other."""
+        others = set(self._broken(values)) - {broken}
+        for knob in self.knobs:
+            if not (knob.name in names_in(broken.constraint) and self._open(knob.name)):
+                continue
+            now, levels = values[knob.name], knob.levels
+            if not (levels and isinstance(now, int | float)):
+                continue
+            here, start = knob.to_unit(now), round(knob.index(now))
+            for way in (-1, 1):
+                for index in range(start + way, start + way * (_NUDGE_LEVELS + 1), way):
+                    if index not in levels:
+                        break
+                    value = knob.level(index)
+                    if (distance := abs(knob.to_unit(value) - here)) > reach:
+                        break
+                    if others.issuperset(self._broken({**values, knob.name: value})):
+                        yield distance, knob.name, value
+                        break
+
+    def _refusal(self, knob: Knob, values: Mapping[str, Value]) -> BadValue:
+        given = ", ".join(f"{name}={show(values[name])}" for name in names_in(knob.constraint))
+        moves = sorted(self._moves(knob, values, 1.0), key=lambda move: move[0])
+        near = " or ".join(f"{name}={show(value)}" for _, name, value in moves[:2])
+        group, _, key = knob.name.partition(".")
+        return BadValue(
+            f"{knob.constraint} must hold, and does not{f' with {given}' if given else ''}."
+            + (f" It would with {near}." if near else ""),
+            f"Change the values, or lift the constraint with {group}.knobs.{key}.constraint=null.",
+        )
 
     def _open(self, name: str) -> bool:
         """agent.edit opens its files and their constants, whatever `tune` says."""

@@ -1,6 +1,7 @@
 """A study's parts, built from its spec, and the checks that they fit together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ def make_space(
 
 
 def space_of(spec: Spec) -> Space:
-    return make_space(spec.setup, spec.knobs, spec.tune, spec.patch_limits)
+    space = make_space(spec.setup, spec.knobs, spec.tune, spec.patch_limits)
+    return replace(space, baseline=spec.baseline.values)
 
 
 def make_llm(section: Section, folder: Path = _NO_FOLDER) -> LLM:

@@ -53,7 +53,12 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
         for reference in _classes(spec):
             arguments += ["-m", reference.rpartition(":")[0]]
             pythons.append(sys.executable)
-        arguments += [f"{knob.name}={choice}" for knob in spec.knobs for choice in knob.choices]
+        arguments += [
+            f"{knob.name}={item}"
+            for knob in spec.knobs
+            for choice in knob.choices
+            for item in (choice if isinstance(choice, tuple) else [choice])
+        ]
     edited = [glob.escape(path) for spec in specs for path in spec.setup.edit]
     included = [each for spec in specs for each in spec.snapshot.include]
     return Sources(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from llmrl.core.candidates import Patch, Proposal
 from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
+from llmrl.core.knobs import Value
 
 # Draws in a row that find nothing new before a sampler gives up.
 PATIENCE = 300
@@ -41,8 +42,14 @@ class Batch:
         """Raises `Repeat` for a variant that is not new, `BadValue` for one that is not allowed."""
         incumbent, space = self._evidence.incumbent, self._evidence.space
         knobs = space.tunable(incumbent)
-        if all(n in knobs and knobs[n].check(v) == incumbent.values[n] for n, v in changes.items()):
+        values = {n: knobs[n].check(v) if n in knobs else v for n, v in changes.items()}
+        moved = [n for n, v in values.items() if n not in knobs or v != incumbent.values[n]]
+        if not moved:
             raise Repeat("It changes nothing: every value equals the current one.")
+        if set(moved) <= knobs.keys() & space.inactive(incumbent.values):
+            raise Repeat(
+                f"It changes nothing: {moved[0]} matters only when {knobs[moved[0]].when}."
+            )
         patch = space.patch(
             incumbent, changes, explanation=explanation, author=author, advice=advice
         )
@@ -53,7 +60,7 @@ class Batch:
 
     def draw(
         self,
-        sample: Callable[[], Mapping[str, object]],
+        sample: Callable[[], Mapping[str, Value]],
         *,
         explanation: str,
         author: str,
@@ -61,9 +68,13 @@ class Batch:
         tries: int = PATIENCE,
     ) -> bool:
         """Sample until a variant is new and allowed. False if none was."""
+        space, current = self._evidence.space, self._evidence.incumbent.values
         for _ in range(tries):
             try:
-                self.add(sample(), explanation=explanation, author=author, advice=advice)
+                drawn = sample()
+                values = space.nudged({**current, **drawn})
+                changes = {n: v for n, v in values.items() if n in drawn or v != current[n]}
+                self.add(changes, explanation=explanation, author=author, advice=advice)
             except BadValue:
                 continue
             return True

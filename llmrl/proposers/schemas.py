@@ -5,7 +5,6 @@ current value before the new one, because a small model otherwise writes the cur
 Every allowed value stays open: a schema rules out only what the parser would refuse or ignore.
 """
 
-import math
 from collections.abc import Iterable, Mapping
 
 from llmrl.core.knobs import Knob, Value
@@ -13,6 +12,7 @@ from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.llm.json_schema import Schema, array_of, object_of, one_of, string
 
 _EXPLANATION, _CODE_EXPLANATION = 240, 600  # characters
+_LEVELS = 50
 
 
 def tuning_schema(
@@ -66,6 +66,9 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
     kinds = {knob.kind: knob for knob in knobs.values()}
     values: list[Schema] = [{"type": name} for name in ("number", "boolean", "string")]
     values += [_value(kinds[kind]) for kind in ("vector", "code", "text") if kind in kinds]
+    choices = (choice for knob in knobs.values() for choice in knob.choices)
+    if others := {choice: None for choice in choices if choice is None or type(choice) is tuple}:
+        values.append(one_of(*others))
     change = {
         "type": "object",
         "properties": {
@@ -112,16 +115,27 @@ def _changes(knob: Knob, current: Value) -> list[Schema]:
             "raise": {"exclusiveMinimum": current, "maximum": high},
             "lower": {"minimum": low, "exclusiveMaximum": current},
         }
-    kind = _value(knob)["type"]
+    kind, levels = _value(knob)["type"], _levels(knob)
+
+    def to(way: str) -> Schema:
+        beyond = [n for n in levels if (n > current if way == "raise" else n < current)]
+        return one_of(*beyond) if beyond else {"type": kind, **bounds[way]}
+
     return [
-        object_of(
-            **{way: one_of(knob.name), "from": one_of(current), "to": {"type": kind, **bounds[way]}}
-        )
+        object_of(**{way: one_of(knob.name), "from": one_of(current), "to": to(way)})
         for way in directions(knob, current)
     ]
 
 
+def _levels(knob: Knob) -> list[float]:
+    """A stepped number's values, if they are few enough to list."""
+    listed = knob.is_stepped and len(knob.levels) <= _LEVELS
+    return [knob.level(index) for index in knob.levels] if listed else []
+
+
 def _value(knob: Knob) -> Schema:
+    if levels := _levels(knob):
+        return one_of(*levels)
     low, high = _ends(knob)
     number = {"type": "number", "minimum": low, "maximum": high}
     match knob.kind:
@@ -138,6 +152,6 @@ def _value(knob: Knob) -> Schema:
 
 
 def _ends(knob: Knob) -> tuple[float, float]:
-    if knob.kind == "integer":
-        return math.ceil(knob.low), math.floor(knob.high)
+    if levels := knob.levels:
+        return knob.level(levels[0]), knob.level(levels[-1])
     return knob.low, knob.high

@@ -13,6 +13,7 @@ from llmrl.core.candidates import Proposal
 from llmrl.core.errors import BadValue
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
+from llmrl.core.space import Space
 from llmrl.proposers.batch import Batch
 from llmrl.proposers.sampler import (
     Observation,
@@ -64,19 +65,20 @@ class Estimator:
         trials = [
             optuna.trial.create_trial(
                 params=params,
-                distributions=space,
+                distributions={name: space[name] for name in params},
                 value=seen.merit,
                 # A pruned trial has no value, and ranks below every finished one.
                 state=state.PRUNED if seen.merit is None else state.COMPLETE,
             )
             for seen in _remembered(evidence)
-            if (params := _params(knobs, seen.candidate.values)) is not None
+            if (params := _params(knobs, seen.candidate.values, evidence.space)) is not None
         ]
         self._starting = len(trials) <= startup
         with _quiet():
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=startup + 1,  # the baseline is a trial too
                 multivariate=True,
+                group=any(knob.when for knob in knobs.values()),
                 constant_liar=True,
                 seed=int(rng.integers(2**31)),
             )
@@ -132,10 +134,15 @@ def _distribution(knob: Knob, span: Span) -> Any:
     return FloatDistribution(*span)
 
 
-def _params(knobs: Mapping[str, Knob], values: Mapping[str, Value]) -> dict[str, float] | None:
-    """None for a candidate whose code did not declare these knobs."""
+def _params(
+    knobs: Mapping[str, Knob], values: Mapping[str, Value], space: Space
+) -> dict[str, float] | None:
+    """Those of the active knobs. None for a candidate whose code did not declare the knobs."""
     params: dict[str, float] = {}
+    inactive = space.inactive(values)
     for name, knob in knobs.items():
+        if name in inactive:
+            continue
         try:
             value = knob.check(values.get(name))
         except BadValue:

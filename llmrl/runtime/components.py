@@ -53,6 +53,13 @@ def build(section: Section, **supplied: object) -> Any:
     kind = component_class(section)
     fields = {field.name for field in dataclasses.fields(kind)}
     values = {key: value for key, value in with_keys(section).items() if key != "type"}
+    # A candidate keeps a list as a tuple. A field gets that back only if it asks for no list.
+    kept = {
+        field.name for field in dataclasses.fields(kind) if "list" not in str(field.type).lower()
+    }
+    values = {
+        k: list(v) if isinstance(v, tuple) and k not in kept else v for k, v in values.items()
+    }
     if "settings" in fields:
         extra = {key: values.pop(key) for key in list(values) if key not in fields}
         values["settings"] = extra

@@ -39,9 +39,9 @@ def scripted(folder, *replies):
     return ["llm=scripted", f"llm.replies='{folder / 'replies.json'}'", "proposer=llm"]
 
 
-def spec_of(*overrides):
+def spec_of(*overrides, config_dir=None):
     with hydra_app() as hydra:
-        return resolve(*compose(hydra.config_loader, prepare(overrides)))
+        return resolve(*compose(hydra.config_loader, prepare(overrides, config_dir)))
 
 
 def run(folder, *overrides):

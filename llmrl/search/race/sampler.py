@@ -52,11 +52,12 @@ def suggest(space: Space, runs: Sequence[Run], rng: Generator) -> dict[str, Valu
         pool = _draws(knobs, home, 4, float(rng.random() < _NEAR), _STEP, rng)
         appeal = _gaps(knobs, pool, runs)
     for values in _in_order(pool, appeal, knobs, home, rng):
-        if all(run.values != values for run in runs):
-            try:
-                return dict(space.candidate(values).values)
-            except BadValue:
-                continue
+        try:
+            allowed = dict(space.candidate(space.nudged(values)).values)
+        except BadValue:
+            continue
+        if all(run.values != allowed for run in runs):
+            return allowed
     return None
 
 
@@ -86,7 +87,7 @@ def _draws(
     columns: dict[str, list[Value]] = {}
     for row, knob in enumerate(knobs):
         value = home[knob.name]
-        if isinstance(value, tuple):
+        if knob.kind == "vector" and isinstance(value, tuple):
             columns[knob.name] = [_moved(knob, value, rng) for _ in range(size)]
             continue
         if knob.kind == "choice" or (knob.kind == "integer" and knob.high - knob.low < 2):

@@ -201,7 +201,7 @@ def _feature(knob: Knob, values: Sequence[Value]) -> np.ndarray:
     if len(knob.choices) > 2 and all(type(choice) in (int, float) for choice in knob.choices):
         ordered = np.sort(np.array(knob.choices))
         return np.asarray(ordered.searchsorted(np.array(values, dtype=float)) / (len(ordered) - 1))
-    return np.array(values, dtype=object)
+    return np.array([repr(value) for value in values], dtype=object)
 
 
 def place(knob: Knob, value: Value) -> float:

@@ -1,9 +1,10 @@
 """A command template. It is split into arguments before any value goes in, and meets no shell."""
 
+import json
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from llmrl.keys.variables import VARIABLE, read_variable
 _PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 _FILLED = re.compile(f"{_PLACEHOLDER.pattern}|{VARIABLE.pattern}")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<")
+_FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
+_SETTING = re.compile(rf"([\w./@+-]+[=:])?{_PLACEHOLDER.pattern}")  # an argument that is one value
 _PROGRAMS = (".py", ".sh", ".jl", ".r", ".js")
 
 
@@ -60,9 +63,7 @@ def joined(words: Iterable[str]) -> str:
 def named_values(words: Sequence[str]) -> Iterator[tuple[str, str, str]]:
     """For each argument: the flag or name that it gives a value to, its `NAME=`, and the value."""
     for before, word in zip(["", *words], words, strict=False):
-        after_flag = re.fullmatch(r"--?[A-Za-z][\w.-]*", before) and not re.match(
-            r"--?[^\d.]", word
-        )
+        after_flag = _FLAG.fullmatch(before) and not is_flag(word)
         found = re.match(r"[+-]{0,2}[A-Za-z_][\w./@-]*=(?=[^=])", word)
         if found and not (after_flag and (" " in word or is_secret(before, word))):
             yield found[0][:-1], found[0], word[found.end() :]
@@ -74,9 +75,44 @@ def placeholders(words: Iterable[str]) -> set[str]:
     return {name for word in words for name in _PLACEHOLDER.findall(word)}
 
 
-def filled(words: Sequence[str], values: Mapping[str, object], keys: bool = True) -> list[str]:
-    """An argument that a value leaves empty is dropped, so a choice can be a flag or nothing."""
-    return [done for word in words if (done := fill(word, values, keys)) or not word]
+def is_flag(value: object) -> bool:
+    """Whether this argument, or the first of these, is a flag and not a value."""
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(first, str) and bool(re.match(r"--?[^\d.]", first))
+
+
+def filled(
+    words: Sequence[str],
+    values: Mapping[str, object],
+    keys: bool = True,
+    inactive: Collection[str] = (),
+) -> list[str]:
+    """The arguments to run. A list that stands alone becomes several, and an empty value none.
+
+    A null or an inactive knob is left out with its flag. Only `NAME={knob}` and its like, which
+    a flag's parser does not read, are told `null`.
+    """
+    done: list[str] = []
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        prefix, name = found.groups() if (found := _SETTING.fullmatch(word)) else (None, None)
+        value = values[name] if name else word
+        unset = name in inactive or (value is None and (not prefix or is_flag(prefix)))
+        if unset and (prefix or value in ("", [], ()) or is_flag(value)):
+            continue
+        # One of a flag's several values cannot be left out, as in `--betas {first} {second}`.
+        if unset and _FLAG.fullmatch(before) and not _is_value(after, values):
+            done.pop()
+        elif name and not prefix and isinstance(value, list | tuple):
+            done += map(_written, value)
+        elif (text := fill(word, values, keys)) or not word:
+            done.append(text)
+    return done
+
+
+def _is_value(word: str, values: Mapping[str, object]) -> bool:
+    """Whether the word is a number, as it is typed or as a knob."""
+    found = _PLACEHOLDER.fullmatch(word)
+    return bool(re.fullmatch(r"-?[\d.][\d.eE+-]*", _written(values[found[1]]) if found else word))
 
 
 def fill(word: str, values: Mapping[str, object], keys: bool = True) -> str:
@@ -93,7 +129,9 @@ def fill(word: str, values: Mapping[str, object], keys: bool = True) -> str:
 def _written(value: object) -> str:
     if isinstance(value, float):  # argparse takes -1e-05 for a flag
         return format(Decimal(repr(value)), "f")
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_written, value))}]"
+    return json.dumps(value) if value is None or isinstance(value, bool) else str(value)
 
 
 def _program(name: str, setting: str) -> str:

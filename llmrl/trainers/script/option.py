@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
+from llmrl.core.conditions import active_values
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
 from llmrl.execution.interpreter import python_of
 from llmrl.trainers.script import zoo as zoos
-from llmrl.trainers.script.command import arguments, placeholders
+from llmrl.trainers.script.command import arguments, is_flag, placeholders
 
 _OURS = ("seed", "dir", "project", "python", "steps", "trained", "zoo")
 _KINDS = ("real", "integer", "choice")  # a model's own text never becomes an argument
@@ -20,7 +21,7 @@ _KINDS = ("real", "integer", "choice")  # a model's own text never becomes an ar
 class Script:
     """conf/agent/script.yaml says what each setting means. `settings` holds the knobs.
 
-    `project` is the folder in which the study was started.
+    `project` is the folder in which the study was started. `active_when` has the knobs' `when`.
     """
 
     command: list[str]
@@ -37,6 +38,7 @@ class Script:
     project: str
     deterministic: bool = False
     settings: Mapping[str, Any] = field(default_factory=dict)
+    active_when: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def expanded(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -148,6 +150,13 @@ class Script:
                 raise BadInput(f"{problem}.\n{fix}.")
 
     @property
+    def inactive(self) -> list[str]:
+        """The knobs that do not matter under its other settings."""
+        values = {f"agent.{name}": value for name, value in self.settings.items()}
+        active = active_values(self.active_when, values)
+        return [name for name in self.settings if f"agent.{name}" not in active]
+
+    @property
     def references(self) -> list[str]:
         """The files of the user's code that its commands name."""
         words = [*self.command, *(self.evaluate or ())]
@@ -187,8 +196,16 @@ def _knob(name: str, declared: Mapping[str, Any]) -> dict[str, Any]:
     if "kind" not in declared and all(
         type(declared.get(k)) is int for k in ("value", "low", "high")
     ):
-        knob["kind"] = "integer"
-    if knob["kind"] not in _KINDS:
+        knob["kind"] = "real" if type(declared.get("step")) is float else "integer"
+    elif "kind" not in declared and "choices" not in declared:
+        del knob["kind"]  # its step or its scale may tell
+    choices = declared.get("choices")
+    if isinstance(choices, list) and None in choices and any(map(is_flag, choices)):
+        raise BadInput(
+            f"agent.knobs.{name}.choices has a flag, and null would leave out the flag before it.\n"
+            'Write "" for no flag.'
+        )
+    if knob.get("kind", "real") not in _KINDS:
         raise BadInput(
             f"agent.knobs.{name}.kind={knob['kind']} cannot be an argument.\n"
             f"Use {', '.join(_KINDS)}."

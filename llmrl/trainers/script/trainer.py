@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 from llmrl.core.errors import Cancelled, FailureKind, TrialError
@@ -116,9 +117,10 @@ def _execute(
     meanwhile: Callable[[], float],
 ) -> int | str:
     folder = workspace.root.parent
-    command = [workspace.locate_argument(word) for word in filled(words, values)]
+    fill_in = partial(filled, words, inactive=script.inactive)
+    command = [workspace.locate_argument(word) for word in fill_in(values)]
     # As it could be typed in the project's folder, since the working copy does not last.
-    typed = filled(words, {**values, "dir": folder, "project": script.project}, keys=False)
+    typed = fill_in({**values, "dir": folder, "project": script.project}, keys=False)
     (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
     keeper = [sys.executable, "-P", "-m", "llmrl.execution.keeper"]
     with ExitStack() as stack:
@@ -173,7 +175,8 @@ def _variables(
     paths = [str(workspace.project), *workspace.python_path, *map(workspace.locate, users)]
     kept |= {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONUNBUFFERED": "1"}
     kept["PWD"] = str(workspace.project)
-    own = {name: fill(text, values) for name, text in script.variables.items()}
+    unset = {f"{{{name}}}" for name in values if values[name] is None or name in script.inactive}
+    own = {name: fill(text, values) for name, text in script.variables.items() if text not in unset}
     return kept | {name: workspace.locate(value) for name, value in own.items()}
 
 
