@@ -10,7 +10,7 @@ from llmrl.core.knobs import Knob
 from llmrl.storage.yaml_files import parse_yaml, read_yaml
 from llmrl.trainers.script.command import fill
 
-TYPED = "on off Yes NO True FALSE true 010 08 0x1F 1:30 1_000 1.10 1.1 1e-3 1e3 +5 .5 64 0.25 null"
+TYPED = "on off Yes NO True FALSE true 010 08 0x1F 1:30 1_000 1.10 1.1 1e-3 1e3 +5 .5 64 0.25 None"
 AGENT = """\
   command: ["{python}", -c, pass, "{mode}", 010, no]
   seeded: no
