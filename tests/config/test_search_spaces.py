@@ -103,7 +103,8 @@ def test_a_race_keeps_to_the_space(spec, tmp_path):
     record = race(tmp_path, spec, Simulated(train))
     for run in record.race.runs:
         assert_allowed(run.candidate.values)
-    assert record.incumbent.values["agent.net"] == (128, 128)
+    for name in ("agent.net", "agent.kl", "agent.batch", "agent.width"):
+        assert len({run.candidate.values[name] for run in record.race.runs}) > 1
 
 
 def test_a_stored_spec_gives_the_same_candidate(spec):
