@@ -9,7 +9,8 @@ agent:
   evaluate: null  # a second command, which scores what the first left in {trained}
   edit: []  # files or patterns of the project that the model may change; it needs evaluate
   show: []  # further files that the model may read
-  results: stdout  # the JSON that it prints; or monitor, tensorboard, or a JSON or CSV file
+  results: stdout  # what it prints; or stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
+  regex: null  # for lines in a form of your own, such as 'reward (\S+) after (?P<step>\d+) steps'
   score: score  # the number in the results that is the score
   metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
   last: null  # of a series, the values that are averaged; null is 1, or 100 where each is one episode's

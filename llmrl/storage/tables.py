@@ -13,10 +13,10 @@ from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
 
 MAX_BYTES = 50_000_000
+SEPARATORS = ",;\t|"
 LARGEST = 1e100  # so that sums of squares stay finite
 
 _HEADER_WITHIN = 50  # lines
-_SEPARATORS = ",;\t|"
 # Spreadsheets write True and False in their user's language.
 _TRUE = {"true", "1", "1.0", "1,0", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar"}
 _FALSE = {"false", "0", "0.0", "0,0", "no", "n", "falsch", "faux", "falso", "onwaar"}
@@ -126,7 +126,7 @@ def find_header(
     heads = [
         (line, separator, column_names(cells, aliases))
         for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
-        for separator in _SEPARATORS
+        for separator in SEPARATORS
         for _, cells in islice(_rows(words, separator), 1)
     ]
     found = next((head for head in heads if set(needed) <= set(head[2])), None)

@@ -34,6 +34,6 @@ def test_a_script_that_overruns_its_steps_keeps_within_the_budget(tmp_path):
 def test_check_says_what_makes_the_score(tmp_path, capsys):
     assert main(["check", *settings(tmp_path), "proposer=none", "agent.x=0.9"]) == 0
     shown = " ".join(capsys.readouterr().out.split())
-    assert "score in the JSON that is printed: its last value" in shown
+    assert "score in what is printed: its last value" in shown
     assert "score in stdout.txt: its only value" in shown and "left out kl" in shown
     assert "trained 400 steps for training.steps=100" in shown

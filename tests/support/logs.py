@@ -7,8 +7,9 @@ from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import outcome
 
 
-def script_of(results, score="score", metrics=None, last=None):
-    return Script([], None, results, score, metrics or {}, last, "trial", {}, [], True, None, "")
+def script_of(results, score="score", metrics=None, last=None, regex=None):
+    rest = "trial", {}, [], True, None, ""
+    return Script([], None, results, score, metrics or {}, last, *rest, regex=regex)
 
 
 def leave(folder, files):

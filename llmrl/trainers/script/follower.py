@@ -6,6 +6,7 @@ from contextlib import suppress
 from llmrl.core.errors import Cancelled
 from llmrl.execution.workspace import Workspace
 from llmrl.trainers.report import Report
+from llmrl.trainers.script.logs import STREAMS
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import curve_so_far
 
@@ -40,7 +41,7 @@ class Follower:
     def _read(self) -> None:
         """While it runs, what the script writes by a relative path is in its working copy."""
         workspace, own = self._workspace, self._workspace.root.parent
-        for folder in (own,) if self._script.results == "stdout" else (workspace.project, own):
+        for folder in (own,) if self._script.results in STREAMS else (workspace.project, own):
             if points := curve_so_far(self._script, folder, workspace.is_input):
                 break
         for step, score in points[self._reported :]:

@@ -1,15 +1,24 @@
 """The text of a log, which its script may still be writing."""
 
 import os
+import re
 from pathlib import Path
 
 from llmrl.storage.files import read_text
 from llmrl.storage.tables import MAX_BYTES
 
+_TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
 
 def table_text(path: Path, running: bool) -> str:
     """While the script is `running`, a line without its end may stop in the middle of a number."""
     text = read_text(path, "agent.results", MAX_BYTES)
+    return text[: text.rfind("\n") + 1] if running else text
+
+
+def printed_text(path: Path, running: bool) -> str:
+    """As `table_text`, for output that may have colours and stray bytes, and be of any length."""
+    text = _TERMINAL_CODE.sub("", tail(path, MAX_BYTES))
     return text[: text.rfind("\n") + 1] if running else text
 
 

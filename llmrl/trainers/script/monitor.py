@@ -7,8 +7,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from llmrl.storage.monitor_file import episode_table
-from llmrl.storage.tables import cell_value
 from llmrl.trainers.script.log_text import table_text
+from llmrl.trainers.script.printed_numbers import number_in
 from llmrl.trainers.script.series import Log, Point, Series
 
 _START = re.compile(r't_start"+:\s*"*(\d+\.?\d*(?:[eE][-+]?\d+)?)')
@@ -25,14 +25,15 @@ def read(path: Path, wanted: Collection[str], running: bool) -> Log:
     steps = [*accumulate(table.numbers("l", point, whole=True))]
 
     def values(column: str) -> list[float]:
-        numbers = (cell_value(cell, point) for _, cell in table.column(column))
+        numbers = (number_in(cell, point) for _, cell in table.column(column))
         return [math.nan if number is None else number for number in numbers]
 
     span = None
     if started is not None and "t" in table.header:
         seconds = values("t")
         span = started + seconds[0], started + max(seconds)
-    columns = {name: _COLUMNS.get(name.lower(), name.lower()) for name in wanted}
+    names = wanted or ["score" if name == "r" else name for name in table.header if name]
+    columns = {name: _COLUMNS.get(name.lower(), name.lower()) for name in names}
     series = {
         name: Series([*map(Point, steps, values(column))], episodes=True, span=span)
         for name, column in columns.items()

@@ -1,7 +1,10 @@
 """Finding objects in text: JSON, or a dict as Python prints it, on one line or on several."""
 
+import ast
 import json
+import math
 import re
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,36 +18,31 @@ _OPENING = re.compile(r"""\{\s*+(?:["']|[A-Za-z_]\w*+\s*+:|\Z)|^\{\}$""", re.M)
 # An object goes on past a line break only if the next line is indented, or is plainly a part of it.
 _STRUCTURE = re.compile(rf"""{_STRING}|[{{}}]|\n(?![ \t"'\]}}])""")
 _KEY = re.compile(r"""[{,]\s*+(?:["']([^"'\n]*+)(?:["']\s*+(?::|\Z)|\Z)|(\w++)\s*+:)""")
-_WORD = re.compile(
-    rf"(?P<string>{_STRING})"
-    r"|\b(?:(?:np|numpy|tf|jnp)\.\w+|tensor|[aA]rray)\((?P<wrapped>\[[^()]*\]|[^(),]*)[^()]*\)"
-    r"|(?<![\w.])(?P<key>\w++)(?=\s*:)"
-    r"|(?P<number>(?<![\w.])\d++\.(?!\d))"
-    r"|(?<![\w.])(?:-(?=(?i:nan))|\+)?(?P<name>[A-Za-z]++)"
-    r"|,(?=\s*[\]}])"
-)
-_NAMES = {"nan": "NaN", "inf": "Infinity", "infinity": "Infinity", "none": "null"}
-_DECODER = json.JSONDecoder(object_pairs_hook=unique_keys("it"))
+_REPR = re.compile(rf"({_STRING})|<.{{1,500}}?>(?=\s*[,:}})\]])")
+_WRAPPERS = re.compile(r"(np|numpy|tf|jnp)\.\w+|(\w+\.)*(tensor|\w*array|float\d*)", re.I)
+_NAMES = {
+    "nan": math.nan, "inf": math.inf, "infinity": math.inf, "null": None, "none": None,
+    "true": True, "false": False, "np.true_": True, "np.false_": False,
+}  # fmt: skip
+_UNIQUE = unique_keys("it")
+_DECODER = json.JSONDecoder(object_pairs_hook=_UNIQUE)
 
 
-def find_records(text: str) -> tuple[list[Record], str]:
-    """The records of every object in the text, and what follows the last object."""
-    records: list[Record] = []
+def find_objects(text: str) -> Iterator[tuple[int, int, list[Record]]]:
+    """Where each object in the text starts and ends, and its records."""
     end = 0
     while opening := _OPENING.search(text, end):
-        end = _end_of_object(text, opening.start())
-        source = text[opening.start() : end]
+        start, end = opening.start(), _end_of_object(text, opening.start())
+        source = text[start:end]
         try:
             data = parse(source)
         except (ValueError, BadInput) as error:
             keys = {quoted or bare: None for quoted, bare in _KEY.findall(source.rstrip())}
             twice = isinstance(error, BadInput)
-            records.append(
-                Record(keys, "gives a key twice" if twice else "is cut short or not JSON")
-            )
+            why = "gives a key twice" if twice else "is cut short or not JSON"
+            yield start, end, [Record(keys, why)]
         else:
-            records += flattened(data)
-    return records, text[end:]
+            yield start, end, [*flattened(data)]
 
 
 def parse(source: str) -> Any:
@@ -53,8 +51,12 @@ def parse(source: str) -> Any:
         try:
             return _DECODER.decode(source)
         except ValueError:
-            return _DECODER.decode(_WORD.sub(_as_json, source))
-    except RecursionError:
+            source = _REPR.sub(lambda found: found[1] or "'an object'", source.strip())
+            with warnings.catch_warnings(action="ignore"):  # of odd escapes in its strings
+                return _literal(ast.parse(source, mode="eval").body)
+    except SyntaxError as error:
+        raise ValueError(f"line {error.lineno}: {error.msg}") from None
+    except (RecursionError, MemoryError):
         raise ValueError("it is nested too deeply") from None
 
 
@@ -92,14 +94,22 @@ def _end_of_object(text: str, start: int) -> int:
     return len(text)
 
 
-def _as_json(word: re.Match[str]) -> str:
-    if string := word["string"]:
-        return string if string[0] == '"' else json.dumps(string[1:-1])
-    if word["wrapped"] is not None:
-        return _WORD.sub(_as_json, word["wrapped"])
-    if word["key"]:
-        return json.dumps(word["key"])
-    if word["number"]:
-        return f"{word['number']}0"
-    name = (word["name"] or "").lower()
-    return _NAMES.get(name, name)
+def _literal(node: ast.expr) -> Any:
+    """The data in a `repr`. Nothing is run: any other expression becomes its own text."""
+    match node:
+        case ast.Constant(value=str() | int() | float() | None):
+            return node.value
+        case ast.Dict(keys=keys, values=values):
+            names = [str(_literal(key)) if key else "" for key in keys]
+            return _UNIQUE([*zip(names, map(_literal, values), strict=True)])
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [*map(_literal, items)]
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd()):
+            if isinstance(value := _literal(node.operand), int | float):
+                return -value if isinstance(node.op, ast.USub) else value
+        case ast.Call(args=[first, *_]) if _WRAPPERS.fullmatch(ast.unparse(node.func)):
+            return _literal(first)
+        case ast.Call(args=[*_, ast.Dict() as mapping]):  # as a defaultdict
+            return _literal(mapping)
+    text = ast.unparse(node)
+    return _NAMES.get(text.lower(), text)

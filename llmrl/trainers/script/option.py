@@ -10,6 +10,7 @@ from llmrl.core.conditions import active_values
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import shorten
 from llmrl.execution.interpreter import python_of
+from llmrl.trainers.script import regex
 from llmrl.trainers.script import zoo as zoos
 from llmrl.trainers.script.command import arguments, is_flag, placeholders
 
@@ -37,6 +38,7 @@ class Script:
     zoo: dict[str, Any] | None
     project: str
     deterministic: bool = False
+    regex: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     active_when: Mapping[str, str] = field(default_factory=dict)
 
@@ -99,6 +101,8 @@ class Script:
                 f"agent.results={shorten(self.results, 80)} is not inside the trial's folder, so "
                 "trials would read each other's.\nGive a path from {dir}, such as results.json."
             )
+        if self.regex is not None:
+            regex.check(self.regex, self.score.removeprefix("-"), self.results)
         for name in self.metrics:
             if name == "score" or not re.fullmatch(r"\w+", name, re.ASCII):
                 raise BadInput(

@@ -6,7 +6,8 @@ value is missing when that record is of the name's own kind, and a value was due
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
@@ -24,7 +25,10 @@ from llmrl.trainers.script.series import (
     total_steps,
 )
 
-_ENV_STEPS = r"(total_|num_)?(time_?steps?|env_steps?)(_total)?|global_step|total_steps"
+_ENV_STEPS = (
+    r"(total_?|num_)?(time_?steps?|env_?(steps?|interacts))(_total|_sampled(_lifetime)?)?"
+    r"|global_step|total_steps"
+)
 _STEP = re.compile(rf"(.*[./])?_?({_ENV_STEPS}|steps?)", re.I)
 _ENV_STEP = re.compile(rf"(.*[./])?({_ENV_STEPS})", re.I)
 _EPISODE = re.compile(r"(.*[./])?(episode|ep)(_(number|num|index|idx))?", re.I)
@@ -36,6 +40,7 @@ _CLOCK = re.compile(r"(.*[./])?_?(t|(wall_?|run)?time(stamp)?|(time_)?elapsed|se
 _LABELS = ("type", "kind", "event", "phase", "split", "mode", "stage")
 _ENDED = re.compile(r"done|finish|complete|saved|checkpoint|\bend(ed)?\b", re.I)
 _TROUBLE = re.compile(r"error|exception|diverge|fail|\bnan\b", re.I)
+_MOST_NAMES = 200  # when all are asked for, since each takes a pass over the records
 
 
 @dataclass(frozen=True)
@@ -52,8 +57,8 @@ class Record:
 def log_of(records: Sequence[Record], wanted: Collection[str], whole_lists: bool = False) -> Log:
     """With `whole_lists`, a list is a whole series, and does not continue the lists before it."""
     names = dict.fromkeys(name for record in records for name in record.values)
-    found = {name: key for name in wanted if (key := spelled(name, names))}
-    counter = next(filter(_ENV_STEP.fullmatch, names), "")
+    found = {name: key for name in wanted or _numeric(records) if (key := spelled(name, names))}
+    counter = _step_name(filter(_ENV_STEP.fullmatch, names))
     steps = (_number(record.values.get(counter)) for record in records if counter)
     return Log(
         {name: _series(records, key, whole_lists) for name, key in found.items()},
@@ -67,6 +72,33 @@ def is_counter(name: str) -> bool:
     return bool(_COUNTER.fullmatch(name))
 
 
+def is_step(name: str) -> bool:
+    return bool(_STEP.fullmatch(name))
+
+
+def is_axis(name: str) -> bool:
+    """Whether it says when a record was logged, and measures nothing."""
+    return is_counter(name) or bool(_CLOCK.fullmatch(name))
+
+
+def _numeric(records: Sequence[Record]) -> list[str]:
+    """The names that most often hold numbers. Ray Tune repeats the whole config in each record."""
+    counts = Counter(
+        name
+        for record in records
+        for name, value in record.values.items()
+        if _number(value[-1] if isinstance(value, list) else value) is not None
+        and not name.startswith("config.")
+    )
+    return [name for name, _ in counts.most_common(_MOST_NAMES)]
+
+
+def _step_name(names: Iterable[str]) -> str:
+    """Environment steps before other steps, and the record's own before a nested count."""
+    steps = filter(is_step, names)
+    return min(steps, key=lambda name: (name.count("."), not _ENV_STEP.fullmatch(name)), default="")
+
+
 def _series(records: Sequence[Record], name: str, whole_lists: bool) -> Series:
     records = _without_training(records, name)
     places = [i for i, record in enumerate(records) if record.values.get(name) not in (None, "")]
@@ -76,7 +108,7 @@ def _series(records: Sequence[Record], name: str, whole_lists: bool) -> Series:
     own = [records[place].values for place in places]
     is_list = isinstance(own[-1][name], list)
     kept = own[-1:] if is_list and (whole_lists or is_evaluation(name)) else own
-    step = next(filter(_STEP.fullmatch, own[-1]), None)
+    step = _step_name(own[-1]) or None
     points = [
         Point(_number(values[step]) if step in values else None, _or_nan(value))
         for values in kept
@@ -122,7 +154,7 @@ def _lacking(
     kind = _Kind(records, places, name)
     after = records[places[-1] + 1 :]
     for record in after:
-        if kind.may_be(record) if record.broken else _reports_trouble(record):
+        if kind.may_be(record) if record.broken else reports_trouble(record):
             return record
     trailing = [record for record in after if kind.includes(record)]
     if not trailing:
@@ -148,7 +180,7 @@ class _Kind:
         self._name, self._last = name, own[-1]
         self._ever = {key for values in own for key in values}
         self._always = self._ever.intersection(*own) - {name}
-        self._measures = {k for k in self._always if not (is_counter(k) or _CLOCK.fullmatch(k))}
+        self._measures = {k for k in self._always if not is_axis(k)}
         self._labels = [key for key in _LABELS if isinstance(self._last.get(key), str)]
 
     def includes(self, record: Record) -> bool:
@@ -189,7 +221,7 @@ def _group(name: str) -> str:
     return name.replace(".", "/").rpartition("/")[0]
 
 
-def _reports_trouble(record: Record) -> bool:
+def reports_trouble(record: Record) -> bool:
     """As {"error": "loss is NaN"}, {"diverged": true} and {"status": "failed"} do."""
     return any(
         (key.lower() in ("error", "exception", "diverged", "failed") and _is_set(value))

@@ -17,15 +17,16 @@ from llmrl.trainers.script.series import (
     Log,
     Point,
     Series,
-    continued,
     is_of_episodes,
     is_summary,
+    with_total_steps,
 )
 
 _EPISODES = 100  # as in Stable-Baselines3's own logs
 _LISTED = 4
 _PLACES = {
-    "stdout": "the JSON that is printed",
+    "stdout": "what is printed",
+    "stderr": "what is printed to stderr",
     "monitor": "*monitor.csv",
     "tensorboard": "TensorBoard's events",
 }
@@ -38,7 +39,7 @@ def outcome(setup: Setup, script: Script, folder: Path) -> Outcome:
     """
     names = {"score": script.score.removeprefix("-"), **script.metrics}
     try:
-        log, files = read_logs(folder, _results(script), [*names.values()])
+        log, files = read_logs(folder, _results(script), [*names.values()], expression=script.regex)
         finals = _finals(log, names, script.last, {"score", *setup.needed_metrics})
     except BadInput as error:
         whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
@@ -67,13 +68,11 @@ def curve_so_far(
     """
     name = script.score.removeprefix("-")
     try:
-        log, _ = read_logs(folder, _results(script), [name], running=True, is_old=is_old)
+        log, _ = read_logs(folder, _results(script), [name], True, is_old, script.regex)
     except (BadInput, OSError):
         return []
     points = log.series[name].points if name in log.series else []
-    totals = continued(step for step, _ in points if step is not None)
-    sign = _sign(script)
-    return [Point(None if step is None else next(totals), sign * value) for step, value in points]
+    return [Point(step, _sign(script) * value) for step, value in with_total_steps(points)]
 
 
 def score_rule(script: Script) -> str:
@@ -84,6 +83,8 @@ def score_rule(script: Script) -> str:
         taken = taken if script.last > 1 else "its last value"
     elif results == "monitor" or results.endswith("monitor.csv"):
         taken = f"the mean of the last {_EPISODES} episodes"
+    elif results.endswith("evaluations.npz"):
+        taken = "the mean of the last evaluation's episodes"
     elif is_of_episodes(name) and not is_summary(name):
         taken = f"the mean of its last {_EPISODES} values, one for each episode"
     elif is_of_episodes(name, numbered=True):

@@ -1,7 +1,7 @@
 """What every reader gives, and what the name of a logged number says about it."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -51,6 +51,7 @@ class Series:
 class Log:
     """One file. `series` has those of the wanted names that it holds, and `names` all that it does.
 
+    Where no name is wanted, `series` has all that hold numbers.
     `steps` is the environment steps that it shows, and `started` the clock time of its opening.
     """
 
@@ -62,9 +63,12 @@ class Log:
 
 
 def spelled(wanted: str, names: Collection[str]) -> str | None:
-    """The one of `names` that is `wanted`, in any letter case if that leaves no doubt."""
-    alike = [name for name in names if name.lower() == wanted.lower()]
-    return wanted if wanted in names else alike[0] if len(alike) == 1 else None
+    """The one of `names` that is `wanted`, in any letter case and with / for a dot."""
+    if wanted in names:
+        return wanted
+    plain = wanted.lower().replace("/", ".")
+    alike = [name for name in names if name.lower().replace("/", ".") == plain]
+    return alike[0] if len(alike) == 1 else None
 
 
 def is_evaluation(name: str) -> bool:
@@ -95,6 +99,11 @@ def continued(steps: Iterable[float]) -> Iterator[float]:
             earlier, first = earlier + last, step
         last = step
         yield earlier + step
+
+
+def with_total_steps(points: Sequence[Point]) -> list[Point]:
+    totals = continued(step for step, _ in points if step is not None)
+    return [Point(None if step is None else next(totals), value) for step, value in points]
 
 
 def total_steps(steps: Iterable[float]) -> int:

@@ -49,7 +49,7 @@ def read(path: Path, wanted: Collection[str], running: bool) -> Log:
     missing = "the file of events is cut short or damaged" * (size < path.stat().st_size)
     series = {
         name: Series(points[tag], missing, _is_of_episodes(tag, points[tag]), spans[tag])
-        for name in wanted
+        for name in wanted or points
         if (tag := spelled(name, points))
     }
     counted = (each for tag, each in points.items() if tag.startswith(_BY_ENV_STEP))

@@ -32,10 +32,8 @@ from llmrl.trainers.script.command import fill, filled
 from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.option import Script
-from llmrl.trainers.script.printed import STDOUT
+from llmrl.trainers.script.printed import STDERR, STDOUT
 from llmrl.trainers.script.results import outcome
-
-STDERR = "stderr.txt"
 
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
 

@@ -90,7 +90,7 @@ def test_an_earlier_score_never_stands_in(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("files", "results", "said"),
     [
-        ({OUT: "reward 3"}, "stdout", "no line of JSON"),
+        ({OUT: "reward 3"}, "stdout", "no result such as.*agent.regex"),
         ({OUT: '{"reward": 3}'}, "stdout", "no score. They have reward"),
         ({"other.json": "{}"}, "r.json", "which holds other.json"),
         ({"a.json": "{}", "b.json": "{}"}, "*.json", "several files: a.json, b.json"),
