@@ -9,6 +9,7 @@ agent:
   evaluate: null  # a second command, which scores what the first left in {trained}
   edit: []  # files or patterns of the project that the model may change; it needs evaluate
   show: []  # further files that the model may read
+  allow_unconfined: false  # true lets edited code run with your own rights where it cannot be confined
   results: stdout  # what it prints; or stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
   regex: null  # for lines in a form of your own, such as 'reward (\S+) after (?P<step>\d+) steps'
   score: score  # the number in the results that is the score

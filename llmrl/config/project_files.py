@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from llmrl.core.text import shorten
 from llmrl.core.type_names import SCRIPT
 from llmrl.execution.inventory import is_installed, is_study, matches
 from llmrl.keys.redaction import holds_secret, is_secret_file, redact
+from llmrl.keys.variables import VARIABLE
 from llmrl.runtime.components import has_field
 from llmrl.storage.files import read_text
 
@@ -27,6 +29,7 @@ class ProjectFiles:
 
     edited: Mapping[str, str]
     shown: Mapping[str, str]
+    allow_unconfined: bool = False
 
     @property
     def knobs(self) -> tuple[Knob, ...]:
@@ -49,16 +52,55 @@ def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Pro
             "agent.edit needs agent.evaluate, or an edit could report any score it liked.\n"
             "Give a second command that scores what the training saved: see docs/editing.md."
         )
+    if edit and script:
+        _refuse_keys(agent)
     edited = {
         _knob_name(path): _editable_text(project, path, settings["snapshot"]["ignore"])
-        for path in _find(project, edit, "agent.edit")
+        for path in _without_evaluator(project, edit, agent if script else {})
     }
     shown = {
         path: redact(read_text(project / path, "agent.show", MAX_TEXT))
         for path in _find(project, show, "agent.show")
         if _knob_name(path) not in edited
     }
-    return agent, ProjectFiles(edited, shown)
+    key = "allow_unconfined"
+    unconfined = key in agent and (agent[key] if has_field(agent, key) else agent.pop(key))
+    if not isinstance(unconfined, bool):
+        raise BadInput(f"agent.{key}={shorten(str(unconfined), 60)} is neither true nor false.")
+    return agent, ProjectFiles(edited, shown, unconfined)
+
+
+def _refuse_keys(agent: Mapping[str, Any]) -> None:
+    found = VARIABLE.search(str([agent.get(key) for key in ("command", "evaluate", "variables")]))
+    if found or agent.get("pass_keys"):
+        raise BadInput(
+            f"{found[0] if found else 'agent.pass_keys'} would hand a key to the code that the "
+            "model edits.\nLeave it out: with agent.edit a trial has no network, and so no use "
+            "for a key."
+        )
+
+
+def _without_evaluator(project: Path, patterns: list[str], agent: Mapping[str, Any]) -> list[str]:
+    """A file that both trains and evaluates may be edited, as the evaluation runs it unedited."""
+    scoring, training = (_programs(project, agent.get(key)) for key in ("evaluate", "command"))
+    own = scoring - training
+    found = [path for path in _find(project, patterns, "agent.edit") if project / path not in own]
+    named = [each for each in patterns if Path(os.path.normpath(project / each)) in own]
+    if named or (patterns and not found):
+        raise BadInput(
+            f"agent.edit: {(named or patterns)[0]} is the evaluator, which no edit may change.\n"
+            "Leave it out. To let the model read it, name it in agent.show."
+        )
+    return found
+
+
+def _programs(project: Path, command: object) -> set[Path]:
+    """The programs that a command's words could name, as paths or as modules."""
+    words = command if isinstance(command, list) else str(command or "").split()
+    words = [str(word).strip("'\"").removeprefix("{project}/") for word in words]
+    modules = [word.replace(".", "/") for before, word in pairwise(words) if before == "-m"]
+    words += [module + end for module in modules for end in (".py", "/__main__.py")]
+    return {Path(os.path.normpath(project / word)) for word in words}
 
 
 def _patterns(agent: dict[str, Any], key: str) -> list[str]:

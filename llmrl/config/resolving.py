@@ -89,6 +89,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
         edit=tuple(files.edited),
+        allow_unconfined=files.allow_unconfined,
     )
     check_variables(setup)
     knobs += files.knobs

@@ -27,3 +27,7 @@ class Seeds:
         first = int(digest([self.master, self.lineage, stage]), 16) + cycle * MAX_REPLICATES
         code = get_args(Stage).index(stage)
         return [(first + replicate) % _SLOTS * _STAGE_CODES + code for replicate in range(count)]
+
+    def for_evaluation(self, seed: int) -> int:
+        """One that cannot be told from the trial's `seed` without knowing the master."""
+        return int(digest([self.master, self.lineage, "evaluation", seed]), 16) % 2**31

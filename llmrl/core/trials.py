@@ -87,6 +87,7 @@ class Setup:
 
     A trial fails if its score or one of `needed_metrics` is not finite. Any other is left out.
     `edit` has the paths, from the project's folder, of the files that a candidate may change.
+    Their code runs confined, or where it cannot be and `allow_unconfined` is set, freely.
     """
 
     env: Section
@@ -100,6 +101,7 @@ class Setup:
     gpus: tuple[int, ...] = ()
     needed_metrics: tuple[str, ...] = ()
     edit: tuple[str, ...] = ()
+    allow_unconfined: bool = False
 
     def edited_files(self, candidate: Candidate) -> dict[str, str]:
         """The text of every file in `edit` for this candidate, with its tuned constants written in.
@@ -138,7 +140,8 @@ class Trial:
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
     saves its model in `model_file`, and so does any agent that trains a `course`.
-    A script runs in `folder`, from the snapshot of the `study` in that folder.
+    A script runs in `folder`, from the snapshot of the `study` in that folder. Edited code could
+    derive the usual seed of the evaluation from its own, so it has another, `evaluation_seed`.
     """
 
     candidate: Candidate
@@ -151,6 +154,7 @@ class Trial:
     course: Course | None = None
     folder: Path | None = None
     study: Path | None = None
+    evaluation_seed: int | None = None
 
     @property
     def key(self) -> str:

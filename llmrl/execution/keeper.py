@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+from typing import Any
 
 from llmrl.runtime.process_tree import adopt_orphans, kill_descendants, kill_group
 
@@ -18,20 +19,38 @@ _POLL_SECONDS = 0.02
 
 
 def keep(
-    command: list[str], variables: dict[str, str], cwd: str, out: int, err: int, seconds: float
+    command: list[str],
+    variables: dict[str, str],
+    cwd: str,
+    streams: dict[str, int],
+    seconds: float,
+    confinement: dict[str, Any] | None,
 ) -> int | str:
     adopt_orphans()
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(1))
-    streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+    options: dict[str, Any] = {"stdin": subprocess.DEVNULL, **streams}
+    confiner = None
     try:
-        process = subprocess.Popen(command, cwd=cwd, env=variables, process_group=0, **streams)  # type: ignore[call-overload]
-    except (OSError, ValueError) as error:
+        if confinement:
+            from llmrl.sandbox.command import Confinement, Confiner
+
+            confiner = Confiner(Confinement(**confinement))
+        # With a session of its own, it cannot join this process's group and signal that.
+        options |= {"start_new_session": True, "preexec_fn": confiner and confiner.enter}
+        process = subprocess.Popen(command, cwd=cwd, env=variables, **options)
+    except subprocess.SubprocessError:
+        return "the kernel refused Landlock's or seccomp's rules"
+    except (OSError, ValueError, ImportError, RuntimeError) as error:
         return str(error)
-    deadline = time.monotonic() + seconds
+    deadline, wake = time.monotonic() + seconds, sys.stdin.fileno()
     try:
         while process.poll() is None:
-            if select.select([sys.stdin], [], [], _POLL_SECONDS)[0] or time.monotonic() > deadline:
+            if confiner:
+                ended = confiner.serve(process.pid, wake, _POLL_SECONDS)
+            else:
+                ended = bool(select.select([wake], [], [], _POLL_SECONDS)[0])
+            if ended or time.monotonic() > deadline:
                 return "timeout"
         return int(process.returncode)
     finally:

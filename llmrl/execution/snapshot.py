@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -135,6 +135,18 @@ class Snapshot:
 
     def copy_of(self, path: Path) -> Path:
         return self.folder / _FILES / path
+
+    def differs_from(self, texts: Mapping[str, str]) -> bool:
+        """Whether any of these files, by its path from the project, has another text here."""
+        copies = {self.copy_of(self.manifest.project / path): text for path, text in texts.items()}
+        return any(not p.is_file() or p.read_bytes() != text.encode() for p, text in copies.items())
+
+    @property
+    def environments(self) -> list[Path]:
+        """The linked folders that hold a Python."""
+        return [
+            path for path in self.manifest.links if os.access(self.live / path / "bin/python", 0)
+        ]
 
     def remember_keys(self) -> None:
         remember_secrets_in(self.live / path for path in self.manifest.key_files)

@@ -13,6 +13,7 @@ from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
+from llmrl.execution import confinement
 from llmrl.runtime.components import build, component_class, require, with_values
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
@@ -74,7 +75,8 @@ def _describe_script(setup: Setup, baseline: Candidate) -> Problem:
     names = {"score": script.score, **script.metrics}
     metrics = {ours: f"It is the {theirs} that {source} reports." for ours, theirs in names.items()}
     metrics["score"] = metrics["score"].replace("It is the -", "It is minus the ")
-    return Problem(metrics, {}, "unknown", "unknown", step_limit=1, engine="script")
+    sandbox = confinement.isolation(setup) if setup.edit else None
+    return Problem(metrics, {}, "unknown", "unknown", 1, engine="script", isolation=sandbox)
 
 
 def check_candidate(setup: Setup, candidate: Candidate) -> None:

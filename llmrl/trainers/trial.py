@@ -33,7 +33,7 @@ def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
         from llmrl.trainers.script import trainer
 
         salt, seed = trial.candidate.values.get(SALT), int(trial.seed)
-        seeds = stream_seed("agent", seed, salt), stream_seed("evaluation", seed)
+        seeds = stream_seed("agent", seed, salt), _evaluation_seed(trial)
         script = build(with_values(setup.agent, "agent", trial.candidate))
         return trainer.run(setup, script, trial, seeds, report)
     plan = plan_trial(setup, trial, report)
@@ -62,12 +62,17 @@ def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:
         eval_episodes=trial.eval_episodes or setup.training.eval_episodes,
         env_seed=stream_seed("env", int(trial.seed), salt),
         agent_seed=stream_seed("agent", int(trial.seed), salt),
-        eval_seed=stream_seed("evaluation", int(trial.seed)),
+        eval_seed=_evaluation_seed(trial),
         draw=trial.draw,
         steps=min(setup.training.steps or 0, episodes * parts.training.horizon),
         model_file=trial.model_file,
         report=report,
     )
+
+
+def _evaluation_seed(trial: Trial) -> int:
+    given = trial.evaluation_seed
+    return stream_seed("evaluation", int(trial.seed)) if given is None else given
 
 
 def stream_seed(*name: object) -> int:

@@ -68,7 +68,7 @@ class Length:
         if run.outcome:
             return 1.0
         step = run.step if self.steps else None
-        shares = [] if step is None else [step / self.steps]
+        shares = [] if step is None else [max(step, 0) / self.steps]
         # The log of a run that was cut off may not have been read to its end.
         if self.seconds and (step is None or run.state == "lost"):
             shares.append((run.seconds + _UNSEEN_SECONDS * (run.state == "lost")) / self.seconds)

@@ -1,5 +1,6 @@
 """One training of the search, as the algorithm sees it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,7 @@ class Run:
     in rising order of share; it may be empty, and need not be in the units of `score`. Only a
     complete run has a `score`, which is finite. `cost` is in trainings. `feasible` is False where a
     guardrail was broken, and `advised` is True where a proposer chose the values, not `suggest`.
+    `code` names its edits. They may change the reward, so only curves of the same code compare.
 
     What is worked out from a run is cached by its identity: pass the same object for as long as
     nothing about it changes, and a new one when its curve grows.
@@ -36,6 +38,7 @@ class Run:
     cost: float = 0.0
     feasible: bool = True
     advised: bool = False
+    code: str = ""
 
     @cached_property
     def levels(self) -> list[float]:
@@ -44,7 +47,7 @@ class Run:
 
     @cached_property
     def late_level(self) -> float:
-        return curves.late_level(self.curve)
+        return math.nan if self.code else curves.late_level(self.curve)
 
     @property
     def is_scored(self) -> bool:

@@ -7,7 +7,7 @@ from statistics import fmean
 from llmrl.core.candidates import Candidate
 from llmrl.core.race import UNTRIED, TrainingRun
 from llmrl.core.record import Record
-from llmrl.core.text import count
+from llmrl.core.text import count, digest
 from llmrl.core.trials import Outcome, summarize
 from llmrl.core.verdicts import Guardrail, Screened
 from llmrl.search import phrases
@@ -22,6 +22,7 @@ class Standings:
 
     def __init__(self, record: Record) -> None:
         self._record, self._spec = record, record.spec
+        self._unedited = self._spec.setup.edited_files(self._spec.baseline)
         self._kept: dict[int, tuple[TrainingRun, tuple[Length, bool], Run]] = {}
 
     def runs(self, running: Sequence[TrainingRun], length: Length) -> list[Run]:
@@ -86,6 +87,7 @@ class Standings:
         aim, key = self._spec.objective, run.candidate.id
         sign = aim.sign if aim.metric == "score" else 1.0  # a curve is always of the score
         points = zip(length.shares(run), run.curve, strict=False)
+        edits = self._spec.setup.edited_files(run.candidate)
         return Run(
             candidate=BASELINE if key == self._spec.baseline.id else key,
             values=run.candidate.values,
@@ -96,6 +98,7 @@ class Standings:
             cost=run.cost,
             feasible=feasible,
             advised=advised,
+            code="" if edits == self._unedited else digest(edits),
         )
 
 

@@ -28,7 +28,7 @@ def should_stop(run: Run, runs: Sequence[Run]) -> bool:
     if run.candidate == BASELINE or run.seed or not _FIRST_CHECKPOINT <= at < len(CHECKPOINTS):
         return False
     ended = [each for each in runs if each.state != "running" and not each.seed]
-    ended = [each for each in ended if not math.isnan(each.levels[at])]
+    ended = [each for each in ended if each.code == run.code and not math.isnan(each.levels[at])]
     finished = [each for each in ended if each.is_scored]
     if len(finished) < _FEWEST_FINISHED:
         return False

@@ -116,7 +116,7 @@ def _shortfalls(ended: Sequence[Run], poor: np.ndarray) -> np.ndarray:
     ends = np.array([min(last_checkpoint(run.curve), last) for run in ended])
     stopped = np.array([run.state == "stopped" and run.feasible for run in ended]) & (ends >= 0)
     for at in set(ends[stopped].tolist()):
-        known = np.isfinite(levels[:, at])
+        known = np.isfinite(levels[:, at]) & np.array([not run.code for run in ended])
         here = stopped & known & (ends == at)
         found[here] = 1 - _rank(levels[here, at], levels[known, at])
     return np.asarray(found[poor])

@@ -10,6 +10,7 @@ from pathlib import Path, PurePath
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
+from llmrl.execution.commands import STDERR, STDOUT
 from llmrl.storage.tables import find_header
 from llmrl.trainers.script import (
     csv_file,
@@ -35,8 +36,8 @@ class Reader:
 
 # `agent.results` may be one of these words. Any other file is known by its name or its start.
 READERS = {
-    "stdout": Reader(printed.STDOUT, printed.read),
-    "stderr": Reader(printed.STDERR, printed.read),
+    "stdout": Reader(STDOUT, printed.read),
+    "stderr": Reader(STDERR, printed.read),
     "tensorboard": Reader("*.tfevents.*", tensorboard.read, merged_events),
     "monitor": Reader("*monitor.csv", monitor.read, merged_monitors),
 }

@@ -13,8 +13,6 @@ from llmrl.trainers.script.printed_numbers import NUMBER, value_at
 from llmrl.trainers.script.records import Record, log_of, reports_trouble
 from llmrl.trainers.script.series import Log
 
-STDOUT, STDERR = "stdout.txt", "stderr.txt"
-
 _ONLY_NUMBERS = re.compile(rf"(?:\s*+(?:{NUMBER.pattern})[ \t]*+(?:\n|\Z))++\s*+")
 
 

@@ -1,40 +1,42 @@
 """The script engine: a trial is a user's command, run in a folder of its own."""
 
 import errno
-import json
-import os
 import re
 import shlex
 import signal
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from llmrl.core.errors import Cancelled, FailureKind, TrialError
+from llmrl.core.errors import FailureKind, TrialError
 from llmrl.core.trials import Outcome, Setup, Trial
-from llmrl.execution.interpreter import users_variables
+from llmrl.execution.commands import STDERR, STDOUT, Command, Status, variables_in
+from llmrl.execution.confinement import confined, guard_variables
 from llmrl.execution.inventory import Sources
-from llmrl.execution.output import OutputFile, save_until
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.supervisor import OUTSIDE_SIGNALS
 from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.masked_files import mask_files
-from llmrl.keys.patterns import is_secret
 from llmrl.keys.redaction import redact
 from llmrl.trainers.report import Report
 from llmrl.trainers.script.command import fill, filled
 from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.option import Script
-from llmrl.trainers.script.printed import STDERR, STDOUT
 from llmrl.trainers.script.results import outcome
 
+_ZOO_FILE = "hyperparams.yml"
+_OF_A_SPACE = re.compile(
+    r"shape|size mismatch|dimension|spaces? do|(observation|action)[ _]space|out of (bounds|range)"
+    r"|invalid action|values to unpack",
+    re.IGNORECASE,
+)
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
 
 
@@ -53,7 +55,8 @@ def run(
         snapshot.remember_keys()
         folder = next_try(trial.folder or scratch / "trial")
         place = "/".join(folder.parts[-3:]) if trial.folder else ""
-        return _run_in(folder, place, setup, script, snapshot, seeds, report)
+        edits = setup.edited_files(trial.candidate)
+        return _run_in(folder, place, setup, script, snapshot, edits, seeds, report)
 
 
 def end_of_output(folder: Path) -> str:
@@ -67,13 +70,14 @@ def _run_in(
     setup: Setup,
     script: Script,
     snapshot: Snapshot,
+    edits: Mapping[str, str],
     seeds: tuple[int, int],
     report: Report,
 ) -> Outcome:
     values = {"python": sys.executable, "steps": setup.training.steps, **script.settings}
-    values["zoo"] = folder / "hyperparams.yml"
+    values["zoo"] = folder / _ZOO_FILE
     if script.zoo:
-        (folder / "hyperparams.yml").write_text(script.hyperparameters(), "utf-8")
+        (folder / _ZOO_FILE).write_text(script.hyperparameters(), "utf-8")
     stages = [("The script", script.command, folder)]
     stages += [("The evaluation", script.evaluate, folder / EVALUATION)] if script.evaluate else []
     deadline, own, copies = time.monotonic() + setup.limits.seconds, folder, []
@@ -82,103 +86,94 @@ def _run_in(
             stack.callback(mask_files, folder)
             for (name, words, own), seed in zip(stages, seeds, strict=False):
                 workspace = Workspace(snapshot, own / WORKSPACE)
-                copies.append(workspace.project)
-                stack.callback(workspace.empty_into, own)
-                workspace.fill()
+                copies.append(workspace)
+                # Nothing that edited code wrote may pass for the evaluation's.
+                stack.callback(workspace.empty_into, own, (EVALUATION, WORKSPACE) * bool(edits))
+                workspace.fill((edits if own == folder else {}) if edits else None)
                 values |= {"project": workspace.project, "seed": seed}
-                values["dir"] = workspace.project if script.workdir == "trial" else own
+                apart = workspace.output if edits else own
+                values["dir"] = workspace.project if script.workdir == "trial" else apart
                 follower = Follower(script, workspace, report, reads=report.live and own == folder)
                 seconds = deadline - time.monotonic()
+                command = _command(script, words, values, workspace, seconds)
                 with closing(follower):
-                    status = _execute(script, words, values, workspace, seconds, follower.poll)
+                    status = _execute(setup, command, workspace, copies[0], follower.poll)
                 _check_status(name, status, setup.limits.seconds)
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
         return outcome(setup, script, own)
     except TrialError as error:
         where = f" See {place}." if place else ""
-        # The message may go into a prompt, which must not depend on where the study is.
-        text = f"{end_of_output(own)}\n{error}{where}".strip()
+        said, cause = end_of_output(own), str(error)
+        if own != folder and "ended with status" in cause and snapshot.differs_from(edits):
+            cause = _why_unscored(said)
+        text = f"{said}\n{cause}{where}".strip()
         for copy in copies:
-            text = text.replace(f"{copy}/", "").replace(str(copy), ".")
+            text = copy.with_relative_paths(text)
         text = re.sub(rf"{re.escape(str(folder))}(/{EVALUATION})?/{WORKSPACE}/\S*/", "", text)
         text = text.replace(str(folder), "{dir}").replace(f"{script.project}/", "")
         raise TrialError(error.kind, text) from None
 
 
-def _execute(
+def _command(
     script: Script,
     words: Sequence[str],
     values: Mapping[str, object],
     workspace: Workspace,
     seconds: float,
-    meanwhile: Callable[[], float],
-) -> int | str:
+) -> Command:
+    """It is also saved in the trial's folder."""
     folder = workspace.root.parent
     fill_in = partial(filled, words, inactive=script.inactive)
     command = [workspace.locate_argument(word) for word in fill_in(values)]
     # As it could be typed in the project's folder, since the working copy does not last.
     typed = fill_in({**values, "dir": folder, "project": script.project}, keys=False)
     (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
-    keeper = [sys.executable, "-P", "-m", "llmrl.execution.keeper"]
-    with ExitStack() as stack:
-        pipes, ends = {}, []
-        for name in (STDOUT, STDERR):
-            source, end = os.pipe()
-            stack.callback(os.close, source)
-            stack.callback(os.close, end)
-            pipes[source] = stack.enter_context(closing(OutputFile(folder / name)))
-            ends.append(end)
-        orders = {
-            "command": command,
-            "variables": _variables(script, values, workspace),
-            "cwd": str(workspace.project),
-            "out": ends[0],
-            "err": ends[1],
-            "seconds": seconds,
-        }
-        process = subprocess.Popen(
-            keeper,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-            pass_fds=ends,
-        )
-        assert process.stdin and process.stdout
-        stack.callback(process.communicate)  # which closes its input, and so ends the script
-        print(json.dumps(orders), file=process.stdin, flush=True)
-        try:
-            save_until(process.stdout, pipes, meanwhile)
-        except Cancelled:
-            with suppress(BrokenPipeError):  # the keeper ends the script at any further input
-                os.write(process.stdin.fileno(), b"\n")
-            save_until(process.stdout, pipes, lambda: 1.0)
-            raise
-        said = process.stdout.read()
-    status: int | str = json.loads(said) if said else -signal.SIGTERM
-    return status
+    return Command(command, _variables(script, values, workspace), workspace.project, seconds)
+
+
+def _execute(
+    setup: Setup,
+    command: Command,
+    workspace: Workspace,
+    training: Workspace,
+    meanwhile: Callable[[], float],
+) -> Status:
+    """The evaluation is confined too, as it loads what edited code has saved."""
+    folder = workspace.root.parent
+    if not setup.edit:
+        return command.run(folder, meanwhile)
+    reads = [*training.root.parent.glob(_ZOO_FILE)]
+    if workspace is not training:
+        reads += [path for path in training.writable if path.exists()]
+        guard = guard_variables(command.variables, workspace, training)
+        command = replace(command, variables={**command.variables, **guard})
+    with confined(command, workspace, setup, reads) as (command, check_disk):
+        return command.run(folder, lambda: min(meanwhile(), check_disk()))
 
 
 def _variables(
     script: Script, values: Mapping[str, object], workspace: Workspace
 ) -> dict[str, str]:
-    """The user's own, less their keys."""
-    kept = {
-        name: value
-        for name, value in users_variables().items()
-        if name in script.pass_keys or not is_secret(name, value)
-    }
-    users = kept.get("PYTHONPATH", "").split(os.pathsep)
-    paths = [str(workspace.project), *workspace.python_path, *map(workspace.locate, users)]
-    kept |= {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "PYTHONUNBUFFERED": "1"}
-    kept["PWD"] = str(workspace.project)
+    kept = variables_in(workspace, script.pass_keys)
     unset = {f"{{{name}}}" for name in values if values[name] is None or name in script.inactive}
     own = {name: fill(text, values) for name, text in script.variables.items() if text not in unset}
     return kept | {name: workspace.locate(value) for name, value in own.items()}
 
 
-def _check_status(name: str, status: int | str, limit: float) -> None:
+def _why_unscored(output: str) -> str:
+    if _OF_A_SPACE.search(output.rpartition("  File ")[2]):
+        return (
+            "The evaluation, which runs the unedited code, cannot use what was trained: the edit "
+            "seems to change the observation or action space, or the network."
+        )
+    return (
+        "The evaluation, which runs the unedited code, failed. An edit must keep the observation "
+        "and action spaces, and the form of what is saved."
+    )
+
+
+def _check_status(name: str, status: Status, limit: float) -> None:
     kind: FailureKind
     if status == "timeout":
         kind, what = "timeout", f"ran past limits.seconds={limit:g}"
