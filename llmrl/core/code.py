@@ -1,7 +1,10 @@
 """Reading the source in a code knob without running it, and writing tuned values into it."""
 
 import ast
+import builtins
 import re
+import symtable
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
@@ -41,13 +44,47 @@ def parse(source: str, name: str) -> ast.Module:
     """The source's syntax tree. Raises `BadValue` with the line of a syntax error."""
     source = source.removeprefix(BOM)
     try:
-        compile(source, name, "exec", dont_inherit=True)
-        return ast.parse(source, name)
+        with warnings.catch_warnings(action="ignore"):  # those are for whoever runs it
+            compile(source, name, "exec", dont_inherit=True)
+            return ast.parse(source, name)
     except SyntaxError as error:
         line = (error.text or "").strip()
         raise BadValue(f"{name}, line {error.lineno}: {error.msg}: {line}") from None
     except (ValueError, RecursionError, MemoryError) as error:
         raise BadValue(f"{name} cannot be parsed: {error or 'it is nested too deeply'}") from None
+
+
+def split_lines(text: str) -> list[str]:
+    """With their endings, and split where git and Python split them: not at a form feed."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def undefined_names(source: str, name: str) -> set[str]:
+    """The global names that the source reads and never sets. After `import *`, none is known."""
+    if any(
+        isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(parse(source, name))
+    ):
+        return set()
+    with warnings.catch_warnings(action="ignore"):
+        tables = [top := symtable.symtable(source.removeprefix(BOM), name, "exec")]
+    read, known = set[str](), set(dir(builtins))
+    for table in tables:
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if table is top or symbol.is_declared_global() or not symbol.is_local():
+                if symbol.is_assigned() or symbol.is_imported():
+                    known.add(symbol.get_name())
+                elif symbol.is_referenced() and not symbol.is_free():
+                    read.add(symbol.get_name())
+    return {each for each in read - known if not each.startswith("__")}
+
+
+def check_names(old: str, new: str, name: str) -> None:
+    """Refuse an edit that could only end in a NameError, perhaps hours into training."""
+    if missing := sorted(undefined_names(new, name) - undefined_names(old, name)):
+        raise BadValue(
+            f"{name} uses {', '.join(missing[:5])}, which it neither defines nor imports."
+        )
 
 
 @lru_cache(maxsize=64)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from llmrl.core.candidates import Candidate, Patch
-from llmrl.core.code import check_regions, declared_knobs, is_path
+from llmrl.core.code import check_names, check_regions, declared_knobs, is_path
 from llmrl.core.conditions import active_values, holds, names_in
 from llmrl.core.errors import BadValue, suggest
 from llmrl.core.knobs import Knob, Value
@@ -93,6 +93,8 @@ class Space:
             if knob.kind == "code" and knob.name in changes and self._open(knob.name):
                 source = str(knob.check(changes[knob.name]))
                 check_regions(str(parent.values[knob.name]), source, knob.name)
+                if knob.name.endswith(".py"):
+                    check_names(str(parent.values[knob.name]), source, knob.name)
                 values[knob.name] = source
         # A tuned value outlives a rewrite only if the rewrite leaves its declaration alone.
         before, after = self._declared(parent.values), self._declared(values)

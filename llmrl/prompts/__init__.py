@@ -8,6 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from llmrl.core.code import BOM, is_python
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import digest, show
 
@@ -108,7 +109,9 @@ def _number(number: float) -> str:
     return f"{number:.0f}" if 100 <= abs(number) < 1e6 else f"{number + 0.0:.3g}"
 
 
-def _fenced(source: str) -> str:
-    """Python in a fence that nothing inside it can close."""
+def _fenced(source: str, path: str = "") -> str:
+    """A file's text in a fence that nothing inside it can close."""
+    source = source.removeprefix(BOM).replace("\r\n", "\n")
+    language = "python" if not path or is_python(path) else path.rpartition(".")[2]
     ticks = max(["``", *re.findall("`+", source)], key=len) + "`"
-    return f"{ticks}python\n{source.rstrip()}\n{ticks}"
+    return f"{ticks}{language}\n{source.rstrip()}\n{ticks}"

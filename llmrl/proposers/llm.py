@@ -12,8 +12,9 @@ from llmrl.core.space import Space
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.proposers.briefing import Briefing
-from llmrl.proposers.prompting import Form, in_form, may_stop, tuning_prompt
-from llmrl.proposers.replies import parse_reply
+from llmrl.proposers.edits.excerpt import choose_excerpt
+from llmrl.proposers.prompting import Form, excerpt_prompt, in_form, may_stop, tuning_prompt
+from llmrl.proposers.replies import open_sources, parse_excerpt, parse_reply
 from llmrl.proposers.sampler import at_least
 from llmrl.proposers.schemas import short_schema, tuning_schema
 
@@ -57,6 +58,19 @@ class LLMProposer:
     def _worded(self, evidence: Evidence, n: int, seed: int, full: bool) -> Question[Proposal]:
         space, incumbent = evidence.space, evidence.incumbent
         knobs = space.reachable(incumbent)
+        if not full:  # a small model does one thing at a time
+            numbers = {name: knob for name, knob in knobs.items() if knob.kind != "code"}
+            takes_turns = bool(numbers) and not evidence.trainings  # a race's sampler tunes
+            turn, tunes = divmod(evidence.cycle - 1, 1 + takes_turns)
+            if not tunes and (excerpt := choose_excerpt(open_sources(evidence), turn)):
+                return Question(
+                    cycle=evidence.cycle,
+                    render=partial(excerpt_prompt, evidence, excerpt),
+                    history=min(_HISTORY, len(evidence.history)),
+                    parse=partial(parse_excerpt, evidence=evidence, excerpt=excerpt),
+                    seed=seed,
+                )
+            knobs = numbers or knobs
         briefing = Briefing(evidence, self.history) if full else None
         if briefing:
             changes, history = self.changes or len(knobs), len(briefing.details)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from llmrl.core.candidates import Candidate, largest_changes
-from llmrl.core.code import REGION_START
+from llmrl.core.code import REGION_START, is_path
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.monitor import Monitor, summary
@@ -14,6 +14,7 @@ from llmrl.core.text import shorten
 from llmrl.llm.interface import Message, Question
 from llmrl.prompts import render, wording
 from llmrl.proposers.briefing import Briefing, code_diff, reason_of, traceback_of
+from llmrl.proposers.edits.excerpt import Excerpt
 from llmrl.proposers.sampler import scalar_knobs
 from llmrl.proposers.schemas import directions
 
@@ -66,7 +67,15 @@ def tuning_prompt(
     The full form has a `briefing`, and `history` of its details. The short one has so many cycles.
     """
     knobs = evidence.space.reachable(evidence.incumbent)
+    if not briefing:  # a small model is asked for code by `excerpt_prompt`
+        knobs = {name: knob for name, knob in knobs.items() if knob.kind != "code"} or knobs
     return _prompt("tune", evidence, knobs, briefing, history, n=n, changes=changes)
+
+
+def excerpt_prompt(evidence: Evidence, excerpt: Excerpt, history: int) -> tuple[Message, ...]:
+    """Asks a small model to write one function, or a few lines, again."""
+    knob = evidence.space.knobs_of(evidence.incumbent)[excerpt.knob]
+    return _prompt("excerpt", evidence, {knob.name: knob}, None, history, excerpt=excerpt)
 
 
 def advice_prompt(
@@ -104,6 +113,7 @@ def _prompt(
         evidence=evidence,
         knobs=[knob for knob in knobs.values() if knob.kind != "code"],
         code=code,
+        files=[knob.name for knob in code if is_path(knob.name)],
         values=values,
         example=example,
         room={name: directions(knob, values[name]) for name, knob in knobs.items()},
@@ -123,7 +133,11 @@ def _prompt(
     sample = "example_patch" if limits.restricts_values else "example"
     likeness = {"advising": template == "advise", "groups": groups, "failing": "failing" in found}
     worked = [Message(role, render(sample, role=role, **likeness)) for role in _EXCHANGE if example]
-    return Message("system", render("system")), *worked, Message("user", text)
+    return (
+        Message("system", render("system", json=template != "excerpt")),
+        *worked,
+        Message("user", text),
+    )
 
 
 def _segment_summary(evidence: Evidence) -> dict[str, float]:

@@ -9,6 +9,7 @@ from typing import Any
 from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.code import tuned_source
 from llmrl.core.codec import encode
+from llmrl.core.diffs import file_patch
 from llmrl.core.errors import BadInput
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
@@ -20,6 +21,7 @@ from llmrl.storage.files import check_format, read_json, write_json, write_text
 
 SUMMARY_FORMAT = 1
 CANDIDATE_FORMAT = 1
+PATCH = "best.patch"
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,10 @@ def export(folder: Path, record: Record) -> list[Path]:
         if knob.kind == "code" and knob.name not in spec.setup.edit:
             programs.append(folder / f"best_{knob.name.partition('.')[0]}.py")
             write_text(programs[-1], tuned_source(knob.name, best.values))
+    (folder / PATCH).unlink(missing_ok=True)  # that of an earlier sealed test
+    if patch := file_patch(spec.edited, spec.setup.edited_files(best)):
+        programs.append(folder / PATCH)
+        write_text(programs[-1], patch)
     for group, section in (("rewards", spec.setup.rewards), ("agent", spec.setup.agent)):
         exports = issubclass(component_class(section), Exports)
         if exports and (file := build(with_values(section, group, best)).exported()):

@@ -64,14 +64,22 @@ def test_with_code_open_it_shows_what_a_rewrite_needs():
     evidence = replace(evidence, measurement=replace(evidence.measurement, terms=terms))
     failure = Failure("exception", 'Traceback:\n  File "reward", line 6\nZeroDivisionError')
     broken = {"rewards.source": SOURCE.replace("env_reward,", "1 / 0,")}
-    text = prompt(tried(evidence, broken, "invalid", failure=failure))
+    text = prompt(tried(evidence, broken, "invalid", failure=failure), form="full")
     for words in (SOURCE, "must define reward", "Discrete(16)", "1 on reaching the goal."):
         assert words in text
-    for words in ("bonus: 0.5, 0.25", "line 6", '+    return {"task": 1 / 0', "rewards.bonus"):
+    for words in ("bonus: 0.5 0.25", "line 6", '+    return {"task": 1 / 0', "rewards.bonus"):
         assert words in text
     assert '"action": "rewrite"' in text and "Declare numbers" in text
     assert "markers" not in text
-    assert "keep the markers" in prompt(start_with_code("# llmrl: begin\n# llmrl: end\n"))
+    marked = start_with_code("# llmrl: begin\n# llmrl: end\n")
+    assert "keep the markers" in prompt(marked, form="full")
+
+
+def test_a_small_model_takes_turns_at_code_and_numbers():
+    evidence = start_with_code()
+    first, second = prompt(evidence), prompt(tried(evidence, {"agent.replay": 3}))
+    assert "def reward" in first and "agent.discount" not in first
+    assert "def reward" not in second and "agent.discount" in second
 
 
 def test_text_from_models_and_users_stays_text():

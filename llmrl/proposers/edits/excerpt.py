@@ -1,0 +1,164 @@
+"""The one function, or the few lines, that a small model is asked to write again."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from llmrl.core.code import BOM, REGION_END, REGION_START, is_path, is_python, parse
+from llmrl.core.errors import BadValue
+from llmrl.proposers.edits import Code, as_saved, edited, read_edits
+from llmrl.proposers.edits.definitions import (
+    Function,
+    definitions,
+    flush_left,
+    merge,
+    refuse_elisions,
+    span,
+)
+from llmrl.proposers.edits.replacements import indentation, indented, uses_tabs
+
+_MOST_LINES = 40  # so that the reply fits in the default model's 768 tokens
+_FEW_LINES = 15
+# What learning depends on, in any RL code. It orders the excerpts, and every one gets its turn.
+_LEARNING = re.compile(
+    r"reward|loss|advantage|target|gamma|discount|epsilon|entropy|penalt|bonus|cost", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Lines `start` to `end` of a code knob, as a slice. `function` names one that they are."""
+
+    knob: str
+    source: str
+    start: int
+    end: int
+    function: str = ""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(flush_left(_lines(self.source)[self.start : self.end]))
+
+    @property
+    def context(self) -> str:
+        """The imports and constants that it uses."""
+        lines, words = _lines(self.source), set(re.findall(r"\w+", self.text))
+        found = []
+        for node in parse(self.source, self.knob).body if is_python(self.knob) else ():
+            names = [alias.asname or alias.name for alias in getattr(node, "names", ())]
+            names += re.findall(r"\w+", " ".join(map(ast.unparse, getattr(node, "targets", ()))))
+            start, end = span(node)
+            if words.intersection(names) and end <= self.start and end - start <= _FEW_LINES:
+                found += lines[start:end]
+        return "\n".join(found[:_MOST_LINES])
+
+    def rewritten(self, blocks: Sequence[str]) -> str:
+        """The source after the first block that changes what it does. Raises `BadValue`."""
+        problems = []
+        for block in blocks:
+            try:
+                if _meaning(text := self._with(block), self.knob) != _meaning(
+                    self.source, self.knob
+                ):
+                    return text
+            except BadValue as error:
+                problems.append(error)
+        raise problems[0] if problems else BadValue("The code is the same as before. Change it.")
+
+    def _with(self, block: str) -> str:
+        edits, lines = read_edits(block), _lines(self.source)
+        if not isinstance(edits[0], Code):
+            return edited(self.knob, self.source, edits)
+        block, new = edits[0].text, flush_left(edits[0].text.strip("\n").split("\n"))
+        name = self.function.rpartition(".")[2]
+        if name and not re.search(rf"^\s*(async )?def {name}\(", block, re.MULTILINE):
+            raise BadValue(f"Write the whole function, from `def {name}(` to its last line.")
+        if name:
+            if self.function != name and not re.search(r"^class ", "\n".join(new), re.MULTILINE):
+                new = self._in_its_class(new)
+            text = merge("\n".join(new), "\n".join(lines), self.knob, only_definitions=True)
+        else:
+            refuse_elisions(block, self.source)
+            first = next(line for line in lines[self.start :] if line.strip())
+            new = [line for line in new if line.strip().lower() not in (REGION_START, REGION_END)]
+            new = [indented(line, indentation(first), uses_tabs(self.source)) for line in new]
+            text = "\n".join([*lines[: self.start], *new, *lines[self.end :]])
+        return as_saved(self.source, text) if is_path(self.knob) else text
+
+    def _in_its_class(self, lines: list[str]) -> list[str]:
+        """Another class may have a method of the same name."""
+        *_, owner, name = self.function.split(".")
+        known = dict(definitions(parse(self.source, self.knob)))
+        if not isinstance(known[self.function.rpartition(".")[0]], ast.ClassDef):
+            return lines
+        body = parse("\n".join(lines), "the block").body
+        for start, end in (span(n) for n in body if isinstance(n, Function) and n.name == name):
+            method = [line and f"    {line}" for line in lines[start:end]]
+            return [*lines[:start], f"class {owner}:", "    ...", *method, *lines[end:]]
+        return lines
+
+
+def choose_excerpt(sources: Mapping[str, str], turn: int) -> Excerpt | None:
+    """Every other turn goes to the likeliest, and the rest go round the others."""
+    found = [each for name, source in sources.items() for each in _excerpts(name, source)]
+    found.sort(key=lambda excerpt: -len(_LEARNING.findall(excerpt.text)))
+    if len(found) < 2 or turn % 2 == 0:
+        return next(iter(found), None)
+    return found[1 + turn // 2 % (len(found) - 1)]
+
+
+def _excerpts(name: str, source: str) -> Iterator[Excerpt]:
+    lines = _lines(source)
+    markers = [
+        n for n, line in enumerate(lines) if line.strip().lower() in (REGION_START, REGION_END)
+    ]
+    regions = [(start + 1, end) for start, end in zip(markers[::2], markers[1::2], strict=True)]
+    tree = parse(source, name) if is_python(name) else ast.Module([], [])
+    names = {node: path for path, node in definitions(tree)}
+    for start, end in regions or [(0, len(lines))]:
+        parts = [*_parts(tree.body, start, end)]
+        functions = any(node for *_, node in parts)
+        if start < end <= start + _MOST_LINES and (regions or not parts) and not functions:
+            parts = [(start, end, None)]
+        for first, last, node in parts:
+            if any(line.strip() for line in lines[first:last]):
+                yield Excerpt(name, source, first, last, names[node] if node else "")
+
+
+def _parts(
+    body: Sequence[ast.stmt], start: int, end: int
+) -> Iterator[tuple[int, int, Function | None]]:
+    """The functions that are short enough, and runs of the statements in or beside the others."""
+    run: list[int] = []
+    for node in body:
+        first, last = span(node)
+        fits = start <= first and last <= end and last - first <= _MOST_LINES
+        plain = fits and not isinstance(node, Function | ast.ClassDef | ast.Import | ast.ImportFrom)
+        plain &= not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+        if run and not (plain and last - run[0] <= _FEW_LINES):
+            yield run[0], run[1], None
+            run = []
+        if plain:
+            run = [run[0] if run else first, last]
+        elif fits and isinstance(node, Function):
+            yield first, last, node
+        elif first < end and start < last:
+            for part in ("body", "orelse"):
+                yield from _parts(getattr(node, part, ()), start, end)
+    if run:
+        yield run[0], run[1], None
+
+
+def _lines(source: str) -> list[str]:
+    return source.removeprefix(BOM).replace("\r\n", "\n").split("\n")
+
+
+def _meaning(source: str, name: str) -> str:
+    """Comments, docstrings and spacing do not count."""
+    if not is_python(name):
+        return source
+    tree = parse(source, name)
+    for node in (tree, *(each for _, each in definitions(tree))):
+        node.body = node.body[ast.get_docstring(node) is not None :]
+    return ast.dump(tree)
