@@ -52,8 +52,8 @@ def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Pro
             "agent.edit needs agent.evaluate, or an edit could report any score it liked.\n"
             "Give a second command that scores what the training saved: see docs/editing.md."
         )
-    if edit and script:
-        _refuse_keys(agent)
+    if edit:
+        _refuse_keys(agent, settings["env"])
     edited = {
         _knob_name(path): _editable_text(project, path, settings["snapshot"]["ignore"])
         for path in _without_evaluator(project, edit, agent if script else {})
@@ -70,8 +70,9 @@ def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Pro
     return agent, ProjectFiles(edited, shown, unconfined)
 
 
-def _refuse_keys(agent: Mapping[str, Any]) -> None:
-    found = VARIABLE.search(str([agent.get(key) for key in ("command", "evaluate", "variables")]))
+def _refuse_keys(agent: Mapping[str, Any], env: Mapping[str, Any]) -> None:
+    told = [env.get("kwargs"), *(agent.get(key) for key in ("command", "evaluate", "variables"))]
+    found = VARIABLE.search(str(told))
     if found or agent.get("pass_keys"):
         raise BadInput(
             f"{found[0] if found else 'agent.pass_keys'} would hand a key to the code that the "

@@ -13,6 +13,8 @@ from llmrl.execution.trial_folders import IN_USE
 from llmrl.keys.redaction import is_secret_file, redact
 from llmrl.runtime.loading import loading_from
 
+_imported: list[Snapshot] = []
+
 
 class Workspace:
     """The project's tree again under `root`. Whatever is written there belongs to the study."""
@@ -141,11 +143,18 @@ class Workspace:
         before = sys.path[:]
         sys.path[:] = [*self.python_path, *map(self.locate, before)]
         self.snapshot.remember_keys()
+        _imported.append(self.snapshot)
         try:
             with loading_from(self.locate, self.root):
                 yield
         finally:
             sys.path[:] = before
+            _imported.pop()
+
+
+def imported_snapshot() -> Snapshot | None:
+    """The one from which this process loads the user's classes, if any."""
+    return _imported[-1] if _imported else None
 
 
 def _state(path: Path) -> tuple[int, int]:

@@ -58,7 +58,7 @@ def pack(value: Any) -> Any:
 
 
 def unpack(data: Any) -> Any:
-    """The inverse of `pack`. Only a sandbox calls it."""
+    """The inverse of `pack`. It builds only plain data, whoever wrote its input."""
     if isinstance(data, list):
         return [unpack(item) for item in data]
     if not isinstance(data, dict):

@@ -116,16 +116,12 @@ class Runner:
         return [self._placed(trial) for trial in row]
 
     def _placed(self, trial: Trial) -> Trial:
-        setup = self._spec.setup
-        if setup.edit:
+        if self._spec.setup.edit:
             trial = replace(trial, evaluation_seed=self.seeds.for_evaluation(trial.seed))
-        if setup.is_script:
-            trial = replace(trial, folder=trial_folder(self._folder, trial.candidate, trial.seed))
-        return (
-            replace(trial, study=self._folder.absolute())
-            if setup.is_script or setup.edit
-            else trial
-        )
+        if not self._spec.setup.is_script:
+            return trial
+        folder = trial_folder(self._folder, trial.candidate, trial.seed)
+        return replace(trial, folder=folder, study=self._folder.absolute())
 
     def limit_disk(self, handed_on: Sequence[Trial]) -> None:
         """What the sealed test's first seed trained is the user's result, and always stays."""

@@ -51,12 +51,21 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         _try_rewards(parts)
     confined = [part for part in (parts.agent, parts.rewards) if isinstance(part, Sandboxed)]
     isolations = [part.isolation() for part in confined]
+    if setup.edit:
+        if parts.fixed:
+            raise BadInput(
+                "agent.edit would do nothing: an edit changes only training, and agent=policy "
+                "does not train.\nChoose an agent that does."
+            )
+        isolations.append(confinement.isolation(setup))
     if (engine := parts.engine(setup.engine)) == "generic":
         _require_of(world, "reusable")
     observed = {name: words for p in setup.presets for name, words in p.metrics.items()}
     observation_words, action_words = world.explain_spaces()
     return Problem(
-        metrics=meanings(world, setup.training.threshold, trains=not parts.fixed) | observed,
+        # An edited environment could make up the metrics of its training.
+        metrics=meanings(world, setup.training.threshold, not (parts.fixed or setup.edit))
+        | observed,
         signals=dict(world.signals),
         observation_space=_explained(observations, observation_words),
         action_space=_explained(actions, action_words),

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from llmrl.core.candidates import SALT
 from llmrl.core.preset import Hook
@@ -54,6 +55,10 @@ def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
 def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:
     """A trial's objects and seeds."""
     parts = Parts.of(setup, trial.candidate)
+    if setup.edit:
+        from llmrl.trainers.edited_env import edited_world
+
+        parts = replace(parts, training=edited_world(parts.training, setup, trial.candidate))
     salt = trial.candidate.values.get(SALT)
     episodes = 0 if parts.fixed else trial.episodes or setup.training.episodes
     return Plan(
