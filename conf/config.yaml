@@ -23,7 +23,8 @@ defaults:
 seed: 0  # the master seed, from which every other is derived
 task: Earn the highest return.  # the sentence that tells the model what the agent is for
 notes: []  # your own advice to the model, one sentence each
-start: null  # a study folder or a candidate file, whose values become the baseline
+start: null  # a study folder, a candidate file or a plain file of values, which become the baseline
+earlier: null  # studies, Optuna files or CSV files whose runs guide the search: see docs/earlier-runs.md
 
 variants: 3  # patches tried in each cycle
 tune: [agent.*, rewards.*]  # the knobs that a patch may change

@@ -60,7 +60,7 @@ def with_full_names(knobs: Sequence[Knob], sections: Mapping[str, Section]) -> t
     fixed = {
         f"{group}.{key}": value
         for group, section in sections.items()
-        for key, value in _settings(section).items()
+        for key, value in fixed_settings(section).items()
     }
 
     def rewritten(knob: Knob, field: str) -> str:
@@ -82,7 +82,7 @@ def with_full_names(knobs: Sequence[Knob], sections: Mapping[str, Section]) -> t
     return tuple(knobs)
 
 
-def _settings(section: Section) -> dict[str, Any]:
+def fixed_settings(section: Section) -> dict[str, Any]:
     """Its plain values, with those of its `kwargs` and of RL Zoo's entry."""
     zoo = section.get("zoo")
     parts = section.get("kwargs"), zoo.get("entry") if isinstance(zoo, Mapping) else None, section

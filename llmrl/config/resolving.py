@@ -11,6 +11,7 @@ from typing import Any
 from omegaconf import DictConfig
 
 from llmrl.config.composing import plain
+from llmrl.config.earlier import sources_of, with_earlier
 from llmrl.config.groups import Group, read_group
 from llmrl.config.knobs import with_full_names
 from llmrl.config.options import GROUPS
@@ -21,6 +22,7 @@ from llmrl.config.reader import Config, Reader, every_reader, whole_schema
 from llmrl.config.schema import GuardrailSettings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
 from llmrl.config.secrets import without_keys
+from llmrl.config.start import Start, read_start
 from llmrl.config.task import task_of
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -41,7 +43,6 @@ from llmrl.driver.user_code import own_files
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.contest import ReadsMetrics
-from llmrl.search.exports import Start, read_start
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
@@ -96,7 +97,11 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     space = make_space(setup, knobs, _as_tuple(settings["tune"]))
     values = {name: value for group in groups for name, value in group.values.items()}
     values |= files.edited
-    origin = read_start(Path(settings["start"])) if settings["start"] else None
+    origin = (
+        read_start(Path(settings["start"]), space.knobs_of(Candidate(values)), setup)
+        if settings["start"]
+        else None
+    )
     if origin:
         _check_origin(origin, setup, given)
     baseline = _baseline(space, values, origin, given)
@@ -153,6 +158,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     for reader in Reader.all(setup):
         reader.check(spec, tuned)
     spec = _sized(spec)
+    if searched and (sources := sources_of(settings.get("earlier"))):
+        spec = with_earlier(spec, sources, space)
     if searched:
         for name in (f"env.{key}" for key in baseline.of_group("env")):
             if name in space.tunable(baseline):

@@ -117,6 +117,7 @@ class Settings:
     trials_per_job: PositiveCount | None = None
     gpus: list[Count] | None = None
     patch: PatchSettings | None = None
+    earlier: Any = None
 
 
 def checked(

@@ -19,6 +19,7 @@ _NAMES = (
     "task",
     "notes*",
     "start",
+    "earlier",
     "tracking.experiment",
     "hydra.run.dir",
     "hydra.sweep.dir",

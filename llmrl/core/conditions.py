@@ -14,7 +14,7 @@ from typing import Any
 
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import spelt_otherwise
-from llmrl.core.text import shorten
+from llmrl.core.text import shorten, show
 
 _MAX_LENGTH = 500
 _WORDS = {"true": True, "false": False, "null": None}
@@ -87,7 +87,7 @@ def same(this: object, that: object) -> bool:
     """A script's choices stay as they were typed, so `1e-3` may be text."""
     if isinstance(this, list | tuple) and isinstance(that, list | tuple):
         return len(this) == len(that) and all(map(same, this, that))
-    return this == that or spelt_otherwise(this, that)
+    return this in (that, show(that)) or show(this) == that or spelt_otherwise(this, that)
 
 
 class _Checked(ast.NodeTransformer):

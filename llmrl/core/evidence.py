@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.earlier import EarlierRuns
 from llmrl.core.monitor import Segment
 from llmrl.core.race import TrainingRun
 from llmrl.core.record import Cycle, Record
@@ -51,6 +52,7 @@ class Evidence:
     setup: Setup | None = None
     left: int | None = None
     runs: tuple[TrainingRun, ...] = ()
+    earlier: tuple[EarlierRuns, ...] = ()
 
     def extra(self, kind: type[T]) -> T:
         return next(each for each in self.extras if isinstance(each, kind))
@@ -89,6 +91,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         incumbent=record.incumbent,
         measurement=record.latest.get(record.incumbent.id, record.baseline_measurement),
         history=record.cycles,
+        earlier=spec.earlier,
         shown=spec.shown,
         setup=spec.setup,
         left=None if spec.is_race else record.budget.cycles - len(record.cycles),

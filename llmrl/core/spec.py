@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
+from llmrl.core.earlier import EarlierRuns
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.trials import Setup
@@ -88,6 +89,7 @@ class Spec:
     files: Mapping[str, str] = field(default_factory=dict)
     cap_is_explicit: bool = False  # the user capped the model's cost, or chose not to
     snapshot: SnapshotRules = SnapshotRules()
+    earlier: tuple[EarlierRuns, ...] = ()
     edited: Mapping[str, str] = field(default_factory=dict)
     shown: Mapping[str, str] = field(default_factory=dict)
 

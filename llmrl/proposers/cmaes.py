@@ -12,7 +12,14 @@ from llmrl.core.errors import BadValue, check_range
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.proposers.batch import Batch
-from llmrl.proposers.sampler import Sampler, fill_at_random, observations, scalar_knobs
+from llmrl.proposers.sampler import (
+    Sampler,
+    add_guesses,
+    fill_at_random,
+    observations,
+    prior_of,
+    scalar_knobs,
+)
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,14 @@ class CMAES(Sampler):
         points: dict[str, list[float]] = {}
         point: list[float] = []
 
+        add_guesses(batch, evidence, prior := prior_of(evidence), author="cmaes")
+
+        def values(place: list[float]) -> dict[str, Value]:
+            return {k.name: k.from_unit(u) for k, u in zip(knobs.values(), place, strict=True)}
+
         def sample() -> dict[str, Value]:
-            point[:] = strategy.ask().tolist()
-            return {k.name: k.from_unit(u) for k, u in zip(knobs.values(), point, strict=True)}
+            point[:] = prior.best_of(lambda: strategy.ask().tolist(), values)
+            return values(point)
 
         while not batch.full and batch.draw(sample, explanation=explanation, author="cmaes"):
             points[batch.patches[-1].candidate.id] = list(point)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 from numpy.random import Generator
@@ -16,6 +17,7 @@ from llmrl.core.space import Space
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Screened
 from llmrl.proposers.batch import Batch
+from llmrl.proposers.prior import GUESSED, Prior
 
 
 class Sampler:
@@ -81,6 +83,7 @@ class Observation:
 
     candidate: Candidate
     merit: float | None
+    seeds: int = 0
 
 
 def observations(evidence: Evidence) -> dict[str, Observation]:
@@ -110,10 +113,29 @@ def observations(evidence: Evidence) -> dict[str, Observation]:
     if measured[evidence.incumbent.id]:
         infeasible.discard(evidence.incumbent.id)
     return {
-        key: Observation(candidate, None if key in infeasible else _merit(evidence, measured[key]))
+        key: Observation(
+            candidate,
+            None if key in infeasible else _merit(evidence, measured[key]),
+            sum(each.seeds for each in measured[key]),
+        )
         for key, candidate in candidates.items()
         if key in infeasible or measured[key]
     }
+
+
+def prior_of(evidence: Evidence) -> Prior:
+    """What the earlier runs are worth, given this study's results."""
+    seen = observations(evidence).values() if evidence.earlier else ()
+    return Prior(evidence.space, evidence.earlier, [(o.candidate.values, o.merit) for o in seen])
+
+
+def add_guesses(batch: Batch, evidence: Evidence, prior: Prior, author: str) -> None:
+    """Begin with the best of the earlier runs that this study has not trained."""
+    patches = [*batch.patches, *(p for cycle in evidence.history for p in cycle.proposal.patches)]
+    tried = [evidence.baseline.values, *(patch.candidate.values for patch in patches)]
+    for guess in prior.guesses(scalar_knobs(evidence.space, evidence.incumbent), tried):
+        if not batch.full:
+            batch.draw(partial(dict, guess), explanation=GUESSED, author=author, tries=1)
 
 
 def is_infeasible(result: Screened) -> bool:

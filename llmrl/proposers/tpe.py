@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from numpy.random import Generator
@@ -18,9 +19,11 @@ from llmrl.proposers.batch import Batch
 from llmrl.proposers.sampler import (
     Observation,
     Sampler,
+    add_guesses,
     at_least,
     fill_at_random,
     observations,
+    prior_of,
     scalar_knobs,
 )
 
@@ -59,7 +62,7 @@ class Estimator:
     ) -> None:
         import optuna
 
-        self._knobs = knobs
+        self._knobs, self._evidence = knobs, evidence
         space = {name: _distribution(knob, (0.0, 1.0)) for name, knob in knobs.items()}
         state = optuna.trial.TrialState
         trials = [
@@ -92,8 +95,10 @@ class Estimator:
             if self._starting
             else "Drawn by TPE, near the best results so far."
         )
+        add_guesses(batch, self._evidence, prior := prior_of(self._evidence), author="tpe")
+        draw = partial(prior.best_of, self.suggest, dict)
         while not batch.full and batch.draw(
-            self.suggest, explanation=explanation, author="tpe", tries=TRIES
+            draw, explanation=explanation, author="tpe", tries=TRIES
         ):
             pass
 

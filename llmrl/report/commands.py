@@ -12,7 +12,7 @@ from llmrl.report.mlflow.uri import default_uri
 from llmrl.report.views import Views
 
 # What has no bearing on training one candidate again.
-_SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes")
+_SEARCH_KEYS = ("proposer", "llm", "budget", "variants", "tune", "notes", "earlier")
 
 
 def short(path: Path) -> str:

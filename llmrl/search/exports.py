@@ -1,40 +1,26 @@
 """The files that a study hands on: its summary, its candidates and its winning code."""
 
 import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from llmrl.core.candidates import SALT, Candidate
+from llmrl.core.candidates import Candidate
 from llmrl.core.code import tuned_source
 from llmrl.core.codec import encode
 from llmrl.core.diffs import file_patch
-from llmrl.core.errors import BadInput
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.core.verdicts import Finalist, SealedTest
 from llmrl.runtime.components import build, component_class, with_values
-from llmrl.storage.files import check_format, read_json, write_json, write_text
+from llmrl.storage.files import write_json, write_text
 
 SUMMARY_FORMAT = 1
 CANDIDATE_FORMAT = 1
 PATCH = "best.patch"
-
-
-@dataclass(frozen=True)
-class Start:
-    """A candidate read back from its file. `lineage` gives a study that starts here new seeds.
-
-    `env` is a hash of the environment's settings.
-    """
-
-    values: Mapping[str, Any]
-    lineage: str
-    choices: Mapping[str, str]
-    env: str
 
 
 def save_candidates(folder: Path, spec: Spec, candidates: Iterable[Candidate]) -> None:
@@ -59,26 +45,6 @@ def saved_agent(folder: Path, record: Record, candidate: Candidate) -> Path | No
 def trial_folder(folder: Path, candidate: Candidate, seed: int) -> Path:
     """Where a script runs."""
     return folder.absolute() / "trials" / candidate.id / str(seed)
-
-
-def read_start(path: Path) -> Start:
-    """A candidate file, or a study folder's best."""
-    if path.is_dir():
-        path = path / "best.json"
-        if not path.exists():
-            raise BadInput(
-                f"start: {path.parent} has no best.json, so it is not a finished study.\n"
-                "Give a finished study's folder, or a file from its candidates folder."
-            )
-    data = read_json(path, "start")
-    check_format(data, CANDIDATE_FORMAT, path)
-    if not isinstance(data.get("values"), dict) or not isinstance(data.get("choices", {}), dict):
-        raise BadInput(
-            f"start: {path} is not a candidate.\nGive best.json or a file from candidates/."
-        )
-    values = {name: value for name, value in data["values"].items() if name != SALT}
-    lineage = digest([data.get("lineage"), values])
-    return Start(values, lineage, data.get("choices", {}), data.get("env", ""))
 
 
 def export(folder: Path, record: Record) -> list[Path]:

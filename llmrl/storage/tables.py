@@ -123,12 +123,7 @@ def find_header(
     Those and the `aliases`' columns may not be there twice. `fix` is for a file with no such line.
     It may raise `csv.Error`.
     """
-    heads = [
-        (line, separator, column_names(cells, aliases))
-        for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
-        for separator in SEPARATORS
-        for _, cells in islice(_rows(words, separator), 1)
-    ]
+    heads = possible_headers(text, aliases)
     found = next((head for head in heads if set(needed) <= set(head[2])), None)
     if found is None:
         widest = max((head[2] for head in heads), key=len, default=[])
@@ -141,6 +136,18 @@ def find_header(
         if header.count(name) > 1:
             raise BadInput(f"{path}, line {line}: two columns are {name}.\nKeep one of them.")
     return found
+
+
+def possible_headers(
+    text: str, aliases: Mapping[str, str] | None = None
+) -> list[tuple[int, str, list[str]]]:
+    """Each of the first lines under each separator, with its number. It may raise `csv.Error`."""
+    return [
+        (line, separator, column_names(cells, aliases))
+        for line, words in enumerate(islice(io.StringIO(text), _HEADER_WITHIN), 1)
+        for separator in SEPARATORS
+        for _, cells in islice(_rows(words, separator), 1)
+    ]
 
 
 def column_names(cells: Iterable[str], aliases: Mapping[str, str] | None = None) -> list[str]:

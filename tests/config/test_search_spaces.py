@@ -148,7 +148,7 @@ def test_arguments(template, value, inactive, expected):
 
 def test_the_model_is_told_the_rules_and_held_to_them(spec):
     evidence = evidence_of(spec)
-    prompt = tuning_prompt(evidence, 1, 2, 0)[-1].content
+    prompt = tuning_prompt(evidence, 1, 2, None, 0)[-1].content
     for words in ("when agent.optimizer == 'sgd'", "* 4 % agent.batch == 0", "16 to 256 in powers"):
         assert words in prompt
     for variant, problem in [

@@ -69,6 +69,14 @@ def _search_rows(spec: Spec) -> list[Row]:
             rows.append(("guardrail", f"{guardrail.metric} may {way} by {room}"))
     if proposer != "none" and all(views.lists_knobs(spec) for views in Views.all(spec.setup)):
         rows.append(("knobs", _tunable(spec)))
+    for each in spec.earlier:
+        runs, way = (
+            count(len(each.runs), "configuration"),
+            f"{each.goal} {shorten(each.metric, 60)}",
+        )
+        rows.append(("earlier", "\n".join([f"{runs} from {each.source}; {way}", *each.notes])))
+    if spec.earlier and proposer in ("random", "placebo"):
+        rows.append(("warning", f"proposer={proposer} learns nothing, from earlier runs either."))
     if spec.patch_limits.restricts_values:
         rows.append(("a patch", f"changes {spec.patch_limits.words}"))
     return [*rows, ("proposer", study_text.author(spec).removeprefix("proposer="))]

@@ -19,7 +19,14 @@ from llmrl.trainers.problem import spaces_of
 MAX_STEPS = 10_000
 _CONTROLS = ("llmrl.agents.random:Random", "llmrl.agents.q_learning:QLearning")
 # Settings of other experiments that a user might expect to work here.
-_UNUSED = ("start", "objective.metric", "objective.goal", "training.eval_episodes", "guardrails")
+_UNUSED = (
+    "start",
+    "earlier",
+    "objective.metric",
+    "objective.goal",
+    "training.eval_episodes",
+    "guardrails",
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import Future, wait
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from llmrl.proposers.controls import SamplerOnly
 from llmrl.proposers.llm import LLMProposer
 from llmrl.runtime.components import has_field
 from llmrl.search.exports import save_candidates
+from llmrl.search.race.earlier import guided
 from llmrl.search.race.runs import Run
 from llmrl.search.race.sampler import suggest
 from llmrl.search.race.schedule import finalist, proposals_wanted
@@ -163,14 +165,16 @@ class Variants:
     def _draw(self, runs: list[Run]) -> Candidate | None:
         record, study = self._record, self._study
         seed = study.runner.seeds.draw("propose", 0, 1)
-        values = suggest(study.space, runs, np.random.default_rng([*seed, len(record.race.runs)]))
+        rng = np.random.default_rng([*seed, len(record.race.runs)])
+        draw = partial(suggest, study.space, runs, rng)
+        values, explanation = guided(draw, study.space, record.spec.earlier, runs)
         if values is None:
             return None
         if not record.cycles:
             self._open_cycle(runs)
         cycle, candidate = record.cycles[-1], Candidate(values)
         changes = candidate.changes_from(cycle.parent)
-        patch = Patch(cycle.parent.id, candidate, changes, "", SAMPLER)
+        patch = Patch(cycle.parent.id, candidate, changes, explanation, SAMPLER)
         save_candidates(study.folder, record.spec, [candidate])
         study.journal.add(events.Drawn(patch))
         return candidate
