@@ -114,7 +114,7 @@ class TD3BC(TD3):  # type: ignore[misc]
         _set_rate(self.critic.optimizer, self.lr_schedule(self._current_progress_remaining))
         for _ in range(updates):
             self._n_updates += 1
-            batch = self.replay_buffer.sample(batch_size)
+            batch = self.replay_buffer.sample(batch_size, self._vec_normalize_env)
             _descend(self.critic.optimizer, self._critic_loss(batch))
             if self._n_updates % self.policy_delay:
                 continue

@@ -47,6 +47,7 @@ from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
+from llmrl.trainers.sb3 import LAYERS, has_net_arch
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
 
@@ -67,6 +68,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     script = settings["agent"].get("type") == SCRIPT
     if script:
         refuse_beside_a_script(settings, choices, given)
+    for key in given & {f"agent.{name}" for name in LAYERS if has_net_arch(settings["agent"])}:
+        raise BadInput(f"{key} would do nothing beside a net_arch.\nKeep one of them.")
     settings["agent"], files = read_project_files(settings)
     env = read_group("env", settings["env"])
     whole = Config(settings, choices, given, env)

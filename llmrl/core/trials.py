@@ -15,6 +15,7 @@ from llmrl.core.type_names import SCRIPT, Section
 
 WORST_QUARTILE = "worst_quartile_score"
 MAX_TRAJECTORY = 30
+VECNORMALIZE = "vecnormalize.pkl"  # in a deep agent's model file, if it normalizes
 CURVE_SLICES = 20
 # Seconds. After a quicker trial, a worker goes on without hearing that its result was saved.
 WORTH_A_WAIT = 0.005

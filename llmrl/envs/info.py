@@ -174,7 +174,7 @@ def _flat(info: Mapping[Any, Any]) -> dict[str, Any]:
 
 
 def _number(value: object) -> float | None:
-    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", [0])) == 1:  # also a tensor
         value = value.item()
     return value if isinstance(value, int | float) else None
 

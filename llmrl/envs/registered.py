@@ -1,6 +1,5 @@
 """Any environment in Gymnasium's registry."""
 
-import difflib
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -12,6 +11,7 @@ import gymnasium
 
 from llmrl.core.errors import BadInput, needs_extra
 from llmrl.core.text import shorten
+from llmrl.envs.advice import advice, nearest
 from llmrl.envs.info import SUCCESS_KEYS, InfoKeys, probe
 from llmrl.envs.interface import BaseWorld, Env, check_step_limit
 from llmrl.envs.layout import Layout
@@ -142,7 +142,7 @@ class Registered(BaseWorld):
                 )
         except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
             entry = str(getattr(gymnasium.registry.get(name), "entry_point", ""))
-            extra = next((extra for extra in _EXTRAS if extra in entry), None)
+            extra = next((extra for extra in _EXTRAS if f".{extra}" in entry), None)
             if extra == "mujoco":
                 raise needs_extra(f"env.id={name}", extra) from None
             if extra:
@@ -150,13 +150,14 @@ class Registered(BaseWorld):
                     f"env.id={name} needs an extra.\n"
                     f"Install it with: pip install 'gymnasium[{extra}]'"
                 ) from None
+            fix = advice(name) or "Install what it needs, or choose another environment."
             raise BadInput(
-                f"env.id={shorten(name, 60)} cannot be loaded: {shorten(str(error))}\n"
-                "Install what it needs, or choose another environment."
+                f"env.id={shorten(name, 60)} cannot be loaded: {shorten(str(error))}\n{fix}"
             ) from None
         except gymnasium.error.Error:
             raise BadInput(
-                f"env.id={shorten(name, 60)} is not a Gymnasium environment.\n{_nearest(name)}"
+                f"env.id={shorten(name, 60)} is not a Gymnasium environment.\n"
+                f"{advice(name) or nearest(name)}"
             ) from None
         except (TypeError, ValueError, LookupError, AssertionError) as error:
             reason = shorten(str(error).partition(" was raised from")[0])
@@ -165,14 +166,6 @@ class Registered(BaseWorld):
                 f"{shorten(str(self.kwargs))} ({type(error).__name__}: {reason}).\n"
                 "Check its arguments in Gymnasium's documentation."
             ) from None
-
-
-def _nearest(name: str) -> str:
-    known = {known.lower(): known for known in gymnasium.registry}
-    close = difflib.get_close_matches(name[:100].lower(), known, n=1)
-    if close:
-        return f"Did you mean {known[close[0]]}?"
-    return "gymnasium.pprint_registry() lists them all."
 
 
 class _WithSignals(gymnasium.Wrapper[Any, Any, Any, Any]):

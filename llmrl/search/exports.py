@@ -2,9 +2,11 @@
 
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.code import tuned_source
@@ -14,6 +16,7 @@ from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
+from llmrl.core.trials import VECNORMALIZE
 from llmrl.core.verdicts import Finalist, SealedTest
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.storage.files import write_json, write_text
@@ -66,9 +69,12 @@ def export(folder: Path, record: Record) -> list[Path]:
         if exports and (file := build(with_values(section, group, best)).exported()):
             programs.append(folder / file[0])
             write_text(programs[-1], file[1])
-    (folder / "best_model.zip").unlink(missing_ok=True)  # that of an earlier sealed test
+    for name in ("best_model.zip", VECNORMALIZE):  # those of an earlier sealed test
+        (folder / name).unlink(missing_ok=True)
     if model_file(folder, best).exists():
         programs.append(shutil.copyfile(model_file(folder, best), folder / "best_model.zip"))
+        with suppress(KeyError, BadZipFile), ZipFile(programs[-1]) as archive:
+            programs.append(Path(archive.extract(VECNORMALIZE, folder)))
     write_json(folder / "summary.json", summary(record))
     return programs
 

@@ -71,9 +71,9 @@ class Learner(ABC):
 
 
 class DeepLearner(Learner):
-    def __init__(self, plan: Plan, env: Paid, reward: Any, option: Deep) -> None:
-        super().__init__(plan, env, reward)
-        self.option, self.model = option, option.model(env, plan.steps, plan.agent_seed)
+    def __init__(self, plan: Plan, envs: list[Paid], reward: Any, option: Deep) -> None:
+        super().__init__(plan, envs[0], reward)
+        self.option, self.model = option, option.model(envs, plan.steps, plan.agent_seed)
         self.state, self.kind = DeepState(self.model), option.algorithm
 
     def train(self, segments_left: int) -> None:
@@ -81,7 +81,7 @@ class DeepLearner(Learner):
         self.option.learn(self.model, steps, later=(segments_left - 1) * steps)
 
     def policy(self) -> Greedy:
-        return Greedy(self.model)
+        return self.option.greedy(self.model, self.env)
 
     def save(self, path: Path) -> None:
         self.policy().save(path)
@@ -116,7 +116,8 @@ def learner_for(plan: Plan) -> Iterator[Learner]:
     with closed(parts.training.make()) as bare, closed(parts.rewards.make()) as reward:
         env = Paid(followed(bare, reward, parts.training), reward, final_signals(parts.training))
         if isinstance(parts.agent, Deep):
-            yield DeepLearner(plan, env, reward, parts.agent)
+            with parts.agent.copies(plan, env) as envs:
+                yield DeepLearner(plan, envs, reward, parts.agent)
             return
         agent: Any = parts.make_agent(env, plan.agent_seed)
         with closed(agent):

@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
 
 import gymnasium
@@ -18,33 +19,50 @@ from llmrl.trainers.plan import Lessons, total
 from llmrl.trainers.report import UNHEARD, Report
 
 
+@dataclass
+class TrainingLog:
+    """What the copies of one training environment share: episodes, in the order of their ending."""
+
+    episodes: list[Episode] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    terms: list[dict[str, float]] = field(default_factory=list)
+    steps: int = 0
+    began: float = field(default_factory=time.monotonic)
+
+
 class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Pays the training reward in place of the environment's, and keeps the true score.
 
-    `episodes` has those that have ended. `on_step` is told of each step once it is paid.
-    `final` are the world's `final_signals`.
+    `episodes` has those that have ended, also in its copies. `on_step` is told of each step once
+    it is paid. `final` are the world's `final_signals`.
     """
+
+    _success: bool
+    _collision: bool
 
     def __init__(
         self, env: Env, reward: Reward, final: Collection[str] = (), report: Report = UNHEARD
     ) -> None:
         super().__init__(env)
-        self.episodes: list[Episode] = []
         self.on_step: Callable[[Transition], None] | None = None
-        self._reward, self._began = reward, time.monotonic()
-        self._final, self._report, self._steps = final, report, 0
+        self._reward, self._final, self._report, self._log = reward, final, report, TrainingLog()
         self._discrete = isinstance(env.action_space, gymnasium.spaces.Discrete)
-        self._scores: list[float] = []
-        self._lengths: list[int] = []
-        self._terms: list[dict[str, float]] = []
+        self._begin_episode()
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return self._log.episodes
+
+    def copy_with(self, env: Env, reward: Reward) -> "Paid":
+        """Another environment of the same training."""
+        copy = Paid(env, reward, self._final, self._report)
+        copy._log = self._log
+        return copy
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
         self._observation = copied(observation)
-        self._scores.append(0.0)
-        self._lengths.append(0)
-        self._terms.append(defaultdict(float))
-        self._success = self._collision = False
+        self._begin_episode()
         return self._observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
@@ -58,9 +76,10 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
         terms = self._reward(step)
         paid = total(terms, step)
         for name, value in terms.items():
-            self._terms[-1][name] += value
-        self._scores[-1] += step.reward
-        self._lengths[-1] += 1
+            self._terms[name] += value
+        self._score += step.reward
+        self._length += 1
+        self._log.steps += 1
         self._success = has_fired("goal", signals, self._success, self._final)
         self._collision = has_fired("collision", signals, self._collision, self._final)
         self._observation = reached
@@ -71,21 +90,28 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
         return reached, paid, terminated, truncated, {}  # Stable-Baselines3 would copy it deeply
 
     def lessons(self) -> Lessons:
-        """The episode that training cut short counts only if it was the first."""
-        ended = max(len(self._scores) - 1, 1)
-        episodes = self._terms[:ended]
+        """An episode that training cut short counts only if none has ended."""
+        log = self._log
+        episodes = log.terms or [self._terms]
         names = dict.fromkeys(name for terms in episodes for name in terms)
         return Lessons(
-            score=np.array(self._scores[:ended]),
-            length=np.array(self._lengths[:ended]),
+            score=np.array(log.scores or [self._score]),
+            length=np.array([episode.length for episode in log.episodes] or [self._length]),
             terms={name: np.array([terms[name] for terms in episodes]) for name in names},
-            steps=sum(self._lengths),
+            steps=log.steps,
         )
 
+    def _begin_episode(self) -> None:
+        self._score, self._length = 0.0, 0
+        self._terms: dict[str, float] = defaultdict(float)
+        self._success = self._collision = False
+
     def _end_episode(self, timeout: bool) -> None:
-        paid = round(float(sum(self._terms[-1].values())), 6)
-        seconds = round(time.monotonic() - self._began, 3)
+        log = self._log
+        paid = round(float(sum(self._terms.values())), 6)
+        seconds = round(time.monotonic() - log.began, 3)
         flags = self._success, self._collision, timeout
-        self.episodes.append(Episode(paid, self._lengths[-1], seconds, *flags))
-        self._steps += self._lengths[-1]
-        self._report(self._steps, {"score": self._scores[-1]})
+        log.episodes.append(Episode(paid, self._length, seconds, *flags))
+        log.scores.append(self._score)
+        log.terms.append(self._terms)
+        self._report(log.steps, {"score": self._score})

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from llmrl.core.text import shorten
+from llmrl.trainers.sb3_normalization import read_statistics, restore_statistics, statistics
 
 _COUNTERS = ("num_timesteps", "_n_updates", "_n_calls", "exploration_rate")
 _COLUMNS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
@@ -18,7 +19,7 @@ _MISFITS = (KeyError, RuntimeError, TypeError, EOFError, pickle.UnpicklingError)
 
 @dataclass(frozen=True)
 class DeepState:
-    """The part of `Saveable` that saves: networks, optimisers, counters and the replay buffer."""
+    """The part of `Saveable` that saves: networks, optimisers, counters, statistics and buffer."""
 
     model: Any
 
@@ -34,12 +35,14 @@ class DeepState:
         arrays = {"networks": np.frombuffer(file.getvalue(), np.uint8)}
         counters = [name for name in _COUNTERS if hasattr(self.model, name)]
         arrays |= {name: np.array(getattr(self.model, name)) for name in counters}
+        arrays |= statistics(self.model)
         slots = self._latest(self._buffer.size() if self._buffer else 0)
         return arrays | {name: column[slots] for name, column in self._columns()}
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
         import torch
 
+        restore_statistics(self.model, arrays)
         try:
             file = io.BytesIO(arrays["networks"].tobytes())
             saved = torch.load(file, map_location=self.model.device, weights_only=True)
@@ -62,6 +65,7 @@ class DeepState:
         try:
             _, parameters, _ = load_from_zip_file(file, load_data=False, device=self.model.device)
             self.model.policy.load_state_dict(parameters["policy"])
+            restore_statistics(self.model, read_statistics(file))
         except _MISFITS as error:
             raise _misfit(error) from None
 

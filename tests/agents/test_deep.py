@@ -64,12 +64,14 @@ def test_it_trains_on_the_rewards_within_its_steps_and_is_scored_on_the_environm
 def test_a_study_saves_its_winner_and_watch_plays_it(tmp_path, capsys):
     settings = ["agent=dqn", "env=cartpole", "training.steps=200", "training.eval_episodes=1"]
     gate = ["gate=short", "gate.screen_seeds=2", "gate.looks=[2]", "budget.cycles=1"]
+    settings += ["agent.normalize_observations=true", "agent.n_envs=2"]
     replies = scripted(tmp_path, tune({"agent.learning_rate": 0.005}))
     run(tmp_path / "study", *settings, *gate, *replies, "test_seeds=2")
     assert "lasts 200 environment steps" in (tmp_path / "study/tape.jsonl").read_text()
     model = sb3.DQN.load(tmp_path / "study/best_model.zip")
     best = summary_of(tmp_path / "study")["best"]["values"]
     assert (model.num_timesteps, model.learning_rate) == (200, best["agent.learning_rate"])
+    assert (tmp_path / "study/vecnormalize.pkl").exists()
     capsys.readouterr()
     assert main(["watch", str(tmp_path / "study"), "--stats", "--envs=1"]) == 0
     assert "Training it again" not in (shown := capsys.readouterr().out) and "mean reward" in shown
@@ -79,7 +81,12 @@ def test_a_study_saves_its_winner_and_watch_plays_it(tmp_path, capsys):
     ("overrides", "message"),
     [
         ("agent=td3 env=cartpole", "Use agent=ppo or agent=dqn."),
-        ("agent=ppo env=blackjack", "Use agent=q_learning"),
+        ("agent=ppo env=cartpole agent.policy=CnnPolicy", "needs an image of 36 by 36"),
+        ("agent=ppo env=frozenlake agent.normalize_observations=true", "would do nothing"),
+        ("agent=ppo agent.activation=rleu", "Did you mean relu?"),
+        ("agent=ppo +agent.kwargs.n_envs=4", "Set agent.n_envs."),
+        ("agent=ppo +agent.kwargs.tensorboard_log=tb", "would do nothing"),
+        ("agent=ppo agent.first_layer=32 +agent.kwargs.policy_kwargs.net_arch=[8]", "do nothing"),
         ("agent=ppo agent.gamma=0.9", "agent.discount"),
         ("agent=ppo +agent.kwargs.max_grad=1", "Did you mean max_grad_norm?"),
         ("agent=ppo +agent.kwargs.policy=Mlp", "PPO cannot be built"),

@@ -25,10 +25,13 @@ from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.trainers.learners import Learner, learner_for
 from llmrl.trainers.ledger import can_repay
 from llmrl.trainers.plan import Parts, closed
-from llmrl.trainers.sb3 import Deep
+from llmrl.trainers.sb3 import LAYERS, Deep
 from llmrl.trainers.trial import plan_trial
 
-_NETWORK_SHAPE = ("agent.first_layer", "agent.second_layer", "agent.magnify")
+_NETWORK_SHAPE = tuple(
+    f"agent.{name}"
+    for name in (*LAYERS, "magnify", "policy", "activation", "n_envs", "normalize_observations")
+)
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,11 @@ def _check_saveable(parts: Parts) -> None:
     if isinstance(parts.agent, Deep):
         if parts.agent.kwargs.get("optimize_memory_usage"):
             raise BadInput("A checkpoint cannot hold agent.kwargs.optimize_memory_usage.\nDrop it.")
+        if parts.agent.n_envs > 1 and parts.agent.algorithm != "PPO":
+            raise BadInput(
+                "The stored steps of several environments cannot be paid again after a patch.\n"
+                "Use agent.n_envs=1, or agent=ppo."
+            )
         return
     with (
         closed(parts.training.make()) as env,
@@ -170,5 +178,10 @@ def _check_demonstrations(learner: Learner, shown: Demonstrations) -> None:
     if learner.kind != "TD3_BC":
         raise BadInput(
             "Only agent=td3_bc learns from demonstrations.\nUse it, or add warm_start.planner=null."
+        )
+    if getattr(learner.plan.parts.agent, "normalize_observations", False):
+        raise BadInput(
+            "Demonstrations are learned before there are statistics to normalize them by.\n"
+            "Leave out agent.normalize_observations, or add warm_start.planner=null."
         )
     build(shown.planner).check_spaces(learner.env.observation_space, learner.env.action_space)
