@@ -179,10 +179,9 @@ def _draw_race(axes: "Axes", record: Record, test: SealedTest) -> None:
             axes.plot(
                 numbers, floor, marker, color=colour, transform=place, label=f"{state}: no score"
             )
-    for number in range(len(record.tests)):
-        sealed = [run.number for run in runs if run.sealed and run.round == number]
-        label = None if number else "sealed test"
-        axes.axvspan(sealed[0] - 0.5, sealed[-1] + 0.5, color=GREEN, alpha=0.12, lw=0, label=label)
+    for index, number in enumerate(run.number for run in runs if run.sealed):
+        label = None if index else "sealed test"
+        axes.axvspan(number - 0.5, number + 0.5, color=GREEN, alpha=0.12, lw=0, label=label)
     axes.set(title="Search: each run's result", xlabel="run", ylabel=safe(metric))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 

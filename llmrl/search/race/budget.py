@@ -8,6 +8,7 @@ import numpy as np
 
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput
+from llmrl.core.race import TrainingRun
 from llmrl.core.spec import Spec
 from llmrl.search.journal import Journal
 from llmrl.search.race.split import FEWEST_TRAININGS, Split, split
@@ -16,7 +17,6 @@ MOST_TRAININGS = 1000  # in one round; the sampler's cost grows with the runs th
 USUAL_TRAININGS = 40
 
 _TIME_MARGIN = 1.3  # on the sealed test's time
-_CHECKS_SEED_FROM = 30  # trainings; below this, a second run of the baseline costs too much
 _ROUNDING = 1e-6
 
 
@@ -55,19 +55,16 @@ def planned_split(spec: Spec, budget: Budget) -> Split | None:
             f"gate=race takes at most budget.trainings={MOST_TRAININGS}.\n"
             "With more to spend, use gate=sequential, which proves each step."
         )
-    return _shared(spec, trainings - ablation, seeds, first=True)
+    return _shared(trainings - ablation, seeds, first=True)
 
 
-def _shared(spec: Spec, trainings: int, test_seeds: int | None, first: bool) -> Split:
-    """A script's baseline runs twice where it can, which shows early if its seed is ignored."""
+def _shared(trainings: int, test_seeds: int | None, first: bool) -> Split:
     trainings = min(max(trainings, FEWEST_TRAININGS), MOST_TRAININGS)
     usual = split(trainings)
-    seeds, baseline = test_seeds or usual.test_seeds, usual.baseline
-    if first and trainings >= _CHECKS_SEED_FROM and spec.setup.is_script:
-        baseline = max(baseline, 1 if spec.setup.agent.get("deterministic") else 2)
-    variants = max(trainings - 2 * seeds - baseline * first, 0)
+    seeds = test_seeds or usual.test_seeds
+    variants = max(trainings - 2 * seeds - usual.baseline * first, 0)
     race = variants * usual.race // (usual.explore + usual.race)
-    return replace(usual, baseline=baseline, explore=variants - race, race=race, test_seeds=seeds)
+    return replace(usual, explore=variants - race, race=race, test_seeds=seeds)
 
 
 @dataclass
@@ -84,16 +81,14 @@ class RaceBudget:
     def split(self) -> Split:
         """Of the current round, which is all that has been allowed since the last test."""
         record = self.journal.record
-        own = (run for run in record.race.runs if run.round == len(record.tests))
-        begun = sum(1.0 if run.state == "running" else run.cost for run in own)
-        total = begun + min(self.left(), self._in_time(self.seconds_left()))
+        total = self._begun() + min(self.left(), self._in_time(self.seconds_left()))
         if total == math.inf:  # until the baseline has been timed
             return split(max(USUAL_TRAININGS, min(5 * self.workers, MOST_TRAININGS)))
         trainings, seeds = math.floor(total + _ROUNDING), record.spec.gate["test_seeds"]
         further = record.tests[-1].further_trainings if record.tests else None
         if further and further <= trainings:  # as the last result advised
             seeds = max(further // 2, seeds or 0)
-        return _shared(record.spec, trainings, seeds, first=not record.tests)
+        return _shared(trainings, seeds, first=not record.tests)
 
     def left(self) -> float:
         """The trainings that the caps on trainings and steps leave, less the ablation's."""
@@ -108,14 +103,9 @@ class RaceBudget:
         return min(caps) - self._running() - ablation_trainings(spec) + _ROUNDING
 
     def left_to_search(self, shares: Split) -> float:
-        record = self.journal.record
-        own = sum(run.cost for run in record.race.runs if run.round == len(record.tests))
-        seconds = self.seconds_to_search(shares)
-        return min(
-            self.left() - shares.test,
-            self._in_time(seconds),
-            MOST_TRAININGS - shares.test - own - self._running(),
-        )
+        most = MOST_TRAININGS - self._begun() - self._test_left(shares)
+        in_time = self._in_time(self.seconds_to_search(shares))
+        return min(self.left() - self._test_left(shares), in_time, most)
 
     def test_seeds(self, shares: Split) -> int:
         """What the search could not use goes to the test, up to as much again."""
@@ -123,7 +113,7 @@ class RaceBudget:
             return shares.test_seeds
         seconds = self.seconds_left()
         in_time = self._in_time(None if seconds is None else seconds / _TIME_MARGIN, waves=True)
-        affordable = min(self.left(), in_time, 4 * shares.test_seeds)
+        affordable = min(min(self.left(), in_time) + len(self.sealed_runs()), 4 * shares.test_seeds)
         return max(int(affordable // 2), 2)
 
     def seconds_left(self) -> float | None:
@@ -134,7 +124,7 @@ class RaceBudget:
         """The time left once the sealed test and the ablation are provided for."""
         if (left := self.seconds_left()) is None:
             return None
-        later = shares.test + ablation_trainings(self.journal.record.spec)
+        later = self._test_left(shares) + ablation_trainings(self.journal.record.spec)
         return left - _TIME_MARGIN * math.ceil(later / self.workers) * (self._pace() or 0.0)
 
     def binding_cap(self, shares: Split) -> str:
@@ -142,12 +132,27 @@ class RaceBudget:
         budget = self.journal.record.budget
         if self._in_time(self.seconds_to_search(shares)) < 1:
             return f"the rest of budget.minutes={budget.minutes:g} is for the sealed test"
-        spent = self.journal.record.spent.trainings + ablation_trainings(self.journal.record.spec)
-        if budget.trainings is not None and budget.trainings - spent - shares.test < 1:
+        record = self.journal.record
+        spent = record.spent.trainings + self._running() + ablation_trainings(record.spec)
+        if budget.trainings is not None and budget.trainings - spent - self._test_left(shares) < 1:
             return f"the rest of budget.trainings={budget.trainings} is for the sealed test"
-        if self.left() - shares.test < 1:
+        if self.left() - self._test_left(shares) < 1:
             return f"the rest of budget.env_steps={budget.env_steps} is for the sealed test"
         return "the race has nothing more to try"
+
+    def sealed_runs(self) -> list[TrainingRun]:
+        """Those of the current round's test. The baseline's may begin before the search ends."""
+        runs, round_ = self.journal.record.race.runs, len(self.journal.record.tests)
+        return [run for run in runs if run.sealed and run.round == round_ and run.counts]
+
+    def _test_left(self, shares: Split) -> int:
+        return shares.test - min(len(self.sealed_runs()), shares.test_seeds)
+
+    def _begun(self) -> float:
+        """What the current round has cost."""
+        record = self.journal.record
+        own = (run for run in record.race.runs if run.round == len(record.tests))
+        return sum(1.0 if run.state == "running" else run.cost for run in own)
 
     def _in_time(self, seconds: float | None, waves: bool = False) -> float:
         """The further trainings that can end within so many seconds."""

@@ -12,6 +12,7 @@ from llmrl.core.record import Record
 from llmrl.core.trials import summarize
 from llmrl.core.verdicts import Finalist, Interval, SealedTest
 from llmrl.search import phrases
+from llmrl.search.race.budget import ablation_trainings
 from llmrl.search.race.runs import Run
 from llmrl.search.race.sealed import compare
 from llmrl.search.race.standings import Standings, guardrail_words
@@ -89,6 +90,7 @@ def finalist_verdict(
 
 def _too_little_left(record: Record, missing: int) -> Halt:
     budget, spent = record.budget, record.spent
+    missing += ablation_trainings(record.spec)
     caps = [f"budget.trainings={math.ceil(spent.trainings + missing)}"] * bool(budget.trainings)
     steps = spent.env_steps + missing * max(run.env_steps for run in record.race.runs)
     caps += [f"budget.env_steps={max(steps, budget.env_steps)}"] if budget.env_steps else []

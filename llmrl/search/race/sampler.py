@@ -18,16 +18,19 @@ _UNGUIDED = 0.1  # the share that is spread out later too, in case the surrogate
 _OPTIMISM = 1.5  # deviations
 _NEAR = 0.15  # the share of draws that stay near the user's settings
 _STEP = 0.25  # their deviation, as a share of a knob's scale
-_CENTRAL = 0.7  # how often a far draw avoids a range's ends, which are seldom best
+_CENTRAL = 0.5  # how often a far draw avoids a range's ends, which are seldom best
 _KEPT_CHOICE = 0.3  # how often a far draw leaves a choice as the user had it
 _REFINE_FROM = 150  # runs; any sooner, draws near the leader cost more than they find
 _LAST_TRIES = 500
 
 
-def suggest(space: Space, runs: Sequence[Run], rng: Generator) -> dict[str, Value] | None:
+def suggest(
+    space: Space, runs: Sequence[Run], rng: Generator, progress: float = 0.0
+) -> dict[str, Value] | None:
     """A value for every knob, allowed by `space` and not yet in `runs`; None if none is found.
 
     `runs` must hold a run of the baseline, in any state. Code and text are the leader's.
+    `progress` is the share of the search's budget that is spent.
     """
     baseline = next(run.values for run in runs if run.candidate == BASELINE)
     ended = sum(run.state != "running" for run in runs)
@@ -41,8 +44,8 @@ def suggest(space: Space, runs: Sequence[Run], rng: Generator) -> dict[str, Valu
     # A knob that the leader's code declares has no value of the user's.
     home = {**leader, **{knob.name: baseline[knob.name] for knob in space.knobs if knob.is_scalar}}
     if model and rng.random() >= _UNGUIDED:
-        # A larger pool would lean on the surrogate harder than so few runs can bear.
-        size = min(8 + len(runs) // 2, 200)
+        # A larger pool leans harder on the surrogate, which pays once little is left to explore.
+        size = min(int((8 + len(runs) / 2) * (1 + 4 * progress**2)), 200)
         refined = int(size * np.clip((len(runs) - _REFINE_FROM) / (4 * _REFINE_FROM), 0, 0.5))
         pool = _draws(knobs, home, size - refined, _NEAR, _STEP, rng)
         pool += _draws(knobs, leader, refined, 1.0, _STEP / 3, rng)

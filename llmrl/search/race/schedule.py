@@ -79,8 +79,8 @@ def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
     scored = sorted((run for run in runs if run.is_scored), key=lambda run: -(run.score or 0.0))
     helps = any(run.advised for run in scored[: max(len(scored) // 4, 1)])
     interval = min(max(split.explore / _QUESTIONS, 4), 25)
-    # Advice that leads is asked for more at once, and advice that does not gets one guess a time.
-    if sum(run.cost for run in runs) < (asked + (not helps)) * interval * (0.75 if helps else 1):
+    # Advice that leads is asked for more at once. Other advice gets one guess, and seldom.
+    if sum(run.cost for run in runs) < asked * interval * (0.75 if helps else 2.5):
         return 0
     return _LATER_GUESSES if helps else 1
 

@@ -56,11 +56,11 @@ class RaceStudy(Study):
                 return self.stop(f"another test would take {shares.test} trainings", final=False)
         self._judge(record.race.runs)
         try:
-            self._fill_workers(variants)
-            while trainings.running or variants.awaited:
+            goes_on = self._fill_workers(variants)
+            while goes_on:
                 heard = variants.hear(seconds=0 if trainings.running else None)
                 if heard or self._watch():
-                    self._fill_workers(variants)
+                    goes_on = self._fill_workers(variants)
         except LlmrlError:
             while variants.has_failed and trainings.running:  # no fault of theirs
                 self._watch()
@@ -75,7 +75,7 @@ class RaceStudy(Study):
             if missing and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
                 trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
             elif trainings.running:
-                ended = len(self._sealed_runs()) - len(trainings.running)
+                ended = len(self._budget.sealed_runs()) - len(trainings.running)
                 self.watcher.progress("running the sealed test", ended, 2 * plan.seeds)
                 if just_ended := trainings.poll()[1]:
                     self._tidy(just_ended)
@@ -83,7 +83,7 @@ class RaceStudy(Study):
                         self._refuse_repeated_runs(_EQUAL_RUNS)
             else:
                 break
-        runs = self._sealed_runs()
+        runs = self._budget.sealed_runs()
         if plan.finalist != record.spec.baseline:
             self._refuse_repeated_runs(fewest=3)
         test = conclude(record, plan.finalist, runs, self._standings, self._runs())
@@ -91,16 +91,33 @@ class RaceStudy(Study):
             self.journal.add(verdict)
         return test
 
-    def _fill_workers(self, variants: Variants) -> None:
+    def _fill_workers(self, variants: Variants) -> bool:
+        """Returns False once the search is over."""
         while len(self._trainings.running) < self._workers:
             shares = self._budget.split()
-            if not (chosen := self._choose(variants, shares)):
+            if self._seed_is_in_doubt() and self._start_sealed_baseline(shares):
+                continue
+            if chosen := self._choose(variants, shares):
+                budget, timed = self._budget, self._trainings.length.seconds
+                seconds = budget.seconds_to_search(shares) if timed else budget.seconds_left()
+                self._trainings.start(*chosen, sealed=False, seconds=seconds)
+            elif not (self._searching() or variants.awaited):
+                return False
+            elif not self._start_sealed_baseline(shares):
                 break
-            timed = self._trainings.length.seconds
-            seconds = (
-                self._budget.seconds_to_search(shares) if timed else self._budget.seconds_left()
-            )
-            self._trainings.start(*chosen, sealed=False, seconds=seconds)
+        return True
+
+    def _start_sealed_baseline(self, shares: Split) -> bool:
+        """Its side of the first test needs no finalist, so an idle worker may begin on it."""
+        plan = PlannedTest(self.record.spec.baseline, shares.test_seeds)
+        missing = [] if self.record.tests else self._sealed_seeds_left(plan)
+        if not (missing and self._trainings.length.seconds and self._budget.left() >= 1):
+            return False
+        self._trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
+        return True
+
+    def _searching(self) -> list[TrainingRun]:
+        return [run for run in self._trainings.running if not run.sealed]
 
     def _choose(self, variants: Variants, shares: Split) -> tuple[Candidate, int] | None:
         """The candidate and seed that a free worker trains next, if any."""
@@ -143,7 +160,7 @@ class RaceStudy(Study):
             live = (run for run in runs if run.state == "running")
             numbers = {run.number for run in grown}
             rivals = [run for run in runs if run.feasible]  # being behind any other is no fault
-            for run, seen in zip(trainings.running, live, strict=True):
+            for run, seen in zip(self._searching(), live, strict=True):
                 if run.number in numbers and should_stop(seen, rivals):
                     trainings.stop(run)
         return bool(ended)
@@ -162,7 +179,7 @@ class RaceStudy(Study):
                     result = self._standings.judge(patch.candidate)
                     if result != cycle.verdict.variants[index]:
                         self.journal.add(events.VariantJudged(cycle.number, index, result))
-        if searches(self.proposer) and any(run.seed for run in ended):
+        if searches(self.proposer) and any(run.seed or run.sealed for run in ended):
             self._refuse_repeated_runs(_EQUAL_RUNS)
 
     def _choose_finalist(self) -> None:
@@ -185,8 +202,19 @@ class RaceStudy(Study):
         owed = (run for run in runs if (run.candidate.id, run.seed) not in had)
         return next(((run.candidate, run.seed) for run in owed), None)
 
+    def _seed_is_in_doubt(self) -> bool:
+        """Whether a script has yet to show that another seed gives another run."""
+        spec = self.record.spec
+        own = [r for r in self.record.race.runs if r.candidate.id == spec.baseline.id and r.counts]
+        seen = [run.outcome for run in own if run.outcome]
+        if not (spec.setup.is_script and searches(self.proposer) and 0 < len(seen) == len(own)):
+            return False
+        # A flat curve, as of a task that is never solved, tells nothing however often it repeats.
+        telling = len(set(seen[0].curve)) != 1 and not spec.setup.agent.get("deterministic")
+        return telling and len(seen) < _EQUAL_RUNS and _is_one_run(seen)
+
     def _baseline_is_due(self) -> bool:
-        """As a check: that the machine still works, or that equal runs were chance."""
+        """As a check that the machine still works."""
         record, baseline = self.record, self.record.spec.baseline
         if any(run.candidate.id == baseline.id for run in self._trainings.running):
             return False
@@ -195,24 +223,15 @@ class RaceStudy(Study):
             if run.state in ("complete", "stopped"):
                 break
             failures += run.state == "failed" and may_pass(run.failure)  # type: ignore[arg-type]
-        # A flat curve, as of a task that is never solved, tells nothing however often it repeats.
-        repeated = (
-            1 < len(seen) < _EQUAL_RUNS and _is_one_run(seen) and len(set(seen[0].curve)) != 1
-        )
-        repeated &= record.spec.setup.is_script and not record.spec.setup.agent.get("deterministic")
-        return repeated or failures >= _FAILURES_IN_A_ROW * len(seen)
+        return failures >= _FAILURES_IN_A_ROW * len(seen)
 
     def _next_seed(self, candidate: Candidate) -> int:
         own = (run for run in self.record.race.runs if run.candidate.id == candidate.id)
         return max((run.seed + 1 for run in own if run.counts and not run.sealed), default=0)
 
-    def _sealed_runs(self) -> list[TrainingRun]:
-        runs, round_ = self.record.race.runs, len(self.record.tests)
-        return [run for run in runs if run.sealed and run.round == round_ and run.counts]
-
     def _sealed_seeds_left(self, plan: PlannedTest) -> list[tuple[Candidate, int]]:
         """Seed by seed, so that a cap which cuts the test short leaves its arms even."""
-        runs, baseline = self._sealed_runs(), self.record.spec.baseline
+        runs, baseline = self._budget.sealed_runs(), self.record.spec.baseline
         had = {(run.candidate.id, run.seed) for run in runs}
         arms = {each.id: each for each in (baseline, plan.finalist)}
         if any(run.state == "failed" for run in runs):  # which settles it

@@ -58,7 +58,7 @@ class Variants:
             if self._drawn_meanwhile >= self._workers:
                 return None
             self._drawn_meanwhile += 1
-        if (drawn := self._draw(runs)) or self.awaited:
+        if (drawn := self._draw(runs, shares)) or self.awaited:
             return drawn
         # The sampler has nothing new, as where only code is open, so the proposer is asked early.
         if self._ask(runs, shares, at_least=self._record.spec.variants):
@@ -162,11 +162,12 @@ class Variants:
         study.save(proposal)
         study.journal.add(events.Answered(proposal, study.llm_spent()))
 
-    def _draw(self, runs: list[Run]) -> Candidate | None:
+    def _draw(self, runs: list[Run], shares: Split) -> Candidate | None:
         record, study = self._record, self._study
         seed = study.runner.seeds.draw("propose", 0, 1)
         rng = np.random.default_rng([*seed, len(record.race.runs)])
-        draw = partial(suggest, study.space, runs, rng)
+        progress = min(sum(run.cost for run in runs) / shares.search, 1.0)
+        draw = partial(suggest, study.space, runs, rng, progress)
         values, explanation = guided(draw, study.space, record.spec.earlier, runs)
         if values is None:
             return None

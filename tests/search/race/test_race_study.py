@@ -128,7 +128,7 @@ def test_workers_train_while_the_model_thinks_but_leave_it_its_share(tmp_path, m
     monkeypatch.setattr(Scripted, "complete", slow)
     spec = race_spec(tmp_path, "budget.trainings=20", *scripted(tmp_path, tune({"agent.x": 0.777})))
     runs = race(tmp_path / "s", spec, executor).race.runs
-    assert next(run.number for run in runs if x_of(run) == 0.777) == 4
+    assert [x_of(run) for run in runs if not run.sealed].index(0.777) == 3
 
 
 @pytest.mark.parametrize("proposer", ["random", "tpe", "cmaes", "hybrid_random", "placebo"])
