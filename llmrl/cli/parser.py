@@ -15,6 +15,7 @@ COMMANDS = {
     "init": "write a config folder for your own environment or training script",
     "check": "validate the settings, and show the plan and its cost",
     "ping": "make one call to each model, to see that it answers",
+    "ab": "test whether one revision or set of overrides is better than another",
     "resume": "finish a study or a sweep, or raise its caps",
     "report": "write one HTML file to hand on",
     "compare": "compare finished studies, or play their agents side by side",
@@ -121,6 +122,18 @@ def _parsers() -> dict[str, _Parser]:
         parser = command(name, "[--config-dir DIR] [KEY=VALUE ...]", more=more)
         _add_settings(parser)
         parser.add_argument("-m", "--multirun", action=_Ignored)
+
+    parser = command(
+        "ab",
+        "A B [-m] [--json] [--config-dir DIR] [KEY=VALUE ...]",
+        more="For example: llmrl ab main . --config-dir conf budget.trainings=20",
+    )
+    add = parser.add_argument
+    add("a", metavar="A", help='a git revision, . for the working tree, or "KEY=VALUE ..."')
+    add("b", metavar="B", help="likewise")
+    _add_settings(parser)
+    add("-m", "--multirun", action="store_true", help="train on every core")
+    add("--json", action="store_true", dest="as_json", help="print the answer as JSON")
 
     add = command(
         "resume",

@@ -102,6 +102,8 @@ def _chapter(name: str, folder: Path, record: Record, scratch: Path, animate: bo
     shown, texts = [], {}
     if "policy" in drawn:
         shown = [Picture.of(drawn["policy"], "The action that each policy takes in each cell.")]
+    elif spec.sides:  # whose trials and code are in each side's own folder
+        pass
     elif record.test and spec.setup.is_script:
         texts = _outputs(folder, record)
     elif record.test:

@@ -13,6 +13,7 @@ from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
 
 RACE = "llmrl.search.race.gate:RaceGate"
+SIDE_FOLDERS = ("sides/a", "sides/b")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class SnapshotRules:
 
     include: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sides:
+    """What `llmrl ab` compares, as the user named them. A is the baseline, and the rest is B's."""
+
+    a: str
+    b: str
+    setup: Setup
+    candidate: Candidate
 
 
 @dataclass(frozen=True)
@@ -92,6 +103,7 @@ class Spec:
     earlier: tuple[EarlierRuns, ...] = ()
     edited: Mapping[str, str] = field(default_factory=dict)
     shown: Mapping[str, str] = field(default_factory=dict)
+    sides: Sides | None = None
 
     def __post_init__(self) -> None:
         """A trial sees only the setup, which so learns what the verdicts will read."""

@@ -10,6 +10,7 @@ from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
+from llmrl.driver.ab import run_sides
 from llmrl.driver.changes import NO_CHANGES, Changes
 from llmrl.driver.opening import OpenStudies, make_study, reachable_store
 from llmrl.driver.planning.plan import plan_rows, snapshot_rows
@@ -46,8 +47,11 @@ def run_folder(
 
     `label` marks one of several studies that share a terminal.
     """
-    if driver := driver_of(read_spec(folder)):
+    spec = read_spec(folder)
+    if driver := driver_of(spec):
         return driver.run(folder, [folder], changes)[0]
+    if spec.sides:
+        return run_sides(folder, spec, changes)
     opened = OpenStudies(folder, [folder], changes)
     (journal,), budget, snapshot, uri = opened.journals, opened.budget, opened.snapshot, opened.uri
     record, spec = journal.record, journal.record.spec

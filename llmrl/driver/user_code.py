@@ -5,7 +5,7 @@ import hashlib
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
@@ -102,6 +102,16 @@ def snapshot_for(
 
 @contextmanager
 def running_from(snapshot: Snapshot | None, spec: Spec) -> Iterator[Workspace | None]:
+    """`workspace_of`, from which this process loads the user's classes too."""
+    with (
+        workspace_of(snapshot, spec) as workspace,
+        workspace.imported() if workspace else nullcontext(),
+    ):
+        yield workspace
+
+
+@contextmanager
+def workspace_of(snapshot: Snapshot | None, spec: Spec) -> Iterator[Workspace | None]:
     """The working copy for the user's classes, if there are any. What they write is kept."""
     with ExitStack() as stack:
         workspace = None
@@ -113,7 +123,6 @@ def running_from(snapshot: Snapshot | None, spec: Spec) -> Iterator[Workspace | 
             stack.callback(mask_files, workspace.root)
             stack.callback(workspace.remove_inputs)
             workspace.fill()
-            stack.enter_context(workspace.imported())
         yield workspace
 
 

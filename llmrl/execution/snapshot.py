@@ -10,6 +10,7 @@ from pathlib import Path
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import Halt
 from llmrl.execution.inventory import Inventory, Sources, matches
+from llmrl.execution.revisions import Differences
 from llmrl.keys.redaction import remember_secrets_in
 from llmrl.storage.files import check_format, read_json, write_json
 
@@ -130,6 +131,32 @@ class Snapshot:
             manifest,
             links=tuple(filter(kept, manifest.links)),
             watched={path: each for path, each in manifest.watched.items() if kept(path)},
+        )
+        return replace(self, manifest=manifest)._saved()
+
+    def overlaid(self, files: Differences) -> "Snapshot":
+        """The same with a revision's version of these files. Earlier output stays left out."""
+        manifest = self.manifest
+        copies, folders, links = set(manifest.copies), set(manifest.folders), set(manifest.links)
+        paths = {p.relative_to(self.live): f for p, f in files.items() if self.live in p.parents}
+        for path, file in paths.items():
+            if set(path.parents) & set(manifest.outputs) and path not in copies:
+                continue
+            for folder in reversed(path.parents):
+                if folder in links:  # what it holds is linked in its place
+                    links |= {folder / each.name for each in (self.live / folder).iterdir()}
+            folders |= set(path.parents)
+            links -= {path, *path.parents}
+            copies.discard(path)
+            if file:
+                file.write(self.copy_of(path))
+                copies.add(path)
+        manifest = replace(
+            manifest,
+            copies=tuple(sorted(copies)),
+            folders=tuple(sorted(folders)),
+            links=tuple(sorted(links)),
+            watched={path: each for path, each in manifest.watched.items() if path not in paths},
         )
         return replace(self, manifest=manifest)._saved()
 

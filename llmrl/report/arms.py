@@ -28,6 +28,8 @@ def sort_studies(
         key = digest([_problem(record), _method(record), record.spec.seed])
         if record.test is None or not record.finished:
             left_out.append(f"{folder} is left out: it is not finished.")
+        elif record.spec.sides:
+            left_out.append(f"{folder} is not ranked: it is a comparison of its own.")
         elif key in usable:
             left_out.append(f"{folder} is left out: it repeats the seed of {usable[key][0]}.")
         else:

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split
@@ -62,6 +63,7 @@ def start_command(spec: Spec, candidate_file: Path, search: bool) -> str:
 
 def repeat_command(spec: Spec, replay: Path | None = None) -> str:
     """The command that runs a study again. With `replay`, on the replies in that folder's tape."""
+    sides = ["ab", spec.sides.a, spec.sides.b] if spec.sides else []
     dropped = ("hydra", "llm") if replay else ("hydra",)
     overrides = [
         override
@@ -70,12 +72,12 @@ def repeat_command(spec: Spec, replay: Path | None = None) -> str:
         or re.split("[./]", key)[0] not in dropped
     ]
     taped = ["llm=replay", _override("llm.tape", short(replay))] if replay else []
-    return _study_command([*overrides, *taped], sweep=not spec.is_search)
+    return _study_command([*overrides, *taped], sides or ["-m"] * (not spec.is_search))
 
 
-def _study_command(overrides: list[str], sweep: bool = False) -> str:
+def _study_command(overrides: list[str], first: Sequence[str] = ()) -> str:
     """The search path goes back to being the flag that the user typed."""
-    flags, rest = ["-m"] * sweep, []
+    flags, rest = list(first), []
     for override in overrides:
         if found := re.fullmatch(
             rf"hydra\.searchpath=\['{PROJECT_SCHEME}://([^'\\]*)'\]", override

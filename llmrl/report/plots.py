@@ -83,19 +83,21 @@ def save_plots(record: Record, folder: Path) -> list[Path]:
 
 
 def _sides(record: Record, test: SealedTest) -> dict[str, Measurement]:
+    old, new = ("A", "B") if record.spec.sides else ("baseline", "best")
     if test.best_id == record.spec.baseline.id:
-        return {"baseline": test.baseline}
-    return {"baseline": test.baseline, "best": test.best}
+        return {old: test.baseline}
+    return {old: test.baseline, new: test.best}
 
 
 def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
-    panels = bool(test.baseline.curve) + bool(record.cycles)
+    searched = bool(record.cycles) and not (record.spec.sides and test.baseline.curve)
+    panels = bool(test.baseline.curve) + searched
     with drawing(path, 2 + 4.8 * panels, 4.8) as figure:
         row = figure.subplots(1, panels, squeeze=False)[0]
         figure.suptitle(_heading(record, 15 + 60 * panels), fontsize=10)
         if test.baseline.curve:
             _draw_learning(row[0], record, test)
-        if record.cycles:
+        if searched:
             (_draw_race if record.spec.is_race else _draw_search)(row[-1], record, test)
 
 

@@ -30,6 +30,8 @@ def result(record: Record, run: TrainingRun) -> str:
 def subject(record: Record, run: TrainingRun) -> str:
     """What a run trained."""
     found = study_text.origin(record, run.candidate)
+    if record.spec.sides:
+        return f"{'B' if found else 'A'}, seed {run.seed + 1}"
     if run.sealed:
         return f"sealed test: {'finalist' if found else 'baseline'}, seed {run.seed + 1}"
     if not found:
@@ -60,7 +62,9 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
         return []
     rows = []
     plan = record.race.tests[-1]
-    if test.baseline.seeds < plan.seeds and not test.note:
+    if record.spec.sides and record.stopped and record.stopped.final:
+        return []
+    if test.baseline.seeds < plan.seeds and not (test.note or record.spec.sides):
         planned = count(plan.seeds, "seed")
         rows.append(
             ("test", f"Runs that failed or were cut off left too little for all {planned}.")

@@ -8,6 +8,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Contribution, SealedTest
+from llmrl.report import ab_text
 from llmrl.report.formatting import figure, interval, safe
 from llmrl.report.views import Views
 
@@ -93,6 +94,8 @@ def sealed_table(record: Record, test: SealedTest) -> list[list[str]]:
         "best": test.best if test.best_id != record.spec.baseline.id else None,
         "finalist": test.finalist.measurement if test.finalist else None,
     }
+    if record.spec.sides:
+        sides = {"A": test.baseline, "B": sides["best"]}
     found = {name: side.metrics for name, side in sides.items() if side}
     rows = [[f"sealed test, {count(test.baseline.seeds, 'seed')}", *found]]
     for name in dict.fromkeys([*key_metrics(record.spec, test.baseline), *test.baseline.metrics]):
@@ -203,6 +206,8 @@ def _claim(record: Record) -> str:
     spec, test = record.spec, record.test
     if test is None:
         return "The sealed test has not run, so there is no result yet."
+    if spec.sides:
+        return ab_text.claim(record, test)
     metric, who = spec.objective.metric, author(spec)
     before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.tested))
     seeds = count(test.baseline.seeds, "sealed seed")

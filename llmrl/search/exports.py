@@ -109,6 +109,7 @@ def summary(record: Record) -> dict[str, Any]:
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
         "retries": {"total": retries.total(), "by_candidate": retries},
+        **({"sides": {"a": spec.sides.a, "b": spec.sides.b}} if spec.sides else {}),
         **({"race": _race(record, test)} if spec.is_race else {}),
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **{key: value for state in record.states for key, value in state.summary(record).items()},

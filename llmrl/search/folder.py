@@ -20,7 +20,7 @@ SWEEP_FORMAT = SPEC_FORMAT  # it holds specs
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
 _LOCK_FILE = ".lock"
-_USERS_FILES = ("snapshot", "trials", "workspace")
+_USERS_FILES = ("snapshot", "trials", "workspace", "sides")
 
 
 @contextmanager

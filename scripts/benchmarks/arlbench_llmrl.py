@@ -28,7 +28,7 @@ Settings = Mapping[str, float]
 
 _DIVERGED = Failure("not_finite", "The score is not a number.")
 # The first reply holds the opening guesses, and each later one as many as may be asked for.
-_OPENING, _LATER = 4, 3
+_OPENING, _LATER = 6, 3
 
 
 class Replay(Executor):

@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from llmrl.core.seeds import Seeds
 from llmrl.search.folder import read_study
 
 WORKERS, LINES = 8, 10
@@ -58,11 +59,15 @@ def account(folder: Path) -> list[list[list[str]]]:
 
 
 def busy(folder: Path, trainings: int) -> str:
-    """From the first training's start to the last one's end, the sealed test aside."""
+    """From the first training's start until the finalist is chosen."""
     assert launch(folder, trainings, WORKERS, 1, 0).wait() == 0
-    sealed = sum(run.sealed for run in read_study(folder / "project/outputs/race/0").race.runs)
-    spans = [(float(run[0][-1]), float(run[-1][-1])) for run in account(folder)[:-sealed]]
-    whole = max(end for _, end in spans) - spans[0][0]
+    record = read_study(folder / "project/outputs/race/0")
+    sealed = Seeds(record.spec.seed).draw("test", 0, record.race.tests[0].seeds)
+    runs = account(folder)
+    last = max(float(run[-1][-1]) for run in runs if int(float(run[0][3])) not in sealed)
+    spans = [(float(run[0][-1]), min(float(run[-1][-1]), last)) for run in runs]
+    spans = [(start, end) for start, end in spans if start < last]
+    whole = last - spans[0][0]
     share = sum(end - start for start, end in spans) / whole / WORKERS
     return f"{WORKERS} workers were {share:.1%} busy, over {len(spans)} runs in {whole:.0f} s."
 

@@ -42,6 +42,14 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     return [*rows, *_own_code_rows(spec), *_work_rows(spec, budget), *cap_warnings(spec, budget)]
 
 
+def ab_rows(spec: Spec, budget: Budget) -> list[Row]:
+    assert spec.sides is not None
+    most = planned_trainings(spec, budget)
+    limit = f"at most {count(most // 2 * 2, 'training')}" if most else "as long as the caps allow"
+    work = f"both sides train on the same seeds until the answer is clear: {limit}"
+    return [*_setup_rows(spec), ("A", spec.sides.a), ("B", spec.sides.b), ("work", work)]
+
+
 def _setup_rows(spec: Spec) -> list[Row]:
     groups = ("agent",) if spec.setup.is_script else ("env", "agent", "rewards")
     chosen = [f"{group}={spec.choices[group]}" for group in groups if group in spec.choices]

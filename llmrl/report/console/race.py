@@ -27,6 +27,8 @@ class RaceTerminal(Terminal):
                 result = Text(self._clean(race_text.result(record, run)), _STYLES[run.state])
                 what = self._clean(race_text.subject(record, run))
                 self._row(f"run {run.number}", Text.assemble(result, "  ", (what, "dim")))
+        elif record.spec.sides and not isinstance(event, events.Tested):
+            return
         elif isinstance(event, events.Answered) and record.spec.model:
             self._answer(record, event)
         elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):

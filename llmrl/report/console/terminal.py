@@ -163,7 +163,7 @@ class Terminal(Watcher):
         for place, (name, *cells) in enumerate(rows):
             line = name.ljust(width) + "".join(f"{cell:>12}" for cell in cells)
             aim = name == record.spec.objective.metric
-            if aim and {"best", "finalist"} & {*rows[0]}:
+            if aim and {"best", "finalist", "B"} & {*rows[0]}:
                 line += f"  gain {interval(test.tested_gain)}"
             self._print(Text(self._clean(line), "bold" if aim or not place else ""))
         self._print()

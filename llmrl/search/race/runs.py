@@ -55,6 +55,12 @@ class Run:
         return self.score is not None and self.feasible
 
 
+def advice_leads(runs: Sequence[Run]) -> bool:
+    """Whether a proposer's variant is in the best quarter."""
+    scored = sorted((run for run in runs if run.is_scored), key=lambda run: -(run.score or 0.0))
+    return any(run.advised for run in scored[: max(len(scored) // 4, 1)])
+
+
 def by_candidate(runs: Sequence[Run]) -> dict[str, list[Run]]:
     groups: dict[str, list[Run]] = {}
     for run in runs:

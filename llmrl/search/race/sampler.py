@@ -9,7 +9,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.space import Space
-from llmrl.search.race.runs import BASELINE, Run
+from llmrl.search.race.runs import BASELINE, Run, advice_leads
 from llmrl.search.race.surrogate import Surrogate, Values, place
 
 _OPENING = 8  # the runs that are spread out before the surrogate has a say
@@ -34,7 +34,9 @@ def suggest(
     """
     baseline = next(run.values for run in runs if run.candidate == BASELINE)
     ended = sum(run.state != "running" for run in runs)
-    guided = len(runs) >= _OPENING and ended >= _FEWEST_ENDED
+    # Poor advice shows where not to look, and nothing of where to.
+    spread = len(runs) if advice_leads(runs) else sum(not run.advised for run in runs)
+    guided = spread >= _OPENING and ended >= _FEWEST_ENDED
     model = Surrogate(space, runs) if guided else None
     leader = _leader(model) if model else baseline
     tunable = space.tunable(Candidate(leader)).values()

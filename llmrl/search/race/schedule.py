@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llmrl.core.space import Space
-from llmrl.search.race.runs import BASELINE, Run, by_candidate
+from llmrl.search.race.runs import BASELINE, Run, advice_leads, by_candidate
 from llmrl.search.race.split import Split
 from llmrl.search.race.surrogate import Surrogate
 
@@ -76,8 +76,7 @@ def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
     """
     if not asked:
         return max(min(_GUESSES, split.explore // 2), 1)
-    scored = sorted((run for run in runs if run.is_scored), key=lambda run: -(run.score or 0.0))
-    helps = any(run.advised for run in scored[: max(len(scored) // 4, 1)])
+    helps = advice_leads(runs)
     interval = min(max(split.explore / _QUESTIONS, 4), 25)
     # Advice that leads is asked for more at once. Other advice gets one guess, and seldom.
     if sum(run.cost for run in runs) < asked * interval * (0.75 if helps else 2.5):

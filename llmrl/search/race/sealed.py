@@ -44,21 +44,23 @@ def compare(
     runs: Sequence[Run] = (),
     test: int = 1,
     finalist: str | None = None,
+    share: float = 1.0,
 ) -> Comparison:
     """`new` and `old` are two or more sealed scores each, and `runs` are the search's.
 
     The means are of sealed scores alone. Welch's interval covers only 85% of the time on so few
-    deep-RL runs, which often miss a rarer outcome altogether, so it is widened in two ways.
+    deep-RL runs, which often miss a rarer outcome altogether, so it is widened in two ways. A test
+    that looks at its runs more than once gives each look a `share` of its error rate.
     """
     a, b = _variance(new, runs, finalist) / len(new), _variance(old, runs, BASELINE) / len(old)
     mean, error = float(np.mean(new) - np.mean(old)), math.sqrt(a + b)
     # Rounding error must not pass for a perfectly repeatable gain.
     mean *= abs(mean) > _ROUNDING * float(np.abs([*new, *old]).max())
-    share = a / (a + b) if error else 0.5
-    freedom = 1 / (share**2 / (len(new) - 1) + (1 - share) ** 2 / (len(old) - 1))
+    part = a / (a + b) if error else 0.5
+    freedom = 1 / (part**2 / (len(new) - 1) + (1 - part) ** 2 / (len(old) - 1))
     seeds = min(len(new), len(old))
     # The second part is what it would cost if one more seed ended as the other arm's did.
-    reach = math.hypot(student(1 - level(test), freedom) * error, mean / seeds)
+    reach = math.hypot(student(1 - share * level(test), freedom) * error, mean / seeds)
     gain = Interval(mean, mean - reach, mean + reach)
     spread, confidence = error * math.sqrt(seeds / 2), 1 - 2 * level(test)
     smallest = smallest_gain(spread, seeds, test)

@@ -305,7 +305,7 @@ class RaceStudy(Study):
 
     @cached_property
     def _trainings(self) -> Trainings:
-        return Trainings(self.journal, self.runner, self.watcher.notice)
+        return Trainings(self.journal, lambda _: self.runner, self.watcher.notice)
 
 
 def _is_one_run(outcomes: Sequence[Outcome]) -> bool:

@@ -42,9 +42,14 @@ class _Flight:
 class Trainings:
     """`overhead` is the seconds that the last complete run took besides its own."""
 
-    def __init__(self, journal: Journal, runner: Runner, notice: Callable[[str], None]) -> None:
-        self._journal, self._record, self._runner = journal, journal.record, runner
-        self._notice = notice
+    def __init__(
+        self,
+        journal: Journal,
+        runner_of: Callable[[Candidate], Runner],
+        notice: Callable[[str], None],
+    ) -> None:
+        self._journal, self._record, self._runner_of = journal, journal.record, runner_of
+        self._executor, self._notice = runner_of(self._record.spec.baseline).executor, notice
         self._flights: dict[Job, _Flight] = {}
         self._faults = 0
         self.length = Length.of(self._record.spec, self._record.race.runs)
@@ -70,13 +75,13 @@ class Trainings:
         _remove_files(job)  # of a run whose start a power cut took from the journal
         self._journal.add(RunLogged(run))
         self._flights[job] = _Flight(run, job, CurveFile(job.spool))
-        self._runner.executor.submit([job])
+        self._executor.submit([job])
 
     def stop(self, run: TrainingRun) -> None:
         for job, flight in self._flights.items():
             if flight.run.number == run.number and not flight.stopping:
                 flight.stopping = True
-                self._runner.executor.cancel(job)
+                self._executor.cancel(job)
 
     def poll(self) -> tuple[list[TrainingRun], list[TrainingRun]]:
         """Wait a moment. Returns the runs whose curves have grown, and those that have ended.
@@ -85,15 +90,16 @@ class Trainings:
         """
         youngest = max((flight.began for flight in self._flights.values()), default=0.0)
         wait = min(max((time.monotonic() - youngest) / 200, 0.005), 0.2)
-        errors = self._runner.executor.poll(wait)
+        errors = self._executor.poll(wait)
         ended = [self._end(self._flights.pop(job), error) for job, error in errors.items()]
         grown = [flight for flight in self._flights.values() if flight.read()]
         return [flight.run for flight in grown if not flight.stopping], ended
 
     def _job(self, run: TrainingRun, deadline: float | None) -> Job:
         stage, series = ("test", run.round) if run.sealed else ("screen", self._series(run))
-        trial = self._runner.trial(series, stage, run.candidate, run.seed)  # type: ignore[arg-type]
-        return self._runner.job([trial], f"run-{run.number}.race", deadline, followed=True)
+        runner = self._runner_of(run.candidate)
+        trial = runner.trial(series, stage, run.candidate, run.seed)  # type: ignore[arg-type]
+        return runner.job([trial], f"run-{run.number}.race", deadline, followed=True)
 
     def _series(self, run: TrainingRun) -> int:
         """Each candidate has its own seeds, or like settings would share one seed's luck."""

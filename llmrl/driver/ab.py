@@ -1,0 +1,84 @@
+"""Running `llmrl ab`'s study. Each side has a folder with its own snapshot and trials."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+from llmrl.core import events
+from llmrl.core.record import Record
+from llmrl.core.spec import SIDE_FOLDERS, Spec
+from llmrl.driver.changes import Changes
+from llmrl.driver.opening import reachable_store
+from llmrl.driver.planning.caps import current_budget
+from llmrl.driver.planning.plan import ab_rows
+from llmrl.driver.user_code import workspace_of
+from llmrl.execution.executors import LocalExecutor
+from llmrl.execution.snapshot import Snapshot
+from llmrl.report.commands import command, resume_command, short
+from llmrl.report.console.race import RaceTerminal
+from llmrl.report.mlflow.tracking import Tracker
+from llmrl.report.plots import save_plots
+from llmrl.runtime.components import build
+from llmrl.search.allowance import Allowance
+from llmrl.search.exports import summary
+from llmrl.search.journal import Journal
+from llmrl.search.race.ab import ABTest
+from llmrl.search.runner import Runner
+from llmrl.storage.files import write_json
+
+
+def run_sides(folder: Path, spec: Spec, changes: Changes) -> Record:
+    """This process loads neither side's code, as each worker would inherit its path."""
+    assert spec.sides is not None
+    journal = Journal(folder, spec)
+    record = journal.record
+    budget = current_budget(folder, [record], changes)
+    sides = spec, replace(spec, setup=spec.sides.setup, baseline=spec.sides.candidate)
+    with RaceTerminal() as terminal, contextlib.ExitStack() as stack:
+        executor, runners = LocalExecutor(spec.gate["workers"] or 1), {}
+        for name, side in zip(SIDE_FOLDERS, sides, strict=True):
+            (home := folder / name).mkdir(parents=True, exist_ok=True)
+            snapshot = _snapshot(home, changes, goes_on=record.test is None or bool(changes.budget))
+            workspace = stack.enter_context(workspace_of(snapshot, side))
+            parts = executor, Allowance(journal, build(spec.gate)), terminal, snapshot, workspace
+            runners[side.baseline.id] = Runner(home, Journal(home, side), *parts)
+        stack.enter_context(executor)
+        place = [("folder", short(folder)), ("resume", resume_command(folder))]
+        terminal.plan([*ab_rows(spec, budget), *_evaluation_rows(folder, sides)], place)
+        journal.watchers.append(terminal)
+        uri = changes.tracking.get("uri", spec.tracking.uri)
+        if store := reachable_store(uri, folder, terminal):
+            journal.watchers.append(
+                tracker := stack.enter_context(Tracker(folder, store, terminal))
+            )
+            stack.callback(tracker.show, record)
+        if record.budget != budget:
+            journal.add(events.BudgetRaised(budget))
+        ABTest(journal, lambda side: runners[side.id], terminal).run()
+        write_json(folder / "summary.json", summary(record))
+        save_plots(record, folder)
+        rows = [
+            ("files", short(folder / "summary.json")),
+            ("report", command("report", short(folder))),
+        ]
+        terminal.result(record, rows)
+    return record
+
+
+def _snapshot(home: Path, changes: Changes, goes_on: bool) -> Snapshot | None:
+    if (snapshot := Snapshot.read(home)) and goes_on:
+        snapshot = snapshot.ignoring(changes.ignore)
+        snapshot.verify()
+    return snapshot
+
+
+def _evaluation_rows(folder: Path, sides: tuple[Spec, Spec]) -> list[tuple[str, str]]:
+    """Each side scores itself, which is fair only if both do so alike."""
+    found = []
+    for name, side in zip(SIDE_FOLDERS, sides, strict=True):
+        words, snapshot = side.setup.agent.get("evaluate") or (), Snapshot.read(folder / name)
+        copies = snapshot.manifest.copies if snapshot else ()
+        named = (path for path in copies if path.name in {Path(word).name for word in words})
+        found.append((words, [snapshot.copy_of(path).read_bytes() for path in named if snapshot]))
+    differ = "A and B have different evaluations, so their scores may not measure the same thing."
+    return [("warning", differ)] if found[0] != found[1] else []
