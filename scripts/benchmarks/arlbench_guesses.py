@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from arlbench_tasks import Task, load_tasks
+from arlbench_tasks import MEANINGS, Task, load_tasks
 from timing import spec_of
 
 from llmrl.core.errors import NoValidReply, OutOfBudget
@@ -38,7 +38,7 @@ def opening(task: Task, model: list[str], folder: Path) -> list[dict[str, float]
     environment, _, algorithm = task.name.rpartition("_")
     knobs = [
         f"agent.knobs.{name}={{value:{each.default},low:{each.low},high:{each.high},"
-        "meaning:A hyperparameter,"
+        f"meaning:{quote(MEANINGS[name])},"
         f"kind:{'integer' if each.whole else 'real'},scale:{'log' if each.log else 'linear'}}}"
         for name, each in task.ranges.items()
     ]

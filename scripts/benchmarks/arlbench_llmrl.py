@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from arlbench_tasks import Range, Task
+from arlbench_tasks import MEANINGS, Range, Task
 from timing import spec_of
 
 from llmrl.core.candidates import Candidate
@@ -115,7 +115,7 @@ class Race:
 
 def _knob(name: str, each: Range) -> Knob:
     kind, scale = "integer" if each.whole else "real", "log" if each.log else "linear"
-    return Knob(f"agent.{name}", name.replace("_", " "), kind, each.low, each.high, scale)
+    return Knob(f"agent.{name}", MEANINGS[name], kind, each.low, each.high, scale)
 
 
 def _replies(guesses: Sequence[Settings]) -> list[str]:

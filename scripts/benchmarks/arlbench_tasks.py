@@ -40,6 +40,31 @@ DEFAULTS = {
     "vf_clip_eps": 0.2,
     "vf_coef": 0.5,
 }
+# What a model is told of each.
+MEANINGS = {
+    "buffer_alpha": "The exponent of priorities in prioritised replay.",
+    "buffer_batch_size": "The transitions in each gradient step.",
+    "buffer_beta": "The exponent of importance weights in prioritised replay.",
+    "buffer_epsilon": "Added to each priority in prioritised replay.",
+    "buffer_prio_sampling": "1 samples by priority, and 0 uniformly.",
+    "buffer_size": "The transitions that the replay buffer holds.",
+    "clip_eps": "The clip range of the probability ratio.",
+    "ent_coef": "The weight of the entropy bonus.",
+    "gae_lambda": "Lambda of generalised advantage estimation.",
+    "initial_epsilon": "The chance of a random action at the start.",
+    "learning_rate": "The step size of Adam.",
+    "learning_starts": "The steps before the first update.",
+    "max_grad_norm": "The norm to which gradients are clipped.",
+    "minibatch_size": "The transitions in each gradient step.",
+    "normalize_advantage": "1 standardises advantages.",
+    "reward_scale": "Multiplies rewards in the update. The score is not scaled.",
+    "target_epsilon": "The chance of a random action once it has decayed.",
+    "target_update_interval": "The steps between updates of the target network.",
+    "tau": "The weight of the online network in each update of the target network.",
+    "use_target_network": "1 uses a target network.",
+    "vf_clip_eps": "The clip range of the value function.",
+    "vf_coef": "The weight of the value loss.",
+}
 SAC_DEFAULTS = {**DEFAULTS, "buffer_batch_size": 256}
 
 

@@ -291,7 +291,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("ppo", type=Path, help="CleanRL's ppo.py")
     parser.add_argument("--packages", type=Path, required=True, help="a pip --target folder for it")
-    parser.add_argument("--studies", type=int, default=5)
+    parser.add_argument("--studies", type=int, nargs="+", default=range(5), help="their seeds")
     parser.add_argument(
         "--tools", nargs="+", default=["optuna", "llmrl"], choices=["optuna", "llmrl"]
     )
@@ -304,7 +304,7 @@ def main() -> None:
             for task in tasks(args.ppo.resolve(), str(args.packages.resolve()))
         ]
         for tool in args.tools:
-            for number in range(args.studies):
+            for number in args.studies:
                 for bench in benches:
                     bench.study(tool, number)
     for bench in benches:
