@@ -21,7 +21,6 @@ from omegaconf import OmegaConf
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.groups import read_group
 from llmrl.config.options import CONFIG_DIR, GROUPS
-from llmrl.config.schema import checked
 from llmrl.core.knobs import Knob
 from llmrl.core.space import Space
 from llmrl.runtime.components import build
@@ -212,13 +211,8 @@ def at(config: Any, key: str) -> Any:
 
 
 def knobs_of(group: str, config: Any) -> dict[Knob, Any]:
-    """Each knob with its value, which is None where an entry of RL Zoo will give it."""
+    """Each knob with its value. RL Zoo's depend on the entry, and your-script.md has them."""
     data = config.get(group) or {}
-    if data.get("zoo"):
-        return {
-            Knob(f"{group}.{name}", **checked(Knob, entry, supplied=["name"])): None
-            for name, entry in data["zoo"]["ranges"].items()
-        }
     if "params" in data:
         spaces = spaces_of(read_group("env", config["env"]).whole)
         fitted = build(read_group(group, data).whole).fitted_knobs(*spaces, searched=True)
@@ -368,7 +362,7 @@ def family_blocks(family: Sequence[Option], moved: dict[str, dict[str, Any]]) ->
     knobs: dict[Knob, dict[str, str]] = {}
     for option in family:
         for knob, value in option.knobs.items():
-            cell = "the entry's" if value is None else default(value)
+            cell = default(value)
             knobs.setdefault(knob, {})[option.name] = "shipped" if knob.kind == "code" else cell
     order = [knob.name for knob in knobs]
     knobs = dict(sorted(knobs.items(), key=lambda item: order.index(item[0].name)))

@@ -109,11 +109,18 @@ def _parsers() -> dict[str, _Parser]:
     add = command(
         "init",
         "env FILE.py:Name [ARGUMENT=VALUE ...] [--out DIR]",
-        'script "COMMAND" [--out DIR]',
+        'script "COMMAND" [--run] [--edit FILE] [--evaluate "COMMAND"] [--out DIR]',
         more='For example: llmrl init script "python train.py --lr 0.001 --seed 0"',
     ).add_argument
     add("words", nargs="*", metavar="env | script", help="a Gymnasium class, or a training command")
     add("--out", metavar="DIR", help="the folder to write (default: conf)")
+    add(
+        "--run",
+        action=argparse.BooleanOptionalAction,
+        help="train once, to find the results (default: ask, if there is a terminal)",
+    )
+    add("--edit", action="append", metavar="FILE", help="a file that the model may change")
+    add("--evaluate", metavar="COMMAND", help="scores what the training left in {trained}")
 
     for name, more in (
         ("check", "The baseline is tried, to time it. No model is asked, and nothing is stored."),

@@ -90,6 +90,14 @@ def sweep_specs(overrides: list[str], config_dir: str | None) -> "list[Spec]":
         return [study.spec for study in studies]
 
 
+def checked_spec(overrides: list[str], config_dir: str | None) -> "Spec":
+    """The one study that these overrides would make."""
+    from llmrl.config.resolving import resolve
+
+    with hydra_app() as hydra:
+        return resolve(*compose(hydra.config_loader, prepare(overrides, config_dir)))
+
+
 def configured_store(config_dir: str) -> str | None:
     """The `tracking.uri` that a config folder gives."""
     with hydra_app() as hydra, readable_errors():

@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from llmrl.cli import fixed_flags
+from llmrl.cli.init import fixed_flags
 from llmrl.cli.main import main
 from llmrl.keys import redaction as secrets
 from llmrl.trainers.script.command import named_values
@@ -88,8 +88,8 @@ def test_only_an_absolute_output_path_is_rewritten(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("typed", "saved", "variable"),
     [
-        ("WANDB_API_KEY=% train.py", '"WANDB_API_KEY": "%"', "WANDB_API_KEY"),
-        ("A='b c' PGPASSWORD='%' train.py", '"A": "b c", "PGPASSWORD": "%"', "PGPASSWORD"),
+        ("WANDB_API_KEY=% train.py", 'WANDB_API_KEY: "%"', "WANDB_API_KEY"),
+        ("A='b c' PGPASSWORD='%' train.py", 'A: "b c", PGPASSWORD: "%"', "PGPASSWORD"),
         ("train.py --hf-token %", "--hf-token %", "HF_TOKEN"),
         ("train.py --api-key=%", "--api-key=%", "API_KEY"),
         ("train.py wandb.api_key=%", "wandb.api_key=%", "WANDB_API_KEY"),
@@ -139,3 +139,9 @@ def test_a_project_yml_is_not_shadowed(tmp_path, capsys, out):
 @given(st.lists(st.sampled_from(["--a", "--token", "--b=1", "c.d=e=f", "-1", "g==", "", "h i"])))
 def test_arguments_are_split_without_loss(words):
     assert [start + value for _, start, value in named_values(words)] == words, shlex.join(words)
+
+
+def test_an_environment_that_no_agent_can_train_gets_no_config(tmp_path, capsys):
+    write(tmp_path / "own.py", CORRIDOR.replace("spaces.Discrete(2)", "spaces.Text(3)"))
+    assert main(["init", "env", "own.py:Corridor"]) == 2
+    assert "agent=ppo: " in capsys.readouterr().err and not (tmp_path / "conf").exists()

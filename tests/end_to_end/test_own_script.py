@@ -186,6 +186,8 @@ def test_a_zoo_entry_is_the_baseline_and_the_winner_goes_back_in_its_form(tmp_pa
         "gate.looks=[6]",
     )
     values = {"learning_rate": 0.002, "gamma": 0.7, "n_steps": 64, "n_epochs": 2}
+    values |= {"batch_size": 64, "gae_lambda": 0.95, "clip_range": 0.2, "ent_coef": 0.0}  # SB3's
+    values |= {"max_grad_norm": 0.5}
     assert summary["baseline"]["values"] == {f"agent.{name}": v for name, v in values.items()}
     kept = {
         "policy": "MlpPolicy",

@@ -65,7 +65,7 @@ class Script:
             metrics = {re.sub(r"\W+", "_", str(name)): str(name) for name in metrics}
         if isinstance(variables, Mapping):
             variables = {name: str(value) for name, value in variables.items()}
-        knobs, values = data.get("knobs") or {}, {}
+        knobs, values = data.get("knobs") or {}, dict[str, Any]()
         if not (
             isinstance(knobs, Mapping)
             and all(isinstance(k, Mapping | None) for k in knobs.values())
@@ -75,14 +75,10 @@ class Script:
                 "See docs/your-script.md."
             )
         if isinstance(zoo, Mapping):
-            entry = zoos.read_entry(zoo)
-            knobs = {**zoos.usual_knobs(zoo.get("ranges") or {}, entry), **knobs}
-            values = {
-                name: zoos.knob_value(entry[name])
-                for name in knobs
-                if knobs[name] and name in entry
-            }
-            whole["zoo"] = {**zoo, "entry": entry, "ranges": {}}
+            python = python_of(whole["command"])
+            zoo = {**zoo, "entry": zoos.read_entry(zoo, python)}
+            knobs, values = zoos.knobs_and_values(zoo, data, python)
+            whole["zoo"] = {**zoo, "ranges": {}}
         knobs = {name: _knob(name, knob) for name, knob in knobs.items() if knob}
         values |= {name: knob.pop("value") for name, knob in knobs.items() if "value" in knob}
         return {**values, **whole, "metrics": metrics, "variables": variables, "knobs": knobs}

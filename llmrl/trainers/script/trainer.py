@@ -1,6 +1,7 @@
 """The script engine: a trial is a user's command, run in a folder of its own."""
 
 import errno
+import os
 import re
 import shlex
 import signal
@@ -158,6 +159,9 @@ def _variables(
     kept = variables_in(workspace, script.pass_keys)
     unset = {f"{{{name}}}" for name in values if values[name] is None or name in script.inactive}
     own = {name: fill(text, values) for name, text in script.variables.items() if text not in unset}
+    if "PYTHONPATH" in own:  # the copies of the user's packages must still be found
+        parts = map(workspace.locate, own.pop("PYTHONPATH").split(os.pathsep))
+        kept["PYTHONPATH"] = os.pathsep.join([*parts, kept["PYTHONPATH"]])
     return kept | {name: workspace.locate(value) for name, value in own.items()}
 
 
