@@ -1,8 +1,8 @@
 """Running a command under a keeper, in a working copy of the snapshot."""
 
+import errno
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -77,7 +77,9 @@ class Command:
                 save_until(keeper.stdout, pipes, lambda: 1.0)
                 raise
             said = keeper.stdout.read()
-        status: Status = json.loads(said) if said else -signal.SIGTERM
+        if not said:
+            raise OSError(errno.EINTR, "the script was ended by a signal to its keeper")
+        status: Status = json.loads(said)
         return status
 
 

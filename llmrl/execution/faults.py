@@ -29,6 +29,8 @@ def may_pass(failure: Failure) -> bool:
 
 def machine_error(failure: Failure) -> str | None:
     """The last words of the failure, if they blame the machine."""
+    if failure.kind == "forbidden":
+        return None
     last_lines = reversed(failure.message.splitlines()[-4:])
     return next((line.strip() for line in last_lines if _OF_THE_MACHINE.search(line)), None)
 

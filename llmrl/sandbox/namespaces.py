@@ -21,6 +21,7 @@ def are_allowed() -> bool:
     if not (child := os.fork()):
         status = 1
         try:
+            os.chdir("/")
             _unshare()
             if inner := os.fork():
                 status = os.waitstatus_to_exitcode(os.waitpid(inner, 0)[1])

@@ -93,6 +93,16 @@ def test_an_evaluator_cannot_import_what_the_training_wrote(tmp_path):
         score(tmp_path, "open('policy.py', 'w')")
 
 
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [("open('../../planted', 'w')", "forbidden"), ("os.kill(os.getpid(), 9)", "crash")],
+)
+def test_an_edit_that_is_refused_or_kills_itself_is_its_own_failure(tmp_path, code, kind):
+    with pytest.raises(TrialError) as failure:
+        score(tmp_path, code)
+    assert failure.value.kind == kind
+
+
 def test_a_changed_space_is_named_in_the_last_line(tmp_path):
     with pytest.raises(TrialError) as failure:
         score(tmp_path, task=TASK.replace("2\n", "3\n"))

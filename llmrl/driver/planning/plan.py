@@ -38,6 +38,13 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += [("", line) for line in check_model(spec, budget)] if asks_model else []
     if spec.problem.isolation:
         rows.append(("sandbox", spec.problem.isolation))
+    if (
+        spec.setup.edit
+        and spec.setup.is_script
+        and "{seed}" not in str(spec.setup.agent["evaluate"])
+    ):
+        warning = "agent.evaluate has no {seed}. An edit can read seeds that are fixed in its code."
+        rows.append(("warning", warning))
     rows += [row for views in Views.all(spec.setup) for row in views.plan_rows(spec, budget)]
     return [*rows, *_own_code_rows(spec), *_work_rows(spec, budget), *cap_warnings(spec, budget)]
 

@@ -27,17 +27,13 @@ from llmrl.keys.masked_files import mask_files
 from llmrl.keys.redaction import redact
 from llmrl.trainers.report import Report
 from llmrl.trainers.script.command import fill, filled
+from llmrl.trainers.script.confined_failures import explained
 from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import outcome
 
 _ZOO_FILE = "hyperparams.yml"
-_OF_A_SPACE = re.compile(
-    r"shape|size mismatch|dimension|spaces? do|(observation|action)[ _]space|out of (bounds|range)"
-    r"|invalid action|values to unpack",
-    re.IGNORECASE,
-)
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
 
 
@@ -99,16 +95,16 @@ def _run_in(
                 command = _command(script, words, values, workspace, seconds)
                 with closing(follower):
                     status = _execute(setup, command, workspace, copies[0], follower.poll)
-                _check_status(name, status, setup.limits.seconds)
+                _check_status(name, status, setup.limits.seconds, snapshot.differs_from(edits))
                 workspace.strip()  # or an old model could pass for the one just trained
                 values["trained"] = values["dir"]
         return outcome(setup, script, own)
     except TrialError as error:
         where = f" See {place}." if place else ""
-        said, cause = end_of_output(own), str(error)
-        if own != folder and "ended with status" in cause and snapshot.differs_from(edits):
-            cause = _why_unscored(said)
-        text = f"{said}\n{cause}{where}".strip()
+        said = end_of_output(own)
+        if edits and "ended with status" in str(error):
+            error = explained(error, said, own != folder, snapshot.differs_from(edits))
+        text = f"{said}\n{error}{where}".strip()
         for copy in copies:
             text = copy.with_relative_paths(text)
         text = re.sub(rf"{re.escape(str(folder))}(/{EVALUATION})?/{WORKSPACE}/\S*/", "", text)
@@ -165,25 +161,14 @@ def _variables(
     return kept | {name: workspace.locate(value) for name, value in own.items()}
 
 
-def _why_unscored(output: str) -> str:
-    if _OF_A_SPACE.search(output.rpartition("  File ")[2]):
-        return (
-            "The evaluation, which runs the unedited code, cannot use what was trained: the edit "
-            "seems to change the observation or action space, or the network."
-        )
-    return (
-        "The evaluation, which runs the unedited code, failed. An edit must keep the observation "
-        "and action spaces, and the form of what is saved."
-    )
-
-
-def _check_status(name: str, status: Status, limit: float) -> None:
+def _check_status(name: str, status: Status, limit: float, edited: bool) -> None:
+    """Edited code could signal itself, and so pause the study each time that it is resumed."""
     kind: FailureKind
     if status == "timeout":
         kind, what = "timeout", f"ran past limits.seconds={limit:g}"
     elif isinstance(status, str):
         kind, what = "exit", f"could not start: {status}"
-    elif -status in OUTSIDE_SIGNALS:
+    elif -status in OUTSIDE_SIGNALS and not edited:
         raise OSError(errno.EINTR, f"the script was ended by {signal.Signals(-status).name}")
     elif status < 0:
         kind, what = "crash", f"crashed: {signal.strsignal(-status)}"

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -40,6 +41,13 @@ def field():
         Run(str(final), {}, state="complete", curve=curve(final), score=final)
         for final in (0.9, 0.1, 1.0, 0.5, 0.2)
     ]
+
+
+def test_curves_compare_only_between_runs_of_the_same_code(field):
+    assert train(curve(0.15), 0.15, field, code="edited").state == "complete"
+    edited = [replace(run, code="edited") for run in field]
+    assert train(curve(0.15), 0.15, edited).state == "complete"
+    assert train(curve(0.15), 0.15, edited, code="edited").state == "stopped"
 
 
 def test_a_clear_loser_stops_a_fifth_of_the_way_and_a_contender_goes_on(field):
