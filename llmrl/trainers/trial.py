@@ -9,7 +9,7 @@ from llmrl.core.preset import Hook
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
-from llmrl.trainers.metrics import TERM_SLICES, outcome, slicing
+from llmrl.trainers.metrics import OF_TRAINING, TERM_SLICES, outcome, slicing
 from llmrl.trainers.plan import Parts, Plan
 from llmrl.trainers.report import UNHEARD, Report
 
@@ -49,7 +49,12 @@ def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
         from llmrl.trainers.compiled import q_learning
 
         run = q_learning.run(plan)
-    return outcome(run, parts.scoring, setup.training.threshold, setup.needed_metrics)
+    found = outcome(run, parts.scoring, setup.training.threshold, setup.needed_metrics)
+    if setup.edit:  # an edited environment could make up the metrics of its training
+        return replace(
+            found, metrics={k: v for k, v in found.metrics.items() if k not in OF_TRAINING}
+        )
+    return found
 
 
 def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:

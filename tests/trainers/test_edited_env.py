@@ -28,7 +28,9 @@ def trial(settings, old="", new=""):
 
 def test_with_no_change_it_trains_exactly_as_it_would_unconfined(settings):
     plain = spec_of(*settings, *EDIT[1:])
-    assert trial(settings) == run_trial(plain.setup, Trial(plain.baseline, 1))
+    confined, free = trial(settings), run_trial(plain.setup, Trial(plain.baseline, 1))
+    assert confined.curve == free.curve and confined.metrics.items() < free.metrics.items()
+    assert free.metrics.keys() - confined.metrics.keys() == {"trend", "curve_area"}
 
 
 def test_an_edited_reward_changes_what_is_learned_but_not_how_it_is_scored(settings):
