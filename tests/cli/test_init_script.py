@@ -5,6 +5,7 @@ import shlex
 import pytest
 import yaml
 
+from llmrl.cli.init.evaluator import is_altered
 from llmrl.cli.init.help_text import Option, options_in
 from llmrl.cli.init.knobs import open_knobs
 from llmrl.cli.init.returns import Found, guess, returns_in
@@ -188,3 +189,22 @@ def test_the_zoos_command_becomes_its_agent(tmp_path):
     assert agent["zoo"]["hyperparams"] == {"n_envs": 1}
     assert agent["command"].count("--seed") == 1 and "--device cpu" in agent["command"]
     assert "steps: 1000" in (tmp_path / "out/project.yaml").read_text()
+
+
+def test_the_evaluators_task_is_read_from_the_script(tmp_path):
+    write(tmp_path / "envs/dock.py", "class Dock(gym.Env): ...\ngym.register('Dock-v0', Dock)")
+    code = "import envs.dock, stable_baselines3\nPPO('MlpPolicy', gym.make('Dock-v0')).save('m')"
+    write(tmp_path / "train.py", code)
+    agent = agent_for(tmp_path, "python train.py", "--edit", "envs/dock.py")
+    assert (
+        agent["evaluate"] == "python out/evaluate_sb3.py {trained} {seed} --env envs.dock:Dock-v0"
+    )
+    assert agent["edit"] == ["envs/dock.py"] and (tmp_path / "out/evaluate_sb3.py").is_file()
+    assert not is_altered("Dock-v0", {"train.py": code})
+    assert is_altered("Dock-v0", {"train.py": "gym.make('Dock-v0', wind=3)"})
+
+
+def test_an_edit_stays_off_with_nothing_to_score_it(tmp_path, capsys):
+    write(tmp_path / "train.py", "")
+    assert "edit" not in agent_for(tmp_path, "python train.py", "--edit", "train.py")
+    assert "give agent.evaluate" in capsys.readouterr().out

@@ -45,7 +45,7 @@ def init(
     if case == "env":
         text, advice = env_config(words[1], more, keys)
     else:
-        text, advice = script_config(words[1], keys, run, edit or [], evaluate)
+        text, advice = script_config(words[1], keys, folder, run, edit or [], evaluate)
     try:
         write_text(path, _HEADER.format(folder=short(folder)) + text)
     except OSError as error:

@@ -2,11 +2,12 @@
 
 import os
 import re
+import shlex
 import sys
 import tempfile
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Probe:
     If there are none, `names` has all that it logged. A run that was stopped has no `seconds`.
     """
 
+    folder: Path
     returns: dict[Found, str]
     names: list[str]
     seconds: float | None
@@ -61,7 +63,8 @@ def may_run(answer: bool | None) -> bool:
     return False
 
 
-def run_once(spec: Spec, options: Collection[str]) -> Probe:
+@contextmanager
+def run_once(spec: Spec, options: Collection[str]) -> Iterator[Probe]:
     """Ctrl-C stops the run, and what it has logged by then counts."""
     print("Training once. Ctrl-C stops it, and init goes by what it has logged.", flush=True)
     with tempfile.TemporaryDirectory(prefix="llmrl-") as scratch:
@@ -83,7 +86,15 @@ def run_once(spec: Spec, options: Collection[str]) -> Probe:
                 returns |= {} if seconds else {found: f"{found.score} in {found.results}"}
         logged = [] if returns else names_in(folder, running=not seconds)
         names = [f"{name} in {results}" for results, names in logged for name in names]
-        return Probe(returns, names, seconds)
+        yield Probe(folder, returns, names, seconds)
+
+
+def try_evaluation(template: Template, command: str, trained: Path) -> None:
+    """Raises `TrialError` if it cannot score what the training left."""
+    command = command.replace("{trained}", shlex.quote(str(trained)))
+    config = _ASKING.format(command=inline(command), variables=inline(template.variables))
+    with tempfile.TemporaryDirectory(prefix="llmrl-") as scratch:
+        _run(spec_of(config), Path(scratch, "trial"), _FOREVER)
 
 
 def _printed(template: Template, *flags: str) -> str:

@@ -2,18 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from llmrl.cli.init.config_text import BUDGET, holding, inline, spec_of
+from llmrl.cli.init.evaluator import (
+    FILE,
+    evaluation,
+    evaluator_text,
+    holds_model,
+    is_altered,
+    saves_model,
+    tasks_of,
+)
 from llmrl.cli.init.knobs import open_knobs
-from llmrl.cli.init.probe import may_run, read_options, run_once
+from llmrl.cli.init.probe import may_run, read_options, run_once, try_evaluation
 from llmrl.cli.init.returns import Found, guess
-from llmrl.cli.init.sources import has_help, source_of
+from llmrl.cli.init.sources import has_help, sources_of
 from llmrl.cli.init.template import Template, separate_trials, template_of
 from llmrl.cli.init.zoo import is_zoo, zoo_config
 from llmrl.config.secrets import TypedKeys
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.text import count, shorten
+from llmrl.storage.files import write_text
 
 _CONFIG = """\
 defaults:
@@ -37,14 +48,24 @@ _SLOWEST = 5  # times the baseline's seconds, which leaves room for costly knobs
 
 @dataclass
 class _Draft:
-    """`returns` has the score first, and then others that could be."""
+    """`returns` has the score first, and then others that could be.
+
+    `offered` is an evaluation that the user must look at before it is switched on.
+    """
 
     template: Template
+    sources: dict[Path, str]
+    folder: Path
     evaluate: str | None
     edit: Sequence[str]
+    offered: str | None = None
     returns: list[Found] = field(default_factory=list)
     seconds: int | None = None
     advice: list[str] = field(default_factory=list)
+
+    @property
+    def code(self) -> str:
+        return "\n".join(self.sources.values())
 
     @property
     def text(self) -> str:
@@ -73,38 +94,51 @@ class _Draft:
         """`text` ends in the agent's settings."""
         if self.evaluate:
             text += f"  evaluate: {inline(self.evaluate)}  # it gives the results\n"
+        elif self.offered:
+            text += f"  # evaluate: {inline(self.offered)}  # with results: stdout, score: score\n"
         if self.edit:
-            text += f"  edit: {inline(self.edit)}  # the files that the model may change\n"
+            off = "" if self.evaluate else "# "
+            text += f"  {off}edit: {inline(self.edit)}  # the files that the model may change\n"
         return text
 
 
 def script_config(
-    typed: str, keys: TypedKeys, run: bool | None, edit: Sequence[str], evaluate: str | None
+    typed: str,
+    keys: TypedKeys,
+    folder: Path,
+    run: bool | None,
+    edit: Sequence[str],
+    evaluate: str | None,
 ) -> tuple[str, list[str]]:
-    """The config's settings, and what to tell the user."""
+    """The config's settings, and what to tell the user. An evaluator is written in `folder`."""
     template = template_of(typed, keys)
-    draft = _Draft(template, evaluate and keys.taken_out_of_command(evaluate), edit)
-    source = source_of(template.words)
+    evaluate = evaluate and keys.taken_out_of_command(evaluate)
+    draft = _Draft(template, sources_of(template.words), folder, evaluate, edit)
     with holding(keys):
-        if is_zoo(template, source):
+        if is_zoo(template, draft.code):
             text = draft.with_scoring(zoo_config(template) + "  results: stdout\n" * bool(evaluate))
         else:
-            _find_knobs(draft, source)
-            (_find_results if may_run(run) else _guess_results)(draft, source)
+            _find_knobs(draft)
+            if edit:  # a wrong path must not cost a training
+                spec_of(replace(draft, evaluate="{python} {trained}").text)
+            (_find_results if may_run(run) else _guess_results)(draft)
             text = draft.text
         names = [knob.name.removeprefix("agent.") for knob in spec_of(text).knobs]
+    if edit and not draft.evaluate:
+        draft.advice.append("give agent.evaluate, and then switch on agent.edit, which needs it")
     print(f"Found {count(len(names), 'knob')}: {', '.join(names)}".removesuffix(": "))
     return text, draft.advice
 
 
-def _find_knobs(draft: _Draft, source: str | None) -> None:
+def _find_knobs(draft: _Draft) -> None:
     template = draft.template
-    if has_help(source):
+    if has_help(draft.code) or not draft.sources:
         try:
-            template.options = read_options(template, is_hydra="hydra.main" in (source or ""))
+            template.options = read_options(template, is_hydra="hydra.main" in draft.code)
         except (BadInput, TrialError) as error:
-            end = shorten(" ".join(str(error).splitlines()[-2:]), 300)
-            draft.advice.append(f"see why --help failed, as only what you typed is known: {end}")
+            draft.advice.append(
+                f"see why --help failed: only what you typed is known. {_end(error)}"
+            )
     separate_trials(template)
     open_knobs(template)
     draft.advice += [f"leave closed {each}" for each in draft.closed]
@@ -114,24 +148,56 @@ def _find_knobs(draft: _Draft, source: str | None) -> None:
         draft.advice.append("pass it {seed} if it takes one: no option for a seed was found")
 
 
-def _find_results(draft: _Draft, _source: str | None) -> None:
-    spec = spec_of(draft.text)
+def _find_results(draft: _Draft) -> None:
+    spec = spec_of(replace(draft, edit=()).text)
     options = [each.name for each in draft.template.arguments() if each.name != "score"]
-    probe = run_once(spec, options)
-    draft.returns = [*probe.returns]
+    with run_once(spec, options) as probe:
+        draft.returns = [*probe.returns]
+        if not draft.evaluate and holds_model(probe.folder) and _add_evaluator(draft, probe.folder):
+            print(f"The score is the saved model's mean return, by {draft.evaluate}.")
+        elif probe.returns:
+            print(f"The score is {probe.returns[draft.returns[0]]}.")
+        else:
+            logged = shorten(", ".join(probe.names), 600) or "no numbers that llmrl can read"
+            draft.advice.append(f"set agent.results and agent.score: no return is among {logged}")
     if (seconds := math.ceil(_SLOWEST * (probe.seconds or 0))) > spec.setup.limits.seconds:
         draft.seconds = seconds
     if not probe.seconds:
         draft.advice.append(f"set limits.seconds if it takes over {spec.setup.limits.seconds:g}")
-    if probe.returns:
-        print(f"The score is {probe.returns[draft.returns[0]]}.")
-    else:
-        logged = shorten(", ".join(probe.names), 600) or "no numbers that llmrl can read"
-        draft.advice.append(f"set agent.results and agent.score: no return was found in {logged}")
 
 
-def _guess_results(draft: _Draft, source: str | None) -> None:
-    guessed = None if draft.evaluate else guess(source or "")
+def _guess_results(draft: _Draft) -> None:
+    if draft.edit and not draft.evaluate and saves_model(draft.sources) and _add_evaluator(draft):
+        return
+    guessed = None if draft.evaluate else guess(draft.code)
     draft.returns = [guessed] if guessed else []
     how = "are a guess from its code" if guessed else "were not looked for"
     draft.advice.append(f"check agent.results and agent.score, which {how}. init --run finds them")
+
+
+def _add_evaluator(draft: _Draft, trained: Path | None = None) -> bool:
+    """Whether it now gives the score. It is first tried on a `trained` model, if there is one."""
+    file, tasks = draft.folder / FILE, tasks_of(draft.template, draft.sources)
+    if not file.exists():
+        write_text(file, evaluator_text())
+    task, failures = None, []
+    for each in tasks:
+        try:
+            if trained:
+                try_evaluation(draft.template, evaluation(draft.template, file, each), trained)
+            task = each
+            break
+        except TrialError as error:
+            failures.append(_end(error))
+    draft.offered = evaluation(draft.template, file, task or next(iter(tasks), "FILE.py:MAKER"))
+    if task and (draft.edit or not is_altered(task, draft.sources)):
+        draft.evaluate, draft.returns = draft.offered, []
+        draft.advice.append(f"check that make_env in {file} builds the task that you care about")
+        return True
+    why = failures[0] if failures and not task else "It must build your task, with its wrappers."
+    draft.advice.append(f"to score the saved model, mend make_env in {file}. {why}")
+    return False
+
+
+def _end(error: Exception) -> str:
+    return shorten(" ".join(str(error).splitlines()[-2:]), 300)

@@ -13,26 +13,26 @@ _PARSER = re.compile(
 _MOST_FILES = 200
 
 
-def source_of(words: Sequence[str]) -> str | None:
-    """The script, and the project's modules that it imports. None if it is an installed program."""
+def sources_of(words: Sequence[str]) -> dict[Path, str]:
+    """The script, and the project's modules that it imports. An installed program has none."""
     program = next((w for w in words if w.endswith((".py", ".sh")) and Path(w).is_file()), None)
     files = [Path(program)] if program else []
     if "-m" in words[:-1] and not program:
         files = _files_of(words[words.index("-m") + 1].partition(".")[0], Path())
-    texts = []
+    texts = {}
     for file in files:  # which grows
-        texts.append(file.read_text(errors="replace"))
+        texts[file] = file.read_text(errors="replace")
         mentions = Mentions(())
-        mentions.read(texts[-1])
+        mentions.read(texts[file])
         for name in sorted(mentions.imports):
             found = _files_of(name, file.parent) or _files_of(name, Path())
             files += [each for each in found if each not in files][: _MOST_FILES - len(files)]
-    return "\n".join(texts) if files else None
+    return texts
 
 
-def has_help(source: str | None) -> bool:
+def has_help(code: str) -> bool:
     """A script with no argument parser would ignore `--help`, and train."""
-    return source is None or bool(_PARSER.search(source))
+    return bool(_PARSER.search(code))
 
 
 def _files_of(module: str, folder: Path) -> list[Path]:

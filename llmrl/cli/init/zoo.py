@@ -20,10 +20,10 @@ agent:
 """
 
 
-def is_zoo(template: Template, source: str | None) -> bool:
+def is_zoo(template: Template, code: str) -> bool:
     """Its module, its command, or the train.py of its repository."""
     named = re.search(r"\brl_zoo3(\.train|/train\.py|(\.cli)? train)\b", " ".join(template.words))
-    return bool(named or re.match(r"\s*from rl_zoo3\.train import train", source or ""))
+    return bool(named or re.match(r"\s*from rl_zoo3\.train import train", code))
 
 
 def zoo_config(template: Template) -> str:
@@ -34,14 +34,14 @@ def zoo_config(template: Template) -> str:
     zoo: dict[str, Any] = {"env": env, "algorithm": algorithm}
     for file in template.take("-conf", "--conf-file"):
         zoo["file"] = file
-    code = []
+    evaluated = []
     for word in template.take("-params", "--hyperparams"):
         name, _, text = word.partition(":")
         try:
             value = ast.literal_eval(text)
         except (ValueError, SyntaxError):  # the Zoo evaluates it, so it stays an argument
             value = text
-            code.append(word)
+            evaluated.append(word)
         zoo.setdefault("hyperparams", {})[name] = value
     steps = [int(each) for each in template.take("-n", "--n-timesteps") if each.isdigit()]
     template.take("--seed")
@@ -49,7 +49,7 @@ def zoo_config(template: Template) -> str:
     template.words += ["--algo", algorithm, "--env", env, "--conf-file", "{zoo}"]
     template.words += ["--seed", "{seed}", "--log-folder", "{dir}"]
     template.words += ["--eval-freq", *(template.take("--eval-freq") or ["-1"])]
-    template.words += ["--hyperparams", *code] if code else []
+    template.words += ["--hyperparams", *evaluated] if evaluated else []
     return _CONFIG.format(
         env=re.sub(r"[^\w/-]", " ", env),
         budget=BUDGET,
