@@ -39,6 +39,7 @@ _PRUNED = ("pruned", "stopped")
 # Such a run's score is from part of its training, and its settings may not be to blame.
 _UNFINISHED = ("fail", "failed", "crashed", "killed", "error", "running", "waiting", "pending")
 _BLANK = ("", "-", "n/a", "#n/a", "na", "none", "null")
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median|std):?", re.IGNORECASE)
 _SEEDS = "\0seeds"
 _FILE_OF = re.compile(r"^sqlite:///")
 
@@ -64,6 +65,9 @@ class _Rows:
     goals: Mapping[str, Any] = field(default_factory=dict)
     table: tables.Table | None = None
 
+    def place(self, index: int) -> str:
+        return f"line {self.table.rows[index][0]}" if self.table else f"run {index}"
+
 
 def sources_of(setting: object) -> list[Source]:
     entries = setting if isinstance(setting, list) else [] if setting is None else [setting]
@@ -88,14 +92,18 @@ def with_earlier(spec: Spec, sources: Sequence[Source], space: Space) -> Spec:
     names, tuned = KnobNames(knobs, spec.setup), space.tunable(spec.baseline)
     found = []
     for source in sources:
+        read, problems = [], []
         try:
-            read = [
-                runs
-                for rows in _rows_of(source, spec, names)
-                if (runs := _runs(rows, source, spec, knobs, names, tuned)).runs
-            ]
+            for rows in _rows_of(source, spec, names):
+                try:
+                    read.append(_runs(rows, source, spec, knobs, names, tuned))
+                except BadInput as error:  # a folder may hold studies of other agents too
+                    problems.append(error)
         except BadInput as error:
-            raise BadInput(f"earlier: {error}") from None
+            read, problems = [], [error]
+        read = [each for each in read if each.runs]
+        if problems and not read:
+            raise BadInput(f"earlier: {problems[0]}")
         if not read:
             raise BadInput(
                 f"earlier: {source.path} has no finished run with a score"
@@ -204,7 +212,7 @@ def _runs(
     state = next((column for column in columns if column in _STATES), "")
 
     results: dict[str, tuple[dict[str, Value], list[tuple[float | None, int]]]] = {}
-    left_out, unread = Counter[str](), Counter[str]()
+    left_out, unread = Counter[str](), dict[str, list[str]]()
     for index, row in enumerate(data.rows):
         if not all(_is_among(row.get(column), wanted, point) for column, wanted in where.items()):
             continue
@@ -213,9 +221,13 @@ def _runs(
             try:
                 values[name] = _value(knobs[name], row.get(column), point)
             except BadValue:
-                unread[name] += not _is_blank(row.get(column))
+                if not _is_blank(cell := row.get(column)):
+                    unread.setdefault(name, []).append(f"{show(cell)} ({data.place(index)})")
         status = str(row.get(state, "")).lower().rpartition(".")[2]
-        if not values:
+        label = str(next(filter(None, row.values()), ""))
+        if _SUMMARY.fullmatch(label) and label not in values.values():
+            left_out["of totals"] += 1
+        elif not values:
             left_out["with no setting"] += any(row.values())
         elif status in _UNFINISHED:
             left_out["failed or unfinished"] += 1
@@ -231,8 +243,8 @@ def _runs(
         notes.append(f"it has no column for {', '.join(missing)}")
     if +left_out:
         notes.append(f"left out: {', '.join(f'{n} {why}' for why, n in (+left_out).items())}")
-    for name, times in (+unread).items():
-        notes.append(f"{name} is unknown in {count(times, 'run')}: the knob has no such value")
+    for name, cells in unread.items():
+        notes.append(f"{name} is unknown in {count(len(cells), 'run')}, as it cannot be {cells[0]}")
     return EarlierRuns(str(data.path), score, goal, _best_first(runs, goal), tuple(notes))
 
 
@@ -318,9 +330,8 @@ def _score(data: _Rows, index: int, column: str, point: str) -> float | None:
     """None for one that is not finite."""
     cell = data.rows[index][column]
     if (number := _number(cell, point)) is None:
-        place = f"line {data.table.rows[index][0]}" if data.table else f"trial {index}"
         raise BadInput(
-            f"{data.path}, {place}: {column}={show(cell)} is not a number.\n"
+            f"{data.path}, {data.place(index)}: {column}={show(cell)} is not a number.\n"
             "Mend it, or remove the row if it is not a run."
         )
     return number if abs(number) < tables.LARGEST else None

@@ -1,5 +1,6 @@
 """A knob: one thing that may change, with its range and its meaning."""
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -226,6 +227,8 @@ def spelt_otherwise(value: object, choice: object) -> bool:
         pairs = zip(value, choice, strict=False)
         return len(value) == len(choice) and all(a == b or spelt_otherwise(a, b) for a, b in pairs)
     text, other = (value, choice) if isinstance(value, str) else (choice, value)
+    if isinstance(other, tuple) and isinstance(text, str):
+        return text.replace(" ", "") == json.dumps(other).replace(" ", "")
     if other is None:
         return isinstance(text, str) and text.lower() in ("none", "null")
     if not isinstance(text, str) or not isinstance(other, int | float) or text == show(other):

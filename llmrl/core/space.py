@@ -65,14 +65,14 @@ class Space:
         active = active_values(when, values) if when else {}
         return [name for name in when if name not in active]
 
-    def nudged(self, values: Mapping[str, Value]) -> dict[str, Value]:
+    def nudged(self, values: Mapping[str, Value], reach: float = _NUDGE) -> dict[str, Value]:
         """A sampler's draw, with numbers moved a little where that meets a constraint.
 
         Few draws of a batch size divide the rollout, but most have a neighbour that does.
         """
         values = dict(values)
         while broken := self._broken(values):
-            moves = sorted(self._moves(broken[0], values, _NUDGE), key=lambda move: move[0])
+            moves = sorted(self._moves(broken[0], values, reach), key=lambda move: move[0])
             if not moves:
                 break
             values[moves[0][1]] = moves[0][2]

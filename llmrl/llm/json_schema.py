@@ -27,10 +27,5 @@ def string(longest: int | None = None) -> Schema:
 def one_of(*values: object) -> Schema:
     """Hosted models want a type beside an enum."""
     names = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
-    lists = [value for value in values if isinstance(value, tuple)]
-    if plain := [value for value in values if not isinstance(value, tuple)]:
-        types = sorted({names[type(value)] for value in plain})
-        schema = {"type": types[0] if len(types) == 1 else types, "enum": plain}
-        return {"anyOf": [schema, one_of(*lists)]} if lists else schema
-    items = [*dict.fromkeys(item for each in lists for item in each)] or [0]
-    return {"type": "array", "items": one_of(*items), "enum": [list(each) for each in lists]}
+    types = sorted({names[type(value)] for value in values})
+    return {"type": types[0] if len(types) == 1 else types, "enum": list(values)}

@@ -5,11 +5,14 @@ Only the order of their scores is used, so those may be on any scale.
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
 
+from llmrl.core.candidates import Candidate
 from llmrl.core.earlier import EarlierRuns
+from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.space import Space
 
@@ -23,7 +26,7 @@ _APART = 0.1  # settings closer than this on every knob's scale count as the sam
 _TRUST, _TRUST_RUNS = 0.5, 2  # the rank correlation assumed at first, and the results it is worth
 _DRAWS = 8  # a sampler's further draws to choose from, under full trust
 _CENTRES, _WIDTH = np.linspace(-0.5, 1.5, 13), 0.22
-_JOINT, _OWN, _NOISE = 0.3, 0.15, 0.4  # variances, beside 0.5 for the knobs one by one
+_JOINT, _OWN, _NOISE = 0.3, 0.6, 0.2  # variances: all knobs together, a setting's own, a seed's
 
 
 class Prior:
@@ -35,18 +38,23 @@ class Prior:
         earlier: Sequence[EarlierRuns],
         seen: Sequence[tuple[Values, float | None]],
     ) -> None:
+        self._space = space
         knobs = [knob for knob in space.knobs if knob.is_scalar]
         models = [_Model(knobs, source) for source in earlier]
         trusts = sorted(((model.trust(seen), model) for model in models), key=lambda t: -t[0])
         self._trusted = [(trust, model) for trust, model in trusts if trust > 0]
 
-    def guesses(self, tunable: Mapping[str, Knob], tried: Sequence[Values]) -> Iterator[Values]:
-        """The best earlier settings, moved into the space, unless much the same were tried."""
+    def guesses(self, parent: Candidate, tried: Sequence[Values]) -> Iterator[Values]:
+        """The parent with the best earlier settings, unless much the same were tried."""
+        space, tunable = self._space, self._space.tunable(parent)
         lists = [model.best(tunable) for _, model in self._trusted]
         best = [each[place] for place in range(_GUESSES) for each in lists if place < len(each)]
         for guess in best[: _GUESSES + len(lists) - 1]:
-            if not any(_is_near(guess, values, tunable) for values in tried):
-                yield guess
+            with suppress(BadValue):
+                allowed = space.candidate(space.nudged({**parent.values, **guess}, reach=1)).values
+                moved = {name: allowed[name] for name in guess}
+                if not any(_is_near(moved, values, tunable) for values in tried):
+                    yield allowed
 
     def best_of(self, sample: Callable[[], T], values: Callable[[T], Values]) -> T:
         """The most promising of a few draws, or the only one if no source is trusted."""

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 from numpy.random import Generator
@@ -133,9 +132,10 @@ def add_guesses(batch: Batch, evidence: Evidence, prior: Prior, author: str) -> 
     """Begin with the best of the earlier runs that this study has not trained."""
     patches = [*batch.patches, *(p for cycle in evidence.history for p in cycle.proposal.patches)]
     tried = [evidence.baseline.values, *(patch.candidate.values for patch in patches)]
-    for guess in prior.guesses(scalar_knobs(evidence.space, evidence.incumbent), tried):
+    for guess in prior.guesses(evidence.incumbent, tried):
         if not batch.full:
-            batch.draw(partial(dict, guess), explanation=GUESSED, author=author, tries=1)
+            changes = Candidate(guess).changes_from(evidence.incumbent)
+            batch.draw(changes.copy, explanation=GUESSED, author=author, tries=1)
 
 
 def is_infeasible(result: Screened) -> bool:

@@ -5,6 +5,7 @@ current value before the new one, because a small model otherwise writes the cur
 Every allowed value stays open: a schema rules out only what the parser would refuse or ignore.
 """
 
+import json
 from collections.abc import Iterable, Mapping
 
 from llmrl.core.knobs import Knob, Value
@@ -66,9 +67,7 @@ def short_schema(schema: Schema, knobs: Mapping[str, Knob]) -> Schema:
     kinds = {knob.kind: knob for knob in knobs.values()}
     values: list[Schema] = [{"type": name} for name in ("number", "boolean", "string")]
     values += [_value(kinds[kind]) for kind in ("vector", "code", "text") if kind in kinds]
-    choices = (choice for knob in knobs.values() for choice in knob.choices)
-    if others := {choice: None for choice in choices if choice is None or type(choice) is tuple}:
-        values.append(one_of(*others))
+    values += [{"type": "null"}] * any(None in knob.choices for knob in knobs.values())
     change = {
         "type": "object",
         "properties": {
@@ -144,7 +143,8 @@ def _value(knob: Knob) -> Schema:
         case "integer":
             return {**number, "type": "integer"}
         case "choice":
-            return one_of(*knob.choices)
+            # Hosted models take no list in an enum, and the knob takes a list's text.
+            return one_of(*(json.dumps(c) if isinstance(c, tuple) else c for c in knob.choices))
         case "vector":
             return array_of(number, knob.size, knob.size)
     edit = object_of(find=string(), replace=string())

@@ -111,6 +111,7 @@ def _method(record: Record) -> Settings:
         "patch": asdict(spec.patch_limits),
         "guardrails": {guardrail.metric: asdict(guardrail) for guardrail in spec.guardrails},
         "prompts": prompt_digests(spec),
+        "earlier": {"runs": sum(len(each.runs) for each in spec.earlier)} if spec.earlier else {},
         "knobs": {knob.name: asdict(knob) for knob in spec.knobs},
     }
     for name, section in sections.items():

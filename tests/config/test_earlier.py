@@ -130,8 +130,7 @@ def test_they_guide_the_other_samplers(name):
 def test_only_the_source_that_agrees_with_the_study_is_heeded():
     good, bad = cube(0.9), cube(0.1)
     seen = [(run.values, bowl(run.values)) for run in good.earlier[0].runs[::7]]
-    knobs = good.space.tunable(good.baseline)
-    guesses = list(Prior(good.space, bad.earlier + good.earlier, seen).guesses(knobs, []))
+    guesses = list(Prior(good.space, bad.earlier + good.earlier, seen).guesses(good.baseline, []))
     assert guesses and all(bowl(guess) > -0.2 for guess in guesses)
     draws = iter(range(9))
     assert (Prior(good.space, bad.earlier, seen).best_of(draws.__next__, dict), next(draws)) == (
@@ -208,14 +207,14 @@ def test_an_export_of_wandb(spec, tmp_path):
     ]
     assert found.runs[0].seeds == 2
     assert "left out: 1 failed or unfinished" in found.notes
-    assert "agent.net is unknown in 1 run" in found.notes[-1]
-    space = Space(spec.knobs)
-    guess = next(Prior(space, [found], []).guesses(space.tunable(spec.baseline), []))
-    assert space.candidate(guess).values["agent.steps"] == 128
+    assert found.notes[-1] == "agent.net is unknown in 1 run, as it cannot be [32] (line 7)"
+    assert (
+        next(Prior(Space(spec.knobs), [found], []).guesses(spec.baseline, []))["agent.steps"] == 128
+    )
 
 
 def test_a_spreadsheet(spec, tmp_path):
-    text = "Tuning, May\n\nAlpha;Net;Score\n1,00E-03;64 64;1.250,5\n;;\n0,0001;128;980\n"
+    text = "Tuning, May\n\nAlpha;Net;Score\n1,00E-03;64 64;1.250,5\n;;\n0,0001;128;980\nMean;64 64;1115\n"
     found = read(spec, write(tmp_path / "runs.csv", text), names={"lr": "Alpha"})
     assert plain(found) == [(0.001, (64, 64), 1250.5), (0.0001, (128,), 980)]
 

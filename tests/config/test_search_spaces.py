@@ -152,22 +152,25 @@ def test_the_model_is_told_the_rules_and_held_to_them(spec):
     for words in ("when agent.optimizer == 'sgd'", "* 4 % agent.batch == 0", "16 to 256 in powers"):
         assert words in prompt
     for variant, problem in [
-        ({"batch": 60}, r"It would with agent\.n_steps=135 or agent\.batch=64|n_steps=1(20|35)"),
+        ({"batch": 60}, "It would with agent.n_steps=135 or agent.n_steps=120"),
         ({"width": 100}, "such as 64 or 128"),
         ({"momentum": 0.5}, "matters only when agent.optimizer == 'sgd'"),
     ]:
         with pytest.raises(BadReply, match=problem):
             parse_reply(json.dumps(tune(variant)), evidence, 1)
-    twins = tune(*({"net": [128, 128], "kl": 0.05, "momentum": m} for m in (0.5, 0.6)))
+    twins = tune(
+        {"net": "[128, 128]", "kl": 0.05, "momentum": 0.5},
+        {"net": [128, 128], "kl": 0.05, "momentum": 0.6},
+    )
     (patch,) = parse_reply(json.dumps(twins), evidence, 2).patches
     assert patch.changes == {"agent.net": (128, 128), "agent.kl": 0.05}
 
     schema = tuning_schema(evidence.space.tunable(spec.baseline), spec.baseline.values, 1, 3, False)
     allows = jsonschema.Draft202012Validator(schema).is_valid
-    assert allows(tune([{"set": "agent.net", "to": [128, 128]}, {"set": "agent.kl", "to": None}]))
+    assert allows(tune([{"set": "agent.net", "to": "[128, 128]"}, {"set": "agent.kl", "to": None}]))
     assert allows(tune([{"raise": "agent.width", "from": 64, "to": 128}]))
     assert not allows(tune([{"raise": "agent.width", "from": 64, "to": 100}]))
-    assert not allows(tune([{"set": "agent.net", "to": [128, 64]}]))
+    assert not allows(tune([{"set": "agent.net", "to": "[128, 64]"}]))
 
 
 def test_the_ablation_keeps_to_the_space(spec):

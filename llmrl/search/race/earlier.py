@@ -5,10 +5,8 @@ from statistics import fmean
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.earlier import EarlierRuns
-from llmrl.core.errors import BadValue
 from llmrl.core.space import Space
 from llmrl.proposers.prior import GUESSED, Prior, Values
-from llmrl.proposers.sampler import scalar_knobs
 from llmrl.search.race.runs import BASELINE, Run, by_candidate
 
 
@@ -24,14 +22,8 @@ def guided(
     ended = by_candidate([run for run in runs if run.state != "running"]).values()
     prior = Prior(space, earlier, [(own[0].values, _merit(own)) for own in ended])
     baseline = next(run.values for run in runs if run.candidate == BASELINE)
-    tried = [run.values for run in runs]
-    for guess in prior.guesses(scalar_knobs(space, Candidate(baseline)), tried):
-        try:
-            values = space.candidate(space.nudged({**baseline, **guess})).values
-        except BadValue:
-            continue
-        if values not in tried:
-            return values, GUESSED
+    for guess in prior.guesses(Candidate(baseline), [run.values for run in runs]):
+        return guess, GUESSED
     drawn = prior.best_of(lambda: dict(draw() or {}), dict)
     return drawn or draw(), ""
 
