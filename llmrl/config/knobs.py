@@ -35,6 +35,9 @@ def read_knob(group: str, key: str, entry: Any) -> Knob:
 
 
 def _check_form(place: str, entry: Mapping[str, Any]) -> None:
+    if "value" in entry:
+        setting = f"{place.replace('.knobs.', '.')}={show(entry['value'])}"
+        raise BadInput(f"{place}.value is for a script's knobs.\nWrite {setting} beside the knobs.")
     choices = entry.get("choices", [])
     if not isinstance(choices, list):
         raise BadInput(f"{place}.choices={show(choices)} is not a list.\nWrite it as [a, b].")

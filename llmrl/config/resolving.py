@@ -11,7 +11,8 @@ from typing import Any
 from omegaconf import DictConfig
 
 from llmrl.config.composing import plain
-from llmrl.config.earlier import sources_of, with_earlier
+from llmrl.config.earlier.runs import with_earlier
+from llmrl.config.earlier.sources import sources_of
 from llmrl.config.groups import Group, read_group
 from llmrl.config.knobs import with_full_names
 from llmrl.config.options import GROUPS

@@ -14,6 +14,7 @@ from arlbench_tasks import MEANINGS, Range, Task
 from timing import spec_of
 
 from llmrl.core.candidates import Candidate
+from llmrl.core.earlier import EarlierRuns
 from llmrl.core.errors import SeedIgnored
 from llmrl.core.knobs import Knob
 from llmrl.core.overrides import quote
@@ -81,12 +82,18 @@ class Race:
             f"budget.trainings={budget}",
         )
 
-    def study(self, task: Task, seed: int, guesses: Sequence[Settings] = ()) -> dict[str, Any]:
+    def study(
+        self,
+        task: Task,
+        seed: int,
+        guesses: Sequence[Settings] = (),
+        earlier: tuple[EarlierRuns, ...] = (),
+    ) -> dict[str, Any]:
         self._replies.write_text(json.dumps(_replies(guesses)))
         knobs = tuple(_knob(name, each) for name, each in task.ranges.items())
         defaults = zip(knobs, task.defaults.values(), strict=True)
         start = Candidate({knob.name: knob.check(value) for knob, value in defaults})
-        spec = replace(self._spec, seed=seed, knobs=knobs, baseline=start)
+        spec = replace(self._spec, seed=seed, knobs=knobs, baseline=start, earlier=earlier)
         with tempfile.TemporaryDirectory() as name:
             journal = Journal(Path(name), spec)
             with contextlib.suppress(SeedIgnored):

@@ -8,7 +8,8 @@ from statistics import fmean
 import optuna
 import pytest
 
-from llmrl.config.earlier import sources_of, with_earlier
+from llmrl.config.earlier.runs import with_earlier
+from llmrl.config.earlier.sources import sources_of
 from llmrl.config.knobs import read_knob
 from llmrl.config.start import read_start
 from llmrl.core.candidates import Candidate
@@ -194,7 +195,7 @@ EXPORT = """\
 "c","crashed","Pong","0.001","64","[128]","0.01","false","0.0009","99"
 "d","finished","Pong","0.1","64","[128]","0.01","false","0","NaN"
 "e","finished","Breakout","0.001","64","[128]","0.01","false","0","400"
-"f","finished","Pong","0.001","64","[32]","0.01","false","0","-3"
+"f","finished","Pong","0.001","64","[32]","0.01","","0","-3"
 """
 
 
@@ -214,7 +215,8 @@ def test_an_export_of_wandb(spec, tmp_path):
 
 
 def test_a_spreadsheet(spec, tmp_path):
-    text = "Tuning, May\n\nAlpha;Net;Score\n1,00E-03;64 64;1.250,5\n;;\n0,0001;128;980\nMean;64 64;1115\n"
+    text = "Tuning, May\n\nAlpha;Net;Score\n1,00E-03;64 64;1.250,5\n;;\n0,0001;128;980\n"
+    text += "Mean;64 64;1115\n"
     found = read(spec, write(tmp_path / "runs.csv", text), names={"lr": "Alpha"})
     assert plain(found) == [(0.001, (64, 64), 1250.5), (0.0001, (128,), 980)]
 

@@ -152,7 +152,7 @@ def test_the_model_is_told_the_rules_and_held_to_them(spec):
     for words in ("when agent.optimizer == 'sgd'", "* 4 % agent.batch == 0", "16 to 256 in powers"):
         assert words in prompt
     for variant, problem in [
-        ({"batch": 60}, "It would with agent.n_steps=135 or agent.n_steps=120"),
+        ({"batch": 60}, "It would with agent.batch=64 or agent.n_steps=135"),
         ({"width": 100}, "such as 64 or 128"),
         ({"momentum": 0.5}, "matters only when agent.optimizer == 'sgd'"),
     ]:
@@ -275,6 +275,7 @@ def test_a_knob_under_an_inactive_one_is_inactive():
         ({"constraint": "open('notes').read()"}, "not allowed"),
         ({"choices": [{"pi": [64]}]}, "one value or a flat list"),
         ({"choices": [None]}, "no choice but null"),
+        ({"value": 2}, "Write agent.x=2 beside"),
         ({"step": 0}, "in steps of 0"),
         ({"step": 2, "scale": "pow2"}, "cannot have a step"),
         ({"low": 5, "scale": "pow2"}, "under two powers of two"),

@@ -1,0 +1,1 @@
+"""The runs from before a study: see docs/earlier-runs.md."""
