@@ -5,3 +5,4 @@ moves: 3  # the knobs that it is asked to name
 startup: 3  # variants drawn at random before TPE takes over
 prompt: auto  # full, short, or auto: short for a model whose window is 8,192 tokens or less
 history: null  # the latest cycles that the prompt shows; null is all, or 1 in the short prompt
+env_source: true  # show the source of your own environment in the full prompt

@@ -12,14 +12,16 @@ from llmrl.core.code import declared_knobs, fixed_lines, is_path
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.knobs import MAX_TEXT, Knob
 from llmrl.core.text import shorten
-from llmrl.core.type_names import SCRIPT
+from llmrl.core.type_names import SCRIPT, Section
 from llmrl.execution.inventory import is_installed, is_study, matches
 from llmrl.keys.redaction import holds_secret, is_secret_file, redact
 from llmrl.keys.variables import VARIABLE
 from llmrl.runtime.components import has_field
+from llmrl.runtime.loading import file_of, pinned
 from llmrl.storage.files import read_text
 
 MAX_FILES = 50
+_MOST_SOURCE = 24_000  # characters of a file that the user did not ask to show
 _CUSTOM = "llmrl.envs.custom:Custom"
 
 
@@ -102,6 +104,21 @@ def _programs(project: Path, command: object) -> set[Path]:
     modules = [word.replace(".", "/") for before, word in pairwise(words) if before == "-m"]
     words += [module + end for module in modules for end in (".py", "/__main__.py")]
     return {Path(os.path.normpath(project / word)) for word in words}
+
+
+def env_sources(env: Section, files: ProjectFiles) -> dict[str, str]:
+    """The files of the user's environment and wrappers, if they are not on show already."""
+    named = [env["type"], env.get("entry_point"), env.get("id")]
+    if env["type"] == _CUSTOM:
+        named += [each["entry_point"] for each in env["wrappers"]]
+    paths = [file_of(pinned(each)) for each in map(str, named) if ":" in each]
+    found, project = {}, Path.cwd()
+    for path in filter(None, paths):
+        name = path.relative_to(project).as_posix() if path.is_relative_to(project) else path.name
+        if _knob_name(name) not in files.edited and name not in files.shown:
+            text = redact(path.read_text("utf-8-sig", "replace"))
+            found[name] = text[:_MOST_SOURCE] + "\n[...]" * (len(text) > _MOST_SOURCE)
+    return found
 
 
 def _patterns(agent: dict[str, Any], key: str) -> list[str]:

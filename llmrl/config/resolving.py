@@ -18,7 +18,7 @@ from llmrl.config.knobs import with_full_names
 from llmrl.config.options import GROUPS
 from llmrl.config.patch_limits import read_patch_limits
 from llmrl.config.project import own_prompts
-from llmrl.config.project_files import read_project_files
+from llmrl.config.project_files import env_sources, read_project_files
 from llmrl.config.reader import Config, Reader, every_reader, whole_schema
 from llmrl.config.schema import GuardrailSettings, checked
 from llmrl.config.script_settings import refuse_beside_a_script, script_training
@@ -154,6 +154,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         patch_limits=limits,
         edited=files.edited,
         shown=files.shown,
+        env_sources=env_sources(env.section, files) if proposer.get("env_source") else {},
         prompts=own_prompts(config.hydra.searchpath),
         snapshot=SnapshotRules(**{key: tuple(each) for key, each in settings["snapshot"].items()}),
     )

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 FailureKind = Literal[
@@ -62,7 +62,13 @@ class OutOfBudget(LlmrlError):
 
 
 class Cancelled(BaseException):
-    """A trial is no longer wanted. Like an interrupt, it passes a user's `except Exception`."""
+    """A trial is no longer wanted. Like an interrupt, it passes a user's `except Exception`.
+
+    `logged` is what its training had logged by then.
+    """
+
+    def __init__(self, logged: Mapping[str, tuple[float, ...]] | None = None) -> None:
+        self.logged = logged or {}
 
 
 class TrialError(LlmrlError):

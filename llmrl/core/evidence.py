@@ -26,7 +26,8 @@ class Evidence:
 
     `measurement` is the incumbent's latest. `left` is the cycles that the budget still allows, this
     one included. `segment` is the one just trained, where training is in segments. `shown` has the
-    text of each file of agent.show. `extras` are for a preset's own proposers.
+    text of each file of agent.show, and `env_sources` that of the user's own environment. `extras`
+    are for a preset's own proposers.
 
     In a race, `trainings` is the search's size, `left` counts trainings, `runs` are the search's,
     with their curves, and the incumbent is only the best seen so far.
@@ -49,6 +50,7 @@ class Evidence:
     trainings: int | None = None
     extras: tuple[object, ...] = ()
     shown: Mapping[str, str] = field(default_factory=dict)
+    env_sources: Mapping[str, str] = field(default_factory=dict)
     setup: Setup | None = None
     left: int | None = None
     runs: tuple[TrainingRun, ...] = ()
@@ -93,6 +95,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
         history=record.cycles,
         earlier=spec.earlier,
         shown=spec.shown,
+        env_sources=spec.env_sources,
         setup=spec.setup,
         left=None if spec.is_race else record.budget.cycles - len(record.cycles),
         runs=tuple(run for run in record.race.runs if run.counts and not run.sealed),

@@ -5,6 +5,7 @@ from typing import Literal
 
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
+from llmrl.core.logged import Series
 from llmrl.core.trials import CurvePoint, Failure, Outcome
 from llmrl.core.verdicts import Screened
 
@@ -22,7 +23,7 @@ class TrainingRun:
     `seed` counts the candidate's seeds from 0, in the search or in a `sealed` test. `round` is the
     number of tests that had ended before it. `cost` is in trainings. `curve` has at most a hundred
     points, which are means of the `points` that the run logged with a finite score. `step` is the
-    last that it logged at all.
+    last that it logged at all. One that was stopped has its other series in `logged`.
     """
 
     number: int
@@ -39,6 +40,7 @@ class TrainingRun:
     step: int | None = None
     outcome: Outcome | None = None
     failure: Failure | None = None
+    logged: Series = field(default_factory=dict, compare=False)
 
     @property
     def spent(self) -> Spent:

@@ -24,6 +24,7 @@ class Problem:
     that the environment declares. `step_limit` bounds an episode, and so a trial's steps.
     `optimum` is the best possible score, where it is known. `isolation` names what confines
     code knobs, where there are any. `layout` is a grid's map, with rows split by `/`.
+    `documentation` is what a Gymnasium environment says of its spaces and rewards.
     """
 
     metrics: Mapping[str, str]
@@ -35,6 +36,7 @@ class Problem:
     optimum: float | None = None
     isolation: str | None = None
     layout: str = ""
+    documentation: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,8 @@ class Spec:
 
     `prompts` are the user's own templates, and `files` has a hash of each file of their code that
     the study names. `edited` has the text of each file of agent.edit as the project had it, and
-    `shown` that of each file of agent.show, with keys masked.
+    `shown` that of each file of agent.show, with keys masked. `env_sources` are likewise the other
+    files of the user's own environment, for the full prompt.
     """
 
     study_id: str
@@ -104,6 +107,7 @@ class Spec:
     edited: Mapping[str, str] = field(default_factory=dict)
     shown: Mapping[str, str] = field(default_factory=dict)
     sides: Sides | None = None
+    env_sources: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """A trial sees only the setup, which so learns what the verdicts will read."""

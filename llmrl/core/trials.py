@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 from llmrl.core.candidates import Candidate
 from llmrl.core.code import tuned_source
 from llmrl.core.errors import FailureKind
+from llmrl.core.logged import Series, averaged
 from llmrl.core.monitor import Episode
 from llmrl.core.preset import Preset, Presets
 from llmrl.core.type_names import SCRIPT, Section
@@ -178,6 +179,7 @@ class Outcome:
     `MAX_TRAJECTORY` steps of its first episode. A segment that left a checkpoint has `episodes`.
     With a phrasebook, `behaviour` says how often each clause held in evaluation, and `visited`
     does so for a guided agent's training. A script's `source` says where its score was read.
+    A script or a deep agent has `logged`, the other series of its training.
     """
 
     metrics: Mapping[str, float]
@@ -192,6 +194,7 @@ class Outcome:
     behaviour: Mapping[str, float] = field(default_factory=dict)
     visited: Mapping[str, float] = field(default_factory=dict)
     source: str = field(default="", compare=False)
+    logged: Series = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -223,6 +226,7 @@ class Measurement:
     trajectory: Trajectory = ()
     behaviour: Mapping[str, float] = field(default_factory=dict)
     visited: Mapping[str, float] = field(default_factory=dict)
+    logged: Series = field(default_factory=dict, compare=False)
 
 
 def summarize(outcomes: Sequence[Outcome]) -> Measurement:
@@ -256,6 +260,7 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
         trajectory=outcomes[0].trajectory,
         behaviour=_mean_shares([outcome.behaviour for outcome in outcomes]),
         visited=_mean_shares([outcome.visited for outcome in outcomes]),
+        logged=averaged([outcome.logged for outcome in outcomes]),
     )
 
 

@@ -13,13 +13,17 @@ from llmrl.core.options import ChecksSpace
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
 from llmrl.core.space import Space
 from llmrl.core.spec import Spec
+from llmrl.core.text import show
 from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.keys.variables import with_variables
 from llmrl.llm.interface import LLM
-from llmrl.runtime.components import build
+from llmrl.llm.replay import Replay
+from llmrl.prompts import wording
+from llmrl.runtime.components import build, has_field
 from llmrl.search.allowance import check_budget
 from llmrl.search.contest import SearchGate
+from llmrl.search.folder import SPEC_FILE, read_spec
 from llmrl.trainers.problem import check_candidate
 
 _NO_FOLDER = Path("no-study-yet")
@@ -75,6 +79,13 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
         return []
     llm = make_llm(spec.llm)
     lines = llm.check()
+    if (
+        isinstance(llm, Replay)
+        and has_field(spec.proposer, "prompt")
+        and not llm.is_worded_as(wording())
+    ):
+        _check_same_study(spec, llm.folder)
+        lines.append("Its prompts are worded as in another version, and are not compared.")
     if budget.usd is not None and llm.price(1, 1) is None:
         raise BadInput(
             f"budget.usd cannot be enforced: the price of {llm.name} is not known.\n"
@@ -82,6 +93,22 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
             "or use budget.usd=null and cap budget.tokens instead."
         )
     return lines
+
+
+def _check_same_study(spec: Spec, folder: Path) -> None:
+    """Where a replay cannot compare its prompts, this keeps replies from another study's use."""
+    if not (folder / SPEC_FILE).is_file():
+        return
+    now, taped = (
+        {"seed": each.seed, "task": each.task, "tune": list(each.tune)}
+        | {group: each.choices.get(group) for group in ("env", "agent", "rewards", "proposer")}
+        for each in (spec, read_spec(folder))
+    )
+    for key in (key for key in now if now[key] != taped[key]):
+        raise BadInput(
+            f"The tape in {folder} was made with {key}={show(taped[key])}, not {show(now[key])}.\n"
+            "Replay with the original study's settings, or choose a live model."
+        )
 
 
 def check_models(specs: Sequence[Spec]) -> None:

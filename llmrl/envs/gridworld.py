@@ -55,7 +55,8 @@ class Grid(BaseWorld):
     @property
     def text_map(self) -> str:
         """The layout in the form that `env.train_layout` takes."""
-        return self.layout.draw(lambda _: ".").replace(" ", "").replace("\n", "/")
+        drawn = self.layout.draw(lambda cell: "S" if cell in self.layout.marked_starts else ".")
+        return drawn.replace(" ", "").replace("\n", "/")
 
     def make(self, render: bool = False) -> "GridEnv":
         return GridEnv(self, "rgb_array" if render else None)

@@ -14,6 +14,7 @@ from pathlib import Path
 from llmrl.core.candidates import Candidate
 from llmrl.core.codec import decode
 from llmrl.core.errors import BadInput, Cancelled, Halt
+from llmrl.core.logged import Series
 from llmrl.core.trials import CurvePoint, Failure, Outcome, Result, Setup, Trial
 from llmrl.execution.slots import Slots, gpu_slots, one_of
 from llmrl.execution.snapshot import Snapshot
@@ -67,12 +68,28 @@ class CurveFile:
 
     def __init__(self, spool: Path) -> None:
         self.path, self._read = spool.with_suffix(".curve"), 0
+        self.logged_path = spool.with_suffix(".logged")
 
     def append(self, points: Sequence[CurvePoint]) -> None:
         if self.path.exists() and not points:
             return self.path.touch()
         with self.path.open("a") as file:
             file.write(json.dumps([time.time(), points]) + "\n")
+
+    @contextlib.contextmanager
+    def keeping_logged(self) -> Iterator[None]:
+        """A trial that is stopped has no result to hold its other series."""
+        try:
+            yield
+        except Cancelled as stop:
+            if stop.logged:
+                self.logged_path.write_text(json.dumps(stop.logged))
+            raise
+
+    def logged(self) -> Series:
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return decode(dict[str, tuple[float, ...]], json.loads(self.logged_path.read_text()))
+        return {}
 
     def seconds(self) -> float:
         """From the trial's start to its last sign of life."""
@@ -113,6 +130,8 @@ def run_job(job: Job, cores: Slots | None = None) -> None:
     with contextlib.suppress(Cancelled), contextlib.ExitStack() as stack:
         if not wanted():
             return
+        if job.followed:
+            stack.enter_context(CurveFile(job.spool).keeping_logged())
         if cores:
             stack.enter_context(one_of(cores, wanted))
         worker = stack.enter_context(worker_for(job.setup, job.workspace, wanted))

@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 
 from llmrl.core.errors import Cancelled, OutOfBudget
+from llmrl.core.logged import Series
 from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Result, Setup, Trial
 from llmrl.execution.faults import MachineFault
 from llmrl.execution.interpreter import USERS_PYTHONPATH
@@ -159,7 +160,7 @@ class Worker:
                 self._preparing = kind == "compiling"
             if not wanted():
                 if not self._preparing and (on_points or setup.is_script):
-                    self._ask_to_stop(on_points)
+                    raise Cancelled(self._ask_to_stop(on_points))
                 raise Cancelled
             if on_points and not self._preparing and now >= beat:
                 beat = now + _HEARTBEAT_SECONDS
@@ -177,17 +178,18 @@ class Worker:
                     message = f"The trial used more than limits.memory_mb={limits.memory_mb}."
                     return Failure("memory", message), used
 
-    def _ask_to_stop(self, on_points: OnPoints | None) -> None:
-        """A trial that listens tidies its folder, and leaves the process fit for the next job."""
+    def _ask_to_stop(self, on_points: OnPoints | None) -> Series:
+        """What it had logged. One that listens tidies up, and leaves the process fit for more."""
         self._send(STOP)
         until, kind = time.monotonic() + _STOP_SECONDS, "points"
         while kind in ("points", "compiling", "ready"):
             if not self._connection.poll(max(until - time.monotonic(), 0)):
-                return
+                return {}
             kind, content = self._receive(heard=True)
             if on_points:  # it is charged for as far as it came
                 on_points(content if kind == "points" else ())
         self._busy = kind != "stopped"
+        return {} if self._busy else content
 
     def _receive(self, heard: bool) -> tuple[str, Any]:
         try:

@@ -37,25 +37,28 @@ class Replay(LLM):
         first = next(self._all_calls(), None)
         if first is None:
             raise BadInput(
-                f"llm.tape: {self._folder} has no {TAPE} with a reply on it.\n"
+                f"llm.tape: {self.folder} has no {TAPE} with a reply on it.\n"
                 "Give the folder of a study that asked a model."
             )
         return f"replay of {first.model.removeprefix('replay of ')}"
 
     def check(self) -> list[str]:
         calls = sum(1 for _ in self._all_calls())
-        return [f"The {self.name} has {count(calls, 'call')}, from {self._folder}."]
+        return [f"The {self.name} has {count(calls, 'call')}, from {self.folder}."]
 
     def is_small(self) -> bool:
         return any(call.small for call in islice(self._all_calls(), 1))
 
+    def is_worded_as(self, wording: str) -> bool:
+        return all(call.wording == wording for call in islice(self._all_calls(), 1))
+
     def for_run(self, number: int) -> "Replay":
-        return Replay(run_folder(self._folder, number))
+        return Replay(run_folder(self.folder, number))
 
     def recorded(self, number: int) -> Call:
         cursor = self._cursor
         if number < cursor.number:
-            cursor.calls, cursor.number = read_calls(self._folder), -1
+            cursor.calls, cursor.number = read_calls(self.folder), -1
         while cursor.number < number:
             cursor.call, cursor.number = next(cursor.calls, None), cursor.number + 1
         if cursor.call is None:
@@ -67,17 +70,17 @@ class Replay(LLM):
         if _compared(call.messages) != _compared(request.messages):
             raise BadInput(
                 f"The prompt for cycle {call.cycle}, attempt {call.attempt} differs from the one "
-                f"taped in {self._folder}:\n{_difference(call.messages, request.messages)}\n"
+                f"taped in {self.folder}:\n{_difference(call.messages, request.messages)}\n"
                 "Replay with the original study's settings, or choose a live model."
             )
         return replace(call.reply, usd=0.0)
 
     def _all_calls(self) -> Iterator[Call]:
-        for folder in (self._folder, *sorted((self._folder / RUNS).glob("*/"))):
+        for folder in (self.folder, *sorted((self.folder / RUNS).glob("*/"))):
             yield from read_calls(folder)
 
     @cached_property
-    def _folder(self) -> Path:
+    def folder(self) -> Path:
         if self.tape is None:
             raise BadInput("llm=replay has no tape.\nAdd llm.tape=DIR, an earlier study's folder.")
         path = Path(self.tape).expanduser()
@@ -85,7 +88,7 @@ class Replay(LLM):
 
     @cached_property
     def _cursor(self) -> _Cursor:
-        return _Cursor(read_calls(self._folder))
+        return _Cursor(read_calls(self.folder))
 
 
 def _compared(prompt: tuple[Message, ...]) -> list[tuple[str, str]]:

@@ -3,21 +3,18 @@
 import math
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
-from statistics import fmean
 
 from llmrl.core.candidates import Candidate, largest_changes, unified_diff
 from llmrl.core.evidence import Evidence
-from llmrl.core.race import TrainingRun
+from llmrl.core.logged import MOST_SERIES, PARTS, Series, means
 from llmrl.core.record import Cycle
 from llmrl.core.text import printable, shorten
 from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Screened
 
-POINTS = 10  # of a curve
 _MOST_ROWS = 100
 _LEADERS = 4
 _TRACEBACK, _DIFF = 1200, 1500  # characters
@@ -48,7 +45,7 @@ class Row:
     reason: str = ""
     diff: str = ""
     traceback: str = ""
-    logged: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    logged: Series = field(default_factory=dict)
 
 
 class Briefing:
@@ -58,7 +55,7 @@ class Briefing:
     """
 
     def __init__(self, evidence: Evidence, cycles: int | None) -> None:
-        self._evidence = evidence
+        self._evidence, self._sources = evidence, evidence.env_sources
         self._rows = list(_rows(evidence))
         ids = {row.candidate.id: row for row in self._rows}
         self._current = ids.get(evidence.incumbent.id, self._rows[0])
@@ -80,13 +77,15 @@ class Briefing:
             "left_out": len(self._rows) - len(rows),
             "current": self._current.number,
             "explanations": self._explanations(rows),
+            "sources": {n: text for n, text in self._sources.items() if ("source", n) in kept},
+            "documentation": evidence.problem.documentation * (("documentation", 0) in kept),
             "noise": seed_noise(evidence),
             "command": command_line(evidence),
             "fixed": fixed_settings(evidence),
             "steps": evidence.training.steps or _logged_steps(evidence),
         }
 
-    def _by_use(self, others: list[Row]) -> list[tuple[str, int]]:
+    def _by_use(self, others: list[Row]) -> list[tuple[str, int | str]]:
         aim = self._evidence.objective
         merit = {
             row.number: aim.sign * row.measurement.metrics[aim.metric]
@@ -100,7 +99,9 @@ class Briefing:
         telling = list(dict.fromkeys([*ranked[:_LEADERS], *latest, *ranked[-1:]]))
         rest = [row.number for row in (*asked, *newest) if row.number not in telling]
         logs = [("logged", n) for n in (self._current.number, *telling, 0) if self._rows[n].logged]
-        details = [*(("row", n) for n in telling), *logs[:1]]
+        details: list[tuple[str, int | str]] = [*(("row", n) for n in telling), *logs[:1]]
+        details += [("source", name) for name in self._sources]
+        details += [("documentation", 0)] * bool(self._evidence.problem.documentation)
         details += [("row", n) for n in list(dict.fromkeys(rest))[:_MOST_ROWS]]
         return list(dict.fromkeys([*details, *logs]))
 
@@ -119,10 +120,14 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
         if candidate.id == evidence.incumbent.id:
             measurement = evidence.measurement
         if measurement and measurement.seeds:
-            curve = means(measurement.curve, POINTS)
+            curve = means(measurement.curve, PARTS)
             return Row(number, candidate, measurement, curve, logged=logged(measurement))
-        run = runs.get(candidate.id)
-        return Row(number, candidate, curve=_partial_curve(run) if run else ())
+        if not (run := runs.get(candidate.id)) or run.state == "running":
+            return Row(number, candidate)
+        tenths = max(round(run.cost * PARTS), 1)
+        curve = means([point.score for point in run.curve], tenths)
+        series = {name: means(values, tenths) for name, values in run.logged.items()}
+        return Row(number, candidate, curve=curve, logged=series)
 
     yield row(0, evidence.baseline, evidence.baseline_measurement)
     number = 0
@@ -149,20 +154,12 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
 
 def logged(measurement: Measurement) -> dict[str, tuple[float, ...]]:
     """All that it recorded through training besides the score."""
-    return {f"reward term {name}": totals for name, totals in measurement.terms.items()}
-
-
-def means(values: Sequence[float], parts: int) -> tuple[float, ...]:
-    """The mean of each of at most so many equal parts."""
-    parts = min(parts, len(values))
-    ends = [len(values) * part // parts for part in range(parts + 1)] if parts else []
-    return tuple(fmean(values[start:end]) for start, end in pairwise(ends))
-
-
-def _partial_curve(run: TrainingRun) -> tuple[float, ...]:
-    if run.state == "running":
-        return ()
-    return means([point.score for point in run.curve], max(round(run.cost * POINTS), 1))
+    # The environment's own reward alone would only repeat the curve.
+    terms = [] if list(measurement.terms) == ["native"] else list(measurement.terms.items())
+    return {
+        **{f"reward term {name}": totals for name, totals in terms[:MOST_SERIES]},
+        **measurement.logged,
+    }
 
 
 def seed_noise(evidence: Evidence) -> tuple[float, int] | None:
@@ -216,7 +213,12 @@ def command_line(evidence: Evidence) -> str:
     variables = [f"{name}={value}" for name, value in script["variables"].items() if "{" in value]
     words = [*variables, Path(program).name.replace("{python}", "python"), *arguments]
     words = [word.replace(f"{script['project']}/", "") for word in words]
+    words = [Path(word).name if _is_program(word) else word for word in words]
     return shorten(" ".join(shlex.quote(word) if " " in word else word for word in words), 4000)
+
+
+def _is_program(word: str) -> bool:
+    return word.startswith("/") and word.endswith((".py", ".sh"))
 
 
 def fixed_settings(evidence: Evidence) -> dict[str, object]:

@@ -178,6 +178,7 @@ class Hybrid(_Advised):
     history: int | None
     llm: Conversation | None = None
     prompt: Form = "auto"
+    env_source: bool = False  # the spec holds it
 
     def __post_init__(self) -> None:
         super().__post_init__()

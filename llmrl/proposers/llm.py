@@ -31,6 +31,7 @@ class LLMProposer:
     history: int | None
     llm: Conversation | None = None
     prompt: Form = "auto"
+    env_source: bool = False  # the spec holds it
 
     def __post_init__(self) -> None:
         at_least(self, changes=1, history=0)

@@ -1,6 +1,7 @@
 """The evidence as a prompt. What stays the same comes first, so that a model can cache it."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -14,7 +15,9 @@ from llmrl.core.text import shorten
 from llmrl.llm.interface import Message, Question
 from llmrl.prompts import render, wording
 from llmrl.proposers.briefing import Briefing, code_diff, reason_of, traceback_of
+from llmrl.proposers.diagnosis import Symptom, diagnose
 from llmrl.proposers.edits.excerpt import Excerpt
+from llmrl.proposers.remedies import remedies
 from llmrl.proposers.sampler import scalar_knobs
 from llmrl.proposers.schemas import directions
 
@@ -25,10 +28,7 @@ Form = Literal["auto", "full", "short"]
 IDLE_CYCLES = 3
 _CHANGES = 3  # shown of a sampled variant
 _EXCHANGE: tuple[Literal["user", "assistant"], ...] = ("user", "assistant")
-_NEARLY = 0.02  # of the optimum, or of the episodes
-_OFTEN = 0.1  # of the episodes
-_VERY_LOW = 0.75  # a success rate
-_TREND, _SPREAD = 0.1, 0.4  # of the room to improve
+_FINDINGS, _REMEDIES = 4, 2  # in the short form; for each symptom
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,16 @@ class Attempt:
     traceback: str = ""
 
 
+@dataclass(frozen=True)
+class Finding:
+    """A line of the diagnosis, with the knobs that could be raised, lowered or changed."""
+
+    words: str
+    higher: Sequence[str] = ()
+    lower: Sequence[str] = ()
+    other: Sequence[str] = ()
+
+
 def may_stop(evidence: Evidence) -> bool:
     """Whether the prompt offers to stop. The parser takes a stop at any time."""
     # An agent in segments changes, so what was no help may be now. A race spends its budget anyway.
@@ -49,7 +59,7 @@ def may_stop(evidence: Evidence) -> bool:
         return False
     recent = evidence.history[-IDLE_CYCLES:]
     idle = len(recent) == IDLE_CYCLES and all(c.verdict.kind != "accepted" for c in recent)
-    solved = evidence.objective.metric == "score" and "solved" in symptoms(evidence)
+    solved = evidence.objective.metric == "score" and "solved" in _figures(diagnose(evidence))
     return solved or (idle and evidence.incumbent != evidence.baseline)
 
 
@@ -107,7 +117,9 @@ def _prompt(
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
     example = not (code or briefing)  # a model that can write code needs none
-    found = symptoms(evidence)
+    symptoms = diagnose(evidence)
+    found = _figures(symptoms)
+    plain = [Finding(words) for words in described(evidence, symptoms)]
     text = render(
         template,
         evidence=evidence,
@@ -120,6 +132,7 @@ def _prompt(
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
         trains_elsewhere=any(f"env.{key}" in knobs for key in evidence.incumbent.of_group("env")),
         symptoms=found,
+        diagnosis=plain if briefing else _short_diagnosis(evidence, symptoms),
         limits=limits,
         segment=_segment_summary(evidence),
         attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],
@@ -138,6 +151,10 @@ def _prompt(
         *worked,
         Message("user", text),
     )
+
+
+def _figures(symptoms: Sequence[Symptom]) -> dict[str, float]:
+    return {symptom.name: symptom.figure for symptom in symptoms}
 
 
 def _segment_summary(evidence: Evidence) -> dict[str, float]:
@@ -173,38 +190,30 @@ def _attempts(evidence: Evidence, cycle: Cycle, latest: bool) -> list[Attempt]:
     return attempts or [Attempt("no variant", cycle.verdict.kind, shorten(cycle.verdict.reason))]
 
 
-def symptoms(evidence: Evidence) -> dict[str, float]:
-    """The symptoms that the incumbent shows, each with the figure that shows it."""
-    measurement, optimum = evidence.measurement, evidence.problem.optimum
-    if not measurement.seeds:  # a race's opening may come before the baseline's result
-        return {}
-    metrics, score = measurement.metrics, measurement.metrics["score"]
-    if evidence.segment and "success_rate" in metrics:
-        return _failures(metrics)
-    if optimum is not None and optimum - score <= _NEARLY * abs(optimum):
-        return {"solved": optimum}
-    # With no known optimum, the way that training has come stands in for the way left to go.
-    room = optimum - score if optimum is not None else score - min((score, *measurement.curve))
-    found = {}
-    if "trend" in metrics:
-        found["learning" if metrics["trend"] > _TREND * room else "stalled"] = metrics["trend"]
-    discount = evidence.incumbent.values.get("agent.discount")
-    if isinstance(discount, float) and (1 - discount) * metrics.get("length", 0.0) > 1:
-        found["short_sighted"] = 1 / (1 - discount)
-    if "success_rate" in metrics and metrics.get("timeout_rate", 0.0) > _OFTEN:
-        found["lost"] = metrics["timeout_rate"]
-    if measurement.spread.get("score", 0.0) > _SPREAD * room > 0:
-        found["unsteady"] = measurement.spread["score"]
-    return found
+def described(evidence: Evidence, symptoms: Sequence[Symptom]) -> list[str]:
+    """Each symptom in a sentence."""
+    return [render("symptom", symptom=each, limits=evidence.space.limits) for each in symptoms]
 
 
-def _failures(metrics: Mapping[str, float]) -> dict[str, float]:
-    """Which way a policy goes wrong more often. One segment is too short to show a trend."""
-    timeouts = metrics["timeout_rate"]
-    mishaps = metrics.get("collision_rate", metrics.get("trap_rate", 0.0))
-    found = {}
-    if max(timeouts, mishaps) > _NEARLY:
-        found = {"timid": timeouts} if timeouts > mishaps else {"reckless": mishaps}
-    if metrics["success_rate"] < _VERY_LOW:
-        found["failing"] = metrics["success_rate"]
-    return found
+def _short_diagnosis(evidence: Evidence, symptoms: list[Symptom]) -> list[Finding]:
+    """A small model repeats the diagnosis, so each cycle's has news, and offers other moves."""
+    later = bool(evidence.history) and not evidence.segment
+    most = None if evidence.segment else _REMEDIES  # a patch may need one for each of its groups
+    findings, named = list[Finding](), set[str]()
+    offered = remedies(evidence, symptoms).values()
+    for symptom, words, moves in zip(symptoms, described(evidence, symptoms), offered, strict=True):
+        moves = [move for move in moves if move.knob not in named][:most]
+        named |= {move.knob for move in moves}
+        higher, lower = ([knob for knob, own in moves if own == way] for way in (1, -1))
+        if moves or not later or symptom.name == "solved":
+            findings.append(Finding(words, higher, lower))
+    if not later:
+        return findings[:_FINDINGS]
+    last = evidence.history[-1]
+    changed = Counter(n for c in evidence.history for p in c.proposal.patches for n in p.changes)
+    knobs = scalar_knobs(evidence.space, evidence.incumbent)
+    others = sorted((name for name in knobs if name not in named), key=changed.__getitem__)
+    helped = last.parent.id != evidence.incumbent.id and not last.verdict.rollback
+    words = "The last change helped." if helped else "The last changes did not help."
+    news = Finding(words, other=others[: max(_REMEDIES + 1 - len(named), 0)])
+    return [news, *findings[: _FINDINGS - 1]]

@@ -57,12 +57,12 @@ def fill_at_random(batch: Batch, evidence: Evidence, rng: Generator, author: str
         "Drawn at random, within the limits." if limited else "Every knob drawn at random."
     )
     while not batch.full and batch.draw(
-        lambda: uniform(_some(knobs, limits, rng), rng), explanation=explanation, author=author
+        lambda: uniform(some_knobs(knobs, limits, rng), rng), explanation=explanation, author=author
     ):
         pass
 
 
-def _some(knobs: Mapping[str, Knob], limits: PatchLimits, rng: Generator) -> dict[str, Knob]:
+def some_knobs(knobs: Mapping[str, Knob], limits: PatchLimits, rng: Generator) -> dict[str, Knob]:
     """One knob from each group, and as many others as the limits ask for or allow."""
     pools = [[name for name in names if name in knobs] for names in limits.groups.values()]
     chosen = [pool[rng.integers(len(pool))] for pool in pools if pool]

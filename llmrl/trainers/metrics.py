@@ -124,6 +124,7 @@ def outcome(
         trajectory=exam.trajectory,
         behaviour=behaviour,
         visited=lessons.visited or {},
+        logged=lessons.logged or {},
     )
 
 

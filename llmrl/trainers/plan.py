@@ -168,6 +168,7 @@ class Lessons(NamedTuple):
     terms: Mapping[str, Floats]
     steps: int = 0
     visited: Mapping[str, float] | None = None
+    logged: Mapping[str, tuple[float, ...]] | None = None
 
 
 NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})

@@ -1,5 +1,7 @@
 """What can be known of a setup, and found wrong with it, without training."""
 
+import inspect
+import re
 from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
@@ -14,12 +16,14 @@ from llmrl.core.type_names import Section
 from llmrl.envs.interface import World
 from llmrl.envs.table import optimum
 from llmrl.execution import confinement
+from llmrl.keys.redaction import redact
 from llmrl.runtime.components import build, component_class, require, with_values
 from llmrl.trainers.gym import play
 from llmrl.trainers.metrics import meanings
 from llmrl.trainers.plan import Key, Parts, TrainsItself, closed, followed, option
 from llmrl.trainers.script.zoo import check_rollouts
 
+_MOST_DOCUMENTATION = 8000  # characters
 _OF_EVERY_WORLD = ("signals", "gauges", "horizon", "table", "make", "explain_spaces", "draw")
 
 
@@ -39,6 +43,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         _require_of(world, "port")
     with closed(world.make()) as env:
         observations, actions = env.observation_space, env.action_space
+        documentation = _documentation(env)
         parts.agent.check_spaces(observations, actions)
         if isinstance(parts.agent, TrainsItself):
             parts.agent.check_training(env, setup.training.length[0])
@@ -74,6 +79,7 @@ def describe(setup: Setup, baseline: Candidate) -> Problem:
         optimum=optimum(world.table, world.horizon) if world.table else None,
         isolation=isolations[0] if isolations else None,
         layout=getattr(world, "text_map", ""),
+        documentation="" if observation_words else documentation,
     )
 
 
@@ -164,6 +170,14 @@ def _check_env_knobs(setup: Setup, baseline: Candidate) -> None:
                 f"env.{field.name} cannot be a knob: it shapes the environment that keeps the "
                 "score.\nRemove it from env.knobs."
             )
+
+
+def _documentation(env: Any) -> str:
+    """Gymnasium's docstrings have these sections, with a table of what each number means."""
+    sections = re.split(r"(?m)^## ", inspect.cleandoc(type(env.unwrapped).__doc__ or ""))[1:]
+    wanted = (each for each in sections if re.match("Observation|Action|Reward|Episode End", each))
+    text = re.sub(r"([ -])\1{2,}", r"\1", "".join(wanted)).strip()
+    return redact(text)[:_MOST_DOCUMENTATION]
 
 
 def _explained(space: object, words: str) -> str:

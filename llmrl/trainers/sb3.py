@@ -5,18 +5,29 @@ import importlib.util
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
-from llmrl.core.errors import BadInput, BadValue, TrialError, check_range, needs_extra, suggest
+from llmrl.core.errors import (
+    BadInput,
+    BadValue,
+    Cancelled,
+    TrialError,
+    check_range,
+    needs_extra,
+    suggest,
+)
 from llmrl.core.learning import Reward
+from llmrl.core.logged import Points, Series, summarized
 from llmrl.core.text import shorten
 from llmrl.envs.interface import Env
 from llmrl.storage.files import replacing
@@ -144,10 +155,15 @@ class Deep(TrainsItself):
             paid = Paid(followed(practice, reward, world), reward, report=plan.report)
             with self.copies(plan, paid) as envs:
                 policy = self.greedy(self.model(envs, plan.steps, plan.agent_seed), paid)
-                self.learn(policy.model, plan.steps)
+                logs = _record_logs(policy.model)
+                try:
+                    self.learn(policy.model, plan.steps)
+                except Cancelled:
+                    raise Cancelled(_logged(logs, paid, world.signals)) from None
+                policy.model.logger.dump(policy.model.num_timesteps)  # PPO's last update
         if plan.model_file:
             policy.save(plan.model_file)
-        return paid.lessons(), policy
+        return paid.lessons()._replace(logged=_logged(logs, paid, world.signals)), policy
 
     @contextmanager
     def copies(self, plan: Plan, first: Paid) -> Iterator[list[Paid]]:
@@ -261,6 +277,32 @@ def _class_named(name: str, module: Any) -> Any:
     if (key := name.rpartition(".")[2].replace("_", "").lower()) not in classes:
         raise BadValue(f"{shorten(name, 40)} is not in {module.__name__}. {suggest(key, classes)}")
     return classes[key]
+
+
+def _record_logs(model: Any) -> Mapping[str, Points]:
+    """Each series that the model will log, filled in as it learns."""
+    from stable_baselines3.common.logger import KVWriter, Logger
+
+    logs = defaultdict[str, list[tuple[float | None, float]]](list)
+
+    class Recorder(KVWriter):  # type: ignore[misc]
+        def write(self, values: Mapping[str, Any], excluded: object, step: int = 0) -> None:
+            for name, value in values.items():
+                if isinstance(value, int | float | np.number):
+                    logs[name].append((step, float(value)))
+
+    model.set_logger(Logger(None, [Recorder()]))
+    return logs
+
+
+def _logged(logs: Mapping[str, Points], paid: Paid, signals: Collection[str]) -> Series:
+    """The model's own figures of episodes lag by a hundred of them, so `paid` gives those."""
+    found = {name: points for name, points in logs.items() if not name.startswith("rollout/ep_")}
+    ends = list(zip(accumulate(each.length for each in paid.episodes), paid.episodes, strict=True))
+    found["episode_length"] = [(step, episode.length) for step, episode in ends]
+    if "goal" in signals:
+        found["success_rate"] = [(step, episode.success) for step, episode in ends]
+    return summarized(found)
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ def _answer(connection: Connection, compiling: "_Compiling") -> None:
             report = _Reporter(connection, followed) if followed or setup.is_script else UNHEARD
             try:
                 result = _attempt(setup, trial, report)
-            except Cancelled:
-                connection.send(("stopped", None))
+            except Cancelled as stop:
+                connection.send(("stopped", stop.logged))
                 break
             except OSError as error:
                 connection.send(("fault", str(error)))
@@ -114,6 +114,7 @@ def _plain(outcome: Outcome) -> Outcome:
         behaviour=outcome.behaviour,
         visited=outcome.visited,
         source=outcome.source,
+        logged=outcome.logged,
     )
 
 

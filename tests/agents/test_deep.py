@@ -67,7 +67,9 @@ def test_a_study_saves_its_winner_and_watch_plays_it(tmp_path, capsys):
     settings += ["agent.normalize_observations=true", "agent.n_envs=2"]
     replies = scripted(tmp_path, tune({"agent.learning_rate": 0.005}))
     run(tmp_path / "study", *settings, *gate, *replies, "test_seeds=2")
-    assert "lasts 200 environment steps" in (tmp_path / "study/tape.jsonl").read_text()
+    tape = (tmp_path / "study/tape.jsonl").read_text()
+    assert "lasts 200 environment steps" in tape and "episode_length: " in tape
+    assert "train/loss: " in tape and "fps" not in tape
     model = sb3.DQN.load(tmp_path / "study/best_model.zip")
     best = summary_of(tmp_path / "study")["best"]["values"]
     assert (model.num_timesteps, model.learning_rate) == (200, best["agent.learning_rate"])

@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 
 import llmrl
 from llmrl.cli.main import main
+from llmrl.search.folder import read_study
 from tests.support.own import script
 from tests.support.studies import command, scripted, start, summary_of, tune, wait_until
 
@@ -21,7 +22,7 @@ METERED = """
         time.sleep(0.05)
         with open(meter, "a") as file:
             file.write(".")
-        print(json.dumps({"step": 100 * line, "score": final * line / 10}))
+        print(json.dumps({"step": 100 * line, "score": final * line / 10, "kl": line / 100}))
     open("model.pt", "w").close()
 """
 
@@ -46,6 +47,9 @@ def test_a_script_is_stopped_in_time_and_all_is_shown_after_a_kill(tmp_path, met
     assert "stopped" in states and found["gain"]["low"] > 0.5
     assert meter.stat().st_size / 10 <= 18 and 16 < found["spent"]["trainings"] <= 18
     assert f"train.py {found['best']['values']['agent.x']}" in said and "/model.pt" in said
+    runs = read_study(tmp_path / "outputs/sweep/0").race.runs
+    assert all(len(run.outcome.logged["kl"]) == 10 for run in runs if run.outcome)
+    assert any(run.logged["kl"][0] == 0.01 for run in runs if run.state == "stopped" and run.logged)
 
     client = MlflowClient(uri)
     runs = client.search_runs([client.get_experiment_by_name("llmrl").experiment_id])

@@ -8,7 +8,7 @@ from llguidance import LLMatcher
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure
 from llmrl.prompts import replaced_by
-from llmrl.proposers.prompting import may_stop, symptoms
+from llmrl.proposers.prompting import may_stop
 from llmrl.proposers.replies import parse_reply
 from llmrl.proposers.sampler import scalar_knobs
 from llmrl.proposers.schemas import advice_schema, short_schema, tuning_schema
@@ -97,14 +97,6 @@ def test_a_stop_is_offered_when_solved_or_after_gains_dry_up():
         idle = tried(idle, {"agent.replay": replay})
     assert not may_stop(idle)
     assert may_stop(replace(idle, incumbent=idle.history[0].proposal.patches[0].candidate))
-
-
-def test_a_diagnosis_follows_the_metrics_and_names_open_knobs_only():
-    rising = {"optimum": 1.0, "trend": 0.5, "length": 50.0}
-    assert set(symptoms(measured(start(), **rising))) == {"learning", "short_sighted"}
-    assert set(symptoms(measured(start(), optimum=1.0, trend=0.0, length=5.0))) == {"stalled"}
-    text = prompt(measured(start(tune=("agent.discount",)), **rising))
-    assert "raise agent.discount" in text and "agent.replay" not in text
 
 
 def allows(evidence, reply, stop=False):

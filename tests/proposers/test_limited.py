@@ -26,7 +26,7 @@ def question(success=0.9, collisions=0.0):
         measurement=replace(evidence.measurement, metrics={"score": 0.0, **rates}),
         segment=Segment(evidence.incumbent, (), rates),
     )
-    return option("proposer", "llm").sample_question(evidence, 1)
+    return option("proposer", "llm", prompt="short").sample_question(evidence, 1)
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from llmrl.cli.init.fixed_flags import LENGTH, reason_to_fix
 from llmrl.cli.init.help_text import leaves
 from llmrl.cli.init.template import NUMBER, Argument, Template, snake_case
 from llmrl.core.errors import BadInput
+from llmrl.core.hyperparameters import Family, Setting, identify, knobs_for
 from llmrl.storage.yaml_files import read_yaml
-from llmrl.trainers.script.hyperparameters import Family, Setting, identify, knobs_for
 from llmrl.trainers.script.option import Script
 
 _FRACTION = re.compile(r"-?(\d*\.\d+|\d+(\.\d*)?e-\d+)", re.IGNORECASE)

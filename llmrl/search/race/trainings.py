@@ -111,7 +111,8 @@ class Trainings:
         self, flight: _Flight, error: Exception | None, recovered: bool = False
     ) -> TrainingRun:
         flight.read()
-        run = replace(flight.run, seconds=round(flight.curve.seconds(), 3))
+        seconds, logged = round(flight.curve.seconds(), 3), flight.curve.logged()
+        run = replace(flight.run, seconds=seconds, logged=logged)
         state: RunState = "stopped" if flight.stopping else "lost"
         fault = str(error) if isinstance(error, MachineFault | OSError) else None
         for _, result, seconds in read_spool(flight.job.spool):
@@ -192,5 +193,6 @@ class Trainings:
 
 
 def _remove_files(job: Job) -> None:
-    for path in (job.spool, CurveFile(job.spool).path):
+    curve = CurveFile(job.spool)
+    for path in (job.spool, curve.path, curve.logged_path):
         path.unlink(missing_ok=True)

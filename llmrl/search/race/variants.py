@@ -17,6 +17,7 @@ from llmrl.core.trials import Measurement, summarize
 from llmrl.core.verdicts import Verdict
 from llmrl.proposers.controls import SamplerOnly
 from llmrl.proposers.llm import LLMProposer
+from llmrl.proposers.rules import Rules
 from llmrl.runtime.components import has_field
 from llmrl.search.exports import save_candidates
 from llmrl.search.race.earlier import guided
@@ -37,7 +38,9 @@ class Variants:
     def __init__(self, study: Study, standings: Standings, workers: int, model_cycles: int) -> None:
         self._study, self._record, self._standings = study, study.record, standings
         self._workers, self._model_cycles = workers, model_cycles
-        self._is_model = has_field(study.record.spec.proposer, "llm")
+        # The rules are asked when a model would be, so that the two can be compared.
+        asks = has_field(study.record.spec.proposer, "llm")
+        self._is_model = asks or isinstance(study.proposer, Rules)
         self._answer: Future[Proposal] | None = None
         self._drawn_meanwhile = 0
         self.exhausted = self.has_failed = False

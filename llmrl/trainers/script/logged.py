@@ -9,7 +9,10 @@ from math import isfinite
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
+from llmrl.core.logged import Series, summarized
+from llmrl.keys.redaction import redact
 from llmrl.trainers.script.logs import BY_SUFFIX, READERS, STREAMS, find_files, read_logs
+from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.records import is_axis
 from llmrl.trainers.script.series import Point, with_total_steps
 
@@ -44,6 +47,14 @@ def logged_series(
     """
     sources = [results] if results else _sources(folder, is_old)
     return [each for source in sources for each in _series(folder, source, is_old)]
+
+
+def other_series(script: Script, folder: Path) -> Series:
+    """A summary of all but the score's own curve. Of a name in several logs, the fullest counts."""
+    score = "" if script.evaluate else script.score.removeprefix("-")
+    found = logged_series(folder, Path.is_symlink)  # which could lead to any file of the user's
+    found.sort(key=lambda each: len(each.points))
+    return summarized({redact(each.name): each.points for each in found if each.name != score})
 
 
 def _sources(folder: Path, is_old: Callable[[Path], bool]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from llmrl.core.errors import FailureKind, TrialError
+from llmrl.core.errors import Cancelled, FailureKind, TrialError
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.execution.commands import STDERR, STDOUT, Command, Status, variables_in
 from llmrl.execution.confinement import confined, guard_variables
@@ -30,6 +30,7 @@ from llmrl.trainers.script.command import fill, filled
 from llmrl.trainers.script.confined_failures import explained
 from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
+from llmrl.trainers.script.logged import other_series
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import outcome
 
@@ -53,7 +54,11 @@ def run(
         folder = next_try(trial.folder or scratch / "trial")
         place = "/".join(folder.parts[-3:]) if trial.folder else ""
         edits = setup.edited_files(trial.candidate)
-        return _run_in(folder, place, setup, script, snapshot, edits, seeds, report)
+        try:
+            found = _run_in(folder, place, setup, script, snapshot, edits, seeds, report)
+        except Cancelled:
+            raise Cancelled(other_series(script, folder) if report.live else None) from None
+        return replace(found, logged=other_series(script, folder))
 
 
 def end_of_output(folder: Path) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.errors import BadInput, BadValue, suggest
+from llmrl.core.hyperparameters import Family, Setting, identify, knobs_for
 from llmrl.execution.interpreter import ask, find_modules
-from llmrl.trainers.script.hyperparameters import Family, Setting, identify, knobs_for
 
 _SCHEDULE = re.compile(r"lin_(\d*\.?\d+(?:[eE][-+]?\d+)?)")
 _SETTINGS = ("env", "algorithm", "python", "file", "steps", "hyperparams", "ranges")

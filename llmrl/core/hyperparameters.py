@@ -1,12 +1,13 @@
 """The usual hyperparameters of PPO, DQN, SAC and TD3: their names, ranges and meanings.
 
-Both `llmrl init` and `agent=zoo` take their knobs from this table. A range lies around the
-baseline's value, and what costs time stays within a small multiple of the baseline's cost.
+`llmrl init` and `agent=zoo` take their knobs from this table, and the remedies find knobs by its
+names. A range lies around the baseline's value, and what costs time stays within a small multiple
+of the baseline's cost.
 """
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -211,13 +212,20 @@ def identify(
         if usual.family in (None, family) and usual.plausible[0] <= value <= usual.plausible[1]
         if not (usual.whole and value % 1)
     ]
-    for each in (name, re.sub(rf"^(({_OWNER})_)+|_({_OWNER})$", "", name)):
-        for usual in fitting:
-            if re.fullmatch(f"{usual.name}|{usual.aliases}", each):
-                return usual
+    if named := by_name(name, fitting):
+        return named
     if name in ("alpha", "eta", "tau", "beta", "step_size"):  # each has several usual meanings
         described = (usual for usual in fitting if usual.described)
         return next((u for u in described if re.search(u.described, description.lower())), None)
+    return None
+
+
+def by_name(name: str, among: Sequence[Hyperparameter] = TABLE) -> Hyperparameter | None:
+    """The first that goes by this name, whatever the option's value."""
+    for each in (name, re.sub(rf"^(({_OWNER})_)+|_({_OWNER})$", "", name)):
+        for usual in among:
+            if re.fullmatch(f"{usual.name}|{usual.aliases}", each):
+                return usual
     return None
 
 
