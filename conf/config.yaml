@@ -88,7 +88,7 @@ objective:  # what a variant must improve
 guardrails: {}
 
 test_seeds: 50  # for the sealed test; under gate=race, null lets the budget decide
-ablation_seeds: 16  # 0 skips the ablation
+ablation_seeds: 16  # 0 skips the ablation, and so does null unless agent.edit names files
 
 budget:  # hard caps; null is no cap
   trainings: null  # all that a study trains, a stopped run by its share; with no gate named it chooses gate=race

@@ -8,6 +8,7 @@ agent:
   command: null  # such as `python train.py --lr {lr} --seed {seed}`; no shell reads it
   evaluate: null  # a second command, which scores what the first left in {trained}
   edit: []  # files or patterns of the project that the model may change; it needs evaluate
+  test: null  # a command that every edit must pass before it trains, such as `pytest -q`
   show: []  # further files that the model may read
   allow_unconfined: false  # true lets edited code run with your own rights where it cannot be confined
   results: stdout  # what it prints; or stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
@@ -25,7 +26,7 @@ agent:
 
 trials_per_job: 1
 test_seeds: 10
-ablation_seeds: 0
+ablation_seeds: null
 
 limits:
   seconds: 3600

@@ -23,7 +23,7 @@ training:
   eval_episodes: 10
 
 test_seeds: 10
-ablation_seeds: 0
+ablation_seeds: null
 
 limits:
   seconds: 3600

@@ -81,6 +81,7 @@ def _resolve(
             raise BadInput(f"llmrl ab takes no {key}: it only trains A and B, here.\nLeave it out.")
     replaced = {split(override)[0] for override in own}
     overrides = [*_FIXED, *(each for each in shared if split(each)[0] not in replaced), *own]
+    overrides.append("agent.edit=[]")  # or both sides would run those files as they are now
     with tempfile.TemporaryDirectory() as scratch, hydra_app() as hydra:
         home = Path(config_dir or scratch).resolve()
         changed = {path: file for path, file in edits.items() if file and home in path.parents}

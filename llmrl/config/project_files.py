@@ -19,6 +19,7 @@ from llmrl.keys.variables import VARIABLE
 from llmrl.runtime.components import has_field
 from llmrl.runtime.loading import file_of, pinned
 from llmrl.storage.files import read_text
+from llmrl.trainers.script.command import arguments, placeholders
 
 MAX_FILES = 50
 _MOST_SOURCE = 24_000  # characters of a file that the user did not ask to show
@@ -32,6 +33,7 @@ class ProjectFiles:
     edited: Mapping[str, str]
     shown: Mapping[str, str]
     allow_unconfined: bool = False
+    test: tuple[str, ...] = ()
 
     @property
     def knobs(self) -> tuple[Knob, ...]:
@@ -69,7 +71,27 @@ def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Pro
     unconfined = key in agent and (agent[key] if has_field(agent, key) else agent.pop(key))
     if not isinstance(unconfined, bool):
         raise BadInput(f"agent.{key}={shorten(str(unconfined), 60)} is neither true nor false.")
-    return agent, ProjectFiles(edited, shown, unconfined)
+    return agent, ProjectFiles(edited, shown, unconfined, _test_command(agent, bool(edit)))
+
+
+def _test_command(agent: dict[str, Any], edits: bool) -> tuple[str, ...]:
+    if not ((given := _taken(agent, "test")) and edits):
+        return ()
+    words = arguments(given, "agent.test")
+    if unknown := sorted(placeholders(words) - {"python", "project"}) or VARIABLE.findall(
+        str(words)
+    ):
+        raise BadInput(
+            f"agent.test cannot hold {unknown[0]}.\nIt may hold only {{python}} and {{project}}."
+        )
+    return tuple(words)
+
+
+def _taken(agent: dict[str, Any], key: str) -> Any:
+    """Takes the key out, unless the agent has a setting or a knob of that name itself."""
+    if key in (agent.get("knobs") or ()) and agent.get(key) not in (None, []):
+        return None
+    return None if has_field(agent, key) else agent.pop(key, None)
 
 
 def _refuse_keys(agent: Mapping[str, Any], env: Mapping[str, Any]) -> None:
@@ -122,11 +144,7 @@ def env_sources(env: Section, files: ProjectFiles) -> dict[str, str]:
 
 
 def _patterns(agent: dict[str, Any], key: str) -> list[str]:
-    """Takes the key out, unless the agent has a setting or a knob of that name itself."""
-    is_knob = key in (agent.get("knobs") or ()) and not isinstance(agent.get(key), list)
-    if key not in agent or is_knob or has_field(agent, key):
-        return []
-    given = agent.pop(key) or []
+    given = _taken(agent, key) or []
     patterns = [given] if isinstance(given, str) else given
     if not (isinstance(patterns, list) and all(isinstance(each, str) for each in patterns)):
         raise BadInput(

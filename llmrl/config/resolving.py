@@ -44,7 +44,7 @@ from llmrl.driver.user_code import own_files
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.contest import ReadsMetrics
-from llmrl.search.race.budget import USUAL_TRAININGS, planned_split
+from llmrl.search.race.budget import USUAL_TRAININGS, planned_split, usual_ablation_seeds
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
@@ -94,6 +94,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         trials_per_job=settings.get("trials_per_job"),
         gpus=tuple(settings.get("gpus") or ()),
         edit=tuple(files.edited),
+        test=files.test,
         allow_unconfined=files.allow_unconfined,
     )
     check_variables(setup)
@@ -107,6 +108,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         else None
     )
     if origin:
+        origin = origin.over(files.edited)
         _check_origin(origin, setup, given)
     baseline = _baseline(space, values, origin, given)
     if "tune" in given:
@@ -145,7 +147,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         objective=_objective(settings["objective"], problem),
         guardrails=_guardrails(settings["guardrails"], problem),
         test_seeds=settings["test_seeds"] or 0,
-        ablation_seeds=settings["ablation_seeds"],
+        ablation_seeds=settings["ablation_seeds"] or 0,
         budget=Budget(**settings["budget"]),
         cap_is_explicit=explicit or _caps_tokens_instead(llm, settings["budget"], given),
         tracking=Tracking(
@@ -162,6 +164,8 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
     tuned = replace(space, limits=limits).reachable(baseline) if searched else ()
     for reader in Reader.all(setup):
         reader.check(spec, tuned)
+    if setup.edit and settings["ablation_seeds"] is None:
+        spec = replace(spec, ablation_seeds=usual_ablation_seeds(spec))
     spec = _sized(spec)
     if searched and (sources := sources_of(settings.get("earlier"))):
         spec = with_earlier(spec, sources, space)

@@ -103,7 +103,7 @@ class Settings:
     objective: ObjectiveSettings
     guardrails: Unchecked
     test_seeds: Annotated[int, Field(ge=2, le=MAX_REPLICATES)] | None
-    ablation_seeds: Annotated[int, Field(ge=0, le=MAX_REPLICATES)]
+    ablation_seeds: Annotated[int, Field(ge=0, le=MAX_REPLICATES)] | None
     budget: BudgetSettings
     limits: LimitSettings
     snapshot: SnapshotSettings

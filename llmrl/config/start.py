@@ -3,13 +3,14 @@
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from llmrl.config.knob_names import KnobNames
 from llmrl.config.knobs import fixed_settings
 from llmrl.core.candidates import SALT
+from llmrl.core.code import tuned_source
 from llmrl.core.conditions import same
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.overrides import dotted_keys
@@ -26,12 +27,36 @@ class Start:
     """`lineage` gives a study that starts here new seeds.
 
     A candidate's file also has its study's `choices`, and a hash of its `env` settings.
+    `edited` has a hash of each file of agent.edit, as that study found it.
     """
 
     values: Mapping[str, Any]
     lineage: str
     choices: Mapping[str, str] = field(default_factory=dict)
     env: str = ""
+    edited: Mapping[str, str] = field(default_factory=dict)
+
+    def over(self, files: Mapping[str, str]) -> "Start":
+        """For the project's files as they are now. The user's later changes are not undone."""
+        own = [
+            path
+            for path, text in files.items()
+            if self.edited.get(path, "") not in ("", digest(text))
+        ]
+        for path in own:
+            untouched = digest(self.values.get(path)) == self.edited[path]
+            if not (
+                untouched
+                or (path in self.values and tuned_source(path, self.values) == files[path])
+            ):
+                raise BadInput(
+                    f"start has edits of {path}, which has changed since that study.\n"
+                    "Apply its best.patch, and start from a file of the other values alone."
+                )
+        kept = {
+            n: v for n, v in self.values.items() if n not in own and n.rpartition(":")[0] not in own
+        }
+        return replace(self, values=kept)
 
 
 def read_start(path: Path, knobs: Collection[str], setup: Setup) -> Start:
@@ -58,7 +83,9 @@ def read_start(path: Path, knobs: Collection[str], setup: Setup) -> Start:
         )
     values = {name: value for name, value in data["values"].items() if name != SALT}
     lineage = digest([data.get("lineage"), values])
-    return Start(values, lineage, data.get("choices", {}), data.get("env", ""))
+    return Start(
+        values, lineage, data.get("choices", {}), data.get("env", ""), data.get("edited", {})
+    )
 
 
 def _data(path: Path) -> Any:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from llmrl.core.code import is_path
+from llmrl.core.diffs import line_counts
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.text import digest, show
 
@@ -91,8 +93,8 @@ def describe_changes(old: Candidate, new: Candidate) -> str:
     """`agent.discount 0.9 -> 0.99, ...`"""
     return ", ".join(
         f"{name} {show(old.values[name]) or 'none'} -> {show(value) or 'none'}"
-        if name in old.values
-        else f"{name} {show(value)}"
+        if name in old.values and not _is_file(name, value)
+        else _new_value(name, old, value)
         for name, value in new.changes_from(old).items()
     )
 
@@ -111,9 +113,20 @@ def largest_changes(
     changed = new.changes_from(old)
     rewritten = any(knobs[name].kind == "code" for name in changed if name in knobs)
     kept = sorted(changed, key=size, reverse=True)[:most]
-    words = [f"{name} {show(changed[name])}" for name in changed if name in kept]
+    words = [_new_value(name, old, changed[name]) for name in changed if name in kept]
     more = len(changed) - len(kept)
     return ", ".join(words) + (f" and {more} more" if more else "")
+
+
+def _is_file(name: str, value: Value) -> bool:
+    return is_path(name) and isinstance(value, str) and "\n" in value
+
+
+def _new_value(name: str, old: Candidate, value: Value) -> str:
+    """`agent.discount 0.99`, or `train.py (+3 -1 lines, 5f2a9c)`, which names the version."""
+    if not _is_file(name, value):
+        return f"{name} {show(value)}"
+    return f"{name} ({line_counts(str(old.values.get(name, '')), str(value))}, {digest(value)[:6]})"
 
 
 def unified_diff(old: Candidate, new: Candidate) -> str:

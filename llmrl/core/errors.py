@@ -7,7 +7,7 @@ from typing import Literal
 
 FailureKind = Literal[
     "exception", "exit", "crash", "not_finite", "memory", "timeout",
-    "illegal_action", "forbidden", "output", "protocol",
+    "illegal_action", "forbidden", "output", "protocol", "tests",
 ]  # fmt: skip
 
 

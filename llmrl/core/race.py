@@ -24,6 +24,7 @@ class TrainingRun:
     number of tests that had ended before it. `cost` is in trainings. `curve` has at most a hundred
     points, which are means of the `points` that the run logged with a finite score. `step` is the
     last that it logged at all. One that was stopped has its other series in `logged`.
+    A `tested` run begins with agent.test, and pays for that too.
     """
 
     number: int
@@ -41,6 +42,7 @@ class TrainingRun:
     outcome: Outcome | None = None
     failure: Failure | None = None
     logged: Series = field(default_factory=dict, compare=False)
+    tested: bool = False
 
     @property
     def spent(self) -> Spent:

@@ -90,6 +90,7 @@ class Setup:
     A trial fails if its score or one of `needed_metrics` is not finite. Any other is left out.
     `edit` has the paths, from the project's folder, of the files that a candidate may change.
     Their code runs confined, or where it cannot be and `allow_unconfined` is set, freely.
+    `test` is the command that an edit must pass, if there is one.
     """
 
     env: Section
@@ -104,6 +105,14 @@ class Setup:
     needed_metrics: tuple[str, ...] = ()
     edit: tuple[str, ...] = ()
     allow_unconfined: bool = False
+    test: tuple[str, ...] = ()
+
+    def same_files(self, one: Candidate, other: Candidate) -> bool:
+        """Whether the two have the same edits, and the same values of those files' constants."""
+        changed = one.changes_from(other)
+        return not any(
+            name in self.edit or name.rpartition(":")[0] in self.edit for name in changed
+        )
 
     def edited_files(self, candidate: Candidate) -> dict[str, str]:
         """The text of every file in `edit` for this candidate, with its tuned constants written in.
@@ -144,6 +153,7 @@ class Trial:
     saves its model in `model_file`, and so does any agent that trains a `course`.
     A script runs in `folder`, from the snapshot of the `study` in that folder. Edited code could
     derive the usual seed of the evaluation from its own, so it has another, `evaluation_seed`.
+    A `tested` trial runs the setup's `test` before it trains.
     """
 
     candidate: Candidate
@@ -157,6 +167,7 @@ class Trial:
     folder: Path | None = None
     study: Path | None = None
     evaluation_seed: int | None = None
+    tested: bool = False
 
     @property
     def key(self) -> str:
@@ -195,6 +206,7 @@ class Outcome:
     visited: Mapping[str, float] = field(default_factory=dict)
     source: str = field(default="", compare=False)
     logged: Series = field(default_factory=dict, compare=False)
+    test_seconds: float = field(default=0.0, compare=False)  # that agent.test took before it
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ from llmrl.report.plots import save_plots
 from llmrl.report.views import Views, handed_on_files, has_many_cycles
 from llmrl.runtime.components import build, trains
 from llmrl.search.contest import has_small_cycles
-from llmrl.search.exports import export, trial_folder
+from llmrl.search.exports import PATCH, export, trial_folder
 from llmrl.search.folder import read_spec
 from llmrl.search.study import Study
 
@@ -82,6 +82,8 @@ def run_folder(
         files = [*export(folder, record), *save_plots(record, folder), *live]
         files = list(dict.fromkeys([*files, *handed_on_files(spec, folder)]))
         winner = _winner_rows(folder, record) if spec.is_race else []
+        if (folder / PATCH).exists() and "best command" not in dict(winner):
+            winner.insert(0, ("its edits", _apply_command(folder)))
         terminal.result(record, [*winner, *_next_steps(folder, spec, files, uri)])
     return record
 
@@ -130,10 +132,16 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
     command = command.replace(str(trial), "outputs/best")
     command = command.replace(f" {spec.setup.agent['project']}/", " ")
     command = " ".join(map(_for_the_shell, shlex.split(command)))
+    if (folder / PATCH).exists():
+        command = f"{_apply_command(folder)} && {command}"
     return [
         ("best command", command),
         ("its model" if newest else "its files", short(newest or trial)),
     ]
+
+
+def _apply_command(folder: Path) -> str:
+    return shlex.join(["git", "apply", short(folder / PATCH)])
 
 
 def _for_the_shell(word: str) -> str:

@@ -21,6 +21,7 @@ from llmrl.runtime.loading import file_of
 from llmrl.trainers.script.option import Script
 
 _CUSTOM = "llmrl.envs.custom:Custom"
+_TESTS = ("tests", "test", "test_*.py", "*_test.py", "conftest.py", "pytest.ini", "pyproject.toml")
 
 
 def own_files(spec: Spec) -> dict[str, str]:
@@ -61,6 +62,10 @@ def sources_of(specs: Sequence[Spec]) -> Sources | None:
         ]
     edited = [glob.escape(path) for spec in specs for path in spec.setup.edit]
     included = [each for spec in specs for each in spec.snapshot.include]
+    for spec in specs:
+        arguments += spec.setup.test
+        # A test runner finds these by itself, and through a link they would import unedited code.
+        included += _TESTS if spec.setup.test else ()
     return Sources(
         project=project,
         code=tuple({Path(path): None for spec in specs for path in spec.files}),

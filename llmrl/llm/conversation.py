@@ -64,6 +64,8 @@ class Conversation:
         self._budget = budget
         self._watcher = watcher
         self._seconds_left = seconds_left
+        # The study's own look at a parsed answer. Like the parser, it raises `BadReply`.
+        self.review: Callable[[Any], None] = lambda _: None
         llm.attach(watcher)
 
     @property
@@ -102,7 +104,9 @@ class Conversation:
         for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
             try:
-                return _understand(question, reply)
+                answer = _understand(question, reply)
+                self.review(answer)
+                return answer
             except BadReply as bad:
                 error = _clean(str(bad))
                 self._on_reply(

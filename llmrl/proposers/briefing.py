@@ -17,7 +17,7 @@ from llmrl.core.verdicts import Screened
 
 _MOST_ROWS = 100
 _LEADERS = 4
-_TRACEBACK, _DIFF = 1200, 1500  # characters
+_TRACEBACK, _DIFF, _FULL_DIFF = 1200, 1500, 4000  # characters
 # How many seeds would settle a verdict is for the user, who can buy them. A model cannot.
 _SEED_COUNTS = re.compile(r"; these seeds could detect[^;]*")
 # Settings that say how a trial is run and read, not what is learned.
@@ -44,6 +44,7 @@ class Row:
     verdict: str = ""
     reason: str = ""
     diff: str = ""
+    edited: int = 0  # the row whose code the diff starts from
     traceback: str = ""
     logged: Series = field(default_factory=dict)
 
@@ -132,11 +133,11 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
     yield row(0, evidence.baseline, evidence.baseline_measurement)
     number = 0
     for cycle in evidence.history:
-        latest = cycle is evidence.history[-1]
+        latest = cycle.number >= evidence.cycle - 2  # a race's run may fail after the next question
         # A race's variants compete with all the others, so they share one point of reference.
         parent = evidence.baseline if evidence.trainings else cycle.parent
         for patch, result in zip(cycle.proposal.patches, cycle.verdict.variants, strict=False):
-            number += 1
+            number, by_model = number + 1, patch.author.startswith("llm")
             numbers[patch.candidate.id] = number
             knobs = evidence.space.knobs_of(patch.candidate)
             yield replace(
@@ -147,7 +148,8 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
                 changes=largest_changes(parent, patch.candidate, knobs),
                 verdict=result.verdict,
                 reason=shorten(reason_of(result), 400),
-                diff=code_diff(evidence, cycle, patch.candidate, result) if latest else "",
+                diff=code_diff(evidence, cycle, patch.candidate, result, _FULL_DIFF) * by_model,
+                edited=numbers.get(cycle.parent.id, 0),
                 traceback=traceback_of(result) if latest else "",
             )
 
@@ -177,7 +179,9 @@ def seed_noise(evidence: Evidence) -> tuple[float, int] | None:
     return math.hypot(*deviations) / math.sqrt(freedom), len(repeated)
 
 
-def code_diff(evidence: Evidence, cycle: Cycle, candidate: Candidate, result: Screened) -> str:
+def code_diff(
+    evidence: Evidence, cycle: Cycle, candidate: Candidate, result: Screened, limit: int = _DIFF
+) -> str:
     """Nothing for a variant that was accepted, since the prompt has its code."""
     knobs = evidence.space.knobs_of(cycle.parent)
     code = [name for name, knob in knobs.items() if knob.kind == "code"]
@@ -186,7 +190,7 @@ def code_diff(evidence: Evidence, cycle: Cycle, candidate: Candidate, result: Sc
     old, new = (
         Candidate({name: side.values[name] for name in code}) for side in (cycle.parent, candidate)
     )
-    return _clip(unified_diff(old, new), _DIFF)
+    return _clip(unified_diff(old, new), limit)
 
 
 def reason_of(result: Screened) -> str:

@@ -21,6 +21,7 @@ from llmrl.proposers.schemas import short_schema, tuning_schema
 # The short form's. In a race each variant is a whole guess, and four fit a small model's reply.
 _CHANGES, _HISTORY = 2, 2
 _RACE_CHANGES, _RACE_VARIANTS = 6, 4
+_EXCERPT_ATTEMPTS = 4  # after which another excerpt is the better hope
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,7 @@ class LLMProposer:
                     history=min(_HISTORY, len(evidence.history)),
                     parse=partial(parse_excerpt, evidence=evidence, excerpt=excerpt),
                     seed=seed,
+                    attempts=_EXCERPT_ATTEMPTS,
                 )
             knobs = numbers or knobs
         briefing = Briefing(evidence, self.history) if full else None

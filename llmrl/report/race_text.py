@@ -1,6 +1,7 @@
 """A race in words: its runs, its finalist, and what its test can and cannot tell."""
 
 import math
+import re
 
 from llmrl.core.candidates import Candidate, largest_changes
 from llmrl.core.race import PlannedTest, TrainingRun
@@ -22,7 +23,7 @@ def result(record: Record, run: TrainingRun) -> str:
     if run.failure is None:
         return "cut off"
     lines = run.failure.message.strip().splitlines()
-    last = lines[-2:] if run.failure.kind == "exit" else lines[-1:]  # with a script's last words
+    last = lines[-2:] if run.failure.kind in ("exit", "tests") else lines[-1:]  # its last words
     again = ", to be tried again" * (run.state == "retried")
     return f"failed ({run.failure.kind}){again}: {safe_line(' '.join(last), 160)}"
 
@@ -40,7 +41,8 @@ def subject(record: Record, run: TrainingRun) -> str:
         return f"{_first_run(record, run.candidate)} again, seed {run.seed + 1}"
     knobs = {knob.name: knob for knob in record.spec.knobs}
     changes = largest_changes(record.spec.baseline, run.candidate, knobs, _CHANGES_SHOWN)
-    return f"{found[1].author}: {changes.replace('agent.', '')}"
+    changes = re.sub(r"(^|, )agent\.(?!py\b)", r"\1", changes)
+    return f"{found[1].author}: {changes}"
 
 
 def finalist(record: Record, test: PlannedTest) -> str:

@@ -216,6 +216,9 @@ def _claim(record: Record) -> str:
     if spec.is_race and (found := origin(record, record.race.tests[-1].finalist)):
         by = found[1].author  # the sampler may have found what the model did not
         who = credit(spec, by) if by != "sampler" else "the race's sampler"
+        changed = found[1].candidate.changes_from(spec.baseline)
+        if by == "sampler" and any(k.kind == "code" and k.name in changed for k in spec.knobs):
+            who = f"{author(spec)} and {who}"  # which writes no code
     elif spec.is_race:
         return f"No variant reached the test, so the baseline stands: {metric} {before} on {seeds}."
     if not record.cycles:

@@ -178,5 +178,6 @@ def _candidate(spec: Spec, candidate: Candidate) -> dict[str, Any]:
         "lineage": digest([spec.seed, spec.lineage]),
         "choices": {group: spec.choices.get(group) for group in ("env", "rewards", "agent")},
         "env": digest(spec.setup.env),
+        **({"edited": {p: digest(text) for p, text in spec.edited.items()}} if spec.edited else {}),
         **encode(candidate),
     }

@@ -84,8 +84,15 @@ class Runner:
         eval_episodes: int | None = None,
     ) -> list[Sample]:
         """A `Measure` once the first two arguments are bound. Raises `OutOfBudget` or `Halt`."""
-        drawn = self.seeds.draw(stage, cycle, seeds)
+        setup = self._spec.setup
+        # A script cannot be made shorter. So it is tried on the first seed of the screen, which
+        # then has that result for nothing.
+        drawn = self.seeds.draw(
+            "screen" if stage == "smoke" and setup.is_script else stage, cycle, seeds
+        )
         rows = {each.id: self._row(stage, each, drawn, eval_episodes) for each in candidates}
+        if setup.test and (stage == "smoke" or (stage, cycle) == ("screen", 0)):
+            rows = {key: [replace(row[0], tested=True), *row[1:]] for key, row in rows.items()}
         self._run(list(rows.values()), phase, stage, _ACTIVITIES[stage])
         if self._spec.setup.is_script:
             self.limit_disk([row[0] for row in rows.values()] if stage == "test" else [])
@@ -106,7 +113,7 @@ class Runner:
         self, stage: Stage, candidate: Candidate, seeds: Sequence[int], eval_episodes: int | None
     ) -> list[Trial]:
         episodes, sealed = None, stage == "test"
-        if stage == "smoke":
+        if stage == "smoke" and not self._spec.setup.is_script:
             episodes, eval_episodes = SMOKE_EPISODES, SMOKE_EVAL_EPISODES
         row = [Trial(candidate, seed, episodes, eval_episodes, real=sealed) for seed in seeds]
         if sealed:
@@ -172,6 +179,7 @@ class Runner:
 
     def _deadline(self, trials: Sequence[Trial], phase: Phase) -> float | None:
         steps, trainings = sum(map(self._most_steps, trials)), sum(map(self._share, trials))
+        trainings += sum(trial.tested for trial in trials)  # the most that its tests are charged
         left = self._allowance.admit(steps, trainings, phase)
         return None if left is None else time.time() + left
 
@@ -312,6 +320,8 @@ class Runner:
                 seconds += taken
                 part = 1.0 if isinstance(result, Outcome) else self._allowance.share_of(taken)
                 trainings += part * self._share(trials[key])
+                if isinstance(result, Outcome) and (tests := result.test_seconds):
+                    trainings += min(self._share(trials[key]) * tests / max(taken - tests, 1e-3), 1)
             if times := [taken for key, _, taken in saved if key in outcomes]:
                 self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
         if broken:  # whatever broke it may have broken the others

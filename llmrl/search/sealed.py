@@ -1,9 +1,14 @@
 """What follows the search: the sealed test, and the ablation that explains its result."""
 
+from collections.abc import Mapping
+
 from llmrl.core.candidates import SALT, Candidate
+from llmrl.core.diffs import without_each_edit
 from llmrl.core.errors import BadValue
+from llmrl.core.knobs import Value
 from llmrl.core.record import Record
 from llmrl.core.space import Space
+from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, summarize
 from llmrl.core.verdicts import Contribution, Finalist, Interval, SealedTest
 from llmrl.search import phrases
@@ -29,13 +34,9 @@ def sealed_test(record: Record, measure: Measure) -> SealedTest:
 
 
 def ablate(record: Record, space: Space, measure: Measure) -> tuple[Contribution, ...]:
-    """Put each changed knob back in turn."""
+    """Put each changed knob, and each edit, back in turn."""
     spec, best = record.spec, record.incumbent
-    reverted: dict[str, Candidate | str] = {}
-    for name in best.changes_from(spec.baseline):
-        # A knob that new code declared goes back together with that code.
-        if name in spec.baseline.values and name != SALT:
-            reverted[name] = _revert(space, spec.baseline, best, name)
+    reverted = reversions(space, spec, best)
     if not reverted or not spec.ablation_seeds:
         return ()
     runnable = [candidate for candidate in reverted.values() if isinstance(candidate, Candidate)]
@@ -61,9 +62,31 @@ def ablate(record: Record, space: Space, measure: Measure) -> tuple[Contribution
     return tuple(contribution(name, without) for name, without in reverted.items())
 
 
-def _revert(space: Space, baseline: Candidate, best: Candidate, name: str) -> Candidate | str:
-    """The best candidate with one knob at its baseline value, or why there is none."""
+def reversions(
+    space: Space, spec: Spec, best: Candidate, most: int | None = None
+) -> dict[str, Candidate | str]:
+    """For each change, the best candidate without it, or why there is none. Edits come first.
+
+    To keep near `most`, a file's edits go back together, and then all the settings do.
+    """
+    old, changed = spec.baseline.values, best.changes_from(spec.baseline)
+    files = [name for name in changed if name in spec.setup.edit]
+    # A knob that new code declared goes back together with that code.
+    knobs = [name for name in changed if name in old and name not in (SALT, *files)]
+    back: dict[str, Mapping[str, Value]] = {}
+    for path in files:
+        parts = max(most // len(files), 1) if most else None
+        texts = without_each_edit(str(old[path]), str(best.values[path]), path, parts)
+        back |= {name: {path: text} for name, text in texts.items()}
+    if most and len(knobs) > 1 and len(back) + len(knobs) > most:
+        back[f"the {len(knobs)} settings"] = {name: old[name] for name in knobs}
+    else:
+        back |= {name: {name: old[name]} for name in knobs}
+    return {name: _revert(space, {**old, **best.values, **own}) for name, own in back.items()}
+
+
+def _revert(space: Space, values: Mapping[str, Value]) -> Candidate | str:
     try:
-        return space.candidate({**baseline.values, **best.values, name: baseline.values[name]})
+        return space.candidate(values)
     except BadValue as error:
         return f"cannot go back alone: {error.problem}"

@@ -15,13 +15,13 @@ import numpy as np
 from llmrl.core import events
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate, Proposal
-from llmrl.core.errors import BadValue, Halt, NoValidReply, OutOfBudget
+from llmrl.core.errors import BadReply, BadValue, Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Proposer, gather_evidence, searches
 from llmrl.core.record import Record
 from llmrl.core.seeds import Stage
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
-from llmrl.core.verdicts import SealedTest, Verdict
+from llmrl.core.verdicts import Contribution, SealedTest, Verdict
 from llmrl.core.watcher import Watcher
 from llmrl.search.allowance import Allowance, Phase
 from llmrl.search.callback import Callback
@@ -35,6 +35,8 @@ from llmrl.search.sealed import ablate, sealed_test
 
 if TYPE_CHECKING:
     from llmrl.llm.conversation import Conversation
+
+_FAILURES_SHOWN = 2700  # characters, of the 3,000 that go back to the model
 
 
 @dataclass
@@ -126,6 +128,8 @@ class Study:
             callback.before_proposal(self)
         self.watcher.progress(f"cycle {cycle}: proposing")
         evidence = gather_evidence(self.record, self.space)
+        if self.conversation:
+            self.conversation.review = partial(self.try_edits, cycle)
         try:
             with self.proposing(cycle) as rng:
                 proposal = self.proposer.propose(evidence, variants, rng)
@@ -134,6 +138,20 @@ class Study:
         if len(proposal.patches) > variants and not proposal.stop:  # the budget counts on this
             raise Halt(f"The proposer gave more than variants={variants} patches.")
         return proposal
+
+    def try_edits(self, cycle: int, answer: object) -> None:
+        """Raises `BadReply` if edited files fail their first trial. The screen reuses it."""
+        patches = answer.patches if isinstance(answer, Proposal) else ()
+        same = partial(self.record.spec.setup.same_files, other=self.record.incumbent)
+        edits = {n: p.candidate for n, p in enumerate(patches, start=1) if not same(p.candidate)}
+        samples = (
+            self.runner.measure(cycle, "search", "smoke", [*edits.values()], 1) if edits else []
+        )
+        failures = {n: s for n, s in zip(edits, samples, strict=True) if isinstance(s, Failure)}
+        if failures:
+            each = _FAILURES_SHOWN // len(failures)
+            told = (f"Variant {n} failed:\n{f.message[-each:]}" for n, f in failures.items())
+            raise BadReply("\n".join(told))
 
     def save(self, proposal: Proposal) -> None:
         """Keep a file of each variant, from which a later study can start."""
@@ -144,7 +162,11 @@ class Study:
             return Verdict("invalid", proposal.explanation)
         variants = [patch.candidate for patch in proposal.patches]
         code = {knob.name for knob in self.record.spec.knobs if knob.kind == "code"}
-        rewritten = frozenset(p.candidate.id for p in proposal.patches if code & set(p.changes))
+        same = partial(self.record.spec.setup.same_files, other=self.record.incumbent)
+        new = (
+            p.candidate for p in proposal.patches if code & {*p.changes} or not same(p.candidate)
+        )
+        rewritten = frozenset(candidate.id for candidate in new)
         contest = self.contest(variants, self.measure_on(cycle, "search"))
         metrics = [*self.record.spec.problem.metrics]
         return judge_with(self.gate, replace(contest, rewritten=rewritten), metrics)
@@ -157,10 +179,13 @@ class Study:
         """The ablation. Ends with `Finished` in the journal."""
         measure = partial(self.runner.measure, len(self.record.tests), "owed")
         try:
-            finished = events.Finished(ablate(self.record, self.space, measure))
+            finished = events.Finished(self.contributions(measure))
         except OutOfBudget as error:
             finished = events.Finished((), str(error))
         self.journal.add(finished)
+
+    def contributions(self, measure: Measure) -> tuple[Contribution, ...]:
+        return ablate(self.record, self.space, measure)
 
     # What the steps have in common.
 

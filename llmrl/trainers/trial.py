@@ -1,6 +1,7 @@
 """Running one trial: train a candidate on one seed, then score it."""
 
 import hashlib
+import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
@@ -28,6 +29,14 @@ def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
 
     Raises `TrialError` for a failure of a known kind, and `Cancelled` if `report` says to stop.
     """
+    if trial.tested:
+        from llmrl.trainers.own_tests import run_tests
+
+        began = time.monotonic()
+        run_tests(setup, trial)
+        seconds = round(time.monotonic() - began, 3)
+        trained = run_trial(setup, replace(trial, tested=False), report)
+        return replace(trained, test_seconds=seconds)
     for own in Trainer.all(setup):
         return own.run(setup, trial, report)
     if setup.is_script:

@@ -102,6 +102,7 @@ def _plain(outcome: Outcome) -> Outcome:
         return numbers
 
     return Outcome(
+        test_seconds=outcome.test_seconds,
         metrics={name: finite(name, [value])[0] for name, value in outcome.metrics.items()},
         env_steps=int(outcome.env_steps),
         curve=finite("The training score", outcome.curve),

@@ -15,6 +15,7 @@ from llmrl.core.trials import Outcome, summarize
 from llmrl.driver.building import idle_proposer, make_llm, space_of
 from llmrl.llm.interface import LLM, Question
 from llmrl.llm.limits import Prompt, fit_window, least_room, suited_to, worst_case
+from llmrl.runtime.components import build
 from llmrl.search.callback import Callback
 from llmrl.search.race.budget import USUAL_TRAININGS
 
@@ -85,7 +86,7 @@ def model_cost(spec: Spec, outcomes: Sequence[Outcome] = ()) -> ModelCost | None
 
 def planned_cycles(spec: Spec, budget: Budget) -> int:
     if spec.is_race and spec.llm:
-        budget = replace(budget, cycles=min(budget.cycles, spec.gate["model_cycles"]))
+        budget = replace(budget, cycles=min(budget.cycles, build(spec.gate).questions(spec)))
     return budget.cycles if searches(idle_proposer(spec)) else 0
 
 

@@ -103,20 +103,28 @@ class _Merge:
                 new.append(node)
         if not replaced:
             raise BadValue(f"It replaces no function or constant of the file. {_USE_SEARCH}")
-        users = [node for node in replaced if isinstance(node, Definition)] or replaced
-        home = next(node for node in body if users[0] in ast.walk(node))
+        homes = [top for top in body if any(each in replaced for each in ast.walk(top))]
+        home = next((top for top in homes if isinstance(top, Definition)), homes[0])
+        constants = [node for node in nodes if not isinstance(node, Definition)]
+        needed_early = {each.id for node in constants for each in _names_in(node)}
         for node in new:
             if _is_method(node) and isinstance(home, ast.ClassDef):
                 self._add(node, span(home)[1], home.body[0], before=1)
-            elif isinstance(node, Definition):
-                self._add(node, self._above(home), home, after=2)
             elif isinstance(node, _Import):
                 self._add(node, self._after_leading(_Import), body[0])
-            elif any(isinstance(each.ctx, ast.Load) for each in _names_in(node)):
-                self._add(node, self._above(home), home, after=2)
+            elif isinstance(node, Definition):
+                user = homes[0] if node.name in needed_early else home
+                self._add(node, self._above(user), user, after=2)
+            elif isinstance(homes[0], Definition) and len(_names_in(node)) == 1:  # a literal
+                place = min(self._after_leading(_Import | ast.Assign), self._above(homes[0]))
+                self._add(node, place, body[0], before=min(place, 1), after=2 * (not place))
             else:
-                place = self._after_leading(_Import | ast.Assign | ast.AnnAssign)
-                self._add(node, min(place, self._above(home)), body[0], before=min(place, 1))
+                self._add(
+                    node,
+                    self._above(homes[0]),
+                    homes[0],
+                    after=2 * isinstance(homes[0], Definition),
+                )
 
     def result(self) -> str:
         lines, reached = list[str](), 0

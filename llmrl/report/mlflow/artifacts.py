@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from llmrl.core.candidates import Candidate, describe_changes, unified_diff
+from llmrl.core.diffs import file_patch
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
@@ -47,7 +48,11 @@ def _cycle_table(record: Record) -> str:
 
 def sources(record: Record, candidate: Candidate) -> dict[str, str]:
     code = [knob.name for knob in record.spec.knobs if knob.kind == "code"]
-    return {f"{legal_name(name)}.py": str(candidate.values[name]) for name in code}
+    spec = record.spec
+    texts = {f"{legal_name(n)}.py": str(candidate.values[n]) for n in code if n not in spec.edited}
+    if patch := file_patch(spec.edited, spec.setup.edited_files(candidate)):
+        texts["files.patch.txt"] = patch  # MLflow shows a file only if it knows the suffix
+    return texts
 
 
 def exchange(calls: Sequence[Call]) -> dict[str, str]:
@@ -85,6 +90,6 @@ def verdict_text(cycle: Cycle) -> str:
 
 
 def final_files(spec: Spec, folder: Path) -> list[Path]:
-    names = ("summary.json", "best.json", "curves.png", "policy.png")
+    names = ("summary.json", "best.json", "best.patch", "curves.png", "policy.png")
     usual = [folder / name for name in names if (folder / name).is_file()]
     return [*usual, *handed_on_files(spec, folder), *sorted(folder.glob("best_*.*"))]

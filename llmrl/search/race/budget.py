@@ -17,13 +17,27 @@ MOST_TRAININGS = 1000  # in one round; the sampler's cost grows with the runs th
 USUAL_TRAININGS = 40
 
 _TIME_MARGIN = 1.3  # on the sealed test's time
+_ABLATES_FROM, _MOST_UNDONE = 30, 8  # trainings, and changes
 _ROUNDING = 1e-6
 
 
 def ablation_trainings(spec: Spec) -> int:
-    """The most that the ablation can take: each knob undone, the best and the baseline."""
+    """The most that the ablation can take: each knob undone, the best and the baseline.
+
+    With edits it undoes only a few changes, and takes the other two from the sealed test.
+    """
+    if spec.setup.edit:
+        trainings = planned_trainings(spec, spec.budget) or USUAL_TRAININGS
+        return min(max(trainings // 20, 2), _MOST_UNDONE) * spec.ablation_seeds
     knobs = sum(any(fnmatchcase(name, each) for each in spec.tune) for name in spec.baseline.values)
     return (knobs + 2) * spec.ablation_seeds
+
+
+def usual_ablation_seeds(spec: Spec) -> int:
+    """For a study that edits files. A small race needs all its trainings to find a gain."""
+    if not spec.is_race:
+        return 4
+    return 2 * ((planned_trainings(spec, spec.budget) or USUAL_TRAININGS) >= _ABLATES_FROM)
 
 
 def planned_trainings(spec: Spec, budget: Budget) -> int | None:
@@ -105,7 +119,7 @@ class RaceBudget:
     def left_to_search(self, shares: Split) -> float:
         most = MOST_TRAININGS - self._begun() - self._test_left(shares)
         in_time = self._in_time(self.seconds_to_search(shares))
-        return min(self.left() - self._test_left(shares), in_time, most)
+        return min(self.left() - self._test_left(shares) - self._testing(), in_time, most)
 
     def test_seeds(self, shares: Split) -> int:
         """What the search could not use goes to the test, up to as much again."""
@@ -167,6 +181,12 @@ class RaceBudget:
         """The seconds of a rather slow training, as the finalist may be one."""
         times = [run.seconds for run in self.journal.record.race.runs if run.outcome]
         return max(float(np.quantile(times, 0.9)) + self.overhead, 1e-3) if times else None
+
+    def _testing(self) -> float:
+        """What agent.test may add to the cost of the running trainings, and of one more."""
+        runs = self.journal.record.race.runs
+        running = sum(run.tested and run.state == "running" for run in runs)
+        return max((run.cost - 1 for run in runs if run.cost > 1), default=0.0) * (running + 1)
 
     def _running(self) -> int:
         return sum(run.state == "running" for run in self.journal.record.race.runs)

@@ -18,14 +18,14 @@ class RaceGate(SearchGate):
     """`test_seeds` is None where the budget is to size the test."""
 
     early_stopping: bool
-    model_cycles: int
+    model_cycles: int | None
     workers: int | None
     test_seeds: int | None
 
     screen_seeds: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
-        if self.model_cycles < 0:
+        if self.model_cycles is not None and self.model_cycles < 0:
             raise BadInput(f"gate.model_cycles={self.model_cycles} is negative.\nUse 0 or more.")
         if self.workers is not None and self.workers < 1:
             raise BadInput(f"gate.workers={self.workers} is too few.\nUse 1 or more, or null.")
@@ -60,6 +60,12 @@ class RaceGate(SearchGate):
                 "The race's sampler cannot keep to the limits under patch.\n"
                 "Lift them with patch=null, or use gate=short."
             )
+
+    def questions(self, spec: Spec) -> int:
+        """The most that a model is asked. Only it can write code, so then it is asked more."""
+        if self.model_cycles is not None:
+            return self.model_cycles
+        return 12 if any(knob.kind == "code" for knob in spec.knobs) else 4
 
     def stops_early(self, spec: Spec) -> bool:
         """Only where a better curve foretells a better objective."""

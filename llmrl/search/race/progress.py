@@ -30,12 +30,13 @@ def thinned(points: Sequence[CurvePoint]) -> tuple[CurvePoint, ...]:
 class Length:
     """A whole training's: its last logged step, the points that it logs and its seconds.
 
-    Each is 0 where it is not known.
+    Each is 0 where it is not known. `tests` is what agent.test costs, in trainings.
     """
 
     steps: int = 0
     points: int = 0
     seconds: float = 0.0
+    tests: float = 0.0
 
     @classmethod
     def of(cls, spec: Spec, runs: Sequence[TrainingRun]) -> "Length":
@@ -46,7 +47,9 @@ class Length:
         # Where training lasts a number of episodes, its steps depend on how well it goes.
         in_steps = spec.setup.is_script or spec.setup.training.steps
         steps = first.step if in_steps else None
-        return cls(steps or 0, first.points, first.seconds)
+        tests = first.outcome.test_seconds if first.outcome else 0.0
+        seconds = max(first.seconds - tests, 1e-3) if tests else first.seconds
+        return cls(steps or 0, first.points, seconds, min(tests / seconds, 1.0) if tests else 0.0)
 
     def shares(self, run: TrainingRun) -> list[float]:
         """Where each point of its curve lies. Empty if that cannot be told yet."""
@@ -65,14 +68,15 @@ class Length:
 
     def cost(self, run: TrainingRun) -> float:
         """In steps where its log has them, else in time. With neither, it is charged in full."""
+        tests = self.tests * run.tested
         if run.outcome:
-            return 1.0
+            return round(1.0 + tests, 4)
         step = run.step if self.steps else None
-        shares = [] if step is None else [max(step, 0) / self.steps]
+        shares = [] if step is None else [max(step, 0) / self.steps + tests]
         # The log of a run that was cut off may not have been read to its end.
         if self.seconds and (step is None or run.state == "lost"):
             shares.append((run.seconds + _UNSEEN_SECONDS * (run.state == "lost")) / self.seconds)
-        return round(min(max(shares, default=1.0), 1.0), 4)
+        return round(min(max(shares, default=1.0), 1.0 + tests), 4)
 
 
 def _ends(total: int, parts: int) -> list[int]:

@@ -9,6 +9,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.space import Space
+from llmrl.search.race.edits import edit_to_tune
 from llmrl.search.race.runs import BASELINE, Run, advice_leads
 from llmrl.search.race.surrogate import Surrogate, Values, place
 
@@ -21,6 +22,7 @@ _STEP = 0.25  # their deviation, as a share of a knob's scale
 _CENTRAL = 0.5  # how often a far draw avoids a range's ends, which are seldom best
 _KEPT_CHOICE = 0.3  # how often a far draw leaves a choice as the user had it
 _REFINE_FROM = 150  # runs; any sooner, draws near the leader cost more than they find
+_EDIT_POOL = 12
 _LAST_TRIES = 500
 
 
@@ -29,9 +31,11 @@ def suggest(
 ) -> dict[str, Value] | None:
     """A value for every knob, allowed by `space` and not yet in `runs`; None if none is found.
 
-    `runs` must hold a run of the baseline, in any state. Code and text are the leader's.
-    `progress` is the share of the search's budget that is spent.
+    `runs` must hold a run of the baseline, in any state. Code and text are the leader's, or those
+    of an edit that is worth tuning. `progress` is the share of the search's budget that is spent.
     """
+    if (edit := edit_to_tune(space, runs, rng)) and (found := _around(space, runs, *edit, rng)):
+        return found
     baseline = next(run.values for run in runs if run.candidate == BASELINE)
     ended = sum(run.state != "running" for run in runs)
     # Poor advice shows where not to look, and nothing of where to.
@@ -56,7 +60,25 @@ def suggest(
     else:
         pool = _draws(knobs, home, 4, float(rng.random() < _NEAR), _STEP, rng)
         appeal = _gaps(knobs, pool, runs)
-    for values in _in_order(pool, appeal, knobs, home, rng):
+    return _first_new(space, runs, _in_order(pool, appeal, knobs, home, rng))
+
+
+def _around(
+    space: Space, runs: Sequence[Run], edit: Run, knobs: Sequence[Knob], rng: Generator
+) -> dict[str, Value] | None:
+    """An edit with other values of these knobs. They stay near its own unless they are very few."""
+    if not knobs:
+        return None
+    pool = _draws(knobs, edit.values, _EDIT_POOL, 0.3 if len(knobs) <= 3 else 0.9, _STEP, rng)
+    means, deviations = Surrogate(space, runs).predict(pool)
+    appeal = means + _OPTIMISM * deviations
+    return _first_new(space, runs, _in_order(pool, appeal, knobs, edit.values, rng))
+
+
+def _first_new(
+    space: Space, runs: Sequence[Run], draws: Iterator[Values]
+) -> dict[str, Value] | None:
+    for values in draws:
         try:
             allowed = dict(space.candidate(space.nudged(values)).values)
         except BadValue:

@@ -11,9 +11,11 @@ from llmrl.core.errors import LlmrlError
 from llmrl.core.evidence import searches
 from llmrl.core.race import PlannedTest, TrainingRun
 from llmrl.core.trials import Outcome, summarize
-from llmrl.core.verdicts import SealedTest
+from llmrl.core.verdicts import Contribution, SealedTest
 from llmrl.execution.faults import may_pass
+from llmrl.search.contest import Measure
 from llmrl.search.race import schedule
+from llmrl.search.race.ablation import ablate_edits
 from llmrl.search.race.budget import RaceBudget, planned_trainings
 from llmrl.search.race.claim import conclude, finalist_verdict
 from llmrl.search.race.gate import RaceGate
@@ -49,7 +51,7 @@ class RaceStudy(Study):
 
     def search(self) -> None:
         record, trainings = self.record, self._trainings
-        variants = Variants(self, self._standings, self._workers, self.gate.model_cycles)
+        variants = Variants(self, self._standings, self._workers, self.gate.questions(record.spec))
         if record.tests and record.race.runs[-1].round < len(record.tests):  # a raised budget
             shares = self._budget.split()
             if self._budget.left_to_search(shares) < 0:
@@ -90,6 +92,11 @@ class RaceStudy(Study):
         if verdict := finalist_verdict(record, self._standings, plan.finalist, test):
             self.journal.add(verdict)
         return test
+
+    def contributions(self, measure: Measure) -> tuple[Contribution, ...]:
+        if self.record.spec.setup.edit:
+            return ablate_edits(self.record, self.space, measure)
+        return super().contributions(measure)
 
     def _fill_workers(self, variants: Variants) -> bool:
         """Returns False once the search is over."""
@@ -222,7 +229,8 @@ class RaceStudy(Study):
         for run in reversed(record.race.runs):
             if run.state in ("complete", "stopped"):
                 break
-            failures += run.state == "failed" and may_pass(run.failure)  # type: ignore[arg-type]
+            if run.state == "failed" and run.failure and may_pass(run.failure):
+                failures += not self._trainings.is_new_code(run)
         return failures >= _FAILURES_IN_A_ROW * len(seen)
 
     def _next_seed(self, candidate: Candidate) -> int:

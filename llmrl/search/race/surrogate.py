@@ -42,7 +42,11 @@ class Surrogate:
 
     def __init__(self, space: Space, runs: Sequence[Run]) -> None:
         first = Candidate(runs[0].values)
-        knobs = tuple((space.tunable(first) or space.knobs_of(first)).values())
+        known = space.tunable(first) or space.knobs_of(first)
+        for run in runs:  # new code may declare knobs of its own
+            if not run.values.keys() <= known.keys() | first.values.keys():
+                known |= space.tunable(Candidate(run.values))
+        knobs = tuple(known.values())
         ended = [run for run in runs if run.state != "running"]
         fitted = int(_REFIT ** math.floor(math.log(len(ended), _REFIT)))
         self._relevance, self._roughness, noise = _fit(knobs, tuple(ended[:fitted]))
@@ -53,8 +57,7 @@ class Surrogate:
         self._covariance = self._smooth(self._features) + self._roughness * _same(self.runs)
         observed = self._covariance + np.diag(noise * _noise_factors(self.runs))
         self._factor = cho_factor(observed, check_finite=False)
-        known = observed[: len(ended), : len(ended)]
-        self._weights = np.linalg.solve(known, merit)
+        self._weights = np.linalg.solve(observed[: len(ended), : len(ended)], merit)
 
     def predict(self, untried: Sequence[Values]) -> tuple[np.ndarray, np.ndarray]:
         """The mean and deviation of the merit of each."""

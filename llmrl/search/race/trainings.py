@@ -71,6 +71,7 @@ class Trainings:
         """It is cut off if it takes more than `seconds`."""
         record = self._record
         run = TrainingRun(len(record.race.runs) + 1, candidate, seed, sealed, len(record.tests))
+        run = replace(run, tested=self._needs_testing(run))
         job = self._job(run, None if seconds is None else time.time() + seconds)
         _remove_files(job)  # of a run whose start a power cut took from the journal
         self._journal.add(RunLogged(run))
@@ -99,7 +100,23 @@ class Trainings:
         stage, series = ("test", run.round) if run.sealed else ("screen", self._series(run))
         runner = self._runner_of(run.candidate)
         trial = runner.trial(series, stage, run.candidate, run.seed)  # type: ignore[arg-type]
+        trial = replace(trial, tested=run.tested)
         return runner.job([trial], f"run-{run.number}.race", deadline, followed=True)
+
+    def _needs_testing(self, run: TrainingRun) -> bool:
+        """Each version of the files must pass once. The baseline answers for its own."""
+        spec, runs = self._record.spec, self._record.race.runs
+        if not spec.setup.test or run.sealed:
+            return False
+        passed = [each.candidate for each in runs if each.state in ("complete", "stopped")]
+        passed += [spec.baseline] * (run.candidate != spec.baseline)
+        return not any(spec.setup.same_files(run.candidate, each) for each in passed)
+
+    def is_new_code(self, run: TrainingRun) -> bool:
+        """Whether no earlier run has trained with its edits, so that a failure is surely theirs."""
+        spec, earlier = self._record.spec, self._record.race.runs[: run.number - 1]
+        worked = [spec.baseline, *(each.candidate for each in earlier if each.outcome)]
+        return not any(spec.setup.same_files(run.candidate, each) for each in worked)
 
     def _series(self, run: TrainingRun) -> int:
         """Each candidate has its own seeds, or like settings would share one seed's luck."""
@@ -169,7 +186,8 @@ class Trainings:
         tries = self._tries(run)
         if run.sealed or run.seed:  # a leader has more to lose
             return may_pass(failure) and tries < _TRIES + lacks_a_resource(failure)
-        return may_pass(failure) and tries == 1 and self.length.cost(run) <= _CHEAP
+        cheap = tries == 1 and self.length.cost(run) <= _CHEAP
+        return may_pass(failure) and cheap and not self.is_new_code(run)
 
     def _halt_unless_its_own(self, run: TrainingRun, failure: Failure) -> None:
         """Pause where a failure that repeats may be the machine's."""

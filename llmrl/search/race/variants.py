@@ -21,6 +21,7 @@ from llmrl.proposers.rules import Rules
 from llmrl.runtime.components import has_field
 from llmrl.search.exports import save_candidates
 from llmrl.search.race.earlier import guided
+from llmrl.search.race.edits import edits_wanted
 from llmrl.search.race.runs import Run
 from llmrl.search.race.sampler import suggest
 from llmrl.search.race.schedule import finalist, proposals_wanted
@@ -41,6 +42,9 @@ class Variants:
         # The rules are asked when a model would be, so that the two can be compared.
         asks = has_field(study.record.spec.proposer, "llm")
         self._is_model = asks or isinstance(study.proposer, Rules)
+        knobs = study.space.tunable(study.record.spec.baseline).values()
+        is_open = any(knob.kind == "code" for knob in knobs)
+        self._writes_code = is_open and isinstance(study.proposer, LLMProposer)
         self._answer: Future[Proposal] | None = None
         self._drawn_meanwhile = 0
         self.exhausted = self.has_failed = False
@@ -58,7 +62,7 @@ class Variants:
             return waiting[0]
         if self.awaited:
             # Quick trainings could otherwise use up the budget before the model had answered.
-            if self._drawn_meanwhile >= self._workers:
+            if self._drawn_meanwhile >= self._workers or self._writes_code:
                 return None
             self._drawn_meanwhile += 1
         if (drawn := self._draw(runs, shares)) or self.awaited:
@@ -110,8 +114,14 @@ class Variants:
             return 0
         if not self._is_model:
             return record.spec.variants
-        wanted = max(proposals_wanted(runs, shares, asked), at_least)
-        return wanted if asked < self._model_cycles else 0
+        if self._writes_code:
+            patches = record.cycles[max(record.race.asked) - 1].proposal.patches if asked else ()
+            answer = [patch.candidate.id for patch in patches if patch.author != SAMPLER]
+            wanted = edits_wanted(runs, shares, answer if asked else None, self._workers)
+            wanted *= bool(patches or not asked)  # after a useless reply, the sampler has a turn
+        else:
+            wanted = proposals_wanted(runs, shares, asked)
+        return max(wanted, at_least) if asked < self._model_cycles else 0
 
     def _open_cycle(self, runs: list[Run], wanted: int = 0) -> None:
         """Its variants start from the leader, if that looks better than the baseline."""
