@@ -20,6 +20,7 @@ from llmrl.search.callback import Callback
 from llmrl.search.race.budget import USUAL_TRAININGS
 
 _HISTORY_GROWTH = 1.5  # a later prompt against the first, as verdicts are added
+_CURVES, _MOST_CURVES = 1500, 12_000  # tokens in the mean full prompt: for each later call; in all
 _OPENING = 6  # variants, in the first question of a race
 _SETUP_TOKENS = 10  # a bare answer, as those before the baseline are
 
@@ -42,8 +43,15 @@ class ModelCost:
         ):
             if prompt:
                 tokens = round(prompt.tokens * _HISTORY_GROWTH)
+                if prompt is self.proposal and self._is_full:
+                    tokens += min(_CURVES * max(calls - 1, 0), _MOST_CURVES)
                 total += _times(worst_case(self.llm, tokens, prompt.room), calls)
         return total
+
+    @property
+    def _is_full(self) -> bool:
+        form = self.spec.proposer.get("prompt")
+        return form == "full" or (form == "auto" and not self.llm.is_small())
 
     def least(self) -> Spent:
         """What the caps must hold for the first cycle's request to be sent."""

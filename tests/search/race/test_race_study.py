@@ -16,6 +16,7 @@ from llmrl.search.exports import summary
 from llmrl.search.journal import Journal
 from tests.config.test_config import spec_of
 from tests.support.executors import InProcess
+from tests.support.own import script
 from tests.support.races import LINES, Killed, Simulated, race, race_spec, rising
 from tests.support.studies import scripted, stop, tune
 
@@ -145,6 +146,15 @@ def test_a_proposer_joins_in_once_the_baseline_is_known(tmp_path, proposer):
     spec = race_spec(tmp_path, "budget.trainings=20", f"proposer={proposer}")
     first, *later = race(tmp_path / "s", spec, Simulated(workers=3)).cycles
     assert [patch.author for patch in first.proposal.patches] == ["sampler"] * 2 and later
+
+
+def test_the_rules_take_a_models_place_beside_the_sampler(tmp_path):
+    knob = "agent.knobs.lr={value:0.001,low:0.0001,high:0.1,scale:log,meaning:A step}"
+    own = script(tmp_path, arguments="{x} {seed} {lr}")
+    spec = spec_of(*own, knob, "proposer=rules", "budget.trainings=16", "tracking.uri=null")
+    patches = [p for cycle in race(tmp_path / "s", spec).cycles for p in cycle.proposal.patches]
+    assert patches[0].author == "rules" and patches[0].changes["agent.lr"] > 0.001
+    assert "still learning" in patches[0].explanation and "sampler" in {p.author for p in patches}
 
 
 def test_where_only_code_is_open_the_model_is_asked_until_it_has_no_more(tmp_path):
