@@ -12,6 +12,7 @@ Besides `llmrl`, which has no model:
   llmrl+guesses  a scripted model gives the guesses in FILE: {task: [{knob: value, ...}, ...]}
   llmrl+bad      it gives only configurations from the task's worst quarter
   llmrl+null     no knob matters: all settings replay one configuration, so every claim is false
+  llmrl:KEY=VALUE,...  with these overrides, such as llmrl:proposer=rules or llmrl:llm=manual
 """
 
 import argparse
@@ -21,7 +22,6 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from statistics import fmean, variance
 from typing import Any
@@ -30,8 +30,7 @@ import numpy as np
 from arlbench_peers import OPTUNA, optuna_study, smac_study
 from arlbench_tasks import Task, load_tasks
 
-OURS = ("llmrl", "llmrl+guesses", "llmrl+bad", "llmrl+null")
-TOOLS = (*OPTUNA, "smac", *OURS)
+TOOLS = (*OPTUNA, "smac", "llmrl", "llmrl+guesses", "llmrl+bad", "llmrl+null")
 # The race was developed on lower seeds.
 REPORTING_SEED = 1_000_000
 Result = dict[str, Any]
@@ -42,20 +41,24 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tools", nargs="+", choices=TOOLS, default=["llmrl", *OPTUNA])
+    parser.add_argument("--tools", nargs="+", default=["llmrl", *OPTUNA])
     parser.add_argument("--budgets", nargs="+", type=int, default=[20, 40, 100])
     parser.add_argument("--repeats", type=int, default=30, help="studies of each task")
+    parser.add_argument("--held-out", action="store_true", help="only every second task")
     parser.add_argument("--guesses", type=Path)
     parser.add_argument("--first-seed", type=int, default=REPORTING_SEED)
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks/arlbench"))
     args = parser.parse_args()
     if "llmrl+guesses" in args.tools and not args.guesses:
         parser.error("llmrl+guesses needs --guesses FILE")
+    if unknown := [t for t in args.tools if t not in TOOLS and not t.startswith("llmrl:")]:
+        parser.error(f"{unknown[0]} is none of {', '.join(TOOLS)}")
     guesses = json.loads(args.guesses.read_text()) if args.guesses else {}
     tasks = load_tasks(args.folder, args.out / "tasks")
     for tool in args.tools:
         measure(tool, tasks, guesses, args)
-    report(args.out, [task.name for task in tasks], args.first_seed)
+    chosen = tasks[1::2] if args.held_out else tasks
+    report(args.out, [task.name for task in chosen], args.first_seed)
 
 
 def measure(
@@ -65,12 +68,20 @@ def measure(
     path = args.out / f"{tool}.jsonl"
     done = {(each["task"], each["seed"], each["budget"]) for each in saved(path)}
     with tempfile.TemporaryDirectory() as scratch:
+        specs: dict[tuple[str, int], Any] = {}  # composing one takes as long as a study
 
-        @cache
-        def race(budget: int) -> Any:
-            from arlbench_llmrl import Race
+        def race(task: Task, budget: int, seed: int, advice: Any) -> Result:
+            from arlbench_llmrl import scripted, study, task_spec
 
-            return Race(budget, tool in ("llmrl+guesses", "llmrl+bad"), Path(scratch))
+            overrides = tool.partition(":")[2].split(",") if ":" in tool else ["proposer=sampler"]
+            if tool in ("llmrl+guesses", "llmrl+bad"):
+                overrides = scripted(advice, Path(scratch, "replies.json"))
+            if (task.name, budget) not in specs:
+                specs[task.name, budget] = task_spec(task, budget, overrides)
+            # A model's studies are kept, so that no reply is asked for twice.
+            home = args.out / tool if "llm=" in tool else Path(scratch)
+            spec = replace(specs[task.name, budget], seed=seed)
+            return study(task, spec, home / f"{seed}_{budget}")
 
         def studies(index: int, budgets: Sequence[int], seed: int) -> Iterator[Result]:
             task, rng = tasks[index], np.random.default_rng(seed)
@@ -82,14 +93,13 @@ def measure(
                 worst_settings(task, rng) if tool == "llmrl+bad" else guesses.get(task.name, ())
             )
             task = without_effect(task, rng) if tool == "llmrl+null" else task
-            return (race(budget).study(task, seed, advice) for budget in budgets)
+            return (race(task, budget, seed, advice) for budget in budgets)
 
         for repeat in range(args.repeats):
             for index, task in enumerate(tasks):
                 seed = args.first_seed + 100 * repeat + index
-                missing = [
-                    budget for budget in args.budgets if (task.name, seed, budget) not in done
-                ]
+                wanted = () if args.held_out and not index % 2 else args.budgets
+                missing = [budget for budget in wanted if (task.name, seed, budget) not in done]
                 for result in studies(index, missing, seed) if missing else ():
                     with path.open("a") as file:
                         file.write(json.dumps({"task": task.name, "seed": seed, **result}) + "\n")
@@ -114,7 +124,7 @@ def saved(path: Path) -> list[Result]:
 
 def report(out: Path, tasks: Sequence[str], first_seed: int) -> None:
     rows = []
-    for tool in TOOLS:
+    for tool in (*TOOLS, *sorted(path.stem for path in out.glob("llmrl:*.jsonl"))):
         by_budget = defaultdict[int, list[Result]](list)
         for each in saved(out / f"{tool}.jsonl"):
             if each["task"] in tasks and 0 <= each["seed"] - first_seed < REPORTING_SEED:
@@ -135,7 +145,7 @@ def report(out: Path, tasks: Sequence[str], first_seed: int) -> None:
     )
     print("|---" * 6 + "|")
     for tool, budget, results in rows:
-        if tool in OURS:
+        if tool.startswith("llmrl"):
             tested = [each for each in results if each["interval"]]
             large = [each for each in results if 0 < each["tested_gain"] >= 3 * each["noise"]]
             rates = (

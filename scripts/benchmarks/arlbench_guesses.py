@@ -14,12 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from arlbench_tasks import MEANINGS, Task, load_tasks
-from timing import spec_of
+from arlbench_llmrl import task_spec
+from arlbench_tasks import Task, load_tasks
 
 from llmrl.core.errors import NoValidReply, OutOfBudget
 from llmrl.core.evidence import gather_evidence
-from llmrl.core.overrides import quote
 from llmrl.core.record import Record
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
@@ -30,22 +29,12 @@ from llmrl.search.race.schedule import proposals_wanted
 from llmrl.search.race.split import split
 
 TRAININGS = 20
-_WAIT = 2.0  # seconds, for a reply under llm=manual
+_WAIT = 0.5  # seconds, for a reply under llm=manual
 
 
 def opening(task: Task, model: list[str], folder: Path) -> list[dict[str, float]]:
     """Raises `OutOfBudget` while a manual reply is missing."""
-    environment, _, algorithm = task.name.rpartition("_")
-    knobs = [
-        f"agent.knobs.{name}={{value:{each.default},low:{each.low},high:{each.high},"
-        f"meaning:{quote(MEANINGS[name])},"
-        f"kind:{'integer' if each.whole else 'real'},scale:{'log' if each.log else 'linear'}}}"
-        for name, each in task.ranges.items()
-    ]
-    flags = " ".join(f"--{name} {{{name}}}" for name in ("seed", *task.ranges))
-    words = f"Earn the highest return with {algorithm.upper()} on {environment}."
-    settings = [f"agent.command={quote(f'true {flags}')}", f"task={quote(words)}"]
-    spec = spec_of("agent=script", *settings, *knobs, *model, f"budget.trainings={TRAININGS}")
+    spec = task_spec(task, TRAININGS, model)
     folder.mkdir(parents=True, exist_ok=True)
     patience = _WAIT if spec.choices["llm"] == "manual" else None
     llm = Conversation(make_llm(spec.llm, folder), folder, spec.budget, Watcher(), lambda: patience)

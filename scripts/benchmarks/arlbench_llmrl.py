@@ -3,21 +3,17 @@
 import contextlib
 import json
 import math
-import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from arlbench_tasks import MEANINGS, Range, Task
+from arlbench_tasks import MEANINGS, Task
 from timing import spec_of
 
-from llmrl.core.candidates import Candidate
-from llmrl.core.earlier import EarlierRuns
 from llmrl.core.errors import SeedIgnored
-from llmrl.core.knobs import Knob
 from llmrl.core.overrides import quote
+from llmrl.core.spec import Spec
 from llmrl.core.trials import CurvePoint, Failure, Outcome
 from llmrl.core.watcher import Watcher
 from llmrl.driver.opening import make_study
@@ -58,79 +54,67 @@ class Replay(Executor):
         self._steps[job] += 1
         step, curve = self._steps[job], self._curves[job]
         score = curve[step - 1]
-        CurveFile(job.spool).append([CurvePoint(step, step, score)])
+        steps = step * self._task.steps // len(curve)
+        CurveFile(job.spool).append([CurvePoint(steps, step, score)])
         if step < len(curve) and math.isfinite(score):
             return False
-        result = Outcome({"score": score}, step, curve) if math.isfinite(score) else _DIVERGED
+        result = Outcome({"score": score}, steps, curve) if math.isfinite(score) else _DIVERGED
         save_result(spool_file(job.spool), job.trials[0], result, step / 10)
         return True
 
 
-class Race:
-    """Studies at one budget. With `advised`, a scripted model gives its guesses."""
-
-    def __init__(self, budget: int, advised: bool, folder: Path) -> None:
-        self._replies = folder.resolve() / "replies.json"
-        self._replies.write_text("[]")
-        model = ["proposer=llm", "llm=scripted", f"llm.replies={quote(str(self._replies))}"]
-        # Composing takes longer than a study, so each task puts its knobs in place of this one.
-        self._spec = spec_of(
-            "agent=script",
-            "agent.command='true {x} {seed}'",
-            "agent.knobs.x={value:0.5,low:0,high:1,meaning:Unused}",
-            *(model if advised else ["proposer=sampler"]),
-            f"budget.trainings={budget}",
-        )
-
-    def study(
-        self,
-        task: Task,
-        seed: int,
-        guesses: Sequence[Settings] = (),
-        earlier: tuple[EarlierRuns, ...] = (),
-    ) -> dict[str, Any]:
-        self._replies.write_text(json.dumps(_replies(guesses)))
-        knobs = tuple(_knob(name, each) for name, each in task.ranges.items())
-        defaults = zip(knobs, task.defaults.values(), strict=True)
-        start = Candidate({knob.name: knob.check(value) for knob, value in defaults})
-        spec = replace(self._spec, seed=seed, knobs=knobs, baseline=start, earlier=earlier)
-        with tempfile.TemporaryDirectory() as name:
-            journal = Journal(Path(name), spec)
-            with contextlib.suppress(SeedIgnored):
-                make_study(Path(name), journal, spec.budget, Replay(task), Watcher()).run()
-        record, baseline = journal.record, task.true_score(task.defaults)
-        cost = {"budget": spec.budget.trainings, "spent": record.spent.trainings}
-        if not record.tests:  # it took equal runs for a script that ignores its seed
-            nothing = dict.fromkeys(("gain", "claimed", "tested_gain", "noise"), 0.0)
-            return {**cost, "score": baseline, "interval": None, "refused": True, **nothing}
-        test = record.test
-        best, tested = (
-            _settings(each.values) for each in (record.incumbent, record.race.tests[-1].finalist)
-        )
-        interval = [test.tested_gain.low / task.scale, test.tested_gain.high / task.scale]
-        return {
-            **cost,
-            "score": task.true_score(best),
-            "gain": task.true_score(best) - baseline,
-            "claimed": test.gain.mean / task.scale,
-            # The interval is of the finalist's gain, even where the baseline stands.
-            "interval": None if test.note else interval,
-            "tested_gain": task.true_score(tested) - baseline,
-            "noise": math.sqrt((task.noise(tested) ** 2 + task.noise(task.defaults) ** 2) / 2),
-        }
+def task_spec(task: Task, budget: int, overrides: Sequence[str]) -> Spec:
+    """The task as its user would describe their script. The command is never run."""
+    environment, _, algorithm = task.name.rpartition("_")
+    knobs = [
+        f"agent.knobs.{name}={{value:{each.default},low:{each.low},high:{each.high},"
+        f"meaning:{quote(MEANINGS[name])},kind:{'integer' if each.whole else 'real'},"
+        f"scale:{'log' if each.log else 'linear'}}}"
+        for name, each in task.ranges.items()
+    ]
+    flags = " ".join(f"--{name} {{{name}}}" for name in ("seed", "steps", *task.ranges))
+    words = f"Earn the highest return with {algorithm.upper()} on {environment}."
+    own = [f"agent.command={quote(f'true {flags}')}", f"task={quote(words)}", *knobs]
+    sizes = [f"training.steps={task.steps}", f"budget.trainings={budget}"]
+    return spec_of("agent=script", *own, *sizes, *overrides)
 
 
-def _knob(name: str, each: Range) -> Knob:
-    kind, scale = "integer" if each.whole else "real", "log" if each.log else "linear"
-    return Knob(f"agent.{name}", MEANINGS[name], kind, each.low, each.high, scale)
-
-
-def _replies(guesses: Sequence[Settings]) -> list[str]:
+def scripted(guesses: Sequence[Settings], path: Path) -> list[str]:
+    """The overrides for a scripted model that gives these guesses."""
     variants = [{f"agent.{name}": value for name, value in each.items()} for each in guesses]
     later = (variants[start : start + _LATER] for start in range(_OPENING, len(variants), _LATER))
     replies = [{"action": "tune", "variants": each} for each in (variants[:_OPENING], *later)]
     replies.append({"action": "stop"})
-    return [json.dumps({**reply, "explanation": "From the benchmark's list."}) for reply in replies]
+    said = [json.dumps({**reply, "explanation": "From the benchmark's list."}) for reply in replies]
+    path.write_text(json.dumps(said))
+    return ["proposer=llm", "llm=scripted", f"llm.replies={quote(str(path.resolve()))}"]
+
+
+def study(task: Task, spec: Spec, folder: Path) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    journal = Journal(folder, spec)
+    with contextlib.suppress(SeedIgnored):
+        make_study(folder, journal, spec.budget, Replay(task), Watcher()).run()
+    record, baseline = journal.record, task.true_score(task.defaults)
+    cost = {"budget": spec.budget.trainings, "spent": record.spent.trainings}
+    if not record.tests:  # it took equal runs for a script that ignores its seed
+        nothing = dict.fromkeys(("gain", "claimed", "tested_gain", "noise"), 0.0)
+        return {**cost, "score": baseline, "interval": None, "refused": True, **nothing}
+    test = record.test
+    best, tested = (
+        _settings(each.values) for each in (record.incumbent, record.race.tests[-1].finalist)
+    )
+    interval = [test.tested_gain.low / task.scale, test.tested_gain.high / task.scale]
+    return {
+        **cost,
+        "score": task.true_score(best),
+        "gain": task.true_score(best) - baseline,
+        "claimed": test.gain.mean / task.scale,
+        # The interval is of the finalist's gain, even where the baseline stands.
+        "interval": None if test.note else interval,
+        "tested_gain": task.true_score(tested) - baseline,
+        "noise": math.sqrt((task.noise(tested) ** 2 + task.noise(task.defaults) ** 2) / 2),
+    }
 
 
 def _settings(values: Mapping[str, Any]) -> Settings:

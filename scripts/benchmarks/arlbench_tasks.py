@@ -107,6 +107,7 @@ class Task:
     finals: np.ndarray
     origin: float
     scale: float
+    steps: int
 
     @property
     def defaults(self) -> dict[str, float]:
@@ -178,4 +179,5 @@ def _read(path: Path) -> Task:
     units = np.column_stack(columns)
     # 256 points are sparse in a dozen dimensions, so nearness counts the knobs that matter most.
     forest = ExtraTreesRegressor(300, min_samples_leaf=3, random_state=0).fit(units, truth)
-    return Task(name, ranges, units, forest.feature_importances_, returns, finals, origin, scale)
+    weights, steps = forest.feature_importances_, int(table.budget.max())
+    return Task(name, ranges, units, weights, returns, finals, origin, scale, steps)
