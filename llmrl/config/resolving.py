@@ -1,6 +1,7 @@
 """From a composed config to a study's spec. Every check of the user's input happens here."""
 
 import math
+import secrets
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
@@ -41,9 +42,11 @@ from llmrl.core.verdicts import Guardrail, Objective
 from llmrl.driver.building import check_spec, check_variables, make_llm, make_space
 from llmrl.driver.planning.caps import AUTO, with_default_cap
 from llmrl.driver.user_code import own_files
+from llmrl.llm.replay import Replay
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.contest import ReadsMetrics
+from llmrl.search.folder import SPEC_FILE, read_spec
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split, usual_ablation_seeds
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
@@ -126,6 +129,9 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         _check_unused_llm(settings["llm"])
     if settings["ablation_seeds"] == 1:
         raise BadInput("ablation_seeds=1 gives no interval.\nUse 2 or more, or 0 for no ablation.")
+    if files.edited and searched and not (settings["seed"] or "seed" in given):
+        settings["seed"] = _unguessable_seed(llm)
+        overrides = [*overrides, f"seed={settings['seed']}"]
     spec = Spec(
         study_id=uuid.uuid4().hex,
         overrides=tuple(overrides),
@@ -175,6 +181,14 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
                 refuse_easier_training(spec, name, f"Leave {name} out of tune")
     check_spec(spec)
     return with_default_cap(spec)
+
+
+def _unguessable_seed(llm: Section | None) -> int:
+    """Edited code could derive the evaluation's seeds from 0. A replay needs its original's."""
+    model = make_llm(llm) if llm else None
+    if isinstance(model, Replay) and (model.folder / SPEC_FILE).exists():
+        return read_spec(model.folder).seed
+    return secrets.randbits(53)  # which JSON's readers all keep exactly
 
 
 def _sized(spec: Spec) -> Spec:

@@ -11,10 +11,11 @@ FOLDER is that of arlbench.py. A history is 30 random configurations of the task
 
 import argparse
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from arlbench_llmrl import Race
+from arlbench_llmrl import study, task_spec
 from arlbench_tasks import Task, load_tasks
 
 from llmrl.core.earlier import EarlierRun, EarlierRuns
@@ -52,13 +53,13 @@ def main() -> None:
     args = parser.parse_args()
     tasks = load_tasks(args.folder, args.cache)
     with tempfile.TemporaryDirectory() as scratch:
-        race = Race(args.budget, False, Path(scratch))
+        specs = [task_spec(task, args.budget, ["proposer=sampler"]) for task in tasks]
         for kind in KINDS:
             scores = np.zeros((args.repeats, len(tasks)))
             for repeat, index in np.ndindex(scores.shape):
                 task, seed = tasks[index], args.first_seed + 100 * repeat + index
-                study = race.study(task, seed, earlier=history(task, kind, seed))
-                scores[repeat, index] = study["score"]
+                spec = replace(specs[index], seed=seed, earlier=history(task, kind, seed))
+                scores[repeat, index] = study(task, spec, Path(scratch, kind, str(seed)))["score"]
             error = np.sqrt(scores.var(axis=0, ddof=1).mean() / scores.size)
             print(f"{kind:9} {scores.mean():.3f} ± {error:.3f}", flush=True)
 

@@ -64,3 +64,9 @@ def test_each_edited_file_is_a_knob_with_its_exact_text():
 def test_what_cannot_be_edited_or_shown_is_refused(override, words):
     with pytest.raises(BadInput, match=words):
         spec_of(*SCRIPT, "agent.edit=train.py", override)
+
+
+def test_edited_code_cannot_guess_the_default_seed():
+    first, second = (spec_of(*SCRIPT, "agent.edit=[train.py]") for _ in range(2))
+    assert first.seed != second.seed and f"seed={first.seed}" in first.overrides
+    assert spec_of(*SCRIPT, "agent.edit=[train.py]", "seed=0").seed == 0

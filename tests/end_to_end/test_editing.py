@@ -47,6 +47,7 @@ STUDY = [
     "agent.test='{python} -S check.py'",
     "agent.edit=[rewards.py]",
     "agent.show=[train.py,notes.py]",
+    "seed=0",
     "tracking.uri=null",
 ]
 KNOB = 'KNOBS = {"fuel": {"value": 2.5, "low": 1, "high": 3}}\nFUEL = KNOBS["fuel"]["value"]'
