@@ -239,7 +239,7 @@ def knobs_for(
             knobs[name] = _declared(usual, value, _most(usual, steps, copies))
     knobs = {name: knob for name, knob in knobs.items() if knob}
     _divide_the_rollout(knobs, settings, copies, copies_knob)
-    _bound_the_cost(knobs, settings)
+    _bound_the_cost(knobs, settings, copies)
     return knobs
 
 
@@ -296,18 +296,24 @@ def _divide_the_rollout(
         rule = f"{rule} or ({a} == {int(settings[length].value)} and {b} == {value})"
         if part in knobs:
             divisors = [n for n in range(2, size // smallest + 1) if not size % n] or [value]
-            near = {min(divisors, key=lambda n: abs(math.log(n / value / k))) for k in (0.5, 1, 2)}
+            aims = [min(value, size) * factor for factor in (0.5, 1, 2)]
+            near = {min(divisors, key=lambda n: abs(math.log(n / aim))) for aim in aims}
             choices = sorted({value, *near})
             knobs[part] = {"value": value, "choices": choices, "meaning": knobs[part]["meaning"]}
     if holder := next((name for name in (part, length) if name in knobs), None):
         knobs[holder]["constraint"] = rule
 
 
-def _bound_the_cost(knobs: dict[str, dict[str, Any]], settings: Mapping[str, Setting]) -> None:
+def _bound_the_cost(
+    knobs: dict[str, dict[str, Any]], settings: Mapping[str, Setting], copies: int
+) -> None:
     """Each range alone is cheap enough, but their costly ends together are not."""
     costs = {settings[name].usual.name: (name, settings[name].usual.cost) for name in knobs}
     if "n_steps" in costs and any(s.usual.name == "num_minibatches" for s in settings.values()):
         costs["n_steps"] = costs["n_steps"][0], -1  # shorter rollouts are then more updates
+    rollout = next((s.value * copies for s in settings.values() if s.usual.name == "n_steps"), 0)
+    if rollout and "batch_size" in costs and settings[costs["batch_size"][0]].value > rollout:
+        del costs["batch_size"]  # the baseline's is cut to the rollout, and saves nothing
     powers = {name: power for name, power in costs.values() if power}
     worst = 1.0
     for name, power in powers.items():

@@ -14,6 +14,9 @@ _SWITCHES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "ORT_DISABLE_TELEMETRY": "1",
+    # Importing Gymnasium and joblib sets these. Set here, they are known not to be the user's.
+    "PYGAME_HIDE_SUPPORT_PROMPT": "hide",
+    "KMP_INIT_AT_FORK": "FALSE",
 }
 
 

@@ -15,7 +15,9 @@ _ENTRY = re.compile(
 _FLAG = re.compile(r"(?<![\w\[-])--?[A-Za-z][\w.-]*")
 _DEFAULT = re.compile(r"\(default[:=]? *([^()]*|\([^()]*\))\)|\[default: *(.*?)[;\]]", re.I)
 _CHOICES = re.compile(r"\{([\w.-]+(?:,[\w.-]+)+)\}|[\[<]([\w.-]+(?:\|[\w.-]+)+)[\]>]")
-_BOUNDS = re.compile(r"(?:(-?[\d.e-]+)<=?)?\bx(?:<=?(-?[\d.e-]+)|>=?(-?[\d.e-]+))")
+_END = r"(-?\d+(?:\.\d+)?(?:e-?\d+)?)"
+_BOUNDS = re.compile(rf"(?:\[|; )(?:{_END}<=?)?x(?:<=?{_END}|>=?{_END})[;\]]")  # click's
+_TYPE = re.compile(r"^(:|<\w+>|FLOAT|INTEGER)|\((a number|an integer)\)")  # absl's and Typer's
 _HYDRA_CONFIG = re.compile(r"^== Config ==\n.*\n\n((?s:.*?))(?:^Powered by Hydra|\Z)", re.M)
 
 
@@ -78,7 +80,9 @@ def _option(entry: str) -> Option:
     return Option(
         flags=tuple(_FLAG.findall(head)),
         default=default,
-        description=_DEFAULT.sub("", " ".join(first.removeprefix(head).split())).strip(),
+        description=_DEFAULT.sub(
+            "", _TYPE.sub("", " ".join(first.removeprefix(head).split()))
+        ).strip(),
         takes_fractions=bool(re.search(r"\bFLOAT\b|<float|\(a number\)", text)),
         choices=tuple(re.split("[,|]", choices[1] or choices[2])) if choices else (),
         bounds=(float(low or above or "-inf"), float(high or "inf")),
