@@ -1,6 +1,7 @@
 """The sentence that tells the model, and the reader of a result, what the agent is for."""
 
 from collections.abc import Collection
+from functools import cache
 
 from llmrl.config.options import CONFIG_DIR
 from llmrl.config.reader import Reader
@@ -14,8 +15,8 @@ from llmrl.trainers.problem import world_of_section
 
 def task_of(spec: Spec, env: Section, given: Collection[str]) -> str:
     """The user's own sentence as it is. The one of the env option is fitted to the settings."""
-    task, file = spec.task, CONFIG_DIR / "env" / f"{spec.choices['env']}.yaml"
-    if "task" in given or not file.is_file() or task != read_yaml(file, "env").get("task"):
+    task = spec.task
+    if "task" in given or task != _shipped_task(spec.choices["env"]):
         return task
     for reader in Reader.all(spec.setup):
         if own := reader.default_task(spec):
@@ -29,3 +30,9 @@ def task_of(spec: Spec, env: Section, given: Collection[str]) -> str:
     if isinstance(world, Registered) and not world.kwargs.get("is_slippery", True):
         task = task.replace("slippery ", "")
     return task
+
+
+@cache
+def _shipped_task(env: str) -> object:
+    file = CONFIG_DIR / "env" / f"{env}.yaml"
+    return read_yaml(file, "env").get("task") if file.is_file() else None

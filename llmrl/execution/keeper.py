@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from typing import Any
 
 from llmrl.runtime.process_tree import adopt_orphans, kill_descendants, kill_group
@@ -54,7 +55,9 @@ def keep(
                 return "timeout"
         return int(process.returncode)
     finally:
-        kill_descendants(os.getpid())
+        with suppress(ChildProcessError):  # there is none, so psutil need not be imported
+            os.waitpid(-1, os.WNOHANG)
+            kill_descendants(os.getpid())
         kill_group(process.pid)
 
 

@@ -12,8 +12,6 @@ from collections.abc import Iterable, Mapping
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from numba.core import event
-
 from llmrl.core.errors import Cancelled, TrialError
 from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Outcome, Result, Setup, Trial
 from llmrl.execution.supervisor import STOP
@@ -33,17 +31,16 @@ def serve(connection: Connection, parent: int) -> None:
     exit_with_parent(parent)
     die_with_parent(parent)  # the watching thread cannot run while native code holds the GIL
     adopt_orphans()
-    compiling = _Compiling(connection)
-    event.register("numba:compiler_lock", compiling)
     with contextlib.ExitStack() as stack:
         if workspace := connection.recv():
             stack.enter_context(workspace.imported())
             os.chdir(workspace.project)
         connection.send(("ready", None))
-        _answer(connection, compiling)
+        _answer(connection)
 
 
-def _answer(connection: Connection, compiling: "_Compiling") -> None:
+def _answer(connection: Connection) -> None:
+    compiling = _Compiling(connection)
     while True:
         try:
             order = connection.recv()
@@ -52,6 +49,8 @@ def _answer(connection: Connection, compiling: "_Compiling") -> None:
         if order == STOP:  # it crossed with the result
             continue
         setup, trials, followed = order
+        if not setup.is_script:
+            compiling.listen()
         seconds = 0.0
         for trial in trials:
             if seconds > WORTH_A_WAIT:
@@ -154,20 +153,34 @@ class _Reporter(Report):
             raise Cancelled
 
 
-class _Compiling(event.Listener):  # type: ignore[misc]
+class _Compiling:
     """Tells the supervisor when numba is at work, which is not the trial's own time."""
 
     def __init__(self, connection: Connection) -> None:
-        self._connection, self._depth = connection, 0
+        self._connection, self._depth, self._listens = connection, 0, False
         self.seconds = 0.0
 
-    def on_start(self, _: object) -> None:
+    def listen(self) -> None:
+        """Importing numba is half of a worker's start, so a script's worker does without."""
+        if self._listens:
+            return
+        self._begin()
+        from numba.core import event
+
+        class Listener(event.Listener):  # type: ignore[misc]
+            on_start, on_end = self._begin, self._end
+
+        event.register("numba:compiler_lock", Listener())
+        self._listens = True
+        self._end()
+
+    def _begin(self, _: object = None) -> None:
         self._depth += 1
         if self._depth == 1:
             self.seconds -= time.monotonic()
             self._connection.send(("compiling", None))
 
-    def on_end(self, _: object) -> None:
+    def _end(self, _: object = None) -> None:
         self._depth -= 1
         if self._depth == 0:
             self.seconds += time.monotonic()
