@@ -18,7 +18,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # Every core runs tests, so a library's own threads would only spin while they wait for each other.
 os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
 gc.set_threshold(50_000)
-caches.share_parsed_yaml()
+caches.share_config_work()
 
 
 def pytest_collection_finish():

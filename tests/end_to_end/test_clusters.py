@@ -75,7 +75,7 @@ def test_submitit_gives_the_same_study_though_a_job_is_ended(tmp_path, study, en
         try:
             wait_until(lambda: any(beside(tmp_path, "waiting").iterdir()))
             trainer = psutil.Process(int(next(beside(tmp_path, "waiting").iterdir()).name))
-            job = next(p for p in trainer.parents() if "submitit.core._submit" in p.cmdline())
+            job = next(p for p in trainer.parents() if p.name() == "_submit")
             job.send_signal(ending)
             wait_until(lambda: not trainer.is_running())
             beside(tmp_path, "killed").touch()

@@ -24,6 +24,7 @@ def test_a_trial_that_goes_wrong_fails_alone_and_the_model_is_told_why(tmp_path,
         *unruly.OVERRIDES,
         *scripted(tmp_path, tune(*variants), stop()),
         f"variants={len(variants)}",
+        "gate.looks=[4]",
         "limits.seconds=6",
         "limits.memory_mb=500",
     ]

@@ -33,7 +33,8 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def settings(home):
     replies = scripted(home, tune(*RATES[:3]), "?", tune(RATES[3]))
-    return [*QUICK, *unruly.OVERRIDES, *replies, "budget.cycles=2", "test_seeds=40"]
+    few = ["budget.cycles=2", "gate.looks=[8]", "test_seeds=16"]
+    return [*QUICK, *unruly.OVERRIDES, *replies, *few]
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,8 @@ def test_a_stopped_study_resumes_to_the_same_result(
     def as_in_a_terminal():
         signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    with start(*flags, *settings, *places, cwd=tmp_path, preexec_fn=as_in_a_terminal) as driver:
+    setup = as_in_a_terminal if stop == signal.SIGINT else None
+    with start(*flags, *settings, *places, cwd=tmp_path, preexec_fn=setup) as driver:
         wait_until(lambda: len(lines(diary)) >= trials_done)
         assert interrupt(driver, stop) == []
         output = driver.stdout.read()
@@ -94,7 +96,8 @@ def test_a_killed_sweep_resumes_whole(settings, unbroken, tmp_path):
     assert [summary_of(tmp_path / f"out/{number}")["seed"] for number in (0, 1)] == [1, 2]
 
 
-def test_a_full_disk_stops_the_study_resumably(settings, unbroken, home, tmp_path):
+def test_a_full_disk_stops_the_study_resumably(settings, unbroken, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python would keep a file that was cut off
     room = (home / "study/journal.jsonl").stat().st_size // 2
 
     def limit_files():

@@ -1,6 +1,9 @@
 """Work that libraries would repeat in every test, done once."""
 
+import collections
 import contextlib
+import copy
+import dataclasses
 import functools
 import io
 import os
@@ -8,12 +11,40 @@ import pickle
 import sqlite3
 from pathlib import Path
 
+import omegaconf.base
+from hydra._internal import config_loader_impl as loading
+from hydra._internal.defaults_list import Overrides
+from hydra.core.config_store import ConfigStore
 from omegaconf import OmegaConf
 
-_FOLDER = Path(__file__).parents[2] / ".pytest_cache"
+from llmrl.config import schema
+
+_ROOT = Path(__file__).parents[2]
+_FOLDER = _ROOT / ".pytest_cache"
 
 
-def share_parsed_yaml():
+def share_config_work():
+    """A config costs a quarter of a second otherwise, and most tests make one or more."""
+    _share_parsed_yaml()
+    _share_merged_options()
+    omegaconf.base.parse = functools.cache(omegaconf.base.parse)  # of each `${...}`
+    # Hydra copies its whole store for each config, and again whatever it takes from there.
+    ConfigStore.__deepcopy__ = lambda store, _: store
+    omegaconf.base.Metadata.__deepcopy__ = _copied_metadata
+    schema.TypeAdapter = functools.cache(schema.TypeAdapter)
+
+
+def _copied_metadata(metadata, memo):
+    """Only these two of its fields can change in place."""
+    copied, resolved = copy.copy(metadata), metadata.resolver_cache
+    copied.flags = dict(metadata.flags)
+    copied.resolver_cache = (
+        copy.deepcopy(resolved, memo) if resolved else collections.defaultdict(dict)
+    )
+    return copied
+
+
+def _share_parsed_yaml():
     """Hydra parses every file again for each config. Files are known here by their text."""
     load = OmegaConf.load
     parsed = functools.cache(lambda text: pickle.dumps(load(io.StringIO(text))))
@@ -22,6 +53,38 @@ def share_parsed_yaml():
         return pickle.loads(parsed(file.read())) if hasattr(file, "read") else load(file)
 
     OmegaConf.load = staticmethod(cached)
+
+
+def _share_merged_options():
+    """Each choice of options is found and merged once. Values are applied to a copy, as ever."""
+    find, found = loading.create_defaults_list, {}
+    merge, merged = loading.ConfigLoaderImpl._compose_config_from_defaults_list, {}
+
+    def finding(repo, config_name, overrides_list, **options):
+        if not (sources := _fixed_sources(repo)):
+            return find(repo, config_name, overrides_list, **options)
+        values = Overrides(repo, overrides_list).config_overrides
+        choices = [override.input_line for override in overrides_list if override not in values]
+        if (key := (sources, config_name, *options.items(), *choices)) not in found:
+            found[key] = find(repo, config_name, overrides_list, **options)
+        return dataclasses.replace(found[key], config_overrides=values)
+
+    def merging(loader, defaults, repo):
+        if not (sources := _fixed_sources(repo)):
+            return merge(loader, defaults, repo)
+        if (key := (sources, *((d.config_path, d.package) for d in defaults))) not in merged:
+            merged[key] = pickle.dumps(merge(loader, defaults, repo))
+        return pickle.loads(merged[key])
+
+    loading.create_defaults_list = finding
+    loading.ConfigLoaderImpl._compose_config_from_defaults_list = merging
+
+
+def _fixed_sources(repo):
+    """Where Hydra looks, or None if a test may have written a file there."""
+    paths = tuple(source.full_path() for source in repo.get_sources())
+    fixed = ("pkg://", "structured://", f"file://{_ROOT}/")
+    return paths if all(path.startswith(fixed) for path in paths) else None
 
 
 @functools.cache

@@ -25,13 +25,19 @@ from typing import NamedTuple
 
 WORKER = "llmrl.trainers.worker"
 # These start processes of their own: the command, and a job of joblib's or of submitit's.
-PARENTS = ("llmrl", "joblib.externals.loky.backend.popen_loky_posix", "submitit.core._submit")
+PARENTS = (
+    "llmrl",
+    "joblib.externals.loky.backend.popen_loky_posix",
+    "submitit.local._local",
+    "submitit.core._submit",
+)
 FORKED = (WORKER, "llmrl.report.mlflow.relay", *PARENTS)
 
 # Workers have a small server of their own, as their memory is held to a limit.
 _SMALL = ["gymnasium", WORKER, "numba.np.arraymath", "psutil", "scipy.linalg"]
+_SMALL += ["llmrl.trainers.script.trainer", "pydantic.type_adapter"]
 _LARGE = [*_SMALL, "llmrl.cli.main", "llmrl.config.sweeper", "llmrl.driver.running", "joblib"]
-_LARGE += ["llmrl.report.mlflow.relay", "matplotlib.figure", "scipy.special"]
+_LARGE += ["llmrl.report.mlflow.relay", "matplotlib.figure", "scipy.special", "submitit"]
 _PR_SET_CHILD_SUBREAPER = 36
 _MOST_BYTES = 1 << 20
 _fork_exec = subprocess._fork_exec
@@ -166,6 +172,8 @@ def _become(request, files, libraries):
     folders = [*filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)), *libraries]
     sys.path[:] = [str(Path.cwd())] * (not request["safe_path"]) + folders
     sys.argv[:] = request["argv"]
+    # Its command line stays the server's, so tests know it by this name.
+    Path("/proc/self/comm").write_text(sys.argv[0].rpartition(".")[2])
     if sys.argv[0] in PARENTS:
         _serve_own_children(libraries)
     if sys.argv[0] != "llmrl":
@@ -194,7 +202,7 @@ def _warm_up():
 
     from tests.support import caches, studies
 
-    caches.share_parsed_yaml()
+    caches.share_config_work()
     caches.share_mlflow_tables()
     studies.spec_of("proposer=none")
     with tempfile.TemporaryDirectory() as folder:
@@ -206,7 +214,7 @@ def _main(size):
     importlib.import_module("llmrl")  # first, as it keeps the libraries offline
     for name in _SMALL if size == "small" else _LARGE:
         importlib.import_module(name)
-    sys.modules["numba"].core.registry.cpu_target.target_context.refresh()
+    importlib.import_module("tests.support.setups").train()  # loads the usual compiled code
     if size == "large":
         _warm_up()
     gc.freeze()

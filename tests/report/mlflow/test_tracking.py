@@ -26,9 +26,8 @@ class Notices(Watcher):
 
 
 def relays():
-    children = psutil.Process().children()
     return [
-        c for c in children if c.status() != "zombie" and "llmrl.report.mlflow.relay" in c.cmdline()
+        c for c in psutil.Process().children() if c.status() != "zombie" and c.name() == "relay"
     ]
 
 
@@ -44,7 +43,7 @@ def test_runs_appear_during_a_study_and_an_interrupted_one_is_killed(folder, uri
         while "cycle 1.3 invalid" not in runs_in(uri):
             assert time.monotonic() < deadline
             time.sleep(0.2)
-        assert runs_in(uri)["llm seed=100 gridworld"].info.status == "RUNNING"
+        assert runs_in(uri)["llm seed=100 gridworld"].info.status == "RUNNING" and relays()
         fold(search_events(), watcher=tracker)
         raise KeyboardInterrupt
     assert runs_in(uri)["llm seed=100 gridworld"].info.status == "KILLED"
