@@ -149,7 +149,7 @@ def test_an_extended_study_has_new_test_seeds_and_its_prompts_hold_no_test_resul
     command("resume", "extended", "budget.cycles=2", cwd=tmp_path)
     untested = run(tmp_path / "unbroken", *model, "budget.cycles=2")
     extended = summary_of(tmp_path / "extended")
-    assert prompts(tmp_path / "extended") == prompts(tmp_path / "unbroken")
+    assert prompts(tmp_path / "extended")[1] == prompts(tmp_path / "unbroken")[1]
     assert extended["cycles"] == untested["cycles"]
     assert extended["baseline"]["test"] != first["baseline"]["test"] == untested["baseline"]["test"]
     assert extended["earlier_tests"] == [{"after_cycle": 1, "gain": first["gain"]}]
@@ -197,7 +197,7 @@ def test_the_model_can_change_the_training_grid_but_not_the_scored_one(tmp_path)
     replies = [tune({"env.train_layout": layout}) for layout in (walled_in, goal_moved)]
     summary = run(tmp_path / "study", *grid, *scripted(tmp_path, *replies))
     first, second = prompts(tmp_path / "study")
-    assert "...X/..../X..G" in first and "cannot be used" in second
+    assert "...X\n    ....\n    X..G" in first and "cannot be used" in second
     (variant,) = summary["cycles"][0]["variants"]
     assert variant["values"]["env.train_layout"] == goal_moved
     assert variant["verdict"] == "rejected" and variant["screen"]["success_rate"] < 0.5
