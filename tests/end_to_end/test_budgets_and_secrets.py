@@ -56,7 +56,7 @@ def test_a_time_cap_cuts_a_slow_call_short_and_still_tests(tmp_path):
     assert read_study(tmp_path / "study").finished
 
 
-@pytest.mark.parametrize(("cap", "amount"), [("llm_calls", 7), ("tokens", 16_000), ("usd", 0.004)])
+@pytest.mark.parametrize(("cap", "amount"), [("llm_calls", 7), ("tokens", 24_000), ("usd", 0.004)])
 def test_model_caps_hold_against_a_server_that_fails_half_its_requests(tmp_path, cap, amount):
     with ChatServer(new_rates(), fail=0.5, seed=3) as server:
         summary = run(

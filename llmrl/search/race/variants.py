@@ -137,7 +137,7 @@ class Variants:
         record.baseline_measurement = record.baseline_measurement or Measurement(0, {}, {})
         seen = record.race.outcomes(cycle.parent)
         own = (run for run in record.race.runs if run.round == len(record.tests))
-        begun = sum(1.0 if run.state == "running" else run.cost for run in own)
+        begun = sum(1.0 if run.state == "running" else run.cost for run in own if not run.sealed)
         return replace(
             gather_evidence(record, self._study.space),
             cycle=cycle.number,
