@@ -29,7 +29,7 @@ from llmrl.search.race.schedule import proposals_wanted
 from llmrl.search.race.split import split
 
 TRAININGS = 20
-_WAIT = 0.5  # seconds, for a reply under llm=manual
+_WAIT = 2.0  # seconds, for a reply under llm=manual
 
 
 def opening(task: Task, model: list[str], folder: Path) -> list[dict[str, float]]:
