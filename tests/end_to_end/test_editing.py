@@ -85,7 +85,7 @@ def test_a_study_hands_back_a_patch_that_does_what_it_measured(tmp_path, reposit
     first, second = prompts(folder)
     assert "FUEL = 4.0" in first and "import reward" in first and "rest must be free" in second
     assert "TOKEN" in first and not any(KEY.encode() in text for text in contents(folder).values())
-    baseline, broken, *_ = summary["race"]["runs"]
+    baseline, broken, *_ = (run for run in summary["race"]["runs"] if not run["sealed"])
     assert baseline["cost"] > 1 and broken["state"] == "failed"  # each pays for its tests
     assert summary["spent"]["trainings"] <= 9 and summary["gain"]["low"] > 0
     assert [part["knob"] for part in summary["ablation"]] == ["rewards.py"]
