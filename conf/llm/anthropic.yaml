@@ -6,7 +6,7 @@ api_base: null  # a proxy to use instead
 api_key_file: null  # a file that holds the key
 
 num_ctx: null  # the window in tokens; null takes it from LiteLLM's table
-max_tokens: null  # for a reply and its reasoning; null is a quarter of the window, up to 8192
+max_tokens: null  # for a reply and its reasoning; null suits the model, and rises if a reply is cut off
 temperature: null  # null leaves it to the model
 reasoning_effort: null  # such as low or high, for a model that reasons
 structured_output: true  # send the reply's JSON schema, where the model takes one

@@ -5,8 +5,8 @@ model: null  # a name that `ollama list` shows
 api_base: null  # null is OLLAMA_API_BASE, or else http://localhost:11434
 api_key_file: null  # a file that holds the key
 
-num_ctx: 4096  # the window in tokens that Ollama loads the model with
-max_tokens: null  # for a reply and its reasoning; null is a quarter of the window, up to 8192
+num_ctx: null  # the window that Ollama loads the model with; null is 4096, plus what long replies need
+max_tokens: null  # for a reply and its reasoning; null suits the model, and rises if a reply is cut off
 temperature: null  # null leaves it to the model
 reasoning_effort: null  # such as low or high, for a model that reasons
 structured_output: true  # send the reply's JSON schema, where the model takes one

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from llmrl.config.config_folder import refuse_shadowed
-from llmrl.config.options import CONFIG_DIR
+from llmrl.config.options import CONFIG_DIR, options_with
 from llmrl.config.project import own_folders, register_source, spelt
 from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadInput, needs_extra, suggest
@@ -52,7 +52,7 @@ def compose(
     guardrail or a knob that code declares, and otherwise names the nearest key.
     """
     config, taken = _load(loader, [_parsed(o, mode) for o in overrides], mode, Spelling())
-    if config.hydra.runtime.choices.get("gate") == "auto" and _wants_a_race(config):
+    if config.hydra.runtime.choices.get("gate") == "auto" and _wants_a_race(config, taken):
         taken = [*(override for override in taken if split(override)[0] != "gate"), "gate=race"]
         config, taken = _load(loader, taken, mode, Spelling())
     for folder in own_folders(config.hydra.searchpath):
@@ -63,7 +63,12 @@ def compose(
     return _load(loader, taken, mode, spelling) if spelling.arguments else (config, taken)
 
 
-def _wants_a_race(config: DictConfig) -> bool:
+def _wants_a_race(config: DictConfig, overrides: list[str]) -> bool:
+    """To give a setting that only the sequential gate has is to name that gate."""
+    keys = (split(override)[0].partition(".") for override in overrides)
+    gates = [options_with("gate", key) for group, _, key in keys if group == "gate" and key]
+    if any("sequential" in own and "race" not in own for own in gates):
+        return False
     with readable_errors():
         capped = OmegaConf.select(config, "budget.trainings") is not None
     return capped or config.hydra.runtime.choices.get("proposer") == "sampler"

@@ -66,6 +66,8 @@ def spell_out(overrides: Sequence[str]) -> list[str]:
         if key == "llm" and re.fullmatch(r"[^,(){}\[\]]+[:/][^,(){}\[\]]+", model):
             option = "ollama" if model.startswith("ollama:") else "litellm"
             spelt += [f"llm={option}", f"llm.model={quote(model.removeprefix('ollama:'))}"]
+        elif key == "llm.command" and not re.fullmatch(r"(['\"]).*\1|\[.*\]|null", value, re.S):
+            spelt.append(f"{key}={quote(value)}")  # Hydra would refuse its quotes and commas
         else:
             spelt.append(override)
     return spelt

@@ -6,6 +6,12 @@ import re
 
 # Control characters, bidirectional overrides and lone surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+
+
+def without_colours(text: str) -> str:
+    """A program's output, less its codes for colours and the cursor."""
+    return _TERMINAL_CODE.sub("", text)
 
 
 def printable(text: str) -> str:

@@ -12,6 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from llmrl.core.errors import BadInput, check_range
+
 Entry = Mapping[str, Any]
 
 _TABLE = "model_prices_and_context_window_backup.json"
@@ -41,6 +43,18 @@ def list_price(entry: Entry, prompt_tokens: int) -> tuple[float, float] | None:
             rates[tier[1]] = max(rates.get(tier[1], 0.0), rate or 0.0)
     # The table also writes zero where it does not know.
     return (rates["input"], rates["output"]) if len(rates) == 2 and any(rates.values()) else None
+
+
+def given_price(read: float | None, written: float | None) -> tuple[float, float] | None:
+    """As `list_price`, from the user's dollars for a million. Raises `BadInput`."""
+    check_range("llm.usd_per_million_input", read, 0, 1_000_000)
+    check_range("llm.usd_per_million_output", written, 0, 1_000_000)
+    if (read is None) != (written is None):
+        raise BadInput(
+            "The model has half a price.\n"
+            "Set both llm.usd_per_million_input and llm.usd_per_million_output."
+        )
+    return None if read is None or written is None else (read / 1e6, written / 1e6)
 
 
 def estimate_tokens(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from time import sleep
@@ -39,6 +40,7 @@ T = TypeVar("T")
 
 _LONGEST_WAIT = 300.0  # a provider that asks for more is having an outage
 _ERROR_CHARACTERS = 3000
+_MOST_CUTS = 3  # replies that are all thinking, at a limit that cannot rise
 
 
 class Conversation:
@@ -100,7 +102,7 @@ class Conversation:
         if quiet != self._quiet:
             self._quiet = quiet
             self._llm.attach(_Hushed(self._watcher) if quiet else self._watcher)
-        reply, error = None, ""
+        reply, error, cuts = None, "", 0
         for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
             try:
@@ -112,10 +114,28 @@ class Conversation:
                 self._on_reply(
                     f"reply {attempt} of {question.attempts} cannot be used: {shorten(error, 160)}"
                 )
+            if reply.finish == "length" and self._llm.make_room(reply):
+                self._on_reply(f"replies may now take {self._llm.reply_room():,} tokens")
+            elif reply.finish == "length" and not strip_reasoning(reply.text).strip():
+                cuts += 1
+            if cuts >= _MOST_CUTS and not self._is_recorded(question.cycle, attempt + 1):
+                error = (
+                    "It was all thinking. Raise llm.max_tokens and the window, or lower "
+                    "llm.reasoning_effort."
+                )
+                break
         raise NoValidReply(
-            f"No reply could be used in {count(question.attempts, 'attempt')}. "
+            f"No reply could be used in {count(attempt, 'attempt')}. "
             f"The last: {shorten(error, 300)}"
         )
+
+    def _is_recorded(self, cycle: int, attempt: int) -> bool:
+        """On this study's tape, or next on the one that it replays."""
+        with suppress(OutOfBudget):
+            call = self._llm.recorded(len(self._tape.taped))
+            if call and (call.cycle, call.attempt) == (cycle, attempt):
+                return True
+        return (cycle, attempt) in self._tape.taped
 
     def _reply(self, question: Question[Any], attempt: int, compose: Compose) -> Reply:
         key = (question.cycle, attempt)
@@ -160,7 +180,7 @@ class Conversation:
                         f"{self._llm.name} gave no reply to {count(retry + 1, 'request')}: "
                         f"{problem}{asked}\nResume the study when the model answers again."
                     ) from None
-                pause = pauses[retry] if error.wait is None else error.wait
+                pause = max(pauses[retry], error.wait or 0)
                 retry += 1
                 self._check_time(pause)
                 self._watcher.warn(f"retry {retry} of {len(pauses)} in {pause:g} s: {problem}")
@@ -233,6 +253,9 @@ class _Hushed(Watcher):
 
     def notice(self, text: str) -> None:
         self._watcher.notice(text)
+
+    def warn(self, text: str) -> None:
+        self._watcher.warn(text)
 
 
 def _composer(question: Question[Any], attempt: int, last: Reply | None, error: str) -> Compose:

@@ -116,7 +116,7 @@ class TooLong(Unanswered):
 
 
 class Adjusted(Unanswered):
-    """The server refused an optional part of the request, which is left out from now on."""
+    """The server refused a part of the request, which is changed or left out from now on."""
 
 
 class LLM(ABC):
@@ -151,9 +151,20 @@ class LLM(ABC):
         """The setting that enlarges the window, for messages."""
         return "llm.context"
 
+    def window_advice(self, needed: int) -> str:
+        """What to do when the window is too small, and `needed` tokens would be enough."""
+        return (
+            f"Set {self.window_setting()}={needed}, which should hold the rest of the study, or "
+            "choose a model with a window that large."
+        )
+
     def reply_room(self) -> int:
         """The most tokens that a reply may take."""
         return 0
+
+    def make_room(self, cut: Reply) -> bool:
+        """Allow longer replies from now on than this one, which was cut off. False if it cannot."""
+        return False
 
     def count_tokens(self, messages: tuple[Message, ...]) -> int:
         """The prompt's tokens: exact, or else an estimate that errs high."""

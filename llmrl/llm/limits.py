@@ -80,8 +80,7 @@ def fit_window(
     raise BadInput(
         f"The prompt for cycle {question.cycle} takes about {bare:,} tokens with no history, and "
         f"its reply up to {room:,}. The window of {llm.name} is {window:,}, so it was not sent.\n"
-        f"Set {llm.window_setting()}={math.ceil(needed / 1024) * 1024}, which should hold the "
-        "rest of the study, or choose a model with a window that large."
+        + llm.window_advice(math.ceil(needed / 1024) * 1024)
     )
 
 

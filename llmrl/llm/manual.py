@@ -55,7 +55,7 @@ class Manual(LLM):
     def complete(self, request: Request) -> Reply:
         folder, number = Path(self.folder).absolute() / "manual", f"{request.number + 1:03d}"
         prompt, reply = folder / f"prompt-{number}.txt", folder / f"reply-{number}.txt"
-        write_text(prompt, _as_one_text(request.messages))
+        write_text(prompt, as_one_text(request.messages))
         deadline = None if request.seconds is None else time.monotonic() + request.seconds
         watcher, saved = self._desk.watcher, _SavedFile(reply)
         with _keyboard() as keyboard:
@@ -160,7 +160,7 @@ def _keyboard() -> Iterator[int | None]:
             termios.tcsetattr(descriptor, termios.TCSANOW, before)
 
 
-def _as_one_text(messages: tuple[Message, ...]) -> str:
+def as_one_text(messages: tuple[Message, ...]) -> str:
     """Complete in itself, so it works in a new chat as well as in the last one."""
     if all(message.role != "assistant" for message in messages):
         return "\n\n".join(message.content.strip() for message in messages) + "\n"

@@ -6,7 +6,7 @@ import math
 import re
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -14,13 +14,25 @@ from urllib.parse import urlsplit
 
 from llmrl.core.errors import BadInput, Halt, LlmrlError, NoKey, check_range, suggest
 from llmrl.core.text import shorten
-from llmrl.llm.catalog import Entry, estimate_tokens, list_price, look_up, provider_of
-from llmrl.llm.interface import LLM, Adjusted, Message, Reply, Request, TooLong, Unanswered
+from llmrl.core.watcher import Watcher
+from llmrl.llm.catalog import Entry, estimate_tokens, given_price, list_price, look_up, provider_of
+from llmrl.llm.causes import OPTIONAL, Cause, cause_of
+from llmrl.llm.interface import (
+    LLM,
+    SMALL_WINDOW,
+    Adjusted,
+    Message,
+    Reply,
+    Request,
+    TooLong,
+    Unanswered,
+)
 from llmrl.llm.keys import VARIABLES, find_key
-from llmrl.llm.transport import Fault, load_litellm, send
+from llmrl.llm.room import Room
+from llmrl.llm.transport import Fault, load_litellm, send, translated
 
 OLLAMA_WINDOW = 4096
-_USUAL_REPLY_ROOM = 8192
+_LEAST_THINKING = 1024  # that Anthropic takes as a budget
 _LONGEST_PAUSE = 15.0
 _MESSAGE_TOKENS, _TEMPLATE_TOKENS = 8, 48  # what a chat template adds, each and once
 _TOOL_TOKENS = 700  # Anthropic's own instructions, which come with a schema
@@ -29,17 +41,17 @@ _SELF_HOSTED = ("ollama", "hosted_vllm", "lm_studio", "llamafile")  # LiteLLM's 
 _PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".lan", ".svc")
 _OLLAMA_PREFIX = re.compile(r"ollama(_chat)?[:/]")
 _URL = re.compile(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#]*)?")
-_TOO_LONG = re.compile(
-    r"context[ _](length|size|window|limit)|(prompt|input) is too long|input token count", re.I
-)
-_FILTERED = re.compile(r"content[ _](management )?(filter|policy)|invalid_prompt", re.I)
-# The parts that a request can do without, and how a server's complaint names each.
-_OPTIONAL = {
-    "response_format": re.compile(r"schema|format|grammar|json mode|tool_choice|tools\.", re.I),
-    "max_tokens": re.compile(r"use .?max_completion_tokens", re.I),
-    "temperature": re.compile(r"temperature"),
-    "seed": re.compile(r"\bseed\b"),
-}
+_PARTS = ("temperature", "reasoning_effort")  # the user's own, which LiteLLM may drop
+
+
+@dataclass
+class _Learned:
+    """The optional parts that the server refused, and whether it wants the model's other name."""
+
+    refused: set[str] = field(default_factory=set)
+    renamed: bool = False
+    warnings: set[str] = field(default_factory=set)
+    watcher: Watcher = field(default_factory=Watcher)
 
 
 @dataclass(frozen=True)
@@ -68,13 +80,7 @@ class Provider(LLM):
         check_range("llm.timeout", self.timeout, 0.001, 86_400)
         check_range("llm.retries", self.retries, 0, 100)
         check_range("llm.backoff", self.backoff, 0, _LONGEST_PAUSE)
-        check_range("llm.usd_per_million_input", self.usd_per_million_input, 0, 1_000_000)
-        check_range("llm.usd_per_million_output", self.usd_per_million_output, 0, 1_000_000)
-        if (self.usd_per_million_input is None) != (self.usd_per_million_output is None):
-            raise BadInput(
-                "The model has half a price.\n"
-                "Set both llm.usd_per_million_input and llm.usd_per_million_output."
-            )
+        given_price(self.usd_per_million_input, self.usd_per_million_output)
         # The value is not quoted, as it may hold a key.
         if self.api_base is not None and not _URL.fullmatch(self.api_base):
             raise BadInput(
@@ -101,18 +107,30 @@ class Provider(LLM):
         where = f" at {self.api_base}" if self.api_base else ""
         return [f"{self.name}{where} has {', '.join(facts)}."]
 
+    def attach(self, watcher: Watcher) -> None:
+        self._learned.watcher = watcher
+
     def window(self) -> int | None:
-        if self._route[0] == "ollama":
-            return self.num_ctx or OLLAMA_WINDOW
-        return self.num_ctx or self._entry.get("max_input_tokens")
+        return self._room.window
+
+    def is_small(self) -> bool:
+        return (self._room.first_window or math.inf) <= SMALL_WINDOW
 
     def window_setting(self) -> str:
         return "llm.num_ctx"
 
+    def window_advice(self, needed: int) -> str:
+        if (limit := self._room.per_minute) is None:
+            return super().window_advice(needed)
+        shorter = f", or set llm.num_ctx={min(limit, SMALL_WINDOW)} for shorter prompts"
+        raised = f"Have it raised to {needed:,}{shorter * (not self.is_small())}."
+        return f"That is the account's limit of tokens per minute. {raised}"
+
     def reply_room(self) -> int:
-        quarter = math.ceil((self.window() or 4 * _USUAL_REPLY_ROOM) / 4)
-        room = self.max_tokens or min(quarter, _USUAL_REPLY_ROOM)
-        return int(min(room, self._entry.get("max_output_tokens") or room))
+        return self._room.reply
+
+    def make_room(self, cut: Reply) -> bool:
+        return self._room.widen(cut)
 
     def count_tokens(self, messages: tuple[Message, ...]) -> int:
         sizes = (estimate_tokens(message.content) + _MESSAGE_TOKENS for message in messages)
@@ -151,13 +169,14 @@ class Provider(LLM):
             seconds = min(seconds, request.seconds - (time.monotonic() - started))
             if seconds <= 0:
                 raise Unanswered("no time was left to send it")
-        arguments = self._arguments(request)
+        arguments = self._as_taken(self._arguments(request))
         try:
             return self._reply(send(arguments, seconds), request)
         except Fault as fault:
-            if fault.status == 400 and _FILTERED.search(fault.message):
-                return Reply(fault.message, finish="refused")
-            raise self._error(fault, arguments) from None
+            cause = cause_of(fault)
+            if cause in ("cut", "malformed", "filtered"):
+                return self._reply_in(fault, cause, request)
+            raise self._adjusted(fault, cause, arguments) or self._error(fault, cause) from None
 
     @cached_property
     def _route(self) -> tuple[str, str]:
@@ -195,9 +214,28 @@ class Provider(LLM):
         return key
 
     @cached_property
-    def _refused(self) -> set[str]:
-        """The optional parts that this server has turned down."""
-        return set()
+    def _learned(self) -> _Learned:
+        return _Learned()
+
+    @cached_property
+    def _room(self) -> Room:
+        ollama, effort, entry = self._route[0] == "ollama", self.reasoning_effort, self._entry
+        return Room(
+            self.num_ctx or (OLLAMA_WINDOW if ollama else entry.get("max_input_tokens")),
+            grows=ollama and not self.num_ctx,
+            thinks=effort != "none" and bool(effort or entry.get("supports_reasoning")),
+            max_tokens=self.max_tokens,
+            most_reply=int(entry.get("max_output_tokens") or 0) or None,
+        )
+
+    @property
+    def _served_names(self) -> list[str]:
+        """Likeliest first. On another server, as vLLM, `openai/` may be a part of the name."""
+        provider, model = self._route
+        whole = (self.model or "").strip()
+        if not (self.api_base and provider == "openai" and whole.startswith("openai/")):
+            return [model]
+        return [whole, model] if self.provider and not self._entry else [model, whole]
 
     def _no_key(self, variable: str) -> NoKey:
         return NoKey(
@@ -219,8 +257,8 @@ class Provider(LLM):
                 raise self._no_key(keys[0])
 
     def _rates(self, prompt_tokens: int) -> tuple[float, float] | None:
-        if self.usd_per_million_input is not None and self.usd_per_million_output is not None:
-            return self.usd_per_million_input / 1e6, self.usd_per_million_output / 1e6
+        if rates := given_price(self.usd_per_million_input, self.usd_per_million_output):
+            return rates
         return (0.0, 0.0) if self._route[0] == "ollama" else list_price(self._entry, prompt_tokens)
 
     def _takes(self, schema: Mapping[str, Any] | None) -> bool:
@@ -229,15 +267,16 @@ class Provider(LLM):
         return schema is not None and self.structured_output and bool(able)
 
     def _arguments(self, request: Request) -> dict[str, Any]:
-        provider, model = self._route
+        provider, refused = self._route[0], self._learned.refused
+        model = self._served_names[self._learned.renamed]
         room = request.max_tokens or self.reply_room()
         arguments: dict[str, Any] = {
-            "model": self.name,
+            "model": f"{provider}/{model}",
             "messages": [asdict(message) for message in request.messages],
             "api_base": self.api_base,
             "api_key": self._key[0] if self._key else "none" if provider in VARIABLES else None,
             "max_tokens": room,
-            "max_completion_tokens": room if "max_tokens" in self._refused else None,
+            "max_completion_tokens": room if "max_tokens" in refused else None,
             "temperature": self.temperature,
             "reasoning_effort": self.reasoning_effort,
             "seed": request.seed,
@@ -254,7 +293,36 @@ class Provider(LLM):
             arguments["num_ctx"] = self.window()
             # Without these, Ollama drops the start of a long prompt and says nothing.
             arguments["extra_body"] = {"truncate": False, "shift": False}
-        return {k: v for k, v in arguments.items() if v is not None and k not in self._refused}
+        return {k: v for k, v in arguments.items() if v is not None and k not in refused}
+
+    def _as_taken(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Report the settings that LiteLLM will drop, and keep thinking within the reply's room."""
+        if not arguments.keys() & _PARTS:
+            return arguments
+        sent = translated(arguments, *_PARTS)
+        for part in filter(arguments.__contains__, _PARTS):
+            others = translated(arguments, *(other for other in _PARTS if other != part))
+            if others == sent and arguments[part] != "none":
+                self._warn(f"llm.{part} is left out: LiteLLM does not send it to {self.name}.")
+        thinking, room = sent.get("thinking"), arguments.get("max_tokens", math.inf)
+        if (
+            not isinstance(thinking, dict)
+            or thinking.get("budget_tokens", 0) <= room - _LEAST_THINKING
+        ):
+            return arguments
+        del arguments["reasoning_effort"]
+        if room < 2 * _LEAST_THINKING:
+            self._warn(
+                f"llm.reasoning_effort is left out: a reply of {room:,} tokens cannot think."
+            )
+            return arguments
+        self._warn("llm.reasoning_effort is held to half of the reply's tokens.")
+        return {**arguments, "thinking": {**thinking, "budget_tokens": room // 2}}
+
+    def _warn(self, text: str) -> None:
+        if text not in self._learned.warnings:
+            self._learned.warnings.add(text)
+            self._learned.watcher.warn(text)
 
     def _reply(self, response: Any, request: Request) -> Reply:
         if not response.choices:
@@ -280,31 +348,68 @@ class Provider(LLM):
             raise cut
         return Reply(text, reasoning, finish, prompt, reply, self.price(prompt, reply) or 0.0)
 
-    def _error(self, fault: Fault, arguments: Mapping[str, Any]) -> LlmrlError:
+    def _reply_in(self, fault: Fault, cause: Cause, request: Request) -> Reply:
+        """An error that stands for a bad reply. It has no usage, so what may be billed counts."""
+        prompt = self.count_tokens(request.messages) + self.overhead(request.schema)
+        written = 0 if cause == "filtered" else request.max_tokens or self.reply_room()
+        usd = self.price(prompt, written) or 0.0
+        if cause == "filtered":
+            return Reply(fault.message, "", "refused", prompt, written, usd)
+        if cause == "cut" or fault.generated.startswith("max completion tokens reached"):
+            return Reply("", fault.message, "length", prompt, written, usd)
+        return Reply(fault.generated, fault.message, "stop", prompt, written, usd)
+
+    def _adjusted(
+        self, fault: Fault, cause: Cause, arguments: Mapping[str, Any]
+    ) -> Adjusted | None:
+        """If the next request can avoid this refusal."""
+        learned, said = self._learned, fault.message
+        room = arguments.get("max_tokens") or arguments["max_completion_tokens"]
+        if cause == "per_minute" and (found := re.search(r"Limit:? ([1-9]\d{2,})", said)):
+            if (limit := int(found[1])) != self._room.per_minute:
+                self._room.per_minute = limit
+                return Adjusted(
+                    f"Requests are kept to the limit of {limit:,} tokens a minute. {said}"
+                )
+        elif cause == "reply_limit":
+            allowed = [n for n in map(int, re.findall(r"\b\d{4,}\b", said)) if 0 < n < room]
+            if allowed:
+                self._room.most_reply = max(allowed)
+                return Adjusted(f"Replies are kept to {max(allowed):,} tokens. {said}")
+        elif cause == "model" and len(self._served_names) > 1 and not learned.renamed:
+            learned.renamed = True
+            return Adjusted(f"The server is asked for {self._served_names[1]} instead. {said}")
+        elif cause == "other" and fault.status in (400, 422):
+            for part, complaint in OPTIONAL.items():
+                if part in arguments and complaint.search(said):
+                    learned.refused.add(part)
+                    return Adjusted(f"{self.name} does not take {part}, so it is left out. {said}")
+        return None
+
+    def _error(self, fault: Fault, cause: Cause) -> LlmrlError:
         status, said, ollama = fault.status, fault.message, self._route[0] == "ollama"
-        if status == 402 or "insufficient_quota" in said or "credit balance" in said:
+        if cause == "no_credit":
             return Halt(f"{self.name}: {said}\nAdd credit to the account, then resume the study.")
-        if status in (400, 413, 422, 500) and (status == 413 or _TOO_LONG.search(said)):
+        if cause == "quota" or (cause == "per_minute" and not self._room.per_minute):
+            return Halt(
+                f"{self.name}: {said}\nResume the study once that limit is raised or renewed."
+            )
+        if cause in ("too_long", "per_minute"):
             counted = re.search(r"(?:request \(|resulted in |too long: |count \()(\d+)", said)
             return TooLong(said, int(counted[1]) if counted else None)
-        if status is None or status in (408, 409, 425, 429) or status >= 500:
+        if cause == "outage":
             hint = ". Is `ollama serve` running?" if ollama and "cannot connect" in said else ""
             return Unanswered(said + hint, wait=fault.wait, billed=fault.billed)
-        if status == 401 or re.search(r"API.key (is )?(not valid|invalid|expired)", said, re.I):
+        if cause == "key":
             # The server's words are left out, as they often hold a part of the key.
             what = f"the key from {self._key[1]}" if self._key else "a request with no API key"
             return BadInput(
                 f"{self.name} refused {what} (HTTP {status}).\nGive a valid key for this provider."
             )
-        if status in (400, 422):
-            for part, complaint in _OPTIONAL.items():
-                if part in arguments and complaint.search(said):
-                    self._refused.add(part)
-                    return Adjusted(f"{self.name} does not take {part}, so it is left out. {said}")
+        pull = f"Run `ollama pull {self._route[1]}`, or check" if ollama else "Check"
         fix = {
-            403: "Check that the API key may use this model.",
-            404: f"Run `ollama pull {self._route[1]}`, or check llm.model and llm.api_base."
-            if ollama
-            else "Check llm.model, and llm.api_base if it is set.",
-        }.get(status, "Check llm.model and the other llm settings.")
+            "model": f"{pull} llm.model, and llm.api_base if it is set.",
+            "reply_limit": "Lower llm.max_tokens.",
+        }.get(cause, "Check llm.model and the other llm settings.")
+        fix = "Check that the API key may use this model." if status == 403 else fix
         return BadInput(f"{self.name} refused the request. {said}\n{fix}")

@@ -23,13 +23,15 @@ from llmrl.keys.redaction import redact
 class Fault(Exception):
     """`status` is None where no error came back over HTTP.
 
-    `billed` is False only where the model cannot have run.
+    `billed` is False only where the model cannot have run. `generated` is a reply that the
+    server itself found wrong.
     """
 
     message: str
     status: int | None = None
     wait: float | None = None
     billed: bool = True
+    generated: str = ""
 
 
 @cache
@@ -45,15 +47,31 @@ def load_litellm() -> Any:
     return litellm
 
 
-def send(arguments: Mapping[str, Any], seconds: float) -> Any:
-    """LiteLLM's response to exactly one request. Raises `Fault`."""
+def translated(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    """These settings as the provider will get them. LiteLLM renames some, and drops others."""
+    provider, _, model = arguments["model"].partition("/")
+    settings = {name: arguments[name] for name in names if name in arguments}
+    with suppress(Exception):  # the request itself will show what is wrong
+        found: dict[str, Any] = _litellm_for(arguments["model"]).get_optional_params(
+            model, custom_llm_provider=provider, drop_params=True, **settings
+        )
+        return found
+    return settings
+
+
+def _litellm_for(model: str) -> Any:
     litellm = load_litellm()
-    model = arguments["model"]
     if model.startswith("ollama_chat/"):
         # LiteLLM asks localhost:11434 about a model that it does not know, whatever api_base is.
         entry = {"litellm_provider": "ollama_chat", "mode": "chat"}
         free = {"input_cost_per_token": 0.0, "output_cost_per_token": 0.0}
         litellm.model_cost.setdefault(model, entry | free)
+    return litellm
+
+
+def send(arguments: Mapping[str, Any], seconds: float) -> Any:
+    """LiteLLM's response to exactly one request. Raises `Fault`."""
+    litellm = _litellm_for(arguments["model"])
     response: Future[Any] = Future()
 
     def run() -> None:
@@ -100,16 +118,30 @@ def _explain(error: BaseException, seconds: float) -> Fault:
 
 def _from_response(response: Any) -> Fault:
     status, body = response.status_code, response.text
-    message = body
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        message = json.loads(body)["error"]
-        if isinstance(message, dict):
-            code = message.get("code")
-            message = message["message"] + (f" ({code})" if isinstance(code, str) else "")
+    error = _error_in(body)
     # A gateway can give up on a model that goes on to finish, and to charge.
     billed = status in (408, 502, 504, 524)
     wait = _retry_after(response.headers, body)
-    return Fault(f"HTTP {status}: {_quote(message)}", status, wait, billed)
+    message, generated = _quote(error.get("message") or body), error.get("failed_generation")
+    # The real cause is often beside the message: in a back end's error, a code or a quota's id.
+    if isinstance(extra := error.get("metadata"), dict) and (raw := extra.get("raw")):
+        raw = raw if isinstance(raw, str) else json.dumps(raw)
+        message += f": {_quote(_error_in(raw).get('message') or raw)}"
+    quotas = re.findall(r'"quotaId":\s*"([\w-]+)"', body)
+    codes = [
+        code for code in (error.get("type"), error.get("code"), *quotas) if isinstance(code, str)
+    ]
+    message += f" ({_quote(', '.join(dict.fromkeys(codes)))})" if codes else ""
+    return Fault(f"HTTP {status}: {message}", status, wait, billed, str(generated or ""))
+
+
+def _error_in(body: str) -> dict[str, Any]:
+    with suppress(ValueError, LookupError, AttributeError, RecursionError):
+        data = json.loads(body)
+        data = data[0] if isinstance(data, list) else data
+        error = data.get("error", data)
+        return error if isinstance(error, dict) else {"message": error}
+    return {}
 
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float | None:

@@ -48,9 +48,15 @@ NEEDS = {
         f"agent.zoo.file='{CONFIG_DIR.parent}/tests/fixtures/zoo.yml'",
     ],
     "env=gym": ["env.id=Taxi-v4"],
+    "llm=command": ["llm.command=cat"],
     "llm=litellm": ["llm.model=openai/gpt-4o-mini"],
     "llm=replay": [f"llm.tape='{CONFIG_DIR.parent}/tests/fixtures/format_1/study'"],
 }
+
+
+@pytest.mark.parametrize(("more", "gate"), [([], "race"), (["gate.first_seeds=3"], "sequential")])
+def test_a_setting_of_the_sequential_gate_names_that_gate(more, gate):
+    assert spec_of("proposer=random", "budget.trainings=900", *more).choices["gate"] == gate
 
 
 @pytest.mark.parametrize("option", [o for o in OPTIONS if o not in ("llm=local", "llm=ollama")])

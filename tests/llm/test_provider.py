@@ -231,7 +231,7 @@ def test_a_reasoning_model_gets_only_what_it_takes():
     with ChatServer(answer) as server:
         served(server, model="o4-mini", temperature=0.3, reasoning_effort="low").complete(REQUEST)
     body = server.requests[0].body
-    assert body["reasoning_effort"] == "low" and body["max_completion_tokens"] == 8192
+    assert body["reasoning_effort"] == "low" and body["max_completion_tokens"] == 25_000
     assert "temperature" not in body and "max_tokens" not in body
 
 

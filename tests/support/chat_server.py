@@ -49,11 +49,12 @@ class Asked:
 
 @dataclass
 class Error:
-    """Return one from `answer` to send an HTTP error."""
+    """Return one from `answer` to send an HTTP error. `fields` go beside its message."""
 
     status: int
     message: str
     headers: dict | None = None
+    fields: dict | None = None
 
 
 class ChatServer:
@@ -165,7 +166,8 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(answer, dict):
             return self._send(200, answer)
         if isinstance(answer, Error):
-            error = answer.message if asked.wire == "ollama" else {"message": answer.message}
+            error = {"message": answer.message, **(answer.fields or {})}
+            error = answer.message if asked.wire == "ollama" else error
             return self._send(answer.status, {"error": error}, answer.headers)
 
         limit = len(answer) // 2 if fault == "cut_off" else 4 * (asked.max_tokens or len(answer))

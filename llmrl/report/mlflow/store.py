@@ -84,7 +84,8 @@ class Writer:
         self._experiment = self._id = ""
         self._found: dict[str, Any] = {}
         self._parent: _Stored | None = None
-        self._traced: set[str] = set()
+        self._traced: set[str] | None = None
+        self._takes_traces = True
         self._written: set[str] = set()
 
     def write(self, view: View) -> str:
@@ -94,8 +95,6 @@ class Writer:
             self._id, self._found = self._find_study(view)
             copied = {} if self._id == view.study_id else {COPY_TAG: _tag_of(view.study_id)}
             self._parent = self._open(view.parent, copied)
-            if view.calls:
-                self._traced = traces.written(self._client, self._experiment, self._parent.id)
         parent = self._parent
         self._fill(parent, view.parent)
         for child in view.children:
@@ -109,17 +108,29 @@ class Writer:
             self._fill(stored, child)
             self._set_status(stored, child.status)
             self._written.add(child.key)
-        for place, call in view.calls.items():
-            name = json.dumps([self._experiment, self._id, place]).encode()
-            trace_id = f"tr-{hashlib.sha256(name).hexdigest()[:32]}"
-            if trace_id not in self._traced:
-                traces.write(self._uri, self._experiment, parent.id, trace_id, call)
-                self._traced.add(trace_id)
-                self._beat()
+        if view.calls and self._takes_traces:
+            try:
+                self._trace(view, parent.id)
+            except Exception as error:
+                if not traces.is_unsupported(error):
+                    raise
+                self._takes_traces = False
+                self._client.set_tag(parent.id, "traces", traces.UNSUPPORTED)
         for path in view.files:
             self._client.log_artifact(parent.id, str(path))
         self._set_status(parent, view.parent.status)
         return parent.id
+
+    def _trace(self, view: View, run_id: str) -> None:
+        if self._traced is None:
+            self._traced = traces.written(self._client, self._experiment, run_id)
+        for place, call in view.calls.items():
+            name = json.dumps([self._experiment, self._id, place]).encode()
+            trace_id = f"tr-{hashlib.sha256(name).hexdigest()[:32]}"
+            if trace_id not in self._traced:
+                traces.write(self._uri, self._experiment, run_id, trace_id, call)
+                self._traced.add(trace_id)
+                self._beat()
 
     def _find_experiment(self, name: str) -> str:
         from mlflow.exceptions import MlflowException

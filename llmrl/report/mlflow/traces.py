@@ -10,6 +10,14 @@ from typing import Any
 from llmrl.core.text import shorten
 from llmrl.llm.interface import Call
 
+UNSUPPORTED = "None: they need an MLflow server of 3.4 or later. Prompts are in the runs' files."
+
+
+def is_unsupported(error: Exception) -> bool:
+    """Before 3.4 a server takes no spans, and before 3 it lacks the routes for these traces."""
+    missing = getattr(error, "error_code", "") in ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED")
+    return missing or isinstance(error, NotImplementedError)
+
 
 def written(client: Any, experiment: str, run_id: str) -> set[str]:
     """The ids of a run's whole traces."""

@@ -1,13 +1,11 @@
 """The text of a log, which its script may still be writing."""
 
 import os
-import re
 from pathlib import Path
 
+from llmrl.core.text import without_colours
 from llmrl.storage.files import read_text
 from llmrl.storage.tables import MAX_BYTES
-
-_TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 
 
 def table_text(path: Path, running: bool) -> str:
@@ -18,7 +16,7 @@ def table_text(path: Path, running: bool) -> str:
 
 def printed_text(path: Path, running: bool) -> str:
     """As `table_text`, for output that may have colours and stray bytes, and be of any length."""
-    text = _TERMINAL_CODE.sub("", tail(path, MAX_BYTES))
+    text = without_colours(tail(path, MAX_BYTES))
     return text[: text.rfind("\n") + 1] if running else text
 
 

@@ -190,3 +190,16 @@ def test_an_older_copy_leaves_the_run_of_an_original_that_is_out_of_reach(folder
     original = write(finished(), folder, uri)
     assert write(fold(search_events()[:4]), folder.rename(tmp_path / "copy"), uri) != original
     assert MlflowClient(uri).get_run(original).info.status == "FINISHED"
+
+
+def test_a_server_too_old_for_traces_gets_all_else(folder, uri, monkeypatch):
+    def log_spans(*_):
+        raise NotImplementedError("log_spans is not supported")  # as MLflow's REST store says
+
+    monkeypatch.setattr("mlflow.tracing.client.TracingClient.log_spans", log_spans)
+    (folder / "summary.json").write_text("{}")
+    write(finished(), folder, uri)
+    runs, replies = shown(uri)
+    study = runs["llm seed=100 gridworld"]
+    assert (study["status"], study["files"]["summary.json"], replies) == ("FINISHED", "{}", [])
+    assert "3.4 or later" in study["tags"]["traces"]

@@ -1,0 +1,54 @@
+"""Why a provider refused a request. Its words say more than its status, which each uses anew."""
+
+import re
+from typing import Literal
+
+from llmrl.llm.transport import Fault
+
+Cause = Literal[
+    "no_credit", "quota", "per_minute", "cut", "malformed", "filtered", "too_long", "reply_limit",
+    "outage", "key", "model", "other",
+]  # fmt: skip
+
+_REFUSED = (400, 422)
+# The first that fits counts: the cause, its statuses, and the words that give it away.
+_SIGNS: tuple[tuple[Cause, tuple[int, ...], str], ...] = (
+    ("no_credit", (402,), ""),
+    ("no_credit", (400, 403, 429), r"insufficient_quota|credit balance|billing_(hard|not|error)"),
+    ("quota", (400, 403, 429), r"usage limit|spend(ing)? (limit|cap)|(?-i:PerDay)|-per-day"),
+    ("per_minute", (413, 429), r"request too large.*(per min|TPM)"),
+    ("cut", _REFUSED, r"could not finish the message|output limit was reached"),
+    ("malformed", _REFUSED, r"json_validate_failed|output_parse_failed|tool_use_failed"),
+    ("filtered", (400,), r"content[ _](management )?(filter|policy)|invalid_prompt"),
+    ("too_long", (413,), ""),
+    (
+        "too_long",
+        (*_REFUSED, 500),
+        r"context[ _](length|size|window|limit)|(prompt|input) is too long|input token count",
+    ),
+    ("reply_limit", _REFUSED, r"max_\w*tokens.*(too large|at most|less than|maximum|range)"),
+    ("key", (401,), ""),
+    ("key", (400, 403), r"API.key (is )?(not valid|invalid|expired)"),
+    ("model", (404,), ""),
+    ("model", _REFUSED, r"model_not_found|(invalid|not a valid|unknown) model"),
+)
+# The parts that a request can do without, and how a server's complaint names each.
+OPTIONAL = {
+    "response_format": re.compile(
+        r"schema|(?<!in)format|grammar|json mode|tool_choice|tools\.|m(in|ax)Items", re.I
+    ),
+    "max_tokens": re.compile(r"use .?max_completion_tokens", re.I),
+    "temperature": re.compile(r"temperature"),
+    "seed": re.compile(r"\bseed\b"),
+    "reasoning_effort": re.compile(r"reasoning[_.]effort|support thinking|thinking.*not supported"),
+}
+
+
+def cause_of(fault: Fault) -> Cause:
+    for cause, statuses, words in _SIGNS:
+        if fault.status in statuses and re.search(words, fault.message, re.I):
+            return cause
+    status = fault.status
+    return (
+        "outage" if status is None or status in (408, 409, 425, 429) or status >= 500 else "other"
+    )
