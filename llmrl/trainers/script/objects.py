@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from llmrl.core.errors import BadInput
@@ -52,10 +53,9 @@ def parse(source: str) -> Any:
             return _DECODER.decode(source)
         except ValueError:
             source = _REPR.sub(lambda found: found[1] or "'an object'", source.strip())
-            with warnings.catch_warnings(action="ignore"):  # of odd escapes in its strings
+            with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):  # of odd escapes
                 return _literal(ast.parse(source, mode="eval").body)
-    except SyntaxError as error:
-        raise ValueError(f"line {error.lineno}: {error.msg}") from None
+            raise
     except (RecursionError, MemoryError):
         raise ValueError("it is nested too deeply") from None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from llmrl.trainers.script.printed_numbers import value_at
 from llmrl.trainers.script.records import Record, is_axis, is_counter
-from llmrl.trainers.script.series import is_evaluation
+from llmrl.trainers.script.series import is_evaluation, is_summary
 
 _WORD = r"[A-Za-z_](?:\w|[./-](?=\w))*+"
 _PHASE = r"(?i:train(?:ing)?|eval(?:uation)?|test(?:ing)?|val(?:id|idation)?)"
@@ -19,6 +19,7 @@ _PART = re.compile(
 _LEADING_PHASE = re.compile(rf"({_PHASE})\b(?![./-]) ?")
 # A name begins after a level of `logging`, or after the words that lead up to it in a sentence.
 _LEAD_IN = re.compile(r".*\b(?:DEBUG|INFO|WARNING|(?i:with|at|and|the|a|done|finished)) ")
+_QUALIFIER = re.compile(r"(?i)target|goal|high|top|total|prev|old|initial|baseline|opponent")
 _FRACTION = re.compile(r"(\d++)/\d")
 _TABLE_ROW = re.compile(r"\|(?P<indent> ++)(?P<name>[^|]+?) *\| *+(?P<value>[^|]*?) *\|\s*")
 _STATES = ("status", "diverged")
@@ -81,6 +82,9 @@ def _pairs(line: str) -> dict[str, Any]:
         words = _LEAD_IN.sub("", part["name"], 1)
         phase = _LEADING_PHASE.match(words)
         own, words = (f"{phase[1]}/", words[phase.end() :]) if phase else (group, words)
+        lead, _, last = words.rpartition(" ")
+        if lead and part["sign"] == "=" and not (is_summary(lead) or _QUALIFIER.search(lead)):
+            words = f"{lead}/{last}"  # as in `RESULT score=1`, where the key is one word
         value, end = _value(_name(words), line, place)
         if phase and (all(map(is_axis, values)) or (not words and isinstance(value, str))):
             group = own

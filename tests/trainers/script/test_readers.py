@@ -41,6 +41,7 @@ TRAINING = SB3.format(100, 1, 10, 128) + SB3.format(200, 2.5, 20, 256)
         ("step=1 score=1\nstep=2,score=2.5,loss=nan\nSaved at step=2\n", "score"),
         ("score = 1\nScore = 25e-1.\nbest score: 9\n", "score"),
         ("2031-01-02 10:00:01,123 INFO score: 2.5 (best: 9)\n", "score"),
+        ("RESULT score=2.5\nhigh score=9\n", "score"),
         ("INFO:root:score=2.5\n", "score"),
         ("[2031-01-02 10:00:01][__main__][INFO] - Final score: 2.5\n", "score"),
         ("\x1b[32mscore\x1b[0m: \x1b[1m2.5\x1b[0m\r\n", "score"),
