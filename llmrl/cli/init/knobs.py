@@ -101,7 +101,10 @@ def _family(arguments: Iterable[Argument]) -> Family | None:
     names = [each.name for each in arguments]
     if any(map(_ON_POLICY.search, names)):
         return "on_policy"
-    return "off_policy" if any(map(_OFF_POLICY.search, names)) else None
+    if any(map(_OFF_POLICY.search, names)):
+        return "off_policy"
+    # With no sign of a replay buffer, these are a policy gradient's.
+    return "on_policy" if any(re.fullmatch(r"clip|ent(ropy)?_coeff?", n) for n in names) else None
 
 
 def _tunes_entropy(arguments: Sequence[Argument]) -> bool:
