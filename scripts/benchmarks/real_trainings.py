@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +27,7 @@ import optuna
 from resumable import finish
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from llmrl.core.hyperparameters import by_name
 from llmrl.core.overrides import quote
 from llmrl.trainers.script import zoo
 
@@ -55,10 +57,11 @@ class Knob:
         return trial.suggest_float(name, self.low, self.high, log=self.log)
 
     def override(self, name: str) -> str:
-        kind = "integer" if isinstance(self.value, int) else "real"
+        kind, usual = "integer" if isinstance(self.value, int) else "real", by_name(name)
+        meaning = quote(usual.meaning if usual else name)
         return (
             f"+agent.knobs.{name}={{value:{self.value},low:{self.low},high:{self.high},"
-            f"kind:{kind},scale:{'log' if self.log else 'linear'},meaning:{name}}}"
+            f"kind:{kind},scale:{'log' if self.log else 'linear'},meaning:{meaning}}}"
         )
 
 
@@ -210,8 +213,8 @@ class Bench:
             "claimed": study.best_value - study.trials[0].values[0],
         }
 
-    def llmrl(self, number: int) -> Result:
-        folder, task = self._out / f"llmrl_{number}", self.task
+    def llmrl(self, tool: str, number: int) -> Result:
+        folder, task = self._out / f"{tool}_{number}", self.task
         overrides = [
             *task.overrides,
             *(knob.override(name) for name, knob in task.knobs.items()),
@@ -219,7 +222,8 @@ class Bench:
             f"agent.last={EPISODES}",
             f"training.steps={task.steps}",
             f"budget.trainings={TRAININGS}",
-            "proposer=sampler",
+            f"task=Earn the highest return with PPO on {ENV}.",
+            *(tool.partition(":")[2] or "proposer=sampler").split(","),
             f"seed={number}",
         ]
         (project := self._out / "project").mkdir(exist_ok=True)
@@ -244,7 +248,7 @@ class Bench:
     def study(self, tool: str, number: int) -> None:
         path = self._out / f"{tool}_{number}.json"
         if not path.exists():
-            result = getattr(self, tool)(number)
+            result = self.optuna(number) if tool == "optuna" else self.llmrl(tool, number)
             result["fresh"] = self.fresh(result["winner"], number)
             result["fresh_defaults"] = self.fresh(self.task.defaults, number)
             path.write_text(json.dumps(result))
@@ -258,10 +262,9 @@ def mean_and_error(values: Sequence[float]) -> str:
 
 def report(folder: Path) -> None:
     """A fresh gain is over the defaults' mean on the fresh seeds of all the studies."""
-    found = {
-        tool: [json.loads(path.read_text()) for path in sorted(folder.glob(f"{tool}_*.json"))]
-        for tool in ("optuna", "llmrl")
-    }
+    found = defaultdict[str, list[Result]](list)
+    for path in sorted(folder.glob("*_*.json")):
+        found[path.name.rpartition("_")[0]].append(json.loads(path.read_text()))
     defaults = [score for each in max(found.values(), key=len) for score in each["fresh_defaults"]]
     base = fmean(defaults)
     print(
@@ -293,8 +296,9 @@ def main() -> None:
     parser.add_argument("--packages", type=Path, required=True, help="a pip --target folder for it")
     parser.add_argument("--studies", type=int, nargs="+", default=range(5), help="their seeds")
     parser.add_argument(
-        "--tools", nargs="+", default=["optuna", "llmrl"], choices=["optuna", "llmrl"]
+        "--tools", nargs="+", default=["optuna", "llmrl"], help="or llmrl:KEY=VALUE,KEY=VALUE"
     )
+    parser.add_argument("--tasks", nargs="+", default=["zoo", "cleanrl"])
     parser.add_argument("--out", type=Path, default=Path("outputs/benchmarks/real_trainings"))
     args = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -302,6 +306,7 @@ def main() -> None:
         benches = [
             Bench(task, stack.enter_context(served(task)), args.out.resolve())
             for task in tasks(args.ppo.resolve(), str(args.packages.resolve()))
+            if task.name in args.tasks
         ]
         for tool in args.tools:
             for number in args.studies:

@@ -28,7 +28,7 @@ def finish(folder: Path, overrides: list[str]) -> None:
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
     began = time.monotonic()
-    with folder.with_suffix(".log").open("a") as log, contextlib.redirect_stdout(log):
+    with Path(f"{folder}.log").open("a") as log, contextlib.redirect_stdout(log):
         if (folder / SPEC_FILE).exists():
             resume_folder(folder, [])
         else:
