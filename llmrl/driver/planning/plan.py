@@ -90,8 +90,8 @@ def _search_rows(spec: Spec) -> list[Row]:
             f"{each.goal} {shorten(each.metric, 60)}",
         )
         rows.append(("earlier", "\n".join([f"{runs} from {each.source}; {way}", *each.notes])))
-    if spec.earlier and proposer in ("random", "placebo"):
-        rows.append(("warning", f"proposer={proposer} learns nothing, from earlier runs either."))
+    if spec.earlier and proposer in ("random", "placebo", *["rules"] * (not spec.is_race)):
+        rows.append(("warning", f"proposer={proposer} makes no use of earlier runs."))
     if spec.patch_limits.restricts_values:
         rows.append(("a patch", f"changes {spec.patch_limits.words}"))
     return [*rows, ("proposer", study_text.author(spec).removeprefix("proposer="))]
