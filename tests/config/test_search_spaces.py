@@ -79,7 +79,9 @@ def test_every_sampler_keeps_to_the_space(spec, name):
     assert len(patches) == 18
     for patch in patches:
         assert_allowed(patch.candidate.values)
-    assert len({patch.candidate.values["agent.batch"] for patch in patches}) > 2
+    assert len({patch.candidate.values["agent.batch"] for patch in patches}) > (
+        2 if name == "rules" else 5
+    )
     if name != "random":  # the constraint does not leave it all to the random fallback
         assert sum(p.explanation == "Every knob drawn at random." for p in patches) < 3
 
@@ -179,8 +181,10 @@ def test_the_ablation_keeps_to_the_space(spec):
     best = space.candidate(
         {**spec.baseline.values, **{f"agent.{k}": v for k, v in changes.items()}}
     )
-    assert "cannot go back alone" in _revert(space, spec.baseline, best, "agent.batch")
-    assert _revert(space, spec.baseline, best, "agent.optimizer").values["agent.momentum"] == 0.9
+    assert "cannot go back alone" in _revert(space, {**best.values, "agent.batch": 64})
+    assert (
+        _revert(space, {**best.values, "agent.optimizer": "adam"}).values["agent.momentum"] == 0.9
+    )
 
 
 def test_a_baseline_that_breaks_a_constraint_is_refused(configured):
