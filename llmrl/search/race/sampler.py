@@ -149,4 +149,7 @@ def _gaps(knobs: Sequence[Knob], pool: Sequence[Values], runs: Sequence[Run]) ->
                 for each in (pool, [run.values for run in runs])
             )
             gaps += abs(drawn[:, None] - tried).min(axis=1)
+        elif knob.kind == "choice":
+            seen = [run.values.get(knob.name) for run in runs]
+            gaps += [values[knob.name] not in seen for values in pool]
     return gaps

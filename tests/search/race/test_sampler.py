@@ -118,3 +118,10 @@ def test_a_thousand_runs_still_guide_it():
         for i, p in enumerate(rng.random((1000, 3)).tolist())
     ]
     assert np.median([abs(suggest(PLANE, runs, rng)["x"] - 0.8) for _ in range(9)]) < 0.1
+
+
+def test_the_opening_tries_every_choice():
+    space = Space((*PLANE.knobs, Knob("unit", "", "choice", choices=("relu", "tanh", "elu"))))
+    for seed in range(10):
+        runs = explore(space, {**HOME, "unit": "relu"}, lambda values: values["x"], 8, seed)
+        assert len({run.values["unit"] for run in runs}) == 3
