@@ -14,6 +14,9 @@ VerdictKind = Literal[
 ]
 Flag = Literal["no_effect", "reward_hacking", "guardrail"]
 
+# The note of a contribution that is the sealed test's own gain, and so needed no trial.
+ONLY_CHANGE = "the only change"
+
 
 @dataclass(frozen=True)
 class Objective:

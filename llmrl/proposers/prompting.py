@@ -132,7 +132,8 @@ def _prompt(
         regions=any(REGION_START in str(values[knob.name]).lower() for knob in code),
         trains_elsewhere=any(f"env.{key}" in knobs for key in evidence.incumbent.of_group("env")),
         symptoms=found,
-        diagnosis=plain if briefing else _short_diagnosis(evidence, symptoms),
+        # The short form's remedies are settings, which would lead a question about code astray.
+        diagnosis=plain if briefing or code else _short_diagnosis(evidence, symptoms),
         limits=limits,
         segment=_segment_summary(evidence),
         attempts=[a for c in shown for a in _attempts(evidence, c, latest=c is shown[-1])],

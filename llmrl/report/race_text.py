@@ -12,6 +12,7 @@ from llmrl.report import study_text
 from llmrl.report.formatting import figure, safe_line
 
 _CHANGES_SHOWN = 3
+_LONGER = 1.25  # times the baseline's steps
 
 
 def result(record: Record, run: TrainingRun) -> str:
@@ -71,6 +72,8 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
         rows.append(
             ("test", f"Runs that failed or were cut off left too little for all {planned}.")
         )
+    if words := _longer_training(record, plan.finalist):
+        rows.append(("warning", words))
     gain = test.tested_gain
     if test.smallest_gain is not None and gain.low <= 0 <= gain.high:
         words = f"This test could prove a gain of about {figure(test.smallest_gain)} or more. "
@@ -89,6 +92,18 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
             ("tests", f"The interval is {level}, to allow for {count(earlier, 'earlier test')}.")
         )
     return rows
+
+
+def _longer_training(record: Record, finalist: Candidate) -> str:
+    """An edit can buy its gain with more steps, which the user could have had without it."""
+    baseline, runs = record.spec.baseline, [run for run in record.race.runs if run.outcome]
+    old, new = (
+        max((run.step or 0 for run in runs if run.candidate.id == side.id), default=0)
+        for side in (baseline, finalist)
+    )
+    if record.spec.setup.same_files(finalist, baseline) or not 0 < _LONGER * old < new:
+        return ""
+    return f"The edited code trained for {new:,} steps, and the baseline for {old:,}."
 
 
 def _first_run(record: Record, candidate: Candidate) -> str:

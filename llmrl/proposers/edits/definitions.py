@@ -40,7 +40,7 @@ def is_whole(code: str, current: str, name: str, said_so: bool = False) -> bool:
 def merge(code: str, current: str, name: str, only_definitions: bool = False) -> str:
     """The file with the block's definitions. `only_definitions` passes over examples of use."""
     lines = flush_left(code.split("\n"))
-    nodes = parse("\n".join(lines), "the block").body
+    nodes = parse("\n".join(lines), "Your code").body
     if not (only_definitions or all(map(_is_mergeable, nodes))):
         raise BadValue(f"It is neither the whole file nor functions of it. {_USE_SEARCH}")
     if only_definitions:

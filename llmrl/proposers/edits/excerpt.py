@@ -92,7 +92,7 @@ class Excerpt:
         known = dict(definitions(parse(self.source, self.knob)))
         if not isinstance(known[self.function.rpartition(".")[0]], ast.ClassDef):
             return lines
-        body = parse("\n".join(lines), "the block").body
+        body = parse("\n".join(lines), "Your code").body
         for start, end in (span(n) for n in body if isinstance(n, Function) and n.name == name):
             method = [line and f"    {line}" for line in lines[start:end]]
             return [*lines[:start], f"class {owner}:", "    ...", *method, *lines[end:]]

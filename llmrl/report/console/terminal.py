@@ -12,7 +12,7 @@ from llmrl.core.candidates import Candidate, Proposal, describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, duration
-from llmrl.core.verdicts import SealedTest
+from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.report import race_text, study_text
 from llmrl.report.console.progress import ProgressLine
@@ -199,9 +199,9 @@ class Terminal(Watcher):
             self._row("" if number else "changes", change)
         if record.ablation:
             seeds = count(record.spec.ablation_seeds, "other seed")
-            self._row(
-                "mattered", f"the gain that is lost when one change is undone, on {seeds}", "dim"
-            )
+            trained = any(part.note != ONLY_CHANGE for part in record.ablation)
+            words = "the gain that is lost when one change is undone" + f", on {seeds}" * trained
+            self._row("mattered", words, "dim")
             width = max(len(part.knob) for part in record.ablation)
             for part in record.ablation:
                 self._row("", f"{part.knob:<{width}}  {study_text.contribution(part)}")

@@ -95,7 +95,7 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "tone": tone,
         "notes": _notes(record),
         "metrics": study_text.sealed_table(record, test) if test else [],
-        "diff": _diff(spec.baseline, record.incumbent),
+        "diff": _diff(*(_as_run(record, each) for each in (spec.baseline, record.incumbent))),
         "changes": study_text.preset_changes(record),
         "ablation": [(part.knob, study_text.contribution(part)) for part in record.ablation],
         "cycles": [
@@ -115,7 +115,18 @@ def _notes(record: Record) -> list[str]:
     notes = [test.note, study_text.retries(record), record.ablation_note]
     notes += [f"{head.capitalize()}: {body}" for head, body in study_text.preset_results(record)]
     notes += [f"{head.capitalize()}: {body}" for head, body in race_text.result_rows(record)]
+    if record.spec.setup.edited_files(record.incumbent) != record.spec.edited:
+        notes.append(
+            "The edits are in the study's best.patch, for git apply in the project's folder."
+        )
     return [note for note in notes if note]
+
+
+def _as_run(record: Record, candidate: Candidate) -> Candidate:
+    """With each file's tuned constants in its text, as best.patch has them."""
+    files = record.spec.setup.edited_files(candidate)
+    values = {n: v for n, v in candidate.values.items() if n.rpartition(":")[0] not in files}
+    return Candidate(values | files)
 
 
 def _diff(old: Candidate, new: Candidate) -> list[str]:

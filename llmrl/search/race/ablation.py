@@ -6,7 +6,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.record import Record
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, Outcome
-from llmrl.core.verdicts import Contribution
+from llmrl.core.verdicts import ONLY_CHANGE, Contribution
 from llmrl.search import phrases
 from llmrl.search.contest import Measure
 from llmrl.search.race.budget import ablation_trainings
@@ -36,7 +36,7 @@ def ablate_edits(record: Record, space: Space, measure: Measure) -> tuple[Contri
         if isinstance(without, str):
             return Contribution(name, None, note=without)
         if without == spec.baseline:
-            return Contribution(name, test.gain, 1.0, "the only change")
+            return Contribution(name, test.gain, 1.0, ONLY_CHANGE)
         if (sample := measured.get(without.id)) is None:
             return Contribution(name, None, note=_NO_ROOM)
         if isinstance(sample, Failure):

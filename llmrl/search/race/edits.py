@@ -24,7 +24,7 @@ def edits_wanted(
     Only the model can write the next edit, so it is asked as soon as it can learn from its last
     ones. It gets two thirds of the trainings while its variants lead, and else half.
     """
-    left = max(int(split.search - split.race - sum(map(_cost, runs))), 1)
+    left = max(int(split.search - split.race - sum(max(run.cost, _cost(run)) for run in runs)), 1)
     if answer is None:
         return min(max(_OPENING, workers - 1), max(split.explore // 2, 1))
     own = [run for run in runs if run.candidate in answer and not run.seed]
@@ -71,4 +71,5 @@ def edit_to_tune(
 
 
 def _cost(run: Run) -> float:
-    return 1.0 if run.state == "running" else run.cost
+    """Rounded where it was timed, so that a replay asks its questions at the same points."""
+    return {"stopped": run.cost, "failed": round(run.cost)}.get(run.state, 1.0)
