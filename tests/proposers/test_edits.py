@@ -152,6 +152,11 @@ def test_a_block_brings_its_imports_helpers_and_knobs():
     assert (dock.reset(), dock.step(1), changed["envs/dock.py:fuel"]) == (0, -0.05, 0.1)
 
 
+def test_a_file_with_a_list_in_its_docstring_is_no_diff():
+    listed = CHEAP.replace("A dock.", "A dock.\n+ docking\n- fuel\n")
+    assert changes(fenced(listed)) == [{"envs/dock.py": listed}]
+
+
 def test_a_method_keeps_its_decorator_and_lines_keep_their_indentation():
     (changed,) = changes(fenced("def far(self):\n    return False\n"))
     assert changed["envs/dock.py"] == DOCK.replace("abs(self.x) > self.size", "False")

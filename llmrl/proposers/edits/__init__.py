@@ -31,6 +31,8 @@ Edit = Replacement | Code
 
 def new_text(name: str, value: object, current: str, blocks: Sequence[str]) -> str:
     """The text that `value` stands for: a string, `{"edits": [...]}` or `{"block": N}`."""
+    if isinstance(value, str) and not is_path(name):
+        return value
     if isinstance(value, Mapping) and set(value) in ({"diff"}, {"patch"}):
         (value,) = value.values()
     if isinstance(value, list) or (isinstance(value, Mapping) and "replace" in value):
@@ -39,8 +41,6 @@ def new_text(name: str, value: object, current: str, blocks: Sequence[str]) -> s
         edits = _own(name, read_edits(value))
         if isinstance(edits[0], Replacement):
             return edited(name, current, edits)
-        if not is_path(name):
-            return value
         value = _plain(value)
         whole = not is_python(name) or is_whole(value, _plain(current), name, said_so=True)
         return as_saved(current, value) if whole else edited(name, current, edits)

@@ -25,7 +25,7 @@ def read_replacements(block: str) -> list[Replacement]:
         return _search_and_replace(lines)
     headed = any(is_diff_header(lines, number) for number in range(len(lines)))
     marks = {line[:1] for line in lines}
-    bare = {"+", "-"} <= marks or ("+" in marks and marks <= {"+", " ", ""})
+    bare = "+" in marks and marks <= {"+", "-", " ", ""}
     if headed or bare or any(map(_HUNK.fullmatch, lines)):
         return _hunks(lines)
     return []
