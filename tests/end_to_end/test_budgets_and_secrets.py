@@ -1,3 +1,4 @@
+import importlib
 import itertools
 import os
 import time
@@ -43,14 +44,16 @@ def test_a_cycle_slower_than_expected_is_cut_off_at_the_step_cap_and_can_be_fini
 
 
 def test_a_time_cap_cuts_a_slow_call_short_and_still_tests(tmp_path):
-    run(tmp_path / "warm", "proposer=none")  # compiling is not what is being capped here
+    # Neither compiling nor importing is what is being capped here.
+    run(tmp_path / "warm", "proposer=none")
+    importlib.import_module("litellm")
 
     def slowly(_):
         time.sleep(60)
         return tune(GOOD)
 
     with ChatServer(slowly) as server:
-        settings = [*server.overrides(), f"llm.api_key={KEY}", "proposer=llm", "budget.minutes=0.3"]
+        settings = [*server.overrides(), f"llm.api_key={KEY}", "proposer=llm", "budget.minutes=0.2"]
         summary = run(tmp_path / "study", *settings)
     assert "budget.minutes" in summary["stop_reason"] and summary["cycles"] == []
     assert read_study(tmp_path / "study").finished
@@ -73,7 +76,7 @@ def test_model_caps_hold_against_a_server_that_fails_half_its_requests(tmp_path,
 
 def test_a_time_cap_on_many_quick_cycles_leaves_room_for_the_test(tmp_path):
     run(tmp_path / "warm", "proposer=none")
-    summary = run(tmp_path / "study", "proposer=random", "budget.cycles=9999", "budget.minutes=0.3")
+    summary = run(tmp_path / "study", "proposer=random", "budget.cycles=9999", "budget.minutes=0.1")
     assert "budget.minutes" in summary["stop_reason"]
 
 

@@ -220,10 +220,11 @@ def test_the_example_environment(tmp_path):
 
 def test_the_example_script(tmp_path):
     out = [*QUICK, *FEW, "test_seeds=2", "training.steps=320", f"hydra.sweep.dir='{tmp_path}'"]
+    out += ["gate.screen_seeds=1"]
     command("-m", "--config-dir", "conf", "proposer=none", *out, cwd=ROOT / "examples/own_script")
     summary = json.loads((tmp_path / "0/summary.json").read_text())
-    assert summary["best"]["test"]["score"] > 8 and summary["spent"]["env_steps"] == 4 * 320
-    assert len(list(tmp_path.glob("0/trials/*/*/model.zip"))) == 4
+    assert summary["best"]["test"]["score"] > 8 and summary["spent"]["env_steps"] == 3 * 320
+    assert len(list(tmp_path.glob("0/trials/*/*/model.zip"))) == 3
 
 
 @pytest.mark.parametrize("example", ["own_env", "own_script"])

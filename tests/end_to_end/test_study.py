@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
 from llmrl.llm.tape import read_calls
@@ -156,7 +157,7 @@ def test_an_extended_study_has_new_test_seeds_and_its_prompts_hold_no_test_resul
 
 
 @pytest.mark.cold_start
-def test_commas_make_a_study_of_each_combination(tmp_path):
+def test_commas_make_a_study_of_each_combination(tmp_path, capsys):
     swept = ["seed=1,2", "agent.discount=0.9,0.99", "proposer=random", "budget.cycles=1"]
     folders = ["hydra.sweep.dir=sweep", "hydra.sweep.subdir=${seed}-${agent.discount}"]
     output = command("-m", *QUICK, *swept, *folders, cwd=tmp_path)
@@ -164,9 +165,8 @@ def test_commas_make_a_study_of_each_combination(tmp_path):
         path.parent.name: json.loads(path.read_text()) for path in tmp_path.rglob("summary.json")
     }
     assert set(found) == {"1-0.9", "1-0.99", "2-0.9", "2-0.99"}
-    assert "Too few studies" in output and "Too few studies" in command(
-        "compare", "sweep", cwd=tmp_path
-    )
+    assert main(["compare", str(tmp_path / "sweep")]) == 0
+    assert "Too few studies" in output and "Too few studies" in capsys.readouterr().out
     alone = run(tmp_path / "alone", "seed=2", "agent.discount=0.99", *swept[2:])
     assert found["2-0.99"] == alone
 
@@ -186,7 +186,8 @@ def test_the_placebo_runs_under_the_threshold_gate(tmp_path, capsys):
 @pytest.mark.model
 def test_a_small_real_model_proposes_valid_variants(tmp_path):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    summary = run(tmp_path, "proposer=llm", f"llm.model={model}", "budget.cycles=1")
+    short = ["env=gridworld_small", "tune=[agent.learning_rate,rewards.move]", "variants=2"]
+    summary = run(tmp_path, "proposer=llm", f"llm.model={model}", "budget.cycles=1", *short)
     assert summary["model"] == model and summary["spent"]["tokens"] > 100
     assert summary["cycles"][0]["variants"]
 

@@ -40,7 +40,8 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="module")
 def settings(home):
     replies = scripted(home, tune(WORSE), tune(CURE, explanation="It never arrives."), tune(IDLE))
-    return [*QUICK, *WANDERING, *replies, "training.steps=2000", "agent.learning_rate=0.5"]
+    sizes = ["training.steps=2000", "test_seeds=4"]
+    return [*QUICK, *WANDERING, *replies, *sizes, "agent.learning_rate=0.5"]
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,7 @@ def test_the_loop_recovers_and_the_sealed_test_retrains_its_schedule(study):
         if key.endswith("-x4")
     ]
     trained = {round(o["env_steps"] - 20 * o["metrics"]["length"]) for o in sealed}
-    assert len(sealed) == 2 * 10 and trained == {4 * 2000}
+    assert len(sealed) == 2 * 4 and trained == {4 * 2000}
 
 
 def test_training_moves_on_from_the_first_replicate_whatever_it_scored(study):

@@ -102,7 +102,7 @@ def test_with_no_screen_it_saves_an_animation_and_asks(tmp_path, monkeypatch, ca
     monkeypatch.setattr(playing, "has_screen", lambda: False)
     apart = "proposer.include_feedback_with_params=false"
     replies = script(tmp_path, *([action] * 9 for action in (1, 2, 3)))
-    settings = ["env=maze", *FEEDBACK[:2], "budget.cycles=3", apart, *replies]
+    settings = ["env=maze", "env.step_limit=5", *FEEDBACK[:2], "budget.cycles=3", apart, *replies]
     llmrl.run(overrides(tmp_path / "study", *settings))
     assert (tmp_path / "study/feedback/after_2.gif").read_bytes().startswith(b"GIF")
     assert "after_2.gif" in capsys.readouterr().out

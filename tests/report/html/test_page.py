@@ -11,8 +11,6 @@ from llmrl.cli.main import main
 from tests.support.own import FEW, corridor, script
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, stop, summary_of, tune
 
-pytestmark = pytest.mark.pictures
-
 HOSTILE = '=1+1 </pre></details><script>alert(1)</script><img src=x onerror="alert(2)"> {{ 7 * 7 }}'
 
 
@@ -45,6 +43,7 @@ def report(*folders, out):
     return Page(out)
 
 
+@pytest.mark.pictures
 def test_a_report_holds_the_whole_study_and_changes_none_of_it(study, tmp_path):
     before, page = contents(study), report(study, out=tmp_path / "r.html")
     gain = summary_of(study)["gain"]
@@ -99,6 +98,7 @@ def test_several_studies_of_any_kind_share_a_page(study, tmp_path):
     assert sum(address.startswith("data:image/gif") for address in page.values("src")) == 1
 
 
+@pytest.mark.pictures
 @pytest.mark.parametrize(
     "stored",
     sorted(path.parent for path in ROOT.glob("tests/fixtures/*/*/spec.json")),
