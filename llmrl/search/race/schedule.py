@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llmrl.core.space import Space
-from llmrl.search.race.runs import BASELINE, Run, advice_leads, by_candidate
+from llmrl.search.race.runs import BASELINE, Run, by_candidate
 from llmrl.search.race.split import Split
 from llmrl.search.race.surrogate import Surrogate
 
 _OPTIMISM = 1.0  # deviations, in choosing the leader that gets a further seed
 _GUESSES = 6  # at the opening; each poor one costs up to a training
 _LATER_GUESSES = 3
+_RIVALS = 3  # of the sampler's variants, before advice is judged
 _QUESTIONS = 4  # about how often the proposer is asked while exploring
 
 
@@ -76,7 +77,10 @@ def proposals_wanted(runs: Sequence[Run], split: Split, asked: int) -> int:
     """
     if not asked:
         return max(min(_GUESSES, split.explore // 2), 1)
-    helps = advice_leads(runs)
+    # Beating a poor baseline is no sign of good advice: it must beat the sampler's draws too.
+    drawn = sum(not run.advised and run.state != "running" for run in runs[1:])
+    best = max((run for run in runs if run.is_scored), key=lambda run: run.score or 0, default=None)
+    helps = drawn >= _RIVALS and best is not None and best.advised
     interval = min(max(split.explore / _QUESTIONS, 4), 25)
     # Advice that leads is asked for more at once. Other advice gets one guess, and seldom.
     if sum(run.cost for run in runs) < asked * interval * (0.75 if helps else 2.5):

@@ -80,5 +80,5 @@ def test_advice_that_leads_is_asked_for_sooner_and_more():
         return proposals_wanted(own + guesses, SHARES, asked=1)
 
     assert proposals_wanted([], SHARES, asked=0) == 6
-    assert [wanted(advice=1.0, others=0), wanted(advice=0.0, others=0)] == [3, 0]
+    assert [wanted(advice=1.0, others=0), wanted(advice=1.0, others=3)] == [0, 3]
     assert [wanted(advice=0.0, others=5), wanted(advice=0.0, others=15)] == [0, 1]
