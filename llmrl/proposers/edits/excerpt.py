@@ -2,6 +2,7 @@
 
 import ast
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,11 +20,13 @@ from llmrl.proposers.edits.definitions import (
 from llmrl.proposers.edits.replacements import indentation, indented, uses_tabs
 
 _MOST_LINES = 40  # so that the reply fits in the default model's 768 tokens
-_FEW_LINES = 15
+# Of a project's file. A small model that must copy more loses lines, and is slow about it.
+_FEW_LINES = 8
+_LINES_BEFORE = 12
 # What learning depends on, in any RL code. It orders the excerpts, and every one gets its turn.
-_LEARNING = re.compile(
-    r"reward|loss|advantage|target|gamma|discount|epsilon|entropy|penalt|bonus|cost", re.IGNORECASE
-)
+_REWARD = re.compile(r"reward|penalt|bonus|cost", re.IGNORECASE)
+_LEARNING = re.compile(rf"{_REWARD.pattern}|loss|adv|target|gamma|discount|epsilon|entropy", re.I)
+_DEFINED = re.compile(r"^\s*(?:def )?([\w.]+)(?=\s*[-+*]?=|\(.*:$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Excerpt:
 
     @property
     def context(self) -> str:
-        """The imports and constants that it uses."""
+        """The imports and constants that it uses, and the lines of its function before it."""
         lines, words = _lines(self.source), set(re.findall(r"\w+", self.text))
         found = []
         for node in parse(self.source, self.knob).body if is_python(self.knob) else ():
@@ -51,7 +54,16 @@ class Excerpt:
             start, end = span(node)
             if words.intersection(names) and end <= self.start and end - start <= _FEW_LINES:
                 found += lines[start:end]
+            if start < self.start < end and not self.function:
+                before = lines[max(start, self.start - _LINES_BEFORE) : self.start]
+                found += ["...", textwrap.dedent("\n".join(before))]
         return "\n".join(found[:_MOST_LINES])
+
+    @property
+    def relevance(self) -> tuple[int, int]:
+        """A reward's own lines come first: a task's is new, and learning code is mostly not."""
+        defined = " ".join(_DEFINED.findall(self.text))
+        return len(_REWARD.findall(defined)), len(_LEARNING.findall(self.text))
 
     def rewritten(self, blocks: Sequence[str]) -> str:
         """The source after the first block that changes what it does. Raises `BadValue`."""
@@ -100,12 +112,11 @@ class Excerpt:
 
 
 def choose_excerpt(sources: Mapping[str, str], turn: int) -> Excerpt | None:
-    """Every other turn goes to the likeliest, and the rest go round the others."""
+    """Every other turn goes to one of the two likeliest, and the rest go round the others."""
     found = [each for name, source in sources.items() for each in _excerpts(name, source)]
-    found.sort(key=lambda excerpt: -len(_LEARNING.findall(excerpt.text)))
-    if len(found) < 2 or turn % 2 == 0:
-        return next(iter(found), None)
-    return found[1 + turn // 2 % (len(found) - 1)]
+    found.sort(key=lambda excerpt: excerpt.relevance, reverse=True)
+    group = found[2:] if turn % 2 and found[2:] else found[:2]
+    return group[turn // 2 % len(group)] if group else None
 
 
 def _excerpts(name: str, source: str) -> Iterator[Excerpt]:
@@ -116,8 +127,9 @@ def _excerpts(name: str, source: str) -> Iterator[Excerpt]:
     regions = [(start + 1, end) for start, end in zip(markers[::2], markers[1::2], strict=True)]
     tree = parse(source, name) if is_python(name) else ast.Module([], [])
     names = {node: path for path, node in definitions(tree)}
+    most = _FEW_LINES if is_path(name) and not regions else _MOST_LINES
     for start, end in regions or [(0, len(lines))]:
-        parts = [*_parts(tree.body, start, end)]
+        parts = [*_parts(tree.body, start, end, most)]
         functions = any(node for *_, node in parts)
         if start < end <= start + _MOST_LINES and (regions or not parts) and not functions:
             parts = [(start, end, None)]
@@ -127,13 +139,14 @@ def _excerpts(name: str, source: str) -> Iterator[Excerpt]:
 
 
 def _parts(
-    body: Sequence[ast.stmt], start: int, end: int
+    body: Sequence[ast.stmt], start: int, end: int, most: int
 ) -> Iterator[tuple[int, int, Function | None]]:
     """The functions that are short enough, and runs of the statements in or beside the others."""
     run: list[int] = []
     for node in body:
         first, last = span(node)
-        fits = start <= first and last <= end and last - first <= _MOST_LINES
+        longest = most if hasattr(node, "body") else _MOST_LINES  # which cannot be split
+        fits = start <= first and last <= end and last - first <= longest
         plain = fits and not isinstance(node, Function | ast.ClassDef | ast.Import | ast.ImportFrom)
         plain &= not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
         if run and not (plain and last - run[0] <= _FEW_LINES):
@@ -145,7 +158,7 @@ def _parts(
             yield first, last, node
         elif first < end and start < last:
             for part in ("body", "orelse"):
-                yield from _parts(getattr(node, part, ()), start, end)
+                yield from _parts(getattr(node, part, ()), start, end, most)
     if run:
         yield run[0], run[1], None
 
