@@ -35,7 +35,7 @@ def subject(record: Record, run: TrainingRun) -> str:
     if record.spec.sides:
         return f"{'B' if found else 'A'}, seed {run.seed + 1}"
     if run.sealed:
-        return f"sealed test: {'finalist' if found else 'baseline'}, seed {run.seed + 1}"
+        return f"{'finalist' if found else 'baseline'}, sealed seed {run.seed + 1}"
     if not found:
         return f"baseline, seed {run.seed + 1}"
     if run.seed:

@@ -72,8 +72,12 @@ def planned_split(spec: Spec, budget: Budget) -> Split | None:
     return _shared(trainings - ablation, seeds, first=True)
 
 
+def _within_limits(trainings: int) -> int:
+    return min(max(trainings, FEWEST_TRAININGS), MOST_TRAININGS)
+
+
 def _shared(trainings: int, test_seeds: int | None, first: bool) -> Split:
-    trainings = min(max(trainings, FEWEST_TRAININGS), MOST_TRAININGS)
+    trainings = _within_limits(trainings)
     usual = split(trainings)
     seeds = test_seeds or usual.test_seeds
     variants = max(trainings - 2 * seeds - usual.baseline * first, 0)
@@ -100,6 +104,11 @@ class RaceBudget:
             return split(max(USUAL_TRAININGS, min(5 * self.workers, MOST_TRAININGS)))
         trainings, seeds = math.floor(total + _ROUNDING), record.spec.gate["test_seeds"]
         further = record.tests[-1].further_trainings if record.tests else None
+        if record.tests and not seeds:  # a stricter test on no more seeds could prove even less
+            seeds = max(
+                split(_within_limits(trainings)).test_seeds,
+                record.race.tests[len(record.tests) - 1].seeds + 1,
+            )
         if further and further <= trainings:  # as the last result advised
             seeds = max(further // 2, seeds or 0)
         return _shared(trainings, seeds, first=not record.tests)

@@ -187,7 +187,7 @@ class RaceStudy(Study):
                     if result != cycle.verdict.variants[index]:
                         self.journal.add(events.VariantJudged(cycle.number, index, result))
         if searches(self.proposer) and any(run.seed or run.sealed for run in ended):
-            self._refuse_repeated_runs(_EQUAL_RUNS)
+            self._refuse_repeated_runs(min(_EQUAL_RUNS, 1 + record.spec.test_seeds))
 
     def _choose_finalist(self) -> None:
         record, shares = self.record, self._budget.split()

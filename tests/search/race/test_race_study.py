@@ -342,3 +342,11 @@ def test_the_cap_holds_under_another_gate_too(tmp_path):
     record = race(tmp_path / "s", race_spec(tmp_path, *few), executor)
     assert record.cycles and record.spent.trials == record.spent.trainings <= 45
     assert "budget.trainings=45" in record.stopped.reason
+
+
+def test_a_raise_too_small_for_a_larger_test_spends_nothing(tmp_path):
+    spec = race_spec(tmp_path, "budget.trainings=8")
+    first = race(tmp_path / "s", spec).spent.trainings
+    record = race(tmp_path / "s", spec, trainings=12)
+    assert (record.spent.trainings, len(record.tests)) == (first, 1)
+    assert record.stopped.reason == "another test would take 6 trainings"
