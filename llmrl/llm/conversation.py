@@ -202,6 +202,7 @@ class Conversation:
         request = Request(
             messages=prompt.messages,
             schema=question.schema,
+            pattern=question.pattern,
             seed=seed,
             number=len(self._tape.taped),
             max_tokens=prompt.room or None,

@@ -24,7 +24,8 @@ class Message:
 class Request:
     """`number` counts the study's earlier replies. `schema` is the reply's JSON schema.
 
-    `max_tokens` bounds the reply and `seconds` the call, where they are set.
+    `max_tokens` bounds the reply and `seconds` the call, where they are set. A reply with no schema
+    may have a regular expression as its `pattern`, to which only a local model can be held.
     """
 
     messages: tuple[Message, ...]
@@ -33,6 +34,7 @@ class Request:
     number: int = 0
     max_tokens: int | None = None
     seconds: float | None = None
+    pattern: str | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ class Question(Generic[T]):
     attempts: int = ATTEMPTS
     short: "Question[T] | None" = None
     wording: str = ""
+    pattern: str | None = None
 
 
 class Unanswered(LlmrlError):

@@ -72,6 +72,7 @@ class LLMProposer:
                     parse=partial(parse_excerpt, evidence=evidence, excerpt=excerpt),
                     seed=seed,
                     attempts=_EXCERPT_ATTEMPTS,
+                    pattern=excerpt.pattern,
                 )
             knobs = numbers or knobs
         briefing = Briefing(evidence, self.history) if full else None

@@ -3,6 +3,7 @@
 import difflib
 import json
 import random
+import re
 import subprocess
 import textwrap
 from dataclasses import replace
@@ -302,3 +303,12 @@ def test_a_small_model_gets_every_part_in_turn():
     pier = next(each for each in excerpts if each.function == "Pier.reset")
     text = pier.rewritten(["def reset(self):\n    return 7\n"])
     assert text == DOCK[: DOCK.rindex("self.x = 0")] + "return 7\n"
+
+
+def test_one_new_assignment_replaces_only_its_own_lines():
+    source = "cost = 1\nreward = (\n    2 - cost\n)\ntotal[0] += reward\n"
+    excerpt = choose_excerpt({"envs/dock.py": source}, 0)
+    assert excerpt.rewritten(["reward = 3\n"]) == "cost = 1\nreward = 3\ntotal[0] += reward\n"
+    said = "I count the reward twice over.\n```python\n%s\n```"
+    assert re.fullmatch(excerpt.pattern, said % "total[0] += 2 * reward")
+    assert not re.fullmatch(excerpt.pattern, said % "other = 2")

@@ -100,7 +100,7 @@ class LocalModel(LLM):
         limit = min(self.max_tokens, window - len(prompt))
         if request.max_tokens is not None:
             limit = min(limit, request.max_tokens)
-        grammar, chances = Grammar(chat, request.schema), list[float]()
+        grammar, chances = Grammar(chat, request.schema, request.pattern), list[float]()
         with borrow(folder, self.device, self.precision, window, self.threads, loading) as network:
             network.read(prompt, report)
             tokens, ended = write(

@@ -34,15 +34,17 @@ def number_is_full(text: str) -> bool:
 
 
 class Grammar:
-    """Which tokens may come next in a reply. Without a schema, any text may."""
+    """Which tokens may come next in a reply. Without a schema or a pattern, any may."""
 
-    def __init__(self, chat: Chat, schema: Mapping[str, Any] | None) -> None:
+    def __init__(
+        self, chat: Chat, schema: Mapping[str, Any] | None, pattern: str | None = None
+    ) -> None:
         self.ends = chat.ends
         self._chat = chat
         self._is_json = schema is not None
         try:
             if schema is None:
-                source = LLMatcher.grammar_from_regex("(?s:.*)")
+                source = LLMatcher.grammar_from_regex(pattern or "(?s:.*)")
             else:
                 source = LLMatcher.grammar_from_json_schema(
                     json.dumps(schema, default=dict), overrides=_LIKE_JSON_DUMPS | _FORGIVING

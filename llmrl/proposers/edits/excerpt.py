@@ -60,6 +60,23 @@ class Excerpt:
         return "\n".join(found[:_MOST_LINES])
 
     @property
+    def assignments(self) -> dict[str, tuple[int, int]]:
+        """The lines of each `name =` that it has once. A function is written whole."""
+        if self.function or not is_python(self.knob):
+            return {}
+        nodes = ast.walk(parse(self.source, self.knob))
+        found = [(head, span(node)) for node in nodes if (head := _head(node))]
+        found = [(head, at) for head, at in found if self.start <= at[0] and at[1] <= self.end]
+        heads = [head for head, _ in found]
+        return {head: at for head, at in found if heads.count(head) == 1}
+
+    @property
+    def pattern(self) -> str | None:
+        """A sentence and one assignment. Left free, a small model adds lines without end."""
+        heads = "|".join(re.sub(r"[^\w ,=:]", r"\\\g<0>", head) for head in self.assignments)
+        return rf"[^\n`]{{20,160}}\n```python\n({heads}) [^\n`#]{{1,160}}\n```" if heads else None
+
+    @property
     def relevance(self) -> tuple[int, int]:
         """A reward's own lines come first: a task's is new, and learning code is mostly not."""
         defined = " ".join(_DEFINED.findall(self.text))
@@ -83,7 +100,13 @@ class Excerpt:
         if not isinstance(edits[0], Code):
             return edited(self.knob, self.source, edits)
         block, new = edits[0].text, flush_left(edits[0].text.strip("\n").split("\n"))
-        name = self.function.rpartition(".")[2]
+        name, start, end = self.function.rpartition(".")[2], self.start, self.end
+        if (known := self.assignments) and len(
+            body := parse("\n".join(new), "Your code").body
+        ) == 1:
+            if _head(body[0]) not in known and len(known) > 1:
+                raise BadValue(f"Begin the line with one of: {', '.join(known)}")
+            start, end = known.get(_head(body[0]), (start, end))
         if name and not re.search(rf"^\s*(async )?def {name}\(", block, re.MULTILINE):
             raise BadValue(f"Write the whole function, from `def {name}(` to its last line.")
         if name:
@@ -92,10 +115,10 @@ class Excerpt:
             text = merge("\n".join(new), "\n".join(lines), self.knob, only_definitions=True)
         else:
             refuse_elisions(block, self.source)
-            first = next(line for line in lines[self.start :] if line.strip())
+            first = next(line for line in lines[start:] if line.strip())
             new = [line for line in new if line.strip().lower() not in (REGION_START, REGION_END)]
             new = [indented(line, indentation(first), uses_tabs(self.source)) for line in new]
-            text = "\n".join([*lines[: self.start], *new, *lines[self.end :]])
+            text = "\n".join([*lines[:start], *new, *lines[end:]])
         return as_saved(self.source, text) if is_path(self.knob) else text
 
     def _in_its_class(self, lines: list[str]) -> list[str]:
@@ -161,6 +184,12 @@ def _parts(
                 yield from _parts(getattr(node, part, ()), start, end, most)
     if run:
         yield run[0], run[1], None
+
+
+def _head(node: ast.AST) -> str:
+    """`reward =` or `total +=`. Empty if it is no assignment."""
+    is_assignment = isinstance(node, ast.Assign | ast.AugAssign)
+    return ast.unparse(node).partition("= ")[0] + "=" if is_assignment else ""
 
 
 def _lines(source: str) -> list[str]:
