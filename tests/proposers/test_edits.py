@@ -309,6 +309,6 @@ def test_one_new_assignment_replaces_only_its_own_lines():
     source = "cost = 1\nreward = (\n    2 - cost\n)\ntotal[0] += reward\n"
     excerpt = choose_excerpt({"envs/dock.py": source}, 0)
     assert excerpt.rewritten(["reward = 3\n"]) == "cost = 1\nreward = 3\ntotal[0] += reward\n"
-    said = "I count the reward twice over.\n```python\n%s\n```"
+    said = "I add the reward twice over.\n```python\n%s\n```"
     assert re.fullmatch(excerpt.pattern, said % "total[0] += 2 * reward")
     assert not re.fullmatch(excerpt.pattern, said % "other = 2")

@@ -26,6 +26,7 @@ _LINES_BEFORE = 12
 # What learning depends on, in any RL code. It orders the excerpts, and every one gets its turn.
 _REWARD = re.compile(r"reward|penalt|bonus|cost", re.IGNORECASE)
 _LEARNING = re.compile(rf"{_REWARD.pattern}|loss|adv|target|gamma|discount|epsilon|entropy", re.I)
+_SENTENCE = r"I (raise|lower|add|remove|replace) [^\n`]{10,160}"
 _DEFINED = re.compile(r"^\s*(?:def )?([\w.]+)(?=\s*[-+*]?=|\(.*:$)", re.MULTILINE)
 
 
@@ -74,7 +75,7 @@ class Excerpt:
     def pattern(self) -> str | None:
         """A sentence and one assignment. Left free, a small model adds lines without end."""
         heads = "|".join(re.sub(r"[^\w ,=:]", r"\\\g<0>", head) for head in self.assignments)
-        return rf"[^\n`]{{20,160}}\n```python\n({heads}) [^\n`#]{{1,160}}\n```" if heads else None
+        return rf"{_SENTENCE}\n```python\n({heads}) [^\n`#]{{1,160}}\n```" if heads else None
 
     @property
     def relevance(self) -> tuple[int, int]:
