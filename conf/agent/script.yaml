@@ -14,6 +14,7 @@ agent:
   results: stdout  # what it prints; or stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
   regex: null  # for lines in a form of your own, such as 'reward (\S+) after (?P<step>\d+) steps'
   score: score  # the number in the results that is the score
+  curve: auto  # the learning curve, if the score is one final value: {results: log.csv, score: train_return}
   metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
   last: null  # of a series, the values that are averaged; null is 1, or 100 where each is one episode's
   workdir: trial  # it runs in a copy of the project, which is also {dir}; `project` keeps {dir} apart

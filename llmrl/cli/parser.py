@@ -26,6 +26,7 @@ COMMANDS = {
     "ui": "open MLflow's interface",
 }
 
+QUOTE_THE_COMMAND = 'Put the whole command in quotes: llmrl init script "python train.py --lr 0.1"'
 _CONFIG_DIR = ("-cd", "--config-dir")
 _ABOUT = """\
 An LLM proposes changes to an RL setup, and a statistical gate keeps those that help.
@@ -61,7 +62,10 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     parsers = _parsers()
     options, unknown = parsers[name].parse_known_intermixed_args(words)
     if unknown:
-        raise _not_taken(unknown[0].partition("=")[0][:60], name, parsers)
+        flag = unknown[0].partition("=")[0][:60]
+        if name == "init" and options.words[:1] == ["script"] and " " not in "".join(options.words):
+            raise BadInput(f"llmrl init does not take {flag}.\n{QUOTE_THE_COMMAND}")
+        raise _not_taken(flag, name, parsers)
     if name == RUN and options.overrides:
         first = options.overrides[0]
         if "=" not in first and not first.startswith("~"):

@@ -20,7 +20,7 @@ from llmrl.config.options import CONFIG_DIR, options_with
 from llmrl.config.project import own_folders, register_source, spelt
 from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadInput, needs_extra, suggest
-from llmrl.core.overrides import quote, split, unquote
+from llmrl.core.overrides import one_value, quote, split, unquote
 from llmrl.core.text import shorten
 
 _LAUNCHER_EXTRAS = {
@@ -146,6 +146,8 @@ def _parsed(override: str, mode: RunMode) -> str:
         if sentence:
             return f"{key}={quote(value)}"
         or_list = f", or write a list as {key}=[a,b]" if key in ("tune", "gate.looks") else ""
+        if key.startswith("agent."):
+            or_list = f". {one_value(key, shorten(value, 60))}"
         raise BadInput(
             f"{key} has several values, which makes a sweep.\n"
             f"Add -m to run a study for each{or_list}."

@@ -113,10 +113,11 @@ def _plain_values(
     for key in written.keys() - columns.values():
         name = key.removeprefix("agent.")
         if not (name in fixed and same(written[key], fixed[name])):
+            free = [knob for knob in knobs if knob not in columns] or knobs
             raise BadInput(
                 f"start: {path} has {shorten(key, 60)}, which is not a knob here. "
-                f"{suggest(key if '.' in key else f'agent.{key}', knobs)}\n"
-                "Remove it from the file. A setting that is no knob goes in the config."
+                f"{suggest(key if '.' in key else f'agent.{key}', free)}\n"
+                "Rename it in the file, or remove it. A setting that is no knob goes in the config."
             )
     return {
         knob: knob_value(written[key]) if zoo else written[key] for knob, key in columns.items()

@@ -26,6 +26,7 @@ _NAMES = (
     "llm.model",
     "agent.score",
     "agent.results",
+    "agent.curve.*",
     "agent.metrics.*",
     "language.actions.*",
     "language.observations.*",

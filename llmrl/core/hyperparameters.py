@@ -253,8 +253,21 @@ def _most(usual: Hyperparameter, steps: int | None, copies: int) -> float:
     return steps // shares[usual.name] if steps and usual.name in shares else math.inf
 
 
+def _around(usual: Hyperparameter, value: float) -> tuple[float, float]:
+    """The usual range, with room beyond a baseline that is at one of its ends or past it."""
+    below, above = value / 2, value * 2
+    if usual.scale == "near_high":
+        below, above = max(1 - 3 * (1 - value), below), 1 - (1 - value) / 10
+    if usual.whole:
+        below = max(below, min(usual.low, 4))
+    elif usual.plausible[1] <= 1:
+        above = min(above, 1)
+    return below if value <= usual.low else usual.low, above if value >= usual.high else usual.high
+
+
 def _declared(usual: Hyperparameter, value: float, most: float) -> dict[str, Any]:
-    low, high = usual.low, min(usual.high, most)
+    low, high = _around(usual, value)
+    high = min(high, most)
     if usual.reach:
         low, high = max(low, min(value, high) / usual.reach[0]), min(high, value * usual.reach[1])
     low, high = min(low, value), max(high, value)
@@ -268,7 +281,9 @@ def _declared(usual: Hyperparameter, value: float, most: float) -> dict[str, Any
     if usual.whole:
         knob |= {"kind": "integer", "low": math.ceil(low), "high": math.floor(high)}
     else:
-        knob |= {"low": min(float(f"{low:.4g}"), value), "high": max(float(f"{high:.4g}"), value)}
+        digits = 6 if usual.scale == "near_high" else 4
+        low, high = (float(f"{end:.{digits}g}") for end in (low, high))
+        knob |= {"low": min(low, value), "high": max(high, value)}
     knob |= {"scale": usual.scale} if usual.scale != "linear" else {}
     return {**knob, "meaning": usual.meaning} if knob["low"] < knob["high"] else {}
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any, Literal
 
 from llmrl.core.errors import BadValue
+from llmrl.core.overrides import one_value
 from llmrl.core.text import show
 
 Value = bool | int | float | str | tuple[Any, ...] | None  # a tuple is a vector, or a listed choice
@@ -126,8 +127,11 @@ class Knob:
             alike = [choice for choice in self.choices if spelt_otherwise(value, choice)]
             if len(alike) == 1:
                 return alike[0]
+            texts = (show(c).strip("[]").replace(" ", "") for c in self.choices)
+            split = [text for text in texts if show(value) in text.split(",") and "," in text]
             raise BadValue(
-                f"{self.name}={_as_given(value)} is not allowed: it must be {self.range}."
+                f"{self.name}={_as_given(value)} is not allowed: it must be {self.range}.",
+                f"Hydra splits at commas. {one_value(self.name, split[0])}." if split else "",
             )
         if self.kind in ("code", "text"):
             if not isinstance(value, str) or len(value) > MAX_TEXT:

@@ -19,6 +19,11 @@ def quote(text: str) -> str:
     return f"'{escaped}'"
 
 
+def one_value(key: str, text: str) -> str:
+    """How to type a value that has commas, which Hydra takes for a sweep."""
+    return f"For one value, write \"{key}='{text}'\" if it is text, or {key}=[{text}] for a list"
+
+
 def unquote(value: str) -> str:
     quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
     return value[1:-1] if quoted else value

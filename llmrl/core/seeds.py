@@ -1,5 +1,6 @@
 """Every seed of a study, derived so that no two stages or cycles can share one."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -31,3 +32,8 @@ class Seeds:
     def for_evaluation(self, seed: int) -> int:
         """One that cannot be told from the trial's `seed` without knowing the master."""
         return int(digest([self.master, self.lineage, "evaluation", seed]), 16) % 2**31
+
+
+def stream_seed(*name: object) -> int:
+    """A seed below 2**31, which every library takes."""
+    return int.from_bytes(hashlib.blake2s(repr(name).encode(), digest_size=4).digest()) // 2

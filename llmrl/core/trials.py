@@ -190,7 +190,8 @@ class Outcome:
     `MAX_TRAJECTORY` steps of its first episode. A segment that left a checkpoint has `episodes`.
     With a phrasebook, `behaviour` says how often each clause held in evaluation, and `visited`
     does so for a guided agent's training. A script's `source` says where its score was read.
-    A script or a deep agent has `logged`, the other series of its training.
+    A script or a deep agent has `logged`, the other series of its training. A script's `curve`
+    is whatever its training logged, and need not be in the score's units.
     """
 
     metrics: Mapping[str, float]

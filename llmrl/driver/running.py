@@ -161,6 +161,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
             start_command(spec, best, search=False),
         ),
         ("search from it", start_command(spec, best, search=True)),
+        *_model_note(spec),
         (
             "or any nominee" if has_many_cycles(spec) else "or any version",
             f"{any_version}, with an id from summary.json",
@@ -168,6 +169,15 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
     ]
     rows.append(("report", command("report", short(folder))))
     return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
+
+
+def _model_note(spec: Spec) -> list[Row]:
+    """The command that searches on leaves out proposer=none, and may then be paid for."""
+    if "proposer=none" not in spec.overrides:
+        return []
+    sampler = "sampler" if spec.is_race else "tpe"
+    model = f"llm={spec.choices['llm']}" if "llm" in spec.choices else "a model"
+    return [("", f"by default that asks {model}; add proposer={sampler} to do without")]
 
 
 @contextlib.contextmanager

@@ -82,6 +82,7 @@ class Briefing:
             "documentation": evidence.problem.documentation * (("documentation", 0) in kept),
             "noise": seed_noise(evidence),
             "command": command_line(evidence),
+            "curve_apart": _has_a_curve_apart(evidence),
             "fixed": fixed_settings(evidence),
             "steps": evidence.training.steps or _logged_steps(evidence),
         }
@@ -206,6 +207,12 @@ def _clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 3]}\n[...]\n{text[-2 * limit // 3 :]}"
+
+
+def _has_a_curve_apart(evidence: Evidence) -> bool:
+    """Whether a script's curve is another series than its score."""
+    script = evidence.setup.agent if evidence.setup and evidence.setup.is_script else {}
+    return bool(script.get("evaluate") or isinstance(script.get("curve"), dict))
 
 
 def command_line(evidence: Evidence) -> str:

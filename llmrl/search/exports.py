@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from llmrl.core.candidates import Candidate
+from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.code import tuned_source
 from llmrl.core.codec import encode
 from llmrl.core.diffs import file_patch
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
+from llmrl.core.seeds import stream_seed
 from llmrl.core.spec import Spec
 from llmrl.core.text import digest
 from llmrl.core.trials import VECNORMALIZE
@@ -46,8 +47,10 @@ def saved_agent(folder: Path, record: Record, candidate: Candidate) -> Path | No
 
 
 def trial_folder(folder: Path, candidate: Candidate, seed: int) -> Path:
-    """Where a script runs."""
-    return folder.absolute() / "trials" / candidate.id / str(seed)
+    """Where a script runs, named for the seed that it is given. Older studies used the trial's."""
+    older = folder.absolute() / "trials" / candidate.id / str(seed)
+    given = stream_seed("agent", int(seed), candidate.values.get(SALT))
+    return older if older.exists() else older.with_name(str(given))
 
 
 def export(folder: Path, record: Record) -> list[Path]:

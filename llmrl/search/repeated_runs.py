@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from llmrl.core.errors import SeedIgnored
 from llmrl.core.record import Record
+from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, summarize
 from llmrl.search.contest import Sample
 
@@ -13,15 +14,22 @@ _ROUNDING = 1e-12
 
 def refuse_repeated_runs(record: Record, samples: Sequence[Sample]) -> None:
     """Raises `SeedIgnored` if these samples, with the study's earlier ones, are one run each."""
-    spec = record.spec
-    if not spec.setup.is_script or spec.setup.agent.get("deterministic"):
+    if record.spec.setup.is_script:
+        new = [summarize(sample) for sample in samples if not isinstance(sample, Failure)]
+        refuse_one_run(record.spec, [*_earlier(record), *new])
+
+
+def refuse_one_run(spec: Spec, measurements: Sequence[Measurement]) -> None:
+    if spec.setup.agent.get("deterministic"):
         return
-    new = [summarize(sample) for sample in samples if not isinstance(sample, Failure)]
-    if repeated := _repeated([*_earlier(record), *new], {"score", spec.objective.metric}):
+    if repeated := _repeated(measurements, {"score", spec.objective.metric}):
+        fix = "Make the script use its seed"
+        if not spec.setup.agent["seeded"]:
+            fix = "It draws no seed of its own: pass it {seed} in place of agent.seeded=false"
         raise SeedIgnored(
             f"{repeated.seeds} seeds gave the script the very same run, with a score of "
             f"{repeated.metrics['score']:.6g}. One run repeated is not evidence, so nothing is "
-            "claimed.\nMake the script use its seed, and start a new study. If the task has no "
+            f"claimed.\n{fix}, and start a new study. If the task has no "
             "randomness at all, add agent.deterministic=true."
         )
 

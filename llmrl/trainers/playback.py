@@ -10,7 +10,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Reward
 from llmrl.core.preset import Preset
-from llmrl.core.seeds import Seeds
+from llmrl.core.seeds import Seeds, stream_seed
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.envs.interface import Env, World, final_signals, has_fired
@@ -18,7 +18,7 @@ from llmrl.trainers.gym import actor, evaluate, play, trained
 from llmrl.trainers.learners import learner_for
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Key, Plan, Run, closed, followed, option
-from llmrl.trainers.trial import plan_trial, stream_seed
+from llmrl.trainers.trial import plan_trial
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Running one trial: train a candidate on one seed, then score it."""
 
-import hashlib
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
 from llmrl.core.candidates import SALT
 from llmrl.core.preset import Hook
+from llmrl.core.seeds import stream_seed
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
@@ -92,8 +92,3 @@ def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:
 def _evaluation_seed(trial: Trial) -> int:
     given = trial.evaluation_seed
     return stream_seed("evaluation", int(trial.seed)) if given is None else given
-
-
-def stream_seed(*name: object) -> int:
-    """A seed below 2**31, which every library takes."""
-    return int.from_bytes(hashlib.blake2s(repr(name).encode(), digest_size=4).digest()) // 2

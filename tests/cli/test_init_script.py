@@ -208,3 +208,52 @@ def test_an_edit_stays_off_with_nothing_to_score_it(tmp_path, capsys):
     write(tmp_path / "train.py", "")
     assert "edit" not in agent_for(tmp_path, "python train.py", "--edit", "train.py")
     assert "give agent.evaluate" in capsys.readouterr().out
+
+
+FINAL = """
+import random, sys
+random.seed(sys.argv[2])
+for n in range(3):
+    print(f"Episode {n * 25} | avg reward: {n + random.random()}")
+print(f"Average test return over 50 episodes: {random.random()}")
+"""
+CHECK = ["check", "--config-dir", "out", "proposer=sampler", "tracking.uri=null"]
+
+
+def test_a_final_evaluation_is_the_score_and_the_training_is_the_curve(tmp_path, capsys):
+    write(tmp_path / "train.py", FINAL)
+    agent = agent_for(tmp_path, "python train.py --seed 1 --epsilon 0.3", "--run")
+    assert agent["score"] == "average_test_return_over_n_episodes"
+    assert agent["curve"] == {"results": "stdout", "score": "avg_reward"}
+    assert "less exploration" not in capsys.readouterr().out
+    assert main([*CHECK, "agent.curve=auto", "budget.trainings=12"]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert 'curve: {"results": "stdout", "score": "avg_reward"}' in said
+    assert "clearly behind" not in said and "only a very large gain" in said
+
+
+def test_init_says_what_to_look_at_and_check_shows_a_command_that_fails(tmp_path, capsys):
+    write(tmp_path / "train.py", "import sys; print('score:', float(sys.argv[2]) / 7)")
+    agent_for(tmp_path, "python train.py --epsilon 0.3 --depth 3")
+    assert "epsilon: less exploration" in capsys.readouterr().out
+    assert "is known: --depth" in (tmp_path / "out/project.yaml").read_text()
+    assert main([*CHECK, "agent.knobs.epsilon.choices=[None,1]", "agent.epsilon=None"]) == 1
+    said = capsys.readouterr().err
+    assert "train.py --epsilon None" in said and "write null" in said and "trials/" not in said
+
+
+@pytest.mark.parametrize(("typed", "seeded"), [("0", True), ("1 2 3", True), ("5", False)])
+def test_seeds_may_be_a_list_or_a_count(typed, seeded):
+    assert template_for("", "--seeds", *typed.split()).seeded == seeded
+
+
+def test_a_range_has_room_around_the_baseline_and_layers_keep_their_commas():
+    knobs = template_for("gamma=0.9 hidden=16,16").knobs
+    assert knobs["gamma"]["low"] == 0.7
+    assert knobs["hidden"]["choices"] == ["8,8", "16,16", "32,32"]
+
+
+@pytest.mark.parametrize("command", ["python train.py", "python train.py --lr 0.1"])
+def test_a_command_without_quotes(command, capsys):
+    assert main(["init", "script", *command.split()]) == 2
+    assert "in quotes" in capsys.readouterr().err

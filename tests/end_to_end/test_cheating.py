@@ -7,9 +7,9 @@ import pytest
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
-from llmrl.core.seeds import Seeds
+from llmrl.core.seeds import Seeds, stream_seed
 from llmrl.core.trials import Trial
-from llmrl.trainers.trial import run_trial, stream_seed
+from llmrl.trainers.trial import run_trial
 from tests.support.own import write
 from tests.support.studies import run, spec_of
 
@@ -131,7 +131,9 @@ def test_a_study_evaluates_on_seeds_that_need_the_master_seed(tmp_path):
     assert summary["isolation"] == "landlock+seccomp"
     results = [*tmp_path.glob("s/trials/*/*/evaluation/results.json")]
     assert len(results) == summary["spent"]["trials"]
+    drawn = [*Seeds(7).draw("screen", 0, 2), *Seeds(7).draw("test", 0, 2)]
+    by_folder = {str(stream_seed("agent", seed, None)): seed for seed in drawn}
     for path in results:
-        own, used = int(path.parents[1].name), json.loads(path.read_text())["seed"]
+        own, used = by_folder[path.parents[1].name], json.loads(path.read_text())["seed"]
         assert used == Seeds(7).for_evaluation(own) != Seeds(8).for_evaluation(own)
         assert used != stream_seed("evaluation", own)

@@ -139,8 +139,8 @@ def test_a_script_that_ignores_its_seed_is_found_out(tmp_path, capsys):
     assert main(["check", *script(tmp_path, NOISY), "proposer=none"]) == 0
     assert "reproducible: the same seed" in capsys.readouterr().out
     fixed = [*script(tmp_path, NOISY.replace("int(sys.argv[2])", "0")), "proposer=none"]
-    assert main(["check", *fixed]) == 0
-    assert "Does the script use its seed?" in capsys.readouterr().out
+    assert main(["check", *fixed]) == 2
+    assert "Make the script use its seed" in capsys.readouterr().err
     run(tmp_path / "s", *fixed, *FEW)
     assert "this is one run" in capsys.readouterr().out
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from llmrl.cli.init.env import env_config
 from llmrl.cli.init.script import script_config
+from llmrl.cli.parser import QUOTE_THE_COMMAND
 from llmrl.config.options import PROJECT_FILE
 from llmrl.config.secrets import TypedKeys
 from llmrl.core.errors import BadInput
@@ -30,9 +31,9 @@ def init(
     evaluate: str | None,
 ) -> None:
     case, more = words[0] if len(words) > 1 else None, words[2:]
-    if not (
-        (case == "env" and all("=" in word for word in more)) or (case == "script" and not more)
-    ):
+    if case == "script" and more:
+        raise BadInput(f"The command is several arguments.\n{QUOTE_THE_COMMAND}")
+    if not (case == "script" or (case == "env" and all("=" in word for word in more))):
         raise BadInput(_USAGE)
     if case == "env" and (run or edit or evaluate):
         raise BadInput("--run, --edit and --evaluate are for init script.\nLeave them out.")

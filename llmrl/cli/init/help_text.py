@@ -31,6 +31,7 @@ class Option:
     takes_fractions: bool = False
     choices: tuple[str, ...] = ()
     bounds: tuple[float, float] = (float("-inf"), float("inf"))
+    takes_several: bool = False
 
     @property
     def flag(self) -> str:
@@ -86,4 +87,5 @@ def _option(entry: str) -> Option:
         takes_fractions=bool(re.search(r"\bFLOAT\b|<float|\(a number\)", text)),
         choices=tuple(re.split("[,|]", choices[1] or choices[2])) if choices else (),
         bounds=(float(low or above or "-inf"), float(high or "inf")),
+        takes_several="...]" in head,
     )

@@ -23,6 +23,10 @@ _STEPS = re.compile(r"((total|n|num|max|train)_)*(time_?steps|env_steps)|total_(
 _OTHER_LENGTH = re.compile(r"((total|n|num|max|train)_)*(iterations|iters|updates|episodes)")
 _COPIES = re.compile(r"(n|num)_(envs?|processes|actors|workers)")
 _ACTIVATION = re.compile(r"act(ivation)?(_fn|_func|_function)?|nonlinearity")
+_EXPLORATION = re.compile(
+    r"(^|_)(eps|epsilon|expl|explor[a-z]+|noise|sigma|temp|temperature|ent|entropy|e)(_|$)"
+)
+_NOT_EXPLORATION = re.compile(r"clip|adam|optim|rms|(policy|target)_noise|lr")
 _NOT_THE_LEARNER = re.compile(r"\b(env|environment|\w*sched\w*|log\w*|wandb|metrics?|video)\b")
 
 
@@ -56,6 +60,27 @@ def open_knobs(template: Template) -> None:
             template.give(argument.option, f"{{{name}}}")
 
 
+def exploring(template: Template) -> list[str]:
+    """The knobs that set how randomly the training acts."""
+    names = (name for name in template.knobs if not _NOT_EXPLORATION.search(name.lower()))
+    return [name for name in names if _EXPLORATION.search(snake_case(name))]
+
+
+def unopened(template: Template) -> list[str]:
+    """The options that might be knobs, but for those that were left closed for a reason."""
+    given = {each.option: each for each in template.arguments()}
+    explained = {flag for flags in template.fixed.values() for flag in flags}
+    found = []
+    for option in {**dict.fromkeys(template.options), **given}:
+        argument = given.get(option, Argument(option, "None"))
+        unset = argument.value in ("None", "True", "False")
+        if "{" in argument.value or option.flag in (*explained, "--help", "--version"):
+            continue
+        if unset or option.choices or _number(argument) is not None:
+            found.append(option.flag)
+    return found
+
+
 def _with_config_files(arguments: Sequence[Argument]) -> Iterator[Argument]:
     """A file that the command names may replace a default, and the baseline must have its value."""
     written: dict[str, Any] = {}
@@ -82,9 +107,9 @@ def _is_the_learners(argument: Argument) -> bool:
 
 
 def _layers(argument: Argument) -> list[str]:
-    """One number, or several as `64 64` or, for Hydra, `[64,64]`."""
+    """One number, or several as `64 64`, `64,64` or, for Hydra, `[64,64]`."""
     hydra = not argument.option.flag.startswith("-")
-    return argument.value.strip("[]").split(",") if hydra else argument.value.split()
+    return argument.value.strip("[]").split(",") if hydra else re.split("[ ,]", argument.value)
 
 
 def _number(argument: Argument) -> float | None:
@@ -135,6 +160,9 @@ def _as_the_option_allows(knob: dict[str, Any], argument: Argument) -> dict[str,
         layers = [int(float(each)) for each in _layers(argument)]
         widths = sorted({*levels, value})
         choices = [[max(each * width // value, 1) for each in layers] for width in widths]
+        if "," in argument.value and option.flag.startswith("-"):  # it must stay one argument
+            texts = [",".join(map(str, each)) for each in choices]
+            return {"value": argument.value, "choices": texts, **rest}
         return {"value": layers, "choices": choices, **rest}
     if option.choices and all(map(NUMBER.fullmatch, option.choices)):
         allowed = [c for c in map(float, option.choices) if min(levels) <= c <= max(levels)]

@@ -21,6 +21,7 @@ from llmrl.core.trials import Trial
 from llmrl.execution.commands import STDERR, STDOUT
 from llmrl.execution.trial_folders import EVALUATION
 from llmrl.runtime.components import build, with_values
+from llmrl.trainers.script.curve import possible_curves
 from llmrl.trainers.script.results import outcome
 
 _HELP_SECONDS = 180  # its imports may be slow
@@ -37,12 +38,15 @@ class Probe:
     """What one run showed. `returns` are those that a study could read, the likeliest first.
 
     If there are none, `names` has all that it logged. A run that was stopped has no `seconds`.
+    `finals` are the returns that were logged only once.
     """
 
     folder: Path
     returns: dict[Found, str]
     names: list[str]
     seconds: float | None
+    finals: set[Found]
+    curves: list[dict[str, str]]
 
 
 def read_options(template: Template, is_hydra: bool) -> list[Option]:
@@ -77,16 +81,18 @@ def run_once(spec: Spec, options: Collection[str]) -> Iterator[Probe]:
         except KeyboardInterrupt:
             pass
         script = build(with_values(spec.setup.agent, "agent", spec.baseline))
+        curves, finals = possible_curves(script, folder), set()
         folder, returns = folder / EVALUATION if script.evaluate else folder, {}
         for found in returns_in(folder, options, running=not seconds):
             try:
                 read = outcome(spec.setup, replace(script, **found._asdict()), folder)
                 returns[found] = f"{read.metrics['score']:.4g}, which is {read.source}"
+                finals |= set() if read.curve else {found}
             except TrialError:
                 returns |= {} if seconds else {found: f"{found.score} in {found.results}"}
         logged = [] if returns else names_in(folder, running=not seconds)
         names = [f"{name} in {results}" for results, names in logged for name in names]
-        yield Probe(folder, returns, names, seconds)
+        yield Probe(folder, returns, names, seconds, finals, curves)
 
 
 def try_evaluation(template: Template, command: str, trained: Path) -> None:

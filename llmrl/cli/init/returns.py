@@ -9,17 +9,8 @@ from typing import NamedTuple
 from llmrl.cli.init.template import snake_case
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.trainers.script.logs import BY_SUFFIX, READERS, STREAMS, read_logs
-from llmrl.trainers.script.series import is_evaluation, is_of_episodes, is_summary
+from llmrl.trainers.script.series import is_evaluation, return_likelihood
 
-_RETURN = {"return", "returns", "ret", "reward", "rewards", "rew", "score", "scores"}
-_SUCCESS = {"success", "successes", "win", "fitness"}
-# With one of these, a name is about the return but is not the return.
-_OTHER = {
-    "std", "var", "sem", "min", "max", "best", "top", "len", "length", "loss", "time", "step",
-    "intrinsic", "shaped", "shaping", "bonus", "penalty", "norm", "normalized", "scaled", "scale",
-    "clipped", "discounted", "threshold", "target", "weight", "coef", "batch", "pred", "predicted",
-    "random", "baseline", "initial", "before", "untrained", "count", "hist",
-}  # fmt: skip
 _VARYING = re.compile(r"[a-f\d]{6,}|\d[\d.]*e-\d+|\d+(\.\d+)?")
 _OURS = ("command.txt", *(READERS[name].pattern for name in STREAMS))
 _MOST_FILES = 50
@@ -90,13 +81,4 @@ def _pattern(path: Path) -> str:
 
 
 def _likelihood(found: Found) -> tuple[bool, ...]:
-    """Empty for what is not a return. An evaluation's comes first, as it holds no exploration."""
-    words = set(snake_case(found.score).split("_"))
-    of_episodes = is_of_episodes(found.score) or found.score == "score"
-    if words & _OTHER or not (words & (_RETURN | _SUCCESS) or (of_episodes and "r" in words)):
-        return ()
-    return (
-        not words & _SUCCESS,
-        is_evaluation(found.score) or is_evaluation(found.results),
-        of_episodes or is_summary(found.score) or bool(words & {"return", "returns", "total"}),
-    )
+    return return_likelihood(found.score, found.results)

@@ -1,6 +1,7 @@
 """The config for a user's training script."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from llmrl.cli.init.evaluator import (
     saves_model,
     tasks_of,
 )
-from llmrl.cli.init.knobs import open_knobs
+from llmrl.cli.init.knobs import exploring, open_knobs, unopened
 from llmrl.cli.init.probe import may_run, read_options, run_once, try_evaluation
 from llmrl.cli.init.returns import Found, guess
 from llmrl.cli.init.sources import has_help, sources_of
@@ -25,6 +26,7 @@ from llmrl.config.secrets import TypedKeys
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.text import count, shorten
 from llmrl.storage.files import write_text
+from llmrl.trainers.script.series import is_evaluation
 
 _CONFIG = """\
 defaults:
@@ -36,12 +38,14 @@ agent:
   # It runs in a private copy of this folder, with no shell. {{dir}} is the trial's own.
   command: {command}{variables}{unseeded}
   results: {results}  # stdout, stderr, monitor, tensorboard, or a file's name
-  score: {score}  # the name of the number to raise; -loss lowers `loss`{others}
+  score: {score}  # the name of the number to raise; -loss lowers `loss`{others}{curve}
   knobs:  # each is {{NAME}} in the command. The model reads the meanings
 {knobs}
 """
 _UNSEEDED = "\n  seeded: false  # it must draw a new seed each time. Better, pass it {seed}"
 _NO_KNOB = "# lr: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: Higher is faster.}"
+_CURVE = "\n  curve: {}  # the learning curve, for early stopping and the model"
+_MOST_LISTED = 60
 _PRINTED = Found("stdout", "score")
 _SLOWEST = 5  # times the baseline's seconds, which leaves room for costly knobs and busy cores
 
@@ -60,6 +64,7 @@ class _Draft:
     edit: Sequence[str]
     offered: str | None = None
     returns: list[Found] = field(default_factory=list)
+    curve: dict[str, str] | None = None
     seconds: int | None = None
     advice: list[str] = field(default_factory=list)
 
@@ -72,6 +77,12 @@ class _Draft:
         template, (best, *others) = self.template, self.returns or [_PRINTED]
         knobs = [f"{name}: {inline(knob)}" for name, knob in template.knobs.items()] or [_NO_KNOB]
         knobs += [f"# Left closed, {each}." for each in self.closed]
+        notes = [f"Take care with {each}." for each in self.risky]
+        if flags := unopened(template):
+            listed = ", ".join(flags[:_MOST_LISTED]) + ", ..." * (len(flags) > _MOST_LISTED)
+            notes.append(f"Also seen, and left closed, as no safe range is known: {listed}")
+        for note in notes:
+            knobs += [f"# {line}" for line in textwrap.wrap(note, 94, break_on_hyphens=False)]
         return self.with_scoring(
             _CONFIG.format(
                 budget=BUDGET,
@@ -82,6 +93,7 @@ class _Draft:
                 results=inline(best.results),
                 score=inline(best.score),
                 others="".join(f"\n  # Or {inline(each._asdict())}" for each in others[:3]),
+                curve=_CURVE.format(inline(self.curve)) if self.curve else "",
                 knobs="\n".join(f"    {line}" for line in knobs),
             )
         )
@@ -89,6 +101,16 @@ class _Draft:
     @property
     def closed(self) -> list[str]:
         return [f"{', '.join(flags)}: {reason}" for reason, flags in self.template.fixed.items()]
+
+    @property
+    def risky(self) -> list[str]:
+        names = exploring(self.template)
+        if not names or self.evaluate or any(map(is_evaluation, next(iter(self.returns), ()))):
+            return []
+        return [
+            f"{', '.join(names)}: less exploration raises a score of training episodes with no "
+            "better agent. Score an evaluation, or close what sets the exploration"
+        ]
 
     def with_scoring(self, text: str) -> str:
         """`text` ends in the agent's settings."""
@@ -122,6 +144,7 @@ def script_config(
             if edit:  # a wrong path must not cost a training
                 spec_of(replace(draft, evaluate="{python} {trained}").text)
             (_find_results if may_run(run) else _guess_results)(draft)
+            draft.advice += [f"take care with {each}" for each in draft.risky]
             text = draft.text
         names = [knob.name.removeprefix("agent.") for knob in spec_of(text).knobs]
     if edit and not draft.evaluate:
@@ -160,6 +183,15 @@ def _find_results(draft: _Draft) -> None:
         else:
             logged = shorten(", ".join(probe.names), 600) or "no numbers that llmrl can read"
             draft.advice.append(f"set agent.results and agent.score: no return is among {logged}")
+    if draft.evaluate or (draft.returns and draft.returns[0] in probe.finals and probe.seconds):
+        draft.curve = next(iter(probe.curves), None)
+        if draft.curve:
+            print("The learning curve is {score} in {results}.".format(**draft.curve))
+        else:
+            draft.advice.append(
+                "for early stopping, log the training's return as it goes, and name it in "
+                "agent.curve: the score is one final value"
+            )
     if (seconds := math.ceil(_SLOWEST * (probe.seconds or 0))) > spec.setup.limits.seconds:
         draft.seconds = seconds
     if not probe.seconds:

@@ -19,6 +19,7 @@ from llmrl.trainers.script.command import arguments, joined, named_values
 
 NUMBER = re.compile(r"-?(\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _SEED = re.compile(r"((random|rng|global|manual|torch|np|numpy|env|train|run|master)_?)?seed")
+_SEEDS = re.compile(rf"{_SEED.pattern}(s|_list)")
 _INPUT = re.compile(r"(^|_)(load|resume|restore|init|pretrained|input|in|from|data\w*|cache)(_|$)")
 _OUTPUT = re.compile(
     r"(^|_)(o|out|output|save|log|logging|result|metric|tensorboard|tb|video|monitor)s?"
@@ -132,6 +133,10 @@ def snake_case(name: str) -> str:
 
 
 def _is_seed(argument: Argument) -> bool:
+    if _SEEDS.fullmatch(argument.name):  # `--seeds 5` may say how many
+        is_list = argument.option.takes_several or argument.name.endswith("list")
+        seeds = r"\d+([ ,]\d+)*" if is_list else r"0|\d+([ ,]\d+)+"
+        return bool(re.fullmatch(seeds, argument.value))
     if argument.places:
         return argument.name.endswith("seed") and bool(re.fullmatch(r"-?\d+", argument.value))
     is_number = re.fullmatch(r"-?\d+|None|\?\?\?", argument.value)

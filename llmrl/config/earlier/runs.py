@@ -123,6 +123,9 @@ def _runs(
     notes = [", ".join(_pair(name, column) for name, column in settings.items())]
     if missing := [name for name in tuned if name in knobs and name not in settings]:
         notes.append(f"it has no column for {', '.join(missing)}")
+        if unused := [c for c in columns if c not in (score, state, *settings.values(), *where)]:
+            fix = example(data.path, f"names:{{{missing[0].partition('.')[2]}:COLUMN}}")
+            notes.append(f"not used: {shorten(', '.join(unused), 200)}. To use one, write {fix}")
     if +left_out:
         notes.append(f"left out: {', '.join(f'{n} {why}' for why, n in (+left_out).items())}")
     for name, cells in unread.items():

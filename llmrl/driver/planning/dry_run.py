@@ -1,6 +1,9 @@
 """For `llmrl check`: trying the baseline, and estimating from it what the studies would cost."""
 
+import json
+import re
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
@@ -17,17 +20,22 @@ from llmrl.driver.planning.caps import (
 )
 from llmrl.driver.planning.contracts import NOT_REPEATABLE, contract_rows, try_baseline
 from llmrl.driver.planning.model_cost import model_cost, planned_cycles, proposal_calls, setup_calls
-from llmrl.driver.planning.plan import most_steps, plan_rows, snapshot_rows
+from llmrl.driver.planning.plan import MAY_STOP, most_steps, plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import take_snapshot
-from llmrl.execution.trial_folders import files_in
+from llmrl.execution.trial_folders import EVALUATION, files_in
 from llmrl.prompts import replaced_by
 from llmrl.report import study_text
 from llmrl.report.console.terminal import Row, Terminal
+from llmrl.runtime.components import build
 from llmrl.search.exports import trial_folder
+from llmrl.search.repeated_runs import refuse_one_run
+from llmrl.trainers.script.curve import curve_source, not_the_trainings, possible_curves
 
 _TIMED_TRIALS = 2
 _QUICK_SCRIPT = 60  # seconds
+_EQUAL_RUNS = 4  # at which any gate refuses a script
+_NO_CURVE = "no curve"
 
 
 def dry_run(specs: list[Spec]) -> None:
@@ -50,6 +58,8 @@ def dry_run(specs: list[Spec]) -> None:
                     warnings = [f"Also: {text}" for head, text in rows if head == "warning"]
                     raise Halt("\n".join([str(error), *warnings])) from None
             terminal.progress("")
+            if any(head == _NO_CURVE for head, _ in rows):
+                rows = [(head, text) for head, text in rows if not text.startswith(MAY_STOP)]
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
             terminal.plan(rows)
@@ -137,18 +147,17 @@ def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
 
 
 def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row]]:
-    """Only a quick one is run twice more, to see whether a seed repeats its result."""
-    first, other = Seeds(spec.seed, spec.lineage).draw("smoke", 0, 2)
-    outcomes, seconds, warnings = [], 0.0, []
-    trials = [
-        Trial(spec.baseline, seed, folder=trial_folder(study, spec.baseline, seed), study=study)
-        for seed in (first, other, first)
-    ]
-    for outcome, seconds in try_baseline(spec.setup, trials):
+    """Only a quick one is run again, to see whether a seed repeats its result."""
+    first, other, *more = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _EQUAL_RUNS)
+    outcomes, seconds, warnings, rows = [], 0.0, [], list[Row]()
+    for outcome, seconds in _run_script(spec, study, [first, other, first]):
         outcomes.append(outcome)
+        rows = rows or _curve_rows(spec, outcome, trial_folder(study, spec.baseline, first))
         if seconds > _QUICK_SCRIPT and len(outcomes) == 1:
-            return outcomes, seconds, [("seeding", "not checked, as the script is slow")]
-    if outcomes[0] == outcomes[1]:
+            return outcomes, seconds, [*rows, ("seeding", "not checked, as the script is slow")]
+    if outcomes[0] == outcomes[1] and not spec.setup.agent.get("deterministic"):
+        further = [outcome for outcome, _ in _run_script(spec, study, more)]
+        refuse_one_run(spec, [summarize([*outcomes[:2], *further])])
         warnings.append("Two seeds gave the same result. Does the script use its seed?")
     seeded = spec.setup.agent["seeded"]
     if seeded and outcomes[0].metrics["score"] != outcomes[2].metrics["score"]:
@@ -156,7 +165,50 @@ def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row
     passed = (
         [("seeding", "reproducible: the same seed gave the same result twice")] if seeded else []
     )
-    return outcomes[:2], seconds, [("warning", text) for text in warnings] or passed
+    return outcomes[:2], seconds, rows + ([("warning", text) for text in warnings] or passed)
+
+
+def _run_script(spec: Spec, study: Path, seeds: list[int]) -> Iterator[tuple[Outcome, float]]:
+    """A failure names the command, as the trial's folder does not last."""
+    trials = [
+        Trial(spec.baseline, seed, folder=trial_folder(study, spec.baseline, seed), study=study)
+        for seed in seeds
+    ]
+    try:
+        yield from try_baseline(spec.setup, trials)
+    except Halt as error:
+        lines = [re.sub(r" See trials/\S+$", "", str(error))]
+        saved = [*study.glob("trials/*/*/command.txt")]
+        if last := max(saved, key=lambda path: path.stat().st_mtime_ns, default=None):
+            for name, folder in (
+                ("command", last.parent),
+                ("evaluation", last.parent / EVALUATION),
+            ):
+                if (file := folder / last.name).exists():
+                    typed = file.read_text("utf-8").strip().replace(str(last.parent), "{dir}")
+                    typed = typed.replace(f"{spec.setup.agent['project']}/", "")
+                    lines.append(f"The {name} was: {typed}")
+        lists = [k for k, value in spec.baseline.values.items() if isinstance(value, tuple)]
+        if lists and "The script ended with status" in lines[0]:
+            lines.append(
+                f"{lists[0]} is a list, which becomes several arguments. For one with commas, "
+                'write each choice as text: "64,64".'
+            )
+        raise Halt("\n".join(lines)) from None
+
+
+def _curve_rows(spec: Spec, outcome: Outcome, folder: Path) -> list[Row]:
+    script = build(spec.setup.agent)
+    source = curve_source(script, not_the_trainings(script, folder), folder)
+    if source and outcome.curve:
+        return [("curve", f"{source.score} in {source.results}")]
+    cause = "the score is one final value"
+    if script.named_curve:
+        cause = "agent.curve names no series that the training logs"
+    fix = "Let the training print its return as it goes, and name that in agent.curve."
+    for curve in possible_curves(script, folder)[:1]:
+        fix = f"For one, add under agent:  curve: {json.dumps(curve)}"
+    return [(_NO_CURVE, f"{cause}, so no run can be stopped early.\n{fix}")]
 
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:

@@ -31,6 +31,8 @@ from llmrl.search.race.budget import (
 )
 from llmrl.trainers.script.results import score_rule
 
+MAY_STOP = "if it logs a curve as it trains, a run that is clearly behind is stopped"
+
 
 def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     """All that is known of a study without running anything."""
@@ -107,6 +109,8 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
         rows = _race_rows(spec, budget) if cycles else [("work", "the baseline alone")]
     elif spec.counts_steps:
         rows.append(("steps", f"at most {most_steps(spec, budget):,} environment steps"))
+    if cycles and not spec.is_race:
+        rows += _small_test(spec.test_seeds, "Raise test_seeds")
     rows += _idle_knobs(spec) if cycles else []
     caps = {name: cap for name, cap in vars(budget).items() if cap is not None}
     if spec.is_race and cycles and budget.cycles >= MOST_TRAININGS:  # which it cannot reach
@@ -117,6 +121,10 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
 def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
     """The split of the study's first budget. A raised one is shared out when its search begins."""
     stops = "a run whose logged curve is clearly behind is stopped, and costs only its share"
+    if spec.setup.is_script:  # whether it does is not known until it has run
+        stops = f"{MAY_STOP}, and costs only its share"
+        if not build(spec.setup.agent).named_curve:
+            stops += "\none final score is no curve: llmrl check tells if agent.curve is needed"
     rows = [("", stops)] if build(spec.gate).stops_early(spec) else []
     if budget != spec.budget or (shares := planned_split(spec, budget)) is None:
         return [("work", "explore on one seed, race the leaders, then one sealed test"), *rows]
@@ -128,7 +136,17 @@ def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
     ]
     parts += [f"{more} for the ablation"] if (more := ablation_trainings(spec)) else []
     total = count(shares.search + shares.test + more, "training")
-    return [("work", f"{total}: {', '.join(parts)}"), *rows]
+    more_seeds = "Raise budget.trainings or gate.test_seeds"
+    return [
+        ("work", f"{total}: {', '.join(parts)}"),
+        *rows,
+        *_small_test(shares.test_seeds, more_seeds),
+    ]
+
+
+def _small_test(seeds: int, fix: str) -> list[Row]:
+    text = f"{count(seeds, 'seed')} a side can prove only a very large gain. {fix}."
+    return [("test", text)] if seeds <= 2 else []
 
 
 def _idle_knobs(spec: Spec) -> list[Row]:
@@ -195,6 +213,11 @@ def _own_code_rows(spec: Spec) -> list[Row]:
     if spec.setup.is_script:
         limit = f"at most {spec.setup.limits.disk_mb:,} MB (limits.disk_mb)"
         rows.append(("disk", f"{limit}: past that, the oldest trials lose their large files"))
+        if words := [knob.name for knob in spec.knobs if "None" in knob.choices]:
+            fix = "To leave the flag out, write null."
+            rows.append(
+                ("warning", f"{', '.join(words)}: the script is given the word None. {fix}")
+            )
     return rows
 
 

@@ -11,7 +11,7 @@ from typing import Any, cast
 from gymnasium.spaces import Discrete
 
 from llmrl.core.errors import TrialError
-from llmrl.core.seeds import Seeds
+from llmrl.core.seeds import Seeds, stream_seed
 from llmrl.core.spec import Spec
 from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired, measures_of
 from llmrl.envs.registered import Registered
@@ -34,7 +34,6 @@ from llmrl.trainers.gym import legal, play
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Exam, Parts, Run, closed, followed, total
 from llmrl.trainers.problem import spaces_of
-from llmrl.trainers.trial import stream_seed
 
 # Takes the observation space, the action space and a seed.
 Make = Callable[[Any, Any, int], Any]

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.seeds import stream_seed
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.presets.online_shaping.demonstrations import demonstrate
 from llmrl.presets.online_shaping.preset import Course, Segments
@@ -18,7 +19,7 @@ from llmrl.trainers.learners import DeepLearner, Learner, learner_for
 from llmrl.trainers.metrics import outcome
 from llmrl.trainers.plan import NO_LESSONS, Lessons, Plan, Run, closed
 from llmrl.trainers.report import Report
-from llmrl.trainers.trial import Trainer, plan_trial, stream_seed
+from llmrl.trainers.trial import Trainer, plan_trial
 
 
 class SegmentTrainer(Trainer):

@@ -2,10 +2,12 @@
 
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from llmrl.core.errors import Cancelled
 from llmrl.execution.workspace import Workspace
 from llmrl.trainers.report import Report
+from llmrl.trainers.script.curve import curve_source, not_the_trainings
 from llmrl.trainers.script.logs import STREAMS
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import curve_so_far
@@ -20,6 +22,7 @@ class Follower:
         self._script, self._workspace, self._report, self._reads = script, workspace, report, reads
         self._began = self._due = time.monotonic()
         self._reported = 0
+        self._source: Script | None = None  # it stays, once it is found
 
     def poll(self) -> float:
         """Returns the seconds until it should be called again. Raises `Cancelled`."""
@@ -41,8 +44,16 @@ class Follower:
     def _read(self) -> None:
         """While it runs, what the script writes by a relative path is in its working copy."""
         workspace, own = self._workspace, self._workspace.root.parent
-        for folder in (own,) if self._script.results in STREAMS else (workspace.project, own):
-            if points := curve_so_far(self._script, folder, workspace.is_input):
+        foreign = not_the_trainings(self._script, own)
+
+        def is_old(path: Path) -> bool:
+            return foreign(path) or workspace.is_input(path)
+
+        self._source = self._source or curve_source(self._script, is_old, workspace.project, own)
+        if not self._source:
+            return
+        for folder in (own,) if self._source.results in STREAMS else (workspace.project, own):
+            if points := curve_so_far(self._source, folder, is_old):
                 break
         for step, score in points[self._reported :]:
             with suppress(Cancelled):  # `poll` raises it, once every line is counted

@@ -49,9 +49,9 @@ def logged_series(
     return [each for source in sources for each in _series(folder, source, is_old)]
 
 
-def other_series(script: Script, folder: Path) -> Series:
-    """A summary of all but the score's own curve. Of a name in several logs, the fullest counts."""
-    score = "" if script.evaluate else script.score.removeprefix("-")
+def other_series(curve: Script | None, folder: Path) -> Series:
+    """A summary of all but the learning curve. Of a name in several logs, the fullest counts."""
+    score = curve.score.removeprefix("-") if curve else ""
     found = logged_series(folder, Path.is_symlink)  # which could lead to any file of the user's
     found.sort(key=lambda each: len(each.points))
     return summarized({redact(each.name): each.points for each in found if each.name != score})

@@ -22,10 +22,9 @@ from llmrl.trainers.script.series import (
 
 
 def read(path: Path, wanted: Collection[str], running: bool) -> Log:
-    """A row of an array is one evaluation, and counts as the mean of its episodes."""
     arrays = _arrays(path)
     counters = (array for name, array in arrays.items() if is_step(name) and array is not None)
-    steps = [step for step in _rows(next(counters, np.empty(0))) if np.isfinite(step)]
+    steps = [step for step in _steps(next(counters, np.empty(0))) if np.isfinite(step)]
     series = {}
     for name in wanted or arrays:
         key = spelled(name, arrays) or (spelled("results", arrays) if name == "score" else None)
@@ -67,11 +66,24 @@ def _numbers(array: np.ndarray) -> np.ndarray | None:
 def _series(name: str, array: np.ndarray | None, steps: list[float]) -> Series:
     if array is None:
         return Series([], "it holds text or Python objects, and llmrl loads no pickle")
-    if not (values := _rows(array)):
+    if not array.size:
         return Series([], "its array is empty")
+    # A row is one evaluation's episodes, unless it is a whole run: the only row, or one of seeds.
+    shape, part = array.shape, "row"
+    if array.ndim == 2 and len(steps) != shape[0] and (shape[0] == 1 or len(steps) == shape[1]):
+        array, part = array[0] if shape[0] == 1 else array.T, "column"
+    values = _rows(array)
+    note = f"a value is the mean of a {part} of an array of shape {shape}"
     places = steps if len(steps) == len(values) else [None] * len(values)
     episodes = array.ndim == 1 and is_of_episodes(name) and not is_summary(name)
-    return Series([*map(Point, places, values)], episodes=episodes)
+    averaged = array.size > len(values)
+    return Series([*map(Point, places, values)], episodes=episodes, note=note * averaged)
+
+
+def _steps(array: np.ndarray) -> list[float]:
+    """They may be saved once for each seed."""
+    by_seed = array.ndim == 2 and array.size and (array == array[0]).all()
+    return _rows(array[0] if by_seed else array)
 
 
 def _rows(array: np.ndarray) -> list[float]:

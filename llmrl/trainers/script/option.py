@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,6 +39,7 @@ class Script:
     project: str
     deterministic: bool = False
     regex: str | None = None
+    curve: Any = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     active_when: Mapping[str, str] = field(default_factory=dict)
 
@@ -99,6 +100,11 @@ class Script:
             )
         if self.regex is not None:
             regex.check(self.regex, self.score.removeprefix("-"), self.results)
+        if self.curve not in (None, "auto") and not self.named_curve:
+            raise BadInput(
+                f"agent.curve={shorten(str(self.curve), 80)} does not name a series.\n"
+                "Write {results: log.csv, score: train_return}, auto or null."
+            )
         for name in self.metrics:
             if name == "score" or not re.fullmatch(r"\w+", name, re.ASCII):
                 raise BadInput(
@@ -148,6 +154,19 @@ class Script:
         ):
             if broken:
                 raise BadInput(f"{problem}.\n{fix}.")
+
+    @property
+    def named_curve(self) -> "Script | None":
+        """The script, with the `results`, `score` and `regex` that `curve` gives."""
+        curve = self.curve if isinstance(self.curve, Mapping) else {}
+        if not {"score"} <= curve.keys() <= {"results", "score", "regex"}:
+            return None
+        given: dict[str, Any] = {"regex": None, "curve": None}
+        given |= {key: str(value) for key, value in curve.items() if value}
+        try:
+            return replace(self, **given)
+        except BadInput as error:
+            raise BadInput(str(error).replace("agent.", "agent.curve.")) from None
 
     @property
     def inactive(self) -> list[str]:

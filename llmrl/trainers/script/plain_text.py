@@ -19,6 +19,10 @@ _PART = re.compile(
 _LEADING_PHASE = re.compile(rf"({_PHASE})\b(?![./-]) ?")
 # A name begins after a level of `logging`, or after the words that lead up to it in a sentence.
 _LEAD_IN = re.compile(r".*\b(?:DEBUG|INFO|WARNING|(?i:with|at|and|the|a|done|finished)) ")
+# A label may go on after a number, as in `Mean return over the last 50 episodes`.
+_LINK = r"(?:over|across|after|in|of|for|on|from|last)"
+_BEFORE_A_COUNT = re.compile(rf"(?i)(.+?)( {_LINK}(?: the)?(?: (?:last|first|past|final))?)")
+_COUNT = re.compile(r" \d[\d,]*+[kKM]? ")
 _QUALIFIER = re.compile(r"(?i)target|goal|high|top|total|prev|old|initial|baseline|opponent")
 _FRACTION = re.compile(r"(\d++)/\d")
 _TABLE_ROW = re.compile(r"\|(?P<indent> ++)(?P<name>[^|]+?) *\| *+(?P<value>[^|]*?) *\|\s*")
@@ -60,11 +64,21 @@ def measured(records: Collection[Record], wanted: Collection[str]) -> Iterator[R
 
 
 def meant(wanted: str, names: Collection[str]) -> str | None:
-    """The one of `names` that is `wanted`, or that only adds a group or `final` before it."""
+    """The one of `names` that is `wanted`, or that only adds a group or `final` before it.
+
+    A label with a number in it also goes by its words before that, or by those after it.
+    """
     bare = _name(wanted)
     same = [name for name in names if name.replace("/", "_") == bare.replace("/", "_")]
     longer = [name for name in names if name.endswith(f"/{bare}") or name == f"final_{bare}"]
-    for fitting in (same, [*filter(is_evaluation, longer)], longer):
+    whole, start = re.sub(r"_\d+_", "_n_", bare), re.compile(rf"{re.escape(bare)}[_/]{_LINK}_")
+    labels = [
+        name
+        for name in names
+        if "_n_" in (flat := name.replace("/", "_"))
+        and (flat == whole or start.match(flat) or flat.endswith(f"_n_{bare}"))
+    ]
+    for fitting in (same, [*filter(is_evaluation, longer)], longer, labels):
         if len(fitting) == 1:
             return fitting[0]
     return bare if bare in names else None
@@ -73,13 +87,16 @@ def meant(wanted: str, names: Collection[str]) -> str | None:
 def _pairs(line: str) -> dict[str, Any]:
     """A phase that heads the line, as in `Eval num_timesteps=10, reward=1`, groups its names."""
     values: dict[str, Any] = {}
-    group, place = "", 0
+    group, place, label = "", 0, ""
     while part := _PART.search(line, place):
-        place = part.end()
+        goes_on = label and part["sign"] != "=" and _COUNT.fullmatch(line, place, part.start())
+        place, start, label = part.end(), f"{label} n " if goes_on else "", ""
         if part["counter"]:
             values.setdefault(_name(part["counter"]), float(part["count"]))
             continue
-        words = _LEAD_IN.sub("", part["name"], 1)
+        words = start + _LEAD_IN.sub("", part["name"], 1)
+        if not part["sign"] and (linked := _BEFORE_A_COUNT.fullmatch(part["name"])):
+            label = _LEAD_IN.sub("", linked[1], 1) + linked[2]
         phase = _LEADING_PHASE.match(words)
         own, words = (f"{phase[1]}/", words[phase.end() :]) if phase else (group, words)
         lead, _, last = words.rpartition(" ")

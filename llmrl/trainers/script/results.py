@@ -52,9 +52,10 @@ def outcome(setup: Setup, script: Script, folder: Path) -> Outcome:
     return Outcome(
         finals,
         steps,
-        () if script.evaluate else _curve([sign * value for _, value in scores.points]),
+        () if script.evaluate else sliced([sign * value for _, value in scores.points]),
         training_reward=finals["score"],
-        source=f"{names['score']} in {_listed(files)}: {_taken(scores, script.last)}",
+        source=f"{names['score']} in {_listed(files)}: {_taken(scores, script.last)}"
+        + f"; {scores.note}" * bool(scores.note),
     )
 
 
@@ -113,7 +114,10 @@ def _finals(
         if (series := log.series.get(theirs)) is None:  # most likely misspelt
             setting = "agent.score" if ours == "score" else "agent.metrics"
             known = shorten(", ".join(log.names), 400) or "no numbers"
-            raise BadInput(f"The results have no {theirs}. They have {known}.\nCheck {setting}.")
+            raise BadInput(
+                f"The results have no {theirs}. They have {known}.\n"
+                f"Check {setting}. For a line of text in another form, set agent.regex."
+            )
         scores = log.series[names["score"]]
         if scores.episodes and not is_summary(theirs):
             # What is logged once with each episode's score is that episode's too.
@@ -161,7 +165,7 @@ def _listed(files: Sequence[PurePath]) -> str:
     return ", ".join(names[:_LISTED]) + more
 
 
-def _curve(values: Sequence[float]) -> tuple[float, ...]:
+def sliced(values: Sequence[float]) -> tuple[float, ...]:
     """Values that are not finite are left out, as a mean of no episodes yet often is."""
     scores = np.array([value for value in values if abs(value) < LARGEST])
     if len(scores) < 2:

@@ -11,10 +11,20 @@ _OF_AN_EPISODE = {*_TOTALS, "length", "lengths", "len", "l", "success"}
 _STATISTICS = {
     "mean", "avg", "average", "running", "moving", "rolling", "smooth", "smoothed", "ema", "ewma",
     "median", "iqm", "max", "min", "std", "best", "final", "last", "rate", "100",
+    "over", "across", "after",
 }  # fmt: skip
 _EVALUATION = {
     "eval", "evals", "evaluate", "evaluation", "evaluations", "evaluator", "test", "testing",
     "val", "valid", "validation", "holdout",
+}  # fmt: skip
+_RETURN = {"return", "returns", "ret", "reward", "rewards", "rew", "score", "scores"}
+_SUCCESS = {"success", "successes", "win", "fitness"}
+# With one of these, a name is about the return but is not the return.
+_OTHER = {
+    "std", "var", "sem", "min", "max", "best", "top", "len", "length", "loss", "time", "step",
+    "intrinsic", "shaped", "shaping", "bonus", "penalty", "norm", "normalized", "scaled", "scale",
+    "clipped", "discounted", "threshold", "target", "weight", "coef", "batch", "pred", "predicted",
+    "random", "baseline", "initial", "before", "untrained", "count", "hist",
 }  # fmt: skip
 
 
@@ -39,12 +49,14 @@ class Series:
 
     `missing` says why the last point is not the run's final value, if it is not. With `episodes`,
     each point is one episode's. `span` holds the clock times of the first and last points.
+    `note` says how the points were made, where each is a mean of several values.
     """
 
     points: list[Point]
     missing: str = ""
     episodes: bool = False
     span: tuple[float, float] | None = None
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -88,6 +100,22 @@ def is_of_episodes(name: str, numbered: bool = False) -> bool:
     words = _words(name)
     return bool((numbered or words & _EPISODE) and words & _OF_AN_EPISODE) and not (
         words & _STATISTICS
+    )
+
+
+def return_likelihood(name: str, results: str = "") -> tuple[bool, ...]:
+    """Empty for what is not a return. An evaluation's comes first, as it holds no exploration."""
+    words = _words(name)
+    of_episodes = is_of_episodes(name) or name == "score"
+    unnamed = is_evaluation(name) and words >= {"over", "episodes"}  # Evaluation over 10 episodes
+    if words & _OTHER or not (
+        words & (_RETURN | _SUCCESS) or (of_episodes and "r" in words) or unnamed
+    ):
+        return ()
+    return (
+        not words & _SUCCESS,
+        is_evaluation(name) or is_evaluation(results),
+        of_episodes or is_summary(name) or bool(words & {"return", "returns", "total"}),
     )
 
 

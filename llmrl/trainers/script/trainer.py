@@ -28,11 +28,12 @@ from llmrl.keys.redaction import redact
 from llmrl.trainers.report import Report
 from llmrl.trainers.script.command import fill, filled
 from llmrl.trainers.script.confined_failures import explained
+from llmrl.trainers.script.curve import curve_source, not_the_trainings
 from llmrl.trainers.script.follower import Follower
 from llmrl.trainers.script.log_text import tail
 from llmrl.trainers.script.logged import other_series
 from llmrl.trainers.script.option import Script
-from llmrl.trainers.script.results import outcome
+from llmrl.trainers.script.results import curve_so_far, outcome, sliced
 
 _ZOO_FILE = "hyperparams.yml"
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
@@ -53,12 +54,17 @@ def run(
         snapshot.remember_keys()
         folder = next_try(trial.folder or scratch / "trial")
         place = "/".join(folder.parts[-3:]) if trial.folder else ""
-        edits = setup.edited_files(trial.candidate)
+        edits, foreign = setup.edited_files(trial.candidate), not_the_trainings(script, folder)
         try:
             found = _run_in(folder, place, setup, script, snapshot, edits, seeds, report)
         except Cancelled:
-            raise Cancelled(other_series(script, folder) if report.live else None) from None
-        return replace(found, logged=other_series(script, folder))
+            source = curve_source(script, foreign, folder) if report.live else None
+            raise Cancelled(other_series(source, folder) if report.live else None) from None
+        source = curve_source(script, foreign, folder)
+        if source and (script.evaluate or script.named_curve):
+            points = curve_so_far(source, folder, foreign)
+            found = replace(found, curve=sliced([value for _, value in points]))
+        return replace(found, logged=other_series(source, folder))
 
 
 def end_of_output(folder: Path) -> str:

@@ -295,3 +295,27 @@ def test_all_that_a_run_logged_is_listed_under_settings_that_read_it(tmp_path):
         assert (
             read(tmp_path, each.results, each.name, last=1).metrics["score"] == each.points[-1][1]
         )
+
+
+@pytest.mark.parametrize(
+    "name", ["average_test_return", "Average test return over 50 episodes", "episodes"]
+)
+def test_a_label_with_a_number_in_it(tmp_path, name):
+    text = "Episode 9/9 | avg reward (last 5): -3\nAverage test return over 50 episodes: -54.7\n"
+    assert read_text(tmp_path, OUT, text, name).metrics == {"score": -54.7}
+    assert read_text(tmp_path, OUT, text, "avg_reward").metrics == {"score": -3}
+
+
+@pytest.mark.parametrize(
+    ("rows", "steps", "score", "said"),
+    [
+        ([[1, 2, 6]], None, 6, "the last of 3 values"),
+        ([[1, 2, 6]], [10], 3, "a row of an array of shape (1, 3)"),
+        ([[1, 2, 6], [1, 3, 8]], [1, 2, 3], 7, "a column of an array of shape (2, 3)"),
+        ([[1, 2, 6], [1, 3, 8]], None, 4, "a row of an array of shape (2, 3)"),
+    ],
+)
+def test_an_array_of_two_dimensions(tmp_path, rows, steps, score, said):
+    np.savez(tmp_path / "r.npz", returns=rows, **({"steps": steps} if steps else {}))
+    found = read(tmp_path, "r.npz", "returns")
+    assert found.metrics == {"score": score} and found.source.endswith(said)
