@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
 from llmrl.core.candidates import Candidate, largest_changes
-from llmrl.core.code import REGION_START, is_path
+from llmrl.core.code import REGION_START, is_path, is_python
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
 from llmrl.core.monitor import Monitor, summary
@@ -16,6 +16,7 @@ from llmrl.llm.interface import Message, Question
 from llmrl.prompts import render, wording
 from llmrl.proposers.briefing import Briefing, code_diff, reason_of, traceback_of
 from llmrl.proposers.diagnosis import Symptom, diagnose
+from llmrl.proposers.edits.definitions import defines_nothing
 from llmrl.proposers.edits.excerpt import Excerpt
 from llmrl.proposers.remedies import remedies
 from llmrl.proposers.sampler import scalar_knobs
@@ -116,6 +117,7 @@ def _prompt(
     values, limits = evidence.incumbent.values, evidence.space.limits
     shown = evidence.history[len(evidence.history) - cycles :]
     code = [knob for knob in knobs.values() if knob.kind == "code"]
+    files = {knob.name: str(values[knob.name]) for knob in code if is_path(knob.name)}
     example = not (code or briefing)  # a model that can write code needs none
     symptoms = diagnose(evidence)
     found = _figures(symptoms)
@@ -125,7 +127,8 @@ def _prompt(
         evidence=evidence,
         knobs=[knob for knob in knobs.values() if knob.kind != "code"],
         code=code,
-        files=[knob.name for knob in code if is_path(knob.name)],
+        # The examples name the first.
+        files=sorted(files, key=lambda name: is_python(name) and defines_nothing(files[name])),
         values=values,
         example=example,
         room={name: directions(knob, values[name]) for name, knob in knobs.items()},

@@ -196,6 +196,34 @@ def test_what_is_unclear_or_cannot_run_goes_back(reply, words):
         changes(reply)
 
 
+@pytest.mark.parametrize("empty", ["", '"""Docks."""\n', "import math\n"])
+def test_a_block_with_no_path_never_becomes_a_file_that_defines_nothing(empty):
+    package = {"envs/__init__.py": empty}
+    (changed,) = changes(fenced(f"import math\n\n{KNOB}\n{textwrap.dedent(STEP)}"), **package)
+    assert NEW in changed["envs/dock.py"] and "envs/__init__.py" not in changed
+    misspelt = "def steps(self, action):\n    return 0\n"
+    for reply in (fenced(misspelt), fenced(f"FUEL = 1\n{misspelt}")):
+        with pytest.raises(BadReply, match="Is steps meant to be step"):
+            changes(reply, **package)
+    for reply in (fenced("import math\nBONUS = 1\n"), f"envs/__init__.py\n{fenced(misspelt)}"):
+        with pytest.raises(BadReply, match="replaces no function"):
+            changes(reply, **package)
+    named = "envs/__init__.py\n" + fenced("import math\nBONUS = 1\n")
+    assert changes(named, **package) == [{"envs/__init__.py": "import math\nBONUS = 1\n"}]
+
+
+def test_a_syntax_error_in_a_block_with_no_path_is_told_once():
+    with pytest.raises(BadReply) as caught:
+        changes(fenced("def step(self:\n    return 0\n"))
+    assert str(caught.value).count("line 1") == 1
+
+
+def test_shared_imports_do_not_make_a_block_the_whole_file():
+    train = "import os\nimport sys\n\n\ndef main():\n    return os, sys\n"
+    with pytest.raises(BadReply, match="neither the whole file"):
+        changes("run.py\n" + fenced("import os\nimport sys\nprint(os, sys)\n"), **{"run.py": train})
+
+
 def test_markers_narrow_a_file():
     marked = DOCK.replace(OLD, f"        # llmrl: begin\n{OLD}        # llmrl: end\n")
     assert changes(search(OLD, NEW), marked) == [{"envs/dock.py": marked.replace(OLD, NEW)}]

@@ -1,6 +1,7 @@
 """Putting the functions, methods and constants of a block in place of those of a file."""
 
 import ast
+import difflib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -28,13 +29,25 @@ def is_whole(code: str, current: str, name: str, said_so: bool = False) -> bool:
     except BadValue:
         return said_so and not code.lstrip("\n")[:1].isspace()
     if not all(map(_is_mergeable, new)):
-        return said_so or 2 * len(_names(new) & _names(old)) >= len(_names(old)) > 0
+        known = _own_names(old) or _names(old)
+        return said_so or 2 * len(_names(new) & known) >= len(known) > 0
+    if any(_is_method(node) and _name(node) not in _names(old) for node in new):
+        return False  # it belongs in a class
     if not all(map(_is_mergeable, old)) or undefined_names(code, name) - undefined_names(
         current, name
     ):
         return False
     needed = [node for node in old if isinstance(node, Definition)] if said_so else old
     return _names(needed) <= _names(new)
+
+
+def defines_nothing(text: str) -> bool:
+    """Whether a Python file has only a docstring and imports, as an `__init__.py` often does."""
+    try:
+        body = parse(text, "").body
+    except BadValue:
+        return False
+    return all(isinstance(node, _Import) or _is_filler(node) for node in body)
 
 
 def merge(code: str, current: str, name: str, only_definitions: bool = False) -> str:
@@ -102,7 +115,8 @@ class _Merge:
             elif not (isinstance(node, _Import) and _names([node]) <= _names(body)):
                 new.append(node)
         if not replaced:
-            raise BadValue(f"It replaces no function or constant of the file. {_USE_SEARCH}")
+            hint = self._near_miss(new) or _USE_SEARCH
+            raise BadValue(f"It replaces no function or constant of the file. {hint}")
         homes = [top for top in body if any(each in replaced for each in ast.walk(top))]
         home = next((top for top in homes if isinstance(top, Definition)), homes[0])
         constants = [node for node in nodes if not isinstance(node, Definition)]
@@ -110,6 +124,9 @@ class _Merge:
         for node in new:
             if _is_method(node) and isinstance(home, ast.ClassDef):
                 self._add(node, span(home)[1], home.body[0], before=1)
+            elif _is_method(node):
+                hint = self._near_miss([node]) or "Put it inside its class."
+                raise BadValue(f"The file has no method {_name(node)}. {hint}")
             elif isinstance(node, _Import):
                 self._add(node, self._after_leading(_Import), body[0])
             elif isinstance(node, Definition):
@@ -134,6 +151,13 @@ class _Merge:
             lines += [*self.lines[reached:start], *new]
             reached = end
         return "\n".join([*lines, *self.lines[reached:]])
+
+    def _near_miss(self, nodes: Sequence[ast.stmt]) -> str:
+        known = [old.name for _, old in definitions(self.tree)]
+        for node in nodes:
+            for close in difflib.get_close_matches(_name(node), known, n=1, cutoff=0.8):
+                return f"Is {_name(node)} meant to be {close}?"
+        return ""
 
     def _counterpart(self, node: ast.stmt) -> ast.stmt | None:
         """A function may be given without its class, if no other class has one of that name."""
@@ -224,6 +248,10 @@ def _names(body: Sequence[ast.stmt]) -> set[str]:
         elif isinstance(node, ast.ClassDef):
             names |= {f"{node.name}.{member}" for member in _names(node.body)}
     return names - {""}
+
+
+def _own_names(body: Sequence[ast.stmt]) -> set[str]:
+    return _names([node for node in body if not isinstance(node, _Import)])
 
 
 def _names_in(node: ast.AST) -> list[ast.Name]:

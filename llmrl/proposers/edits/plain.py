@@ -5,11 +5,12 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from llmrl.core.code import is_path
+from llmrl.core.code import is_path, is_python
 from llmrl.core.errors import BadValue
 from llmrl.core.text import shorten
 from llmrl.llm.parsing import extract_json, strip_reasoning
 from llmrl.proposers.edits import Code, Edit, edited, names_file, read_edits
+from llmrl.proposers.edits.definitions import defines_nothing
 from llmrl.proposers.edits.formats import REPLACE, SEARCH, file_named, is_diff_header
 
 _FENCE = re.compile(
@@ -123,17 +124,24 @@ def _placed(edit: Edit, texts: Mapping[str, str]) -> tuple[str, str]:
     if edit.file and not names and all(map(is_path, texts)):
         raise BadValue(f"{shorten(edit.file, 60)} may not be changed. Only {', '.join(texts)} may.")
     names = [name for name in names if name == edit.file] or names or [*texts]
-    fits, problems = {}, []
+    fits, problems = {}, {}
     for name in names:
+        if isinstance(edit, Code) and len(names) > 1 and _takes_any_code(name, texts[name]):
+            continue
         try:
-            if isinstance(edit, Code) and len(names) > 1 and is_path(name) and name[-3:] != ".py":
-                continue  # any text would do as the whole of it
             fits[name] = edited(name, texts[name], [edit])
         except BadValue as error:
-            problems.append(error.problem)
+            problems[error.problem] = error.problem.removeprefix(f"Edit 1 of {name}: ")
     if len(fits) > 1:
         raise BadValue(f"A block fits {' and '.join(fits)}. Write its path on the line before it.")
     if not fits:
         naming = ["Write the file's path on the line before the block."] * (len(names) > 1)
-        raise BadValue(" ".join([*problems[:3], *naming]))
+        alike = len(problems) > 1 and len({*problems.values()}) == 1
+        said = [*problems.values()][:1] if alike else [*problems][:3]
+        raise BadValue(" ".join([*said, *naming]))
     return fits.popitem()
+
+
+def _takes_any_code(name: str, text: str) -> bool:
+    """Whether any block would do as the whole file, so that only its path can choose it."""
+    return is_path(name) and (not is_python(name) or defines_nothing(text))
