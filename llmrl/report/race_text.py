@@ -3,15 +3,17 @@
 import math
 import re
 
-from llmrl.core.candidates import Candidate, largest_changes
+from llmrl.core.candidates import Candidate, Patch, largest_changes
 from llmrl.core.race import PlannedTest, TrainingRun
-from llmrl.core.record import Record
+from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
 from llmrl.core.trials import summarize
+from llmrl.core.verdicts import SealedTest
 from llmrl.report import study_text
 from llmrl.report.formatting import figure, safe_line
 
 _CHANGES_SHOWN = 3
+_AFFORDABLE = 5  # times the trainings so far
 _LONGER = 1.25  # times the baseline's steps
 
 
@@ -41,9 +43,23 @@ def subject(record: Record, run: TrainingRun) -> str:
     if run.seed:
         return f"{_first_run(record, run.candidate)} again, seed {run.seed + 1}"
     knobs = {knob.name: knob for knob in record.spec.knobs}
-    changes = largest_changes(record.spec.baseline, run.candidate, knobs, _CHANGES_SHOWN)
+    parent = _parent(record, *found)
+    changes = largest_changes(parent, run.candidate, knobs, _CHANGES_SHOWN)
     changes = re.sub(r"(^|, )agent\.(?!py\b)", r"\1", changes)
+    if parent != record.spec.baseline:
+        changes = f"{_first_run(record, parent)} with {changes}"
     return f"{found[1].author}: {changes}"
+
+
+def _parent(record: Record, cycle: Cycle, patch: Patch) -> Candidate:
+    """The sampler draws around the baseline, or around an edit, which need not be the leader."""
+    spec, ran = record.spec, [run.candidate for run in record.race.runs if run.counts]
+    if patch.author != "sampler":
+        return cycle.parent if cycle.parent in ran else spec.baseline
+    code = {knob.name for knob in spec.knobs if knob.kind == "code"}
+    others = (each for each in (spec.baseline, *ran) if each != patch.candidate)
+    alike = (each for each in others if code.isdisjoint(patch.candidate.changes_from(each)))
+    return next(alike, spec.baseline)
 
 
 def finalist(record: Record, test: PlannedTest) -> str:
@@ -54,8 +70,8 @@ def finalist(record: Record, test: PlannedTest) -> str:
         return f"none, as no variant trained to its end{guarded}"
     seen = study_text.glance(record.spec, summarize(record.race.outcomes(test.finalist)))
     return (
-        f"{_first_run(record, test.finalist)}, with {seen}. It was picked for being high, so it "
-        f"now meets the baseline on {count(test.seeds, 'sealed seed')}."
+        f"{_first_run(record, test.finalist)}, with {seen}. Those runs chose it among the "
+        f"variants, so it now meets the baseline on {count(test.seeds, 'sealed seed')}."
     )
 
 
@@ -76,22 +92,29 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
         rows.append(("warning", words))
     gain = test.tested_gain
     if test.smallest_gain is not None and gain.low <= 0 <= gain.high:
-        words = f"This test could prove a gain of about {figure(test.smallest_gain)} or more. "
-        if more := test.further_trainings:
-            words += f"A difference as large as this one would take {more} further trainings"
-            if record.budget.trainings:
-                words += (
-                    f": resume with budget.trainings={math.ceil(record.spent.trainings + more)}"
-                )
+        reach = f"This test could prove a gain of about {figure(test.smallest_gain)} or more."
+        if gain.mean > 0:
+            rows.append(("to settle", f"{reach} {_further_trainings(record, test)}."))
         else:
-            words += "No affordable test would settle a difference as small as this one"
-        rows.append(("to settle", f"{words}."))
+            rows.append(("test", reach))
     if earlier := len(record.tests) - 1:
         level = f"{100 * test.confidence:g}%"
         rows.append(
             ("tests", f"The interval is {level}, to allow for {count(earlier, 'earlier test')}.")
         )
     return rows
+
+
+def _further_trainings(record: Record, test: SealedTest) -> str:
+    more, spent = test.further_trainings, record.spent.trainings
+    if not more or more > _AFFORDABLE * spent:
+        return "A gain as small as this one would take many times this budget to prove"
+    words = (
+        f"As a rough guess from {count(test.baseline.seeds, 'seed')}, a true gain of this size "
+        f"would take about {more} further trainings"
+    )
+    resume = f": resume with budget.trainings={math.ceil(spent + more)}"
+    return words + resume * bool(record.budget.trainings)
 
 
 def _longer_training(record: Record, finalist: Candidate) -> str:

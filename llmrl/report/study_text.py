@@ -18,6 +18,7 @@ FLAGS = {
     "guardrail": "broke a guardrail",
 }
 _CHANGES_IN_A_VERDICT = 4
+_MANUAL = "manual: "
 
 
 def proposer_of(spec: Spec) -> str:
@@ -221,6 +222,9 @@ def _claim(record: Record) -> str:
             who = f"{author(spec)} and {who}"  # which writes no code
     elif spec.is_race:
         return f"No variant reached the test, so the baseline stands: {metric} {before} on {seeds}."
+    if spec.model and spec.model.startswith(_MANUAL):
+        model = spec.model.removeprefix(_MANUAL).replace("unnamed", "an unnamed")
+        who = who.replace(spec.model, f"{model} (llm=manual)")
     if not record.cycles:
         return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id and not test.finalist:

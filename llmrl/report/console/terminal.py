@@ -199,7 +199,7 @@ class Terminal(Watcher):
             self._row("" if number else "changes", change)
         if record.ablation:
             seeds = count(record.spec.ablation_seeds, "other seed")
-            trained = any(part.note != ONLY_CHANGE for part in record.ablation)
+            trained = any(part.loss and part.note != ONLY_CHANGE for part in record.ablation)
             words = "the gain that is lost when one change is undone" + f", on {seeds}" * trained
             self._row("mattered", words, "dim")
             width = max(len(part.knob) for part in record.ablation)
