@@ -112,7 +112,7 @@ def _parsers() -> dict[str, _Parser]:
 
     add = command(
         "init",
-        "env FILE.py:Name [ARGUMENT=VALUE ...] [--out DIR]",
+        "env FILE.py:Name [ARGUMENT=VALUE ...] [--edit FILE] [--out DIR]",
         'script "COMMAND" [--run] [--edit FILE] [--evaluate "COMMAND"] [--out DIR]',
         more='For example: llmrl init script "python train.py --lr 0.001 --seed 0"',
     ).add_argument
@@ -136,15 +136,20 @@ def _parsers() -> dict[str, _Parser]:
 
     parser = command(
         "ab",
-        "A B [-m] [--json] [--config-dir DIR] [KEY=VALUE ...]",
+        "A B [-m] [--json] [--own-evaluation] [--config-dir DIR] [KEY=VALUE ...]",
         more="For example: llmrl ab main . --config-dir conf budget.trainings=20",
     )
     add = parser.add_argument
-    add("a", metavar="A", help='a git revision, . for the working tree, or "KEY=VALUE ..."')
+    add("a", metavar="A", help='a git revision or . (the working tree), "KEY=VALUE ...", or both')
     add("b", metavar="B", help="likewise")
     _add_settings(parser)
     add("-m", "--multirun", action="store_true", help="train on every core")
     add("--json", action="store_true", dest="as_json", help="print the answer as JSON")
+    add(
+        "--own-evaluation",
+        action="store_true",
+        help="score B with its own files and agent.evaluate, not A's",
+    )
 
     add = command(
         "resume",

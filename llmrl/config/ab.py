@@ -1,11 +1,13 @@
 """`llmrl ab A B`: from two sides and their shared overrides to a study."""
 
+import os
 import shlex
 import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from omegaconf import DictConfig
 
@@ -26,25 +28,32 @@ from llmrl.search.folder import claimed, write_spec
 
 _FIXED = ("gate=race", "proposer=none")
 _SHARED = ("objective", "guardrails", "seed", "budget", "gate", "tracking")
+_OF_THE_EVALUATION = ("evaluate", "results", "score", "metrics", "last", "regex", "variables")
 
 
-def run_ab(a: str, b: str, overrides: Sequence[str], config_dir: str | None) -> Path:
+def run_ab(
+    a: str, b: str, overrides: Sequence[str], config_dir: str | None, own_evaluation: bool = False
+) -> Path:
     """Returns the study's folder."""
     labels = [redact(side) for side in (a, b)]
-    edits = [{} if side == "." or "=" in side else differences(side) for side in (a, b)]
+    revisions, settings = zip(*map(_read_side, (a, b)), strict=True)
+    edits = [{} if revision == "." else differences(revision) for revision in revisions]
     (spec, config), (other, _) = (
-        _resolve(side, own, overrides, config_dir) for side, own in zip((a, b), edits, strict=True)
+        _resolve(*side, overrides, config_dir) for side in zip(settings, edits, strict=True)
     )
     for name in _SHARED:
         if getattr(spec, name) != getattr(other, name):
             raise BadInput(
-                f"A and B differ in `{name}`, which both must share.\n"
-                "Set it for both, with an override after A and B."
+                f"A ({labels[0]}) and B ({labels[1]}) differ in `{name}`, which both must share.\n"
+                "Give both sides first, and then the override for both, as in: "
+                "llmrl ab main . budget.trainings=20"
             )
     if any(edits) and not (sources_of([spec, other]) or config_dir):
         raise BadInput(
             "This setup runs none of your code, so revisions cannot differ.\nAdd --config-dir conf."
         )
+    files = _differing_files(*edits)
+    scored_by = _scored_by(spec, other, bool(files), own_evaluation)
     with readable_errors():
         folder = Path(config.hydra.run.dir).expanduser().absolute()
     with claimed(folder, "hydra.run.dir"):
@@ -62,7 +71,7 @@ def run_ab(a: str, b: str, overrides: Sequence[str], config_dir: str | None) -> 
             overrides=tuple(prepare(overrides, config_dir)),
             baseline=first,
             lineage=digest(["ab", spec.lineage, other.lineage]),
-            sides=Sides(labels[0], labels[1], other.setup, second),
+            sides=Sides(labels[0], labels[1], other.setup, second, files, scored_by),
         )
         write_spec(folder, spec)
         with resumable(folder):
@@ -71,11 +80,27 @@ def run_ab(a: str, b: str, overrides: Sequence[str], config_dir: str | None) -> 
     return folder
 
 
+def _differing_files(a: Differences, b: Differences) -> tuple[str, ...]:
+    paths = (path for path in {*a, *b} if path not in a or path not in b or a[path] != b[path])
+    return tuple(sorted(os.path.relpath(path) for path in paths))
+
+
+def _scored_by(
+    a: Spec, b: Spec, files_differ: bool, own_evaluation: bool
+) -> Literal["shared", "a", "each"]:
+    """A B that scores itself can win by making the task easier, even in a module far away."""
+    scripts = a.setup.is_script and b.setup.is_script
+    settings = ([side.setup.agent.get(key) for key in _OF_THE_EVALUATION] for side in (a, b))
+    differ = (files_differ and sources_of([a, b])) or (scripts and next(settings) != next(settings))
+    if not differ:
+        return "shared"
+    return "a" if scripts and a.setup.agent["evaluate"] and not own_evaluation else "each"
+
+
 def _resolve(
-    side: str, edits: Differences, shared: Sequence[str], config_dir: str | None
+    own: Sequence[str], edits: Differences, shared: Sequence[str], config_dir: str | None
 ) -> tuple[Spec, DictConfig]:
     """A revision brings its own version of the config folder, if it has one."""
-    own = _overrides(side)
     for key in (split(override)[0] for override in (*shared, *own)):
         if key in ("gate", "proposer", "hydra/launcher"):
             raise BadInput(f"llmrl ab takes no {key}: it only trains A and B, here.\nLeave it out.")
@@ -93,10 +118,16 @@ def _resolve(
         return resolve(config, overrides), config
 
 
-def _overrides(side: str) -> list[str]:
-    """Split at spaces as a shell would, but the quotes stay for Hydra to read."""
+def _read_side(side: str) -> tuple[str, list[str]]:
+    """Its revision, and its overrides."""
     if "=" not in side:
-        return []
+        return side, []
+    first, *rest = _words(side)
+    return (".", [first, *rest]) if "=" in first or first.startswith("~") else (first, rest)
+
+
+def _words(side: str) -> list[str]:
+    """Split at spaces as a shell would, but the quotes stay for Hydra to read."""
     words = [""]
     for part in side.split(" "):
         words[-1] = f"{words[-1]} {part}".lstrip()

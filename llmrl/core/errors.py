@@ -42,6 +42,10 @@ class Halt(LlmrlError):
     """The study cannot go on now, but can be resumed. Exit status 1."""
 
 
+class BrokenBaseline(Halt):
+    """Resuming helps only if the machine was at fault, and not the settings or the code."""
+
+
 class BadReply(LlmrlError):
     """A reply cannot be used. The message goes back to the model."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate
@@ -57,12 +58,18 @@ class SnapshotRules:
 
 @dataclass(frozen=True)
 class Sides:
-    """What `llmrl ab` compares, as the user named them. A is the baseline, and the rest is B's."""
+    """What `llmrl ab` compares, as the user named them. A is the baseline, and the rest is B's.
+
+    `files` differ between them. `scored_by` is `a` if A's files and evaluation score both, `each`
+    if each has its own, and `shared` if those do not differ.
+    """
 
     a: str
     b: str
     setup: Setup
     candidate: Candidate
+    files: tuple[str, ...] = ()
+    scored_by: Literal["shared", "a", "each"] = "shared"
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,14 @@ class Course(Protocol):
 
 
 @dataclass(frozen=True)
+class Evaluator:
+    """Another script's `agent.evaluate`: its settings, and the folder that has its snapshot."""
+
+    agent: Section
+    study: Path
+
+
+@dataclass(frozen=True)
 class Trial:
     """`episodes` and `eval_episodes` replace the setup's. `draw` asks for the learned policy.
 
@@ -153,7 +161,8 @@ class Trial:
     saves its model in `model_file`, and so does any agent that trains a `course`.
     A script runs in `folder`, from the snapshot of the `study` in that folder. Edited code could
     derive the usual seed of the evaluation from its own, so it has another, `evaluation_seed`.
-    A `tested` trial runs the setup's `test` before it trains.
+    A `tested` trial runs the setup's `test` before it trains. An `evaluator` scores in place of
+    the script's own.
     """
 
     candidate: Candidate
@@ -168,6 +177,7 @@ class Trial:
     study: Path | None = None
     evaluation_seed: int | None = None
     tested: bool = False
+    evaluator: Evaluator | None = None
 
     @property
     def key(self) -> str:

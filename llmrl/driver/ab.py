@@ -7,6 +7,7 @@ from pathlib import Path
 from llmrl.core import events
 from llmrl.core.record import Record
 from llmrl.core.spec import SIDE_FOLDERS, Spec
+from llmrl.core.trials import Evaluator
 from llmrl.driver.changes import Changes
 from llmrl.driver.opening import reachable_store
 from llmrl.driver.planning.caps import current_budget
@@ -18,7 +19,7 @@ from llmrl.report.commands import command, resume_command, short
 from llmrl.report.console.race import RaceTerminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
-from llmrl.runtime.components import build
+from llmrl.runtime.components import build, with_values
 from llmrl.search.allowance import Allowance
 from llmrl.search.exports import summary
 from llmrl.search.journal import Journal
@@ -41,10 +42,11 @@ def run_sides(folder: Path, spec: Spec, changes: Changes) -> Record:
             snapshot = _snapshot(home, changes, goes_on=record.test is None or bool(changes.budget))
             workspace = stack.enter_context(workspace_of(snapshot, side))
             parts = executor, Allowance(journal, build(spec.gate)), terminal, snapshot, workspace
-            runners[side.baseline.id] = Runner(home, Journal(home, side), *parts)
+            evaluator = _evaluator_for_b(folder, spec) if side is not spec else None
+            runners[side.baseline.id] = Runner(home, Journal(home, side), *parts, evaluator)
         stack.enter_context(executor)
         place = [("folder", short(folder)), ("resume", resume_command(folder))]
-        terminal.plan([*ab_rows(spec, budget), *_evaluation_rows(folder, sides)], place)
+        terminal.plan(ab_rows(spec, budget), place)
         journal.watchers.append(terminal)
         uri = changes.tracking.get("uri", spec.tracking.uri)
         if store := reachable_store(uri, folder, terminal):
@@ -65,20 +67,15 @@ def run_sides(folder: Path, spec: Spec, changes: Changes) -> Record:
     return record
 
 
+def _evaluator_for_b(folder: Path, spec: Spec) -> Evaluator | None:
+    if not (spec.sides and spec.sides.scored_by == "a"):
+        return None
+    agent = with_values(spec.setup.agent, "agent", spec.baseline)
+    return Evaluator(agent, folder.absolute() / SIDE_FOLDERS[0])
+
+
 def _snapshot(home: Path, changes: Changes, goes_on: bool) -> Snapshot | None:
     if (snapshot := Snapshot.read(home)) and goes_on:
         snapshot = snapshot.ignoring(changes.ignore)
         snapshot.verify()
     return snapshot
-
-
-def _evaluation_rows(folder: Path, sides: tuple[Spec, Spec]) -> list[tuple[str, str]]:
-    """Each side scores itself, which is fair only if both do so alike."""
-    found = []
-    for name, side in zip(SIDE_FOLDERS, sides, strict=True):
-        words, snapshot = side.setup.agent.get("evaluate") or (), Snapshot.read(folder / name)
-        copies = snapshot.manifest.copies if snapshot else ()
-        named = (path for path in copies if path.name in {Path(word).name for word in words})
-        found.append((words, [snapshot.copy_of(path).read_bytes() for path in named if snapshot]))
-    differ = "A and B have different evaluations, so their scores may not measure the same thing."
-    return [("warning", differ)] if found[0] != found[1] else []

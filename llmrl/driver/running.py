@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from llmrl.core import events
-from llmrl.core.errors import BadInput, Halt, LlmrlError, SeedIgnored
+from llmrl.core.errors import BadInput, BrokenBaseline, Halt, LlmrlError, SeedIgnored
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
@@ -16,7 +16,7 @@ from llmrl.driver.opening import OpenStudies, make_study, reachable_store
 from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.execution.executors import Executor, LocalExecutor
-from llmrl.execution.trial_folders import files_in, last_try
+from llmrl.execution.trial_folders import EVALUATION, files_in, last_try
 from llmrl.keys.variables import VARIABLE
 from llmrl.report.commands import (
     command,
@@ -129,15 +129,23 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
     zoo_file = short(folder / "best_hyperparams.yml")
     command = typed.read_text("utf-8").strip().replace(str(trial / "hyperparams.yml"), zoo_file)
     # Run as it stands, it would write over the trial's own files.
-    command = command.replace(str(trial), "outputs/best")
-    command = command.replace(f" {spec.setup.agent['project']}/", " ")
-    command = " ".join(map(_for_the_shell, shlex.split(command)))
-    if (folder / PATCH).exists():
+    command = _to_type(spec, command.replace(str(trial), "outputs/best"))
+    if patched := (folder / PATCH).exists():
         command = f"{_apply_command(folder)} && {command}"
-    return [
+    rows = [
         ("best command", command),
         ("its model" if newest else "its files", short(newest or trial)),
     ]
+    if (typed := trial / EVALUATION / typed.name).exists():
+        command = typed.read_text("utf-8").replace(str(typed.parent), "outputs/best")
+        rows.append(("evaluate it", _to_type(spec, command)))
+        rows += [("", "before you apply the patch, to score it as the study did")] * patched
+    return rows
+
+
+def _to_type(spec: Spec, command: str) -> str:
+    command = command.replace(f" {spec.setup.agent['project']}/", " ")
+    return " ".join(map(_for_the_shell, shlex.split(command)))
 
 
 def _apply_command(folder: Path) -> str:
@@ -189,6 +197,9 @@ def resumable(folder: Path) -> Iterator[None]:
     except KeyboardInterrupt as interrupt:
         interrupt.add_note(advice)
         raise
+    except BrokenBaseline as error:
+        again = f"If the machine is, as with a missing package, mend that: {resume_command(folder)}"
+        raise Halt(f"{error}\n{again}") from None
     except (Halt, OSError) as error:
         raise Halt(f"{error}\n{advice}") from None
     except LlmrlError:

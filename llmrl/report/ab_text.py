@@ -8,6 +8,11 @@ from llmrl.core.text import count
 from llmrl.core.verdicts import SealedTest
 from llmrl.report.formatting import figure
 
+SCORES_ITSELF = (
+    "Each side scores itself, with files or settings that differ, so a gain may come from an "
+    "easier task or another measure."
+)
+
 
 def verdict(record: Record, test: SealedTest) -> str:
     """`better`, `worse`, `same`, `unsettled` or `failed`, each said of B."""
@@ -35,13 +40,15 @@ def claim(record: Record, test: SealedTest) -> str:
         if gain.low > 0
         else "is not shown to differ from {}"
     )
+    said = verdict(record, test)
+    scoring = {"a": " Both were scored by A's evaluation.", "each": f" {SCORES_ITSELF}"}
     return {
         "better": f"{b} is better than {a}: {numbers}.",
         "worse": f"{b} is worse than {a}: {numbers}.",
         "same": f"{b} and {a} gave the very same {metric} on each of {seeds}.",
         "unsettled": f"{b} {open_.format(a)}: {numbers}.",
         "failed": f"{b} failed, so it cannot be compared with {a}.",
-    }[verdict(record, test)]
+    }[said] + scoring.get(sides.scored_by, "") * (said != "failed")
 
 
 def answer(record: Record) -> dict[str, Any]:
@@ -55,6 +62,8 @@ def answer(record: Record) -> dict[str, Any]:
         "a": {"side": sides.a, "mean": test.baseline.metrics[metric]},
         "b": {"side": sides.b, "mean": None if failed else test.best.metrics[metric]},
         "gain": None if failed else asdict(test.gain),
+        "scored_by": sides.scored_by,
+        "files": list(sides.files),
         "confidence": test.confidence,
         "seeds": test.baseline.seeds,
         "trainings": record.spent.trainings,

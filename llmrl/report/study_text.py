@@ -194,9 +194,11 @@ def _reported(record: Record) -> str:
     test, spec = record.test, record.spec
     if not (test and spec.setup.is_script):
         return ""
+    if spec.sides and ab_text.verdict(record, test) == "failed":
+        return ""
     words = " The metrics are self-reported by the script." if spec.is_self_reported else ""
     spreads = [spread for side in (test.baseline, test.best) for spread in side.spread.values()]
-    if not (any(spreads) or spec.setup.agent.get("deterministic")):
+    if test.baseline.seeds > 1 and not (any(spreads) or spec.setup.agent.get("deterministic")):
         words += (
             " Every seed gave the same result: if the script ignores its seed, this is one run."
         )

@@ -15,7 +15,7 @@ from llmrl.core.diffs import file_patch
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
 from llmrl.core.seeds import stream_seed
-from llmrl.core.spec import Spec
+from llmrl.core.spec import Sides, Spec
 from llmrl.core.text import digest
 from llmrl.core.trials import VECNORMALIZE
 from llmrl.core.verdicts import Finalist, SealedTest
@@ -112,11 +112,15 @@ def summary(record: Record) -> dict[str, Any]:
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
         "retries": {"total": retries.total(), "by_candidate": retries},
-        **({"sides": {"a": spec.sides.a, "b": spec.sides.b}} if spec.sides else {}),
+        **({"sides": _sides(spec.sides)} if spec.sides else {}),
         **({"race": _race(record, test)} if spec.is_race else {}),
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **{key: value for state in record.states for key, value in state.summary(record).items()},
     }
+
+
+def _sides(sides: Sides) -> dict[str, Any]:
+    return {"a": sides.a, "b": sides.b, "files": [*sides.files], "scored_by": sides.scored_by}
 
 
 def _race(record: Record, test: SealedTest) -> dict[str, Any]:

@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import median
 
 from llmrl.core.candidates import Candidate
-from llmrl.core.errors import Halt
+from llmrl.core.errors import BrokenBaseline, Halt
 from llmrl.core.events import TrialsRun
 from llmrl.core.seeds import Seeds, Stage
 from llmrl.core.spec import Spec
-from llmrl.core.trials import Failure, Outcome, Trial
+from llmrl.core.trials import Evaluator, Failure, Outcome, Trial
 from llmrl.core.watcher import Watcher
 from llmrl.execution.executors import Executor
 from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error, may_pass
@@ -57,8 +57,9 @@ class Runner:
         watcher: Watcher,
         snapshot: Snapshot | None = None,
         workspace: Workspace | None = None,
+        evaluator: Evaluator | None = None,
     ) -> None:
-        self._snapshot, self._workspace = snapshot, workspace
+        self._snapshot, self._workspace, self._evaluator = snapshot, workspace, evaluator
         self._disk = DiskLimit(
             folder.absolute() / "trials", journal.record.spec.setup.limits.disk_mb
         )
@@ -123,12 +124,14 @@ class Runner:
         return [self._placed(trial) for trial in row]
 
     def _placed(self, trial: Trial) -> Trial:
+        study = self._folder.absolute()
         if self._spec.setup.edit:
-            trial = replace(trial, evaluation_seed=self.seeds.for_evaluation(trial.seed))
+            seed = self.seeds.for_evaluation(trial.seed)
+            trial = replace(trial, evaluation_seed=seed, study=study)
         if not self._spec.setup.is_script:
             return trial
         folder = trial_folder(self._folder, trial.candidate, trial.seed)
-        return replace(trial, folder=folder, study=self._folder.absolute())
+        return replace(trial, folder=folder, study=study, evaluator=self._evaluator)
 
     def limit_disk(self, handed_on: Sequence[Trial]) -> None:
         """What the sealed test's first seed trained is the user's result, and always stays."""
@@ -357,8 +360,8 @@ class Runner:
 
 
 def broken_baseline(failure: Failure) -> Halt:
-    return Halt(
+    return BrokenBaseline(
         f"The baseline cannot run ({failure.kind}), so there is nothing to improve on.\n"
         f"{failure.message}\nIf a setting or your own code is at fault, mend it and start a new "
-        "study."
+        "study: this one keeps them as they were."
     )

@@ -53,6 +53,7 @@ def test_an_uncommitted_change_is_proven_in_eight_trainings(repository, capsys):
     index = (repository / ".git/index").read_bytes()
     answer = ab(capsys, "main", ".", "--config-dir", "conf")
     assert (answer["verdict"], answer["trainings"]) == ("better", 8)
+    assert (answer["scored_by"], answer["files"]) == ("each", ["reward.py"])
     assert answer["gain"]["low"] < 2 < answer["gain"]["high"]
     assert summary_of(repository / "outputs/ab")["gain"] == answer["gain"]
     assert (repository / ".git/index").read_bytes() == index
@@ -85,7 +86,56 @@ def test_a_side_that_fails_gets_no_score(repository, capsys):
     write(repository / "reward.py", "BONUS = 1 / 0\n")
     answer = ab(capsys, "main", ".", "--config-dir", "conf")
     assert (answer["verdict"], answer["gain"]) == ("failed", None)
-    assert "ZeroDivisionError" in answer["note"]
+    assert "ZeroDivisionError" in answer["note"] and 'reward.py", line 1' in answer["note"]
+
+
+SAVING = """
+    import sys
+    open(sys.argv[1] + "/%s", "w").write(str(float(sys.argv[2]) + int(sys.argv[3]) / 1e12))
+"""
+EVALUATE = """
+    import sys
+    from reward import BONUS
+    print({"score": float(open(sys.argv[1] + "/%s").read()) + BONUS})
+"""
+EVALUATED = [
+    "--config-dir=conf",
+    "agent.command='{python} -S train.py {dir} {x} {seed}'",
+    "agent.evaluate='{python} -S evaluate.py {trained}'",
+    "budget.trainings=8",
+]
+
+
+def save_as(repository, name):
+    write(repository / "train.py", SAVING % name)
+    write(repository / "evaluate.py", EVALUATE % name)
+
+
+@pytest.fixture
+def evaluated(repository):
+    save_as(repository, "model.txt")
+    git("add", ".")
+    git("commit", "-m", "Evaluate")
+    return repository
+
+
+def test_an_easier_task_is_no_gain(evaluated, capsys):
+    write(evaluated / "reward.py", "BONUS = 2\n")
+    answer = ab(capsys, "main", ".", *EVALUATED)
+    assert (answer["verdict"], answer["scored_by"], answer["files"]) == ("same", "a", ["reward.py"])
+    assert answer["gain"] == {"mean": 0, "low": 0, "high": 0}
+
+
+def test_a_model_that_a_cannot_load_needs_its_own_evaluation(evaluated, capsys):
+    save_as(evaluated, "weights.txt")
+    note = ab(capsys, "main", ".", *EVALUATED)["note"]
+    assert "--own-evaluation" in note and "{trained}/model.txt" in note
+    assert "The training saved, in {trained}: weights.txt." in note
+    own = ["--own-evaluation", "hydra.run.dir=outputs/own"]
+    assert main(["ab", "main", ". agent.x=3", *EVALUATED, *own]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "differ in evaluate.py, train.py" in said
+    assert "Each side scores itself" in said.partition("is better than A")[2]
 
 
 @pytest.mark.parametrize(
@@ -93,6 +143,8 @@ def test_a_side_that_fails_gets_no_score(repository, capsys):
     [
         (["mian", "."], "mian is no git revision"),
         (["agent.x=1", "agent.x=2 seed=4"], "differ in `seed`"),
+        (["main", "budget.trainings=10"], "B (budget.trainings=10) differ"),
+        (["main", "mian agent.x=1"], "mian is no git revision"),
         (["agent.x=1", "agent.y=2"], "agent.y is not a setting"),
         (["main", ".", "proposer=tpe"], "takes no proposer"),
     ],

@@ -16,7 +16,7 @@ from llmrl.envs.custom import Custom
 from llmrl.envs.registered import Registered
 from llmrl.execution.snapshot import Snapshot
 from llmrl.prompts import shipped_templates
-from llmrl.report import study_text
+from llmrl.report import ab_text, study_text
 from llmrl.report.console.terminal import Row
 from llmrl.report.formatting import figure
 from llmrl.report.views import Views
@@ -32,6 +32,7 @@ from llmrl.search.race.budget import (
 from llmrl.trainers.script.results import score_rule
 
 MAY_STOP = "if it logs a curve as it trains, a run that is clearly behind is stopped"
+_MOST_FILES = 20
 
 
 def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
@@ -40,6 +41,9 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
     rows += [("", line) for line in check_model(spec, budget)] if asks_model else []
     if spec.problem.isolation:
         rows.append(("sandbox", spec.problem.isolation))
+    if spec.setup.test:
+        cost = "once for the baseline and each edit, and its time counts against the budget"
+        rows.append(("test", f"{' '.join(spec.setup.test)}\n{cost}"))
     if (
         spec.setup.edit
         and spec.setup.is_script
@@ -56,7 +60,15 @@ def ab_rows(spec: Spec, budget: Budget) -> list[Row]:
     most = planned_trainings(spec, budget)
     limit = f"at most {count(most // 2 * 2, 'training')}" if most else "as long as the caps allow"
     work = f"both sides train on the same seeds until the answer is clear: {limit}"
-    return [*_setup_rows(spec), ("A", spec.sides.a), ("B", spec.sides.b), ("work", work)]
+    rows = [*_setup_rows(spec), ("A", spec.sides.a), ("B", spec.sides.b)]
+    if files := spec.sides.files:
+        more = f" and {len(files) - _MOST_FILES} more" * (len(files) > _MOST_FILES)
+        rows.append(("differ in", ", ".join(files[:_MOST_FILES]) + more))
+    if spec.sides.scored_by == "a":
+        rows.append(("scoring", "both sides' models are scored with A's files and evaluation"))
+    elif spec.sides.scored_by == "each":
+        rows.append(("warning", ab_text.SCORES_ITSELF))
+    return [*rows, ("work", work)]
 
 
 def _setup_rows(spec: Spec) -> list[Row]:

@@ -14,7 +14,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, duration
 from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
 from llmrl.core.watcher import Watcher
-from llmrl.report import race_text, study_text
+from llmrl.report import ab_text, race_text, study_text
 from llmrl.report.console.progress import ProgressLine
 from llmrl.report.formatting import interval, safe, safe_line, spending
 from llmrl.report.views import Views
@@ -163,7 +163,8 @@ class Terminal(Watcher):
         for place, (name, *cells) in enumerate(rows):
             line = name.ljust(width) + "".join(f"{cell:>12}" for cell in cells)
             aim = name == record.spec.objective.metric
-            if aim and {"best", "finalist", "B"} & {*rows[0]}:
+            same = record.spec.sides and ab_text.verdict(record, test) == "same"
+            if aim and {"best", "finalist", "B"} & {*rows[0]} and not same:
                 line += f"  gain {interval(test.tested_gain)}"
             self._print(Text(self._clean(line), "bold" if aim or not place else ""))
         self._print()

@@ -24,6 +24,7 @@ from llmrl.search.runner import Runner
 # On three seeds a side, an all-or-nothing score sets the sides wholly apart 3% of the time.
 _FIRST_LOOK = 4
 _GROWTH = 1.33
+_LAST_LINES = 6  # of a failure, and more if its last frame lies above them
 
 
 def looks(most: int, had: int = 0) -> dict[int, float]:
@@ -123,6 +124,8 @@ class ABTest:
         refuse_repeated_runs(record, [old, new])
         a, b = ([aim.sign * each.metrics[aim.metric] for each in side] for side in (old, new))
         found = compare(b, a, test=len(record.tests) + 1, share=share)
+        if a == b and is_clear(a, b, found):
+            found = replace(found, gain=Interval(0.0, 0.0, 0.0), further_trainings=None)
         test = SealedTest(1, self._b.id, summarize(old), summarize(new), found.gain)
         test = replace(test, confidence=found.confidence, smallest_gain=found.smallest_gain)
         if rail := Standings(record).broken_guardrail(new, old):
@@ -132,7 +135,9 @@ class ABTest:
     def _failure(self, run: TrainingRun) -> SealedTest:
         assert run.failure is not None
         a, said = summarize(self._outcomes(self._a)), run.failure.message.strip().splitlines()
-        note = "\n".join([f"In {SIDE_FOLDERS[1]}: {said[0]}", *said[1:][-3:]])
+        frames = [number for number, line in enumerate(said) if line.lstrip().startswith('File "')]
+        start = min([*frames[-1:], max(len(said) - _LAST_LINES, 0)])
+        note = "\n".join([f"In {SIDE_FOLDERS[1]}:", *said[start:]])
         return SealedTest(1, self._a.id, a, a, Interval(0.0, 0.0, 0.0), note=note)
 
     def _runs(self) -> list[TrainingRun]:

@@ -19,9 +19,12 @@ def time_and_disk(record: Record, folder: Path, shares: Split, workers: int) -> 
         return None
     spent = sum(run.cost for run in record.race.runs if run.round == len(record.tests))
     left = max(shares.search + shares.test - spent, 0)
-    seconds = left * first.seconds / workers
+    tests = first.outcome.test_seconds if first.outcome else 0.0
+    training = max(first.seconds - tests, 0.0)
+    seconds = left * training / workers
+    testing = f", and agent.test {duration(tests)}" if tests else ""
     words = (
-        f"a training takes {duration(first.seconds)}: about {left:.0f} more will take "
+        f"a training takes {duration(training)}{testing}: about {left:.0f} more will take "
         f"{duration(seconds)} on {count(workers, 'worker')}"
     )
     if tries := sorted((folder / "trials" / baseline).glob("*")):

@@ -15,16 +15,18 @@ from functools import partial
 from pathlib import Path
 
 from llmrl.core.errors import Cancelled, FailureKind, TrialError
+from llmrl.core.text import shorten
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.execution.commands import STDERR, STDOUT, Command, Status, variables_in
 from llmrl.execution.confinement import confined, guard_variables
 from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.supervisor import OUTSIDE_SIGNALS
-from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, next_try
+from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, files_in, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.masked_files import mask_files
 from llmrl.keys.redaction import redact
+from llmrl.runtime.components import build
 from llmrl.trainers.report import Report
 from llmrl.trainers.script.command import fill, filled
 from llmrl.trainers.script.confined_failures import explained
@@ -35,8 +37,10 @@ from llmrl.trainers.script.logged import other_series
 from llmrl.trainers.script.option import Script
 from llmrl.trainers.script.results import curve_so_far, outcome, sliced
 
-_ZOO_FILE = "hyperparams.yml"
+_ZOO_FILE, _COMMAND = "hyperparams.yml", "command.txt"
 _SHOWN = {STDOUT: 600, STDERR: 2400}  # characters
+_MISSING = re.compile(r"No such file|not found|does not exist|FileNotFound", re.IGNORECASE)
+_LISTED = 8  # files
 
 
 def run(
@@ -52,11 +56,18 @@ def run(
             sources = Sources(Path(script.project), code, words, (script.results,), script.pythons)
             snapshot = Snapshot.take(sources, scratch)
         snapshot.remember_keys()
+        scorer = script, snapshot
+        if trial.evaluator and (theirs := Snapshot.read(trial.evaluator.study)):
+            other: Script = build(trial.evaluator.agent)
+            # Its knobs may say how to load the model.
+            settings = {**other.settings, **script.settings}
+            scorer = replace(other, settings=settings, zoo=script.zoo), theirs
+            script = replace(script, evaluate=other.evaluate)
         folder = next_try(trial.folder or scratch / "trial")
         place = "/".join(folder.parts[-3:]) if trial.folder else ""
         edits, foreign = setup.edited_files(trial.candidate), not_the_trainings(script, folder)
         try:
-            found = _run_in(folder, place, setup, script, snapshot, edits, seeds, report)
+            found = _run_in(folder, place, setup, script, snapshot, scorer, edits, seeds, report)
         except Cancelled:
             source = curve_source(script, foreign, folder) if report.live else None
             raise Cancelled(other_series(source, folder) if report.live else None) from None
@@ -78,22 +89,25 @@ def _run_in(
     setup: Setup,
     script: Script,
     snapshot: Snapshot,
+    scorer: tuple[Script, Snapshot],
     edits: Mapping[str, str],
     seeds: tuple[int, int],
     report: Report,
 ) -> Outcome:
-    values = {"python": sys.executable, "steps": setup.training.steps, **script.settings}
+    """`scorer` has the evaluation's settings and files."""
+    values = {"python": sys.executable, "steps": setup.training.steps, **scorer[0].settings}
     values["zoo"] = folder / _ZOO_FILE
     if script.zoo:
         (folder / _ZOO_FILE).write_text(script.hyperparameters(), "utf-8")
-    stages = [("The script", script.command, folder)]
-    stages += [("The evaluation", script.evaluate, folder / EVALUATION)] if script.evaluate else []
+    stages = [("The script", script.command, folder, script, snapshot)]
+    if script.evaluate:
+        stages.append(("The evaluation", script.evaluate, folder / EVALUATION, *scorer))
     deadline, own, copies = time.monotonic() + setup.limits.seconds, folder, []
     try:
         with ExitStack() as stack:
             stack.callback(mask_files, folder)
-            for (name, words, own), seed in zip(stages, seeds, strict=False):
-                workspace = Workspace(snapshot, own / WORKSPACE)
+            for (name, words, own, settings, files), seed in zip(stages, seeds, strict=False):
+                workspace = Workspace(files, own / WORKSPACE)
                 copies.append(workspace)
                 # Nothing that edited code wrote may pass for the evaluation's.
                 stack.callback(workspace.empty_into, own, (EVALUATION, WORKSPACE) * bool(edits))
@@ -103,24 +117,37 @@ def _run_in(
                 values["dir"] = workspace.project if script.workdir == "trial" else apart
                 follower = Follower(script, workspace, report, reads=report.live and own == folder)
                 seconds = deadline - time.monotonic()
-                command = _command(script, words, values, workspace, seconds)
+                command = _command(settings, words, values, workspace, seconds)
                 with closing(follower):
                     status = _execute(setup, command, workspace, copies[0], follower.poll)
                 _check_status(name, status, setup.limits.seconds, snapshot.differs_from(edits))
                 workspace.strip()  # or an old model could pass for the one just trained
-                values["trained"] = values["dir"]
-        return outcome(setup, script, own)
+                values.setdefault("trained", values["dir"])
+        return outcome(setup, scorer[0], own)
     except TrialError as error:
         where = f" See {place}." if place else ""
         said = end_of_output(own)
         if edits and "ended with status" in str(error):
             error = explained(error, said, own != folder, snapshot.differs_from(edits))
+        if own != folder and (trained := f"{values['trained']}/") != f"{folder}/":
+            said = said.replace(trained, "{trained}/")
+        if own != folder and _MISSING.search(said[-500:]):
+            said += f"\nThe training saved, in {{trained}}: {_saved_in(folder)}."
+        if own != folder and scorer[1] is not snapshot:
+            where += " That is A's evaluation. If B's model needs B's, add --own-evaluation."
         text = f"{said}\n{error}{where}".strip()
         for copy in copies:
             text = copy.with_relative_paths(text)
         text = re.sub(rf"{re.escape(str(folder))}(/{EVALUATION})?/{WORKSPACE}/\S*/", "", text)
         text = text.replace(str(folder), "{dir}").replace(f"{script.project}/", "")
         raise TrialError(error.kind, text) from None
+
+
+def _saved_in(folder: Path) -> str:
+    paths = sorted(path.relative_to(folder) for path, _ in files_in(folder))
+    ours = (EVALUATION, WORKSPACE, STDOUT, STDERR, _COMMAND, _ZOO_FILE)
+    names = [shorten(str(path), 80) for path in paths if path.parts[0] not in ours]
+    return ", ".join(names[:_LISTED]) + ", ..." * (len(names) > _LISTED) or "nothing"
 
 
 def _command(
@@ -135,8 +162,9 @@ def _command(
     fill_in = partial(filled, words, inactive=script.inactive)
     command = [workspace.locate_argument(word) for word in fill_in(values)]
     # As it could be typed in the project's folder, since the working copy does not last.
-    typed = fill_in({**values, "dir": folder, "project": script.project}, keys=False)
-    (folder / "command.txt").write_text(redact(shlex.join(typed)) + "\n", "utf-8")
+    lasting = {"dir": folder, "project": script.project, "trained": folder.parent}
+    typed = fill_in({**values, **lasting}, keys=False)
+    (folder / _COMMAND).write_text(redact(shlex.join(typed)) + "\n", "utf-8")
     return Command(command, _variables(script, values, workspace), workspace.project, seconds)
 
 

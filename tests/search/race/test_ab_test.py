@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from llmrl.config.ab import _overrides
+from llmrl.config.ab import _words
 from llmrl.core import events
 from llmrl.core.candidates import Candidate
 from llmrl.core.spec import Sides
@@ -71,4 +71,4 @@ def test_a_kill_repeats_no_finished_training(tmp_path, spec):
 
 def test_a_side_is_split_outside_quotes_and_brackets():
     side = """a=1  b='x y' c=[1, 2] d={e: "f g"}"""
-    assert _overrides(side) == ["a=1", "b='x y'", "c=[1, 2]", 'd={e: "f g"}']
+    assert _words(side) == ["a=1", "b='x y'", "c=[1, 2]", 'd={e: "f g"}']
