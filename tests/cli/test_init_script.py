@@ -2,6 +2,7 @@
 
 import shlex
 
+import numpy as np
 import pytest
 import yaml
 
@@ -177,8 +178,11 @@ def test_which_value_is_the_return(tmp_path):
     write(tmp_path / "stdout.txt", "reward_goal=1\nloss=3 mean_reward=5 std_reward=1 win_rate=0.5")
     write(tmp_path / "stderr.txt", "")
     write(tmp_path / "logs/7/0.monitor.csv", '#{"t_start": 1}\nr,l,t\n1,2,3')
+    np.save(tmp_path / "q.npy", np.ones((3, 2)))
     found = returns_in(tmp_path, ["reward_goal"], running=False)
     assert found == [("monitor", "score"), ("stdout", "mean_reward"), ("stdout", "win_rate")]
+    np.save(tmp_path / "returns.npy", np.ones(3))
+    assert ("returns.npy", "score") in returns_in(tmp_path, [], running=False)
     code = 'w.add_scalar("losses/value", 1); w.add_scalar("charts/episodic_return", 2)'
     assert guess(code) == Found("tensorboard", "charts/episodic_return")
 
@@ -208,6 +212,9 @@ def test_an_edit_stays_off_with_nothing_to_score_it(tmp_path, capsys):
     write(tmp_path / "train.py", "")
     assert "edit" not in agent_for(tmp_path, "python train.py", "--edit", "train.py")
     assert "give agent.evaluate" in capsys.readouterr().out
+    assert (
+        '# evaluate: "python evaluate.py {trained}' in (tmp_path / "out/project.yaml").read_text()
+    )
 
 
 FINAL = """

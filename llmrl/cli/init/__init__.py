@@ -35,8 +35,8 @@ def init(
         raise BadInput(f"The command is several arguments.\n{QUOTE_THE_COMMAND}")
     if not (case == "script" or (case == "env" and all("=" in word for word in more))):
         raise BadInput(_USAGE)
-    if case == "env" and (run or edit or evaluate):
-        raise BadInput("--run, --edit and --evaluate are for init script.\nLeave them out.")
+    if case == "env" and (run or evaluate):
+        raise BadInput("--run and --evaluate are for init script.\nLeave them out.")
     folder = Path(out or _FOLDER).expanduser()
     if not out and any(folder.glob("*")) and not _project_file(folder):
         folder = Path("llmrl_conf")  # conf/ is another program's
@@ -44,7 +44,7 @@ def init(
         raise BadInput(f"{taken} is there already.\nEdit it, or choose another folder with --out.")
     path, keys = folder / PROJECT_FILE, TypedKeys()
     if case == "env":
-        text, advice = env_config(words[1], more, keys)
+        text, advice = env_config(words[1], more, keys, edit or [])
     else:
         text, advice = script_config(words[1], keys, folder, run, edit or [], evaluate)
     try:

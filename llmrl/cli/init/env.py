@@ -35,7 +35,7 @@ _SUCCESS = "objective: {metric: success_rate}"
 
 
 def env_config(
-    entry_point: str, arguments: Sequence[str], keys: TypedKeys
+    entry_point: str, arguments: Sequence[str], keys: TypedKeys, edit: Sequence[str]
 ) -> tuple[str, list[str]]:
     """The config's settings, and what to tell the user."""
     from llmrl.envs.custom import Custom
@@ -72,6 +72,10 @@ def env_config(
     else:
         fix = "Mend one of these, or tune your own training with llmrl init script."
         raise BadInput("\n".join([f"No agent of llmrl's can train {entry_point}.", *refusals, fix]))
+    if edit:
+        text += f"\nagent:\n  edit: {inline(edit)}  # the files that the model may change\n"
+        with holding(keys):
+            spec_of(text)
     advice = [f"note that agent={agent} is the second choice. {each}" for each in refusals]
     if "goal" not in custom.signals:
         return text, advice

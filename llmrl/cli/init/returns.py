@@ -30,6 +30,8 @@ def returns_in(folder: Path, options: Collection[str], running: bool) -> list[Fo
     for results, names in names_in(folder, running):
         if results.endswith(("monitor", "monitor.csv", "evaluations.npz")):
             names = ["score"]
+        elif results.endswith(".npy") and not _likelihood(Found(results, Path(results).stem)):
+            continue  # a bare array has only its file's name, and may be the weights
         found += [Found(results, name) for name in names if snake_case(name) not in options]
     return sorted((each for each in found if _likelihood(each)), key=_likelihood, reverse=True)
 

@@ -46,6 +46,7 @@ _UNSEEDED = "\n  seeded: false  # it must draw a new seed each time. Better, pas
 _NO_KNOB = "# lr: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: Higher is faster.}"
 _CURVE = "\n  curve: {}  # the learning curve, for early stopping and the model"
 _MOST_LISTED = 60
+_EVALUATE = "python evaluate.py {trained}/MODEL_FILE --seed {seed}"
 _PRINTED = Found("stdout", "score")
 _SLOWEST = 5  # times the baseline's seconds, which leaves room for costly knobs and busy cores
 
@@ -118,6 +119,8 @@ class _Draft:
             text += f"  evaluate: {inline(self.evaluate)}  # it gives the results\n"
         elif self.offered:
             text += f"  # evaluate: {inline(self.offered)}  # with results: stdout, score: score\n"
+        elif self.edit:
+            text += f"  # evaluate: {inline(_EVALUATE)}  # yours: it prints the score\n"
         if self.edit:
             off = "" if self.evaluate else "# "
             text += f"  {off}edit: {inline(self.edit)}  # the files that the model may change\n"
@@ -146,10 +149,13 @@ def script_config(
             (_find_results if may_run(run) else _guess_results)(draft)
             draft.advice += [f"take care with {each}" for each in draft.risky]
             text = draft.text
-        names = [knob.name.removeprefix("agent.") for knob in spec_of(text).knobs]
+        spec = spec_of(text)
+    names = [knob.name.removeprefix("agent.") for knob in spec.knobs if knob.kind != "code"]
     if edit and not draft.evaluate:
         draft.advice.append("give agent.evaluate, and then switch on agent.edit, which needs it")
     print(f"Found {count(len(names), 'knob')}: {', '.join(names)}".removesuffix(": "))
+    if spec.edited:
+        print(f"The model may edit {', '.join(spec.edited)}")
     return text, draft.advice
 
 
