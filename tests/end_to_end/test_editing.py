@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import llmrl
+from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure, Outcome
 from llmrl.llm.tape import read_calls
@@ -93,6 +94,9 @@ def test_a_study_hands_back_a_patch_that_does_what_it_measured(tmp_path, reposit
 
     printed = " ".join(capsys.readouterr().out.split())
     assert f"git apply {folder}/best.patch && {shlex.quote(sys.executable)} -S train.py" in printed
+    evaluate = shlex.split(printed.partition("evaluate it")[2].partition("before you apply")[0])
+    score = json.loads(subprocess.check_output(evaluate))["score"]
+    assert score == pytest.approx(summary["best"]["test"]["score"], abs=0.02)
     subprocess.run(["git", "apply", folder / "best.patch"], check=True)
     subprocess.run([sys.executable, "-B", "train.py", "1", tmp_path], check=True)
     thrust = float((tmp_path / "model.txt").read_text())
@@ -105,6 +109,12 @@ def test_a_study_hands_back_a_patch_that_does_what_it_measured(tmp_path, reposit
     (repository / "project/rewards.py").write_bytes(patched + b"  # the user's own change")
     with pytest.raises(BadInput, match="has changed since"):
         spec_of(*again)
+
+
+def test_check_runs_the_projects_tests(repository, capsys):
+    write(repository / "project/check.py", "assert 0, 'a wrong test'")
+    assert main(["check", *STUDY, "proposer=none"]) == 1
+    assert "a wrong test" in capsys.readouterr().err
 
 
 def play(setup, trial):

@@ -3,13 +3,15 @@
 import json
 import re
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
-from llmrl.core.errors import BadInput, Halt, NoKey
+from llmrl.core.errors import BadInput, Halt, NoKey, TrialError
 from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
+from llmrl.core.text import duration
 from llmrl.core.trials import Outcome, Trial, summarize
 from llmrl.driver.building import check_models
 from llmrl.driver.planning.caps import (
@@ -30,6 +32,7 @@ from llmrl.report.console.terminal import Row, Terminal
 from llmrl.runtime.components import build
 from llmrl.search.exports import trial_folder
 from llmrl.search.repeated_runs import refuse_one_run
+from llmrl.trainers.own_tests import run_tests
 from llmrl.trainers.script.curve import curve_source, not_the_trainings, possible_curves
 
 _TIMED_TRIALS = 2
@@ -80,6 +83,7 @@ def _estimate_rows(spec: Spec) -> list[Row]:
     """
     with tempfile.TemporaryDirectory(prefix="llmrl-") as name:
         snapshot = take_snapshot(Path(name), [spec])
+        testing = _time_tests(spec, Path(name)) if spec.setup.test else None
         outcomes, seconds, findings = (
             _try_script(spec, Path(name)) if spec.setup.is_script else (*_time_baseline(spec), [])
         )
@@ -109,6 +113,7 @@ def _estimate_rows(spec: Spec) -> list[Row]:
     return [
         *([] if early else [("tried", study_text.glance(spec, summarize(outcomes)))]),
         *_reading_rows(spec, outcomes[0]),
+        *([] if testing is None else [("tested", _test_cost(testing, seconds))]),
         (
             "trials",
             f"up to {trials:,.0f}"
@@ -120,6 +125,24 @@ def _estimate_rows(spec: Spec) -> list[Row]:
         *_model_rows(spec, calls, outcomes),
         *findings,
     ]
+
+
+def _time_tests(spec: Spec, study: Path) -> float:
+    began = time.monotonic()
+    try:
+        run_tests(spec.setup, Trial(spec.baseline, 0, study=study))
+    except TrialError as error:
+        raise Halt(
+            f"{error}\nIt must pass on your unedited files, confined. Mend it, or leave it out."
+        ) from None
+    return time.monotonic() - began
+
+
+def _test_cost(testing: float, training: float) -> str:
+    share = min(testing / training, 1.0)
+    return (
+        f"agent.test passed in {duration(testing)}: each edit pays {share:.0%} of a training more"
+    )
 
 
 def _disk(spec: Spec, megabytes: float, trials: float) -> str:

@@ -185,7 +185,9 @@ class Trainings:
             return True  # after a pause, if need be
         tries = self._tries(run)
         if run.sealed or run.seed:  # a leader has more to lose
-            return may_pass(failure) and tries < _TRIES + lacks_a_resource(failure)
+            own = (each for each in self._record.race.runs if each.candidate == run.candidate)
+            ran = any(each.outcome for each in own)  # the B of `llmrl ab` may never have
+            return may_pass(failure) and tries < (_TRIES + lacks_a_resource(failure) if ran else 2)
         cheap = tries == 1 and self.length.cost(run) <= _CHEAP
         return may_pass(failure) and cheap and not self.is_new_code(run)
 
