@@ -4,9 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from llmrl.cli.init.config_text import spec_of
 from llmrl.core.errors import BadInput
+from llmrl.core.trials import Trial
+from llmrl.trainers.report import Report
 from llmrl.trainers.script.curve import curve_source, not_the_trainings
 from llmrl.trainers.script.results import curve_so_far
+from llmrl.trainers.trial import run_trial
 from tests.support.logs import leave, lines, monitor, script_of
 
 PRINTED = lines(*({"step": n, "loss": 9, "return": n, "best_return": 7} for n in (1, 2)))
@@ -36,3 +40,26 @@ def test_the_curve_beside_an_evaluation_is_the_trainings(tmp_path, files, curve,
 def test_a_curve_that_names_no_series_of_the_trial_is_refused(curve):
     with pytest.raises(BadInput, match=r"agent\.curve"):
         replace(script_of("stdout"), curve=curve)
+
+
+class Heard(Report):
+    live = True
+
+    def __init__(self):
+        self.points = []
+
+    def __call__(self, step, metrics):
+        self.points.append((step, metrics["score"]))
+
+
+def test_a_trial_with_an_evaluation_reports_its_trainings_curve(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    leave(tmp_path, {"train.py": f"print({PRINTED!r})", "score.py": "print('score: 50')"})
+    spec = spec_of(
+        "defaults: [{override /agent: script}]\n"
+        "agent:\n  command: '{python} -S train.py {seed}'\n"
+        "  evaluate: '{python} -S score.py {trained}'"
+    )
+    found = run_trial(spec.setup, Trial(spec.baseline, 0), heard := Heard())
+    assert heard.points == [(1, 1), (2, 2)]
+    assert (found.curve[0], found.curve[-1], found.metrics["score"]) == (1, 2, 50)
