@@ -65,7 +65,7 @@ class Excerpt:
         """The lines of each `name =` that it has once. A function is written whole."""
         if self.function or not is_python(self.knob):
             return {}
-        nodes = ast.walk(parse(self.source, self.knob))
+        nodes = (n for n in ast.walk(parse(self.source, self.knob)) if isinstance(n, ast.stmt))
         found = [(head, span(node)) for node in nodes if (head := _head(node))]
         found = [(head, at) for head, at in found if self.start <= at[0] and at[1] <= self.end]
         heads = [head for head, _ in found]
