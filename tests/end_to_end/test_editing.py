@@ -5,6 +5,7 @@ import random
 import shlex
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -12,8 +13,9 @@ import llmrl
 from llmrl.cli.main import main
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Failure, Outcome
+from llmrl.core.verdicts import Interval
 from llmrl.llm.tape import read_calls
-from llmrl.report.race_text import result_rows
+from llmrl.report.race_text import result_rows, subject
 from llmrl.report.study_text import claim
 from llmrl.search.exports import export
 from tests.support.executors import InProcess
@@ -154,6 +156,8 @@ def test_a_race_repairs_builds_on_tunes_and_explains_its_edits(tmp_path, reposit
     assert not any(run.tested for run in runs if run.seed or run.sealed)
     assert sum(run.cost for run in runs) + 4 == pytest.approx(record.spent.trainings)
     assert record.spent.trainings <= 30 and "(no model) and the race's sampler" in claim(record)
+    drawn = [line for run in runs if (line := subject(record, run)).startswith("sampler")]
+    assert drawn and all(line.startswith("sampler: run 4 with rewards.py:fuel ") for line in drawn)
     mattered, did_not = record.ablation
     assert mattered.knob == "rewards.py line 1" and mattered.loss.low > 0.2
     assert did_not.knob == "rewards.py line 11" and abs(did_not.loss.mean) < 0.02
@@ -172,10 +176,12 @@ def test_a_race_repairs_builds_on_tunes_and_explains_its_edits(tmp_path, reposit
 def test_a_good_edit_with_a_bad_weight_is_tuned_though_it_scored_worst(tmp_path, repository):
     bad = KNOB.replace("2.5", "9").replace('"high": 3', '"high": 9, "scale": "log"')
     replies = scripted(tmp_path, rewrite(("FUEL = 4.0", bad)))
-    spec = spec_of(*STUDY, *replies, "budget.trainings=20")
+    write(repository / "project/__init__.py", '"""Docks."""')
+    spec = spec_of(*STUDY, *replies, "budget.trainings=20", "agent.edit=[__init__.py,rewards.py]")
     baseline, edit, *_ = (record := race(tmp_path / "study", spec, simulated(spec))).race.runs
     assert edit.outcome.metrics["score"] < baseline.outcome.metrics["score"]
     assert record.test.gain.low > 0
+    assert '{"set": "rewards.py"' in prompts(tmp_path / "study")[0]
 
 
 def test_the_model_is_asked_all_through_a_race(tmp_path, repository):
@@ -199,8 +205,15 @@ def test_an_edit_that_trains_for_longer_is_pointed_out(tmp_path, repository):
     executor = simulated(spec)
     usual = executor.train
     executor.train = lambda trial: usual(trial) * (1 + (trial.candidate != spec.baseline))
-    rows = dict(result_rows(race(tmp_path / "study", spec, executor)))
-    assert "2,000 steps, and the baseline for 1,000" in rows["warning"]
+    record = race(tmp_path / "study", spec, executor)
+    assert "2,000 steps, and the baseline for 1,000" in dict(result_rows(record))["warning"]
+
+    def advice(gain, more):
+        gain = Interval(gain, -1, 1)
+        record.tests[-1] = replace(record.test, gain=gain, further_trainings=more)
+        return dict(result_rows(record)).get("to settle", "")
+
+    assert "rough guess" in advice(0.1, 20) and "resume" not in advice(0.1, 714) + advice(-0.1, 20)
 
 
 def test_a_sampler_alone_leaves_the_files_as_they_are(tmp_path, repository):

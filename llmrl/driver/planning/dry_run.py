@@ -208,7 +208,8 @@ def _run_script(spec: Spec, study: Path, seeds: list[int]) -> Iterator[tuple[Out
                 ("evaluation", last.parent / EVALUATION),
             ):
                 if (file := folder / last.name).exists():
-                    typed = file.read_text("utf-8").strip().replace(str(last.parent), "{dir}")
+                    typed = file.read_text("utf-8").strip().replace(str(folder), "{dir}")
+                    typed = typed.replace(str(last.parent), "{trained}")
                     typed = typed.replace(f"{spec.setup.agent['project']}/", "")
                     lines.append(f"The {name} was: {typed}")
         lists = [k for k, value in spec.baseline.values.items() if isinstance(value, tuple)]

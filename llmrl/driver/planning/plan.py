@@ -43,7 +43,7 @@ def plan_rows(spec: Spec, budget: Budget, asks_model: bool = True) -> list[Row]:
         rows.append(("sandbox", spec.problem.isolation))
     if spec.setup.test:
         cost = "once for the baseline and each edit, and its time counts against the budget"
-        rows.append(("test", f"{' '.join(spec.setup.test)}\n{cost}"))
+        rows.append(("agent.test", f"{' '.join(spec.setup.test)}\n{cost}"))
     if (
         spec.setup.edit
         and spec.setup.is_script
