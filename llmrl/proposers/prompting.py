@@ -84,7 +84,7 @@ def tuning_prompt(
 
 
 def excerpt_prompt(evidence: Evidence, excerpt: Excerpt, history: int) -> tuple[Message, ...]:
-    """Asks a small model to write one function, or a few lines, again."""
+    """Asks a small model to change one function, or a few lines."""
     knob = evidence.space.knobs_of(evidence.incumbent)[excerpt.knob]
     return _prompt("excerpt", evidence, {knob.name: knob}, None, history, excerpt=excerpt)
 

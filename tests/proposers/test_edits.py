@@ -333,10 +333,12 @@ def test_a_small_model_gets_every_part_in_turn():
     assert text == DOCK[: DOCK.rindex("self.x = 0")] + "return 7\n"
 
 
-def test_one_new_assignment_replaces_only_its_own_lines():
-    source = "cost = 1\nreward = (\n    2 - cost\n)\ntotal[0] += reward\n"
+def test_a_diff_of_one_line_replaces_only_its_own_statement():
+    source = "cost = 1\nreward = (\n    2 - cost\n)\nif cost < 3: cost = 0\ntotal[0] += reward\n"
     excerpt = choose_excerpt({"envs/dock.py": source}, 0)
-    assert excerpt.rewritten(["reward = 3\n"]) == "cost = 1\nreward = 3\ntotal[0] += reward\n"
-    said = "I add the reward twice over.\n```python\n%s\n```"
-    assert re.fullmatch(excerpt.pattern, said % "total[0] += 2 * reward")
-    assert not re.fullmatch(excerpt.pattern, said % "other = 2")
+    text = excerpt.rewritten(["- reward = 2 - cost\n+ reward = 3"])
+    assert text == "cost = 1\nreward = 3\nif cost < 3: cost = 0\ntotal[0] += reward\n"
+    said = "```diff\n- %s\n+ %s\n```\nIt pays twice over."
+    assert re.fullmatch(excerpt.pattern, said % ("total[0] += reward", "total[0] += 2 * reward"))
+    assert not re.fullmatch(excerpt.pattern, said % ("cost = 1", "other = 2"))
+    assert not re.fullmatch(excerpt.pattern, said % ("cost = 0", "cost = 2"))

@@ -1,4 +1,4 @@
-"""The one function, or the few lines, that a small model is asked to write again."""
+"""The one function, or the few lines, that a small model is asked to change."""
 
 import ast
 import re
@@ -26,7 +26,8 @@ _LINES_BEFORE = 12
 # What learning depends on, in any RL code. It orders the excerpts, and every one gets its turn.
 _REWARD = re.compile(r"reward|penalt|bonus|cost", re.IGNORECASE)
 _LEARNING = re.compile(rf"{_REWARD.pattern}|loss|adv|target|gamma|discount|epsilon|entropy", re.I)
-_SENTENCE = r"I (raise|lower|add|remove|replace) [^\n`]{10,160}"
+_LONGEST_LINE = 200
+_LINE_DIFF = re.compile(r"\s*-(.+)\n\+(.+)\s*")
 _DEFINED = re.compile(r"^\s*(?:def )?([\w.]+)(?=\s*[-+*]?=|\(.*:$)", re.MULTILINE)
 
 
@@ -61,21 +62,32 @@ class Excerpt:
         return "\n".join(found[:_MOST_LINES])
 
     @property
-    def assignments(self) -> dict[str, tuple[int, int]]:
-        """The lines of each `name =` that it has once. A function is written whole."""
-        if self.function or not is_python(self.knob):
+    def statements(self) -> dict[str, ast.stmt]:
+        """The assignments and returns that it has once, on lines of their own, by their text."""
+        if not is_python(self.knob):
             return {}
-        nodes = (n for n in ast.walk(parse(self.source, self.knob)) if isinstance(n, ast.stmt))
-        found = [(head, span(node)) for node in nodes if (head := _head(node))]
-        found = [(head, at) for head, at in found if self.start <= at[0] and at[1] <= self.end]
-        heads = [head for head, _ in found]
-        return {head: at for head, at in found if heads.count(head) == 1}
+        lines, found = _lines(self.source), []
+        for node in ast.walk(parse(self.source, self.knob)):
+            if isinstance(node, ast.stmt) and _head(node) and self.start < node.lineno <= self.end:
+                before = lines[node.lineno - 1].encode()[: node.col_offset]
+                after = lines[span(node)[1] - 1].encode()[node.end_col_offset :]
+                if not (before + after.partition(b"#")[0]).strip():
+                    found.append((ast.unparse(node), node))
+        texts = [text for text, _ in found]
+        return {t: node for t, node in found if texts.count(t) == 1 and len(t) <= _LONGEST_LINE}
 
     @property
     def pattern(self) -> str | None:
-        """A sentence and one assignment. Left free, a small model adds lines without end."""
-        heads = "|".join(re.sub(r"[^\w ,=:]", r"\\\g<0>", head) for head in self.assignments)
-        return rf"{_SENTENCE}\n```python\n({heads}) [^\n`#]{{1,160}}\n```" if heads else None
+        """A diff of one line, and a sentence.
+
+        Left free, a small model adds lines without end. Asked only for the new line, it copies the
+        old one.
+        """
+        starts = "|".join(
+            re.escape(f"- {text}\n+ {_head(node)} ") for text, node in self.statements.items()
+        )
+        rest = rf"[^\n`#]{{1,{_LONGEST_LINE}}}\n```\n[^\n`]{{10,160}}"
+        return rf"```diff\n({starts}){rest}" if starts else None
 
     @property
     def relevance(self) -> tuple[int, int]:
@@ -97,17 +109,15 @@ class Excerpt:
         raise problems[0] if problems else BadValue("The code is the same as before. Change it.")
 
     def _with(self, block: str) -> str:
-        edits, lines = read_edits(block), _lines(self.source)
-        if not isinstance(edits[0], Code):
+        lines, name = _lines(self.source), self.function.rpartition(".")[2]
+        start, end = self.start, self.end
+        if (diff := _LINE_DIFF.fullmatch(block)) and (old := self.statements.get(diff[1].strip())):
+            block, name, (start, end) = diff[2], "", span(old)
+        elif isinstance((edits := read_edits(block))[0], Code):
+            block = edits[0].text
+        else:
             return edited(self.knob, self.source, edits)
-        block, new = edits[0].text, flush_left(edits[0].text.strip("\n").split("\n"))
-        name, start, end = self.function.rpartition(".")[2], self.start, self.end
-        if (known := self.assignments) and len(
-            body := parse("\n".join(new), "Your code").body
-        ) == 1:
-            if _head(body[0]) not in known and len(known) > 1:
-                raise BadValue(f"Begin the line with one of: {', '.join(known)}")
-            start, end = known.get(_head(body[0]), (start, end))
+        new = flush_left(block.strip("\n").split("\n"))
         if name and not re.search(rf"^\s*(async )?def {name}\(", block, re.MULTILINE):
             raise BadValue(f"Write the whole function, from `def {name}(` to its last line.")
         if name:
@@ -188,7 +198,9 @@ def _parts(
 
 
 def _head(node: ast.AST) -> str:
-    """`reward =` or `total +=`. Empty if it is no assignment."""
+    """`reward =`, `total +=` or `return`. Empty for any other statement."""
+    if isinstance(node, ast.Return) and node.value:
+        return "return"
     is_assignment = isinstance(node, ast.Assign | ast.AugAssign)
     return ast.unparse(node).partition("= ")[0] + "=" if is_assignment else ""
 
