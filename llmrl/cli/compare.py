@@ -1,15 +1,19 @@
-"""`llmrl compare`: finished studies side by side, or their agents on the same new episodes."""
+"""`llmrl compare`: finished studies side by side, or trained agents on the same new episodes."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_script, within
+from llmrl.cli.model_files import file_specs, split_words, with_model
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.record import Record
+from llmrl.core.spec import Spec
 from llmrl.core.text import count, show
+from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import code_of
@@ -29,17 +33,33 @@ Study = tuple[Path, Record]
 
 
 class _Agent(NamedTuple):
-    folder: Path
-    record: Record
-    side: str
+    """It plays in the environment of `spec`, with the user's classes as `folder` has them."""
+
+    name: str
+    spec: Spec
+    folder: Path | None
+    setup: Setup
     candidate: Candidate
     saved: Path | None
+    settings: str = ""
+    model: str | None = None
 
 
-def compare(words: list[str], out: Path | None, models: bool, episodes: int | None) -> None:
+def compare(
+    words: list[str], out: Path | None, models: bool, episodes: int | None, config_dir: str | None
+) -> None:
     if episodes is not None and not models:
         raise BadInput("--episodes belongs to llmrl compare --models.\nAdd --models.")
-    folders = folders_only(words, "compare")
+    files, folders, overrides = split_words(words)
+    if files and not models:
+        raise BadInput(f"{files[0]} is a file, and no study.\nTo play a model, add --models.")
+    if not files:
+        folders = folders_only(words, "compare")
+    if folders and (overrides or config_dir):
+        raise BadInput(
+            "The studies set the environment and the rewards.\n"
+            "Leave out the settings and --config-dir, or give only model files."
+        )
     studies, out = read_studies(folders), out or (folders[0] if len(folders) == 1 else Path())
     driven = [(folder, own) for folder, record in studies if (own := driver_of(record.spec))]
     if driven:
@@ -53,35 +73,36 @@ def compare(words: list[str], out: Path | None, models: bool, episodes: int | No
     elif models:
         for _, record in studies:
             refuse_script(record.spec)
-        _compare_models(studies, out, episodes)
+        episodes = _USUAL_EPISODES if episodes is None else episodes
+        within("--episodes", episodes, 1, _MOST_EPISODES)
+        if not can_write_in(out):
+            raise BadInput(f"Cannot write to {out}.\nChoose another folder with --out.")
+        agents = _of_studies(_comparable(studies)) if studies else []
+        if agents:
+            agents += [_of_file(file, agents[0].spec, agents[0].folder) for file in files]
+        else:
+            specs = file_specs(len(files), overrides, config_dir)
+            agents = [_of_file(file, spec, None) for file, spec in zip(files, specs, strict=True)]
+        _compare_models(agents, out, episodes)
     else:
         comparison.compare(studies, out)
 
 
-def _compare_models(studies: Sequence[Study], out: Path, episodes: int | None) -> None:
-    """Play each study's baseline and winner, and report on them in `out`."""
-    episodes = _USUAL_EPISODES if episodes is None else episodes
-    within("--episodes", episodes, 1, _MOST_EPISODES)
-    finished = _comparable(studies)
-    if not can_write_in(out):
-        raise BadInput(f"Cannot write to {out}.\nChoose another folder with --out.")
-    agents = [agent for study in finished for agent in _agents(*study)]
-    common = os.path.commonpath([folder.parent for folder, _ in finished])
-    folders, records = zip(*finished, strict=True)
-    settings = dict(zip(folders, captions(records), strict=True))
+def _compare_models(agents: Sequence[_Agent], out: Path, episodes: int) -> None:
     entries, rewards = [], list[Section]()
     for agent in agents:
-        spec, name = agent.record.spec, f"{agent.folder.relative_to(common)} {agent.side}"
-        with code_of(agent.folder, spec):
-            own = Parts.of(spec.setup, agent.candidate).rewards_key.section
-            played = _play(name, agent, episodes)
+        with _code_of(agent.folder, agent.spec):
+            own = Parts.of(agent.setup, agent.candidate).rewards_key.section
+            played = _play(agent, episodes)
         if own not in rewards:
             rewards.append(own)
-        model = spec.model if agent.side == "best" else None
-        entries.append(Entry(name, settings[agent.folder], model, rewards.index(own) + 1, played))
-    if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
-        say("A study that kept no change has only its baseline.")
+        number = rewards.index(own) + 1
+        entries.append(Entry(agent.name, agent.settings, agent.model, number, played))
     agents_report(entries).publish(out)
+
+
+def _code_of(folder: Path | None, spec: Spec) -> AbstractContextManager[None]:
+    return code_of(folder, spec) if folder else nullcontext()
 
 
 def _comparable(studies: Sequence[Study]) -> list[Study]:
@@ -117,29 +138,42 @@ def _refuse_other_env(first: Study, second: Study) -> None:
     )
 
 
-def _agents(folder: Path, record: Record) -> Iterator[_Agent]:
-    spec = record.spec
-    sides = {"baseline": spec.baseline}
-    if record.incumbent != spec.baseline:
-        sides["best"] = record.incumbent
-    for side, candidate in sides.items():
-        saved = model_file(folder, candidate) if spec.setup.training.steps else None
-        if saved and not saved.exists():  # training it again would be slow, and another agent
-            raise BadInput(
-                f"The weights in {short(saved)} are missing.\n"
-                "Restore the study's models folder, or leave the study out."
-            )
-        yield _Agent(folder, record, side, candidate, saved)
+def _of_studies(studies: Sequence[Study]) -> list[_Agent]:
+    """Each study's baseline and winner."""
+    common = os.path.commonpath([folder.parent for folder, _ in studies])
+    records, agents = [record for _, record in studies], []
+    for (folder, record), settings in zip(studies, captions(records), strict=True):
+        spec = record.spec
+        sides = {"baseline": spec.baseline}
+        if record.incumbent != spec.baseline:
+            sides["best"] = record.incumbent
+        for side, candidate in sides.items():
+            saved = model_file(folder, candidate) if spec.setup.training.steps else None
+            if saved and not saved.exists():  # training it again would be slow, and another agent
+                raise BadInput(
+                    f"The weights in {short(saved)} are missing.\n"
+                    "Restore the study's models folder, or leave the study out."
+                )
+            name = f"{folder.relative_to(common)} {side}"
+            model = spec.model if side == "best" else None
+            agents.append(_Agent(name, spec, folder, spec.setup, candidate, saved, settings, model))
+    if any(record.cycles and record.incumbent == record.spec.baseline for record in records):
+        say("A study that kept no change has only its baseline.")
+    return agents
 
 
-def _play(name: str, agent: _Agent, episodes: int) -> list[Tally]:
-    spec = agent.record.spec
-    again = trains(spec.setup) and not agent.saved
-    first = f"training again for {count(*spec.setup.training.length)}, then " if again else ""
+def _of_file(file: Path, spec: Spec, folder: Path | None) -> _Agent:
+    with _code_of(folder, spec):
+        return _Agent(str(file), spec, folder, *with_model(spec, file), file)
+
+
+def _play(agent: _Agent, episodes: int) -> list[Tally]:
+    name, setup = agent.name, agent.setup
+    again = trains(setup) and not agent.saved
+    first = f"training again for {count(*setup.training.length)}, then " if again else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
     try:
-        return list(
-            tallies(spec.setup, agent.candidate, playback_seed(spec), episodes, agent.saved)
-        )
+        seed = playback_seed(agent.spec)
+        return list(tallies(setup, agent.candidate, seed, episodes, agent.saved))
     except TrialError as error:
         raise BadInput(f"{name} failed: {error}\nCompare the others without it.") from None

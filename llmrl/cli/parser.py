@@ -166,12 +166,17 @@ def _parsers() -> dict[str, _Parser]:
     add("--out", type=_path, metavar="FILE", help="default: report.html in a lone DIR, or here")
 
     add = command(
-        "compare", "DIR [DIR ...] [--out DIR]", "--models DIR [DIR ...] [--episodes N] [--out DIR]"
+        "compare",
+        "DIR [DIR ...] [--out DIR]",
+        "--models DIR|MODEL.zip ... [--episodes N] [--out DIR] [--config-dir DIR] [KEY=VALUE ...]",
+        more="A Stable-Baselines3 file plays in the studies' environment, or with no study in the "
+        "one that you name: llmrl compare --models a.zip b.zip env=cartpole. Nothing is unpickled.",
     ).add_argument
     add("words", nargs="*", metavar="DIR", help="a folder with studies in or below it")
     add("--out", type=_path, metavar="DIR", help="for the files (default: a lone DIR, or here)")
     add("--models", action="store_true", help="play each baseline and winner on the same episodes")
     add("--episodes", type=int, metavar="N", help="how many, with --models (default: 200)")
+    add(*_CONFIG_DIR, action=_Once, metavar="DIR", help="with model files: has their environment")
 
     add = command("watch", "DIR [options]").add_argument
     add("folder", type=_path, metavar="DIR", help="a study's folder, finished or not")

@@ -42,6 +42,7 @@ _UNLIKE = "Their rewards differ: compare own rewards only where they have the sa
 class Entry:
     """One agent's episodes. `model` is the language model of the study that found it.
 
+    `settings` begin with that study's proposer, and are empty for a bare model file.
     Agents with the same rewards have the same number in `rewards`, counted from 1.
     """
 
@@ -122,6 +123,8 @@ def _caveats(entries: Sequence[Entry]) -> list[str]:
 
 
 def _origin(entry: Entry) -> str:
+    if not entry.settings:
+        return "a model file"
     return f"proposer={entry.settings}" + (f", {entry.model}" if entry.model else "")
 
 

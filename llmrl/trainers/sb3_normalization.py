@@ -79,6 +79,10 @@ def read_statistics(file: Path) -> dict[str, Any]:
             return dict(arrays)
 
 
+def normalizes_observations(file: Path) -> bool:
+    return any(name.startswith(_OBSERVATIONS) for name in read_statistics(file))
+
+
 def _running(model: Any) -> dict[str, Any]:
     if (env := model.get_vec_normalize_env()) is None:
         return {}

@@ -1,11 +1,17 @@
+import base64
 import csv
+import json
+import pickle
 import shutil
+import zipfile
 
+import gymnasium as gym
 import pytest
 from PIL import Image
 from scipy.stats import binomtest
 
 from llmrl.cli.main import main
+from llmrl.core.seeds import stream_seed
 from llmrl.report.model_comparison import rate_interval
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, tune
 
@@ -107,6 +113,85 @@ def test_a_deep_agent_plays_from_its_saved_weights(tmp_path, capsys):
     file.unlink()
     compare(tmp_path, status=2)
     assert "are missing" in capsys.readouterr().err
+
+
+def own_score(model, env_id):
+    """On the comparison's first episode, as Stable-Baselines3 itself plays it."""
+    env = gym.make(env_id)
+    observation, score, done = env.reset(seed=stream_seed("compare", 0))[0], 0.0, False
+    while not done:
+        action = model.predict(observation, deterministic=True)[0]
+        observation, reward, terminated, truncated, _ = env.step(action)
+        score, done = score + reward, terminated or truncated
+    return score
+
+
+class Touch:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def with_pickles_that_touch(file, path):
+    with zipfile.ZipFile(file) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    data = json.loads(members["data"])
+    for value in data.values():
+        if isinstance(value, dict) and ":serialized:" in value:
+            value[":serialized:"] = base64.b64encode(pickle.dumps(Touch(path))).decode()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in {**members, "data": json.dumps(data)}.items():
+            archive.writestr(name, content)
+
+
+def test_bare_model_files_play_as_in_sb3_and_are_never_unpickled(tmp_path, monkeypatch):
+    sb3, torch = pytest.importorskip("stable_baselines3"), pytest.importorskip("torch")
+    monkeypatch.chdir(tmp_path)
+    make = {"policy": "MlpPolicy", "env": "Pendulum-v1", "seed": 0, "device": "cpu"}
+    network = {"net_arch": {"pi": [8], "vf": [4, 4]}, "activation_fn": torch.nn.ELU}
+    models = {
+        "a2c.zip": sb3.A2C(**make, policy_kwargs=network, use_sde=True),
+        "sac.zip": sb3.SAC(**make, buffer_size=1, policy_kwargs={"net_arch": [8]}),
+        "ddpg.zip": sb3.DDPG(**make, buffer_size=1),
+    }
+    for name, model in models.items():
+        model.save(name)
+        with_pickles_that_touch(name, tmp_path / "touched")
+    compare(*models, "env=gym", "env.id=Pendulum-v1", "--episodes=1")
+    for name, model in models.items():
+        expected = own_score(model, "Pendulum-v1")
+        assert float(rows(tmp_path)[name]["mean_score"]) == pytest.approx(expected, abs=1e-3)
+    assert not (tmp_path / "touched").exists()
+
+
+def test_a_model_file_plays_beside_a_study_or_is_refused(tmp_path, monkeypatch, capsys):
+    sb3 = pytest.importorskip("stable_baselines3")
+    monkeypatch.chdir(tmp_path)
+
+    class Own(sb3.common.torch_layers.FlattenExtractor):
+        pass
+
+    model = sb3.DQN("MlpPolicy", "CartPole-v1", buffer_size=1, seed=0)
+    model.save("dqn.zip")
+    own = {"features_extractor_class": Own}
+    sb3.PPO("MlpPolicy", "CartPole-v1", policy_kwargs=own).save("own.zip")
+    (tmp_path / "text.zip").write_text("no model")
+    run(tmp_path / "study", *MAZE[:2], "env=cartpole", "test_seeds=2")
+    compare("study", "dqn.zip", "--episodes=1", "--out=.")
+    assert float(rows(tmp_path)["dqn.zip"]["mean_score"]) == own_score(model, "CartPole-v1")
+    for arguments, message in [
+        (["dqn.zip"], "which environment"),
+        (["dqn.zip", "env=mountaincar"], "another shape"),
+        (["dqn.zip", "env=cartpole", "rewards.spec=a,b"], "2 specs for 1 model file"),
+        (["dqn.zip", "study", "env=cartpole"], "The studies set the environment"),
+        (["own.zip", "study"], "only unpickling could load"),
+        (["text.zip", "study"], "cannot be read as a Stable-Baselines3 model"),
+    ]:
+        capsys.readouterr()
+        compare(*arguments, status=2)
+        assert message in capsys.readouterr().err
 
 
 def test_what_cannot_be_compared_is_refused_before_any_play(mazes, tmp_path, capsys):
