@@ -11,14 +11,14 @@ import numpy as np
 from gymnasium import spaces
 
 from llmrl.agents.states import is_countable
-from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.errors import BadInput, BadValue, TrialError
 from llmrl.core.learning import Agent, Policy
 from llmrl.core.text import shorten
 from llmrl.sandbox import wire
 from llmrl.sandbox.affinity import Placement
-from llmrl.sandbox.option import CodeOption
+from llmrl.sandbox.option import CodeOption, starter_text
 from llmrl.sandbox.process import Sandbox
-from llmrl.sandbox.source import AGENT
+from llmrl.sandbox.source import AGENT, SAVEABLE_AGENT, check_source
 
 _QUICK_ACTIONS = 256  # replies that are recognised without parsing
 _PLACE_EVERY = 4000  # steps
@@ -50,13 +50,38 @@ class CodeAgent(CodeOption):
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:
         """Start the code in a new process. It gets a hash of the seed, never the seed."""
+        return _SandboxedAgent(self._launch(seed), observation_space, action_space)
+
+    def _launch(self, seed: int) -> Callable[[str], Sandbox]:
         program = self._program()
 
         def start(use: str) -> Sandbox:
             hashed = hashlib.sha256(f"code agent {seed} {use}".encode()).digest()
             return self._sandbox(program, int.from_bytes(hashed[:4]) >> 1)
 
-        return _SandboxedAgent(start, observation_space, action_space)
+        return start
+
+
+@dataclass(frozen=True)
+class SaveableCodeAgent(CodeAgent):
+    """`agent=code` in segments, where the code also saves its state and takes over another's."""
+
+    def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:
+        return _SaveableAgent(self._launch(seed), observation_space, action_space)
+
+    def _check(self, source: str) -> None:
+        super()._check(source)
+        try:
+            check_source(source, SAVEABLE_AGENT)
+        except BadValue as error:
+            raise BadValue(
+                f"{error.problem} Training in segments needs it.",
+                "Add state_dict and load_state_dict, as docs/code.md shows.",
+            ) from None
+
+    def _starter(self) -> str:
+        before, learned, after = super()._starter().partition("    def learned(")
+        return before + starter_text("state_dict.py.txt") + learned + after
 
 
 class _SandboxedAgent:
@@ -142,6 +167,41 @@ class _SandboxedAgent:
         if not isinstance(learned, str):
             self._sandbox.garbled()
         return _FreshEachEpisode(self._start, learned, self._actions)
+
+
+class _SaveableAgent(_SandboxedAgent):
+    """Its state is JSON text, which only a sandbox ever parses."""
+
+    capacity = 0  # any steps that the code stores are its own
+    _state = ""
+
+    def policy(self) -> Policy:
+        self.snapshot()  # while the process lives, and before it is asked about any observation
+        return super().policy()
+
+    def snapshot(self) -> dict[str, Any]:
+        if self._policy is None:
+            self._cut_episode()
+            state = self._sandbox.call("save", limit=wire.MAX_LEARNED)
+            if not (isinstance(state, str) and state.isascii()):
+                self._sandbox.garbled()
+            self._state = state
+        return {"state": np.frombuffer(self._state.encode(), np.uint8)}
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        self._sandbox.call("restore", arrays["state"].tobytes().decode())
+
+    def repay(self, rewards: Any) -> None:
+        """With no capacity, there is nothing to pay again."""
+
+    def _cut_episode(self) -> None:
+        """The next segment begins a new episode, so traces and n-step returns must end here."""
+        if waiting := self._waiting:
+            *step, terminated, truncated = waiting if self._tabular else wire.unpack(waiting)
+            self._waiting = None
+            self._sandbox.call(
+                "observe", wire.pack((*step, terminated, truncated or not terminated))
+            )
 
 
 @dataclass(frozen=True)

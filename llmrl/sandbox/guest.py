@@ -122,6 +122,15 @@ class Guest:
         while rest:
             rest = rest[os.write(self._replies, rest) :]
 
+    def _as_text(self, value: Any, function: str) -> str:
+        try:
+            return json.dumps(wire.pack(value))
+        except TypeError as error:
+            self.fail(
+                "exception",
+                f"{function} must return numbers, lists, tuples, dicts and arrays: {error}.",
+            )
+
     def load(self, name: str, source: str, seed: int) -> None:
         """Run the file's top level."""
         self._name, self._source, self._seed = name, source, seed
@@ -151,14 +160,15 @@ class Guest:
 
     def learned(self) -> str:
         """What the agent learned, as text that the parent passes on unread."""
-        learned = self._agent.learned()
-        try:
-            return json.dumps(wire.pack(learned))
-        except TypeError as error:
-            self.fail(
-                "exception",
-                f"Agent.learned must return numbers, lists, tuples, dicts and arrays: {error}.",
-            )
+        return self._as_text(self._agent.learned(), "Agent.learned")
+
+    def save(self) -> str:
+        """Likewise all that its training goes on from."""
+        return self._as_text(self._agent.state_dict(), "Agent.state_dict")
+
+    def restore(self, state: str) -> None:
+        """Take over the result of `save` from another process, which may have run other code."""
+        self._agent.load_state_dict(wire.unpack(json.loads(state)))
 
     def recall(self, learned: str) -> None:
         """Take over the result of `learned` from another process."""

@@ -19,6 +19,10 @@ from llmrl.storage.files import read_text
 _LARGEST_LIMIT = 1_000_000
 
 
+def starter_text(name: str) -> str:
+    return (resources.files("llmrl.sandbox") / "starters" / name).read_text(encoding="utf-8")
+
+
 @dataclass(frozen=True)
 class CodeOption:
     """`settings` holds values for the knobs that the source declares."""
@@ -67,8 +71,7 @@ class CodeOption:
         return self.interface.knob.partition(".")[0]
 
     def _starter(self) -> str:
-        folder = resources.files("llmrl.sandbox") / "starters"
-        return (folder / self.interface.starter).read_text(encoding="utf-8")
+        return starter_text(self.interface.starter)
 
     def _text(self) -> str:
         if self.source is not None:

@@ -21,6 +21,8 @@ _CALLED = {
     "observe": "Agent.observe",
     "table": "Agent.learned or best_action",
     "learned": "Agent.learned",
+    "save": "Agent.state_dict",
+    "restore": "Agent.load_state_dict",
     "recall": "loading what was learned",
     "best": "best_action",
     "reward": "reward",

@@ -3,7 +3,7 @@
 import ast
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from llmrl.core.code import declared_knobs, fixed_lines, parse
@@ -29,6 +29,13 @@ AGENT = Interface(
         "truncated",
         "Agent.learned": "self",
         "best_action": "learned, observation",
+    },
+)
+SAVEABLE_AGENT = replace(
+    AGENT,
+    functions={
+        "Agent.state_dict": "self",
+        "Agent.load_state_dict": "self, state",
     },
 )
 REWARD = Interface(

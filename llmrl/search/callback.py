@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from llmrl.core.candidates import Candidate
 from llmrl.core.preset import Hook
 from llmrl.core.record import Record
 from llmrl.core.seeds import Stage
@@ -28,6 +29,10 @@ class Callback(Hook):
 
     def before_proposal(self, study: "Study") -> None:
         """The proposer is about to be asked."""
+
+    def needs_check(self, record: Record, variant: Candidate) -> bool:
+        """Whether a reply goes back to the model if this variant of it fails a short trial."""
+        return False
 
     def before_test(self, study: "Study") -> None:
         """The search has stopped."""

@@ -140,10 +140,15 @@ class Study:
         return proposal
 
     def try_edits(self, cycle: int, answer: object) -> None:
-        """Raises `BadReply` if edited files fail their first trial. The screen reuses it."""
+        """Raises `BadReply` if edited code fails its first trial. The screen reuses that."""
         patches = answer.patches if isinstance(answer, Proposal) else ()
         same = partial(self.record.spec.setup.same_files, other=self.record.incumbent)
-        edits = {n: p.candidate for n, p in enumerate(patches, start=1) if not same(p.candidate)}
+        edits = {
+            n: p.candidate
+            for n, p in enumerate(patches, start=1)
+            if not same(p.candidate)
+            or any(callback.needs_check(self.record, p.candidate) for callback in self.callbacks)
+        }
         samples = (
             self.runner.measure(cycle, "search", "smoke", [*edits.values()], 1) if edits else []
         )

@@ -1,17 +1,21 @@
 """Moving training on by a segment between cycles, and where each trial begins and ends."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
-from llmrl.core.candidates import Candidate
+from llmrl.core.candidates import SALT, Candidate
 from llmrl.core.errors import OutOfBudget
+from llmrl.core.knobs import Value
 from llmrl.core.monitor import Segment
 from llmrl.core.record import Record
 from llmrl.core.seeds import Stage
+from llmrl.core.space import Space
 from llmrl.core.trials import Failure, Measurement, Trial, summarize
 from llmrl.core.verdicts import SealedTest
-from llmrl.presets.online_shaping.preset import Course, Segments
+from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Course, Segments, is_rewrite
 from llmrl.presets.online_shaping.state import (
     CHECKPOINTS,
     SegmentState,
@@ -30,6 +34,13 @@ class SegmentCallback(Callback):
         record = study.record
         if Segments.of(record.spec.setup).is_warm and not SegmentState.of(record).warm_start:
             study.journal.add(WarmStarted(_play_warm_start(study, 0, "smoke", 1)))
+        if AGENT_SOURCE in record.spec.baseline.values and not record.baseline_measurement:
+            # Code that cannot load its own state halts the study before the model is asked.
+            study.runner.measure(0, "owed", "smoke", [record.spec.baseline], 1)
+
+    def needs_check(self, record: Record, variant: Candidate) -> bool:
+        """A cycle that is lost to a slip in the code would cost a segment."""
+        return is_rewrite(record.incumbent, variant)
 
     def before_cycle(self, study: Study) -> None:
         due = len(SegmentState.of(study.record).segments) <= len(study.record.cycles)
@@ -60,14 +71,28 @@ class SegmentCallback(Callback):
         """
         state, candidate = SegmentState.of(record), row[0].candidate
         total, done = record.spec.test_length(record.budget), len(state.segments)
-        course = Course((candidate,), done, total, state.latest_checkpoint(folder))
         if stage in ("test", "ablation"):
             course = Course(
                 _schedule_of(record, candidate), 0, total, state.first_checkpoint(folder)
             )
+        else:
+            course = _fork(folder, record, candidate)
+        if stage == "smoke" and AGENT_SOURCE in candidate.values:  # then it loads its own state
+            course = replace(course, schedule=(*course.schedule, candidate), checks_loading=True)
         leaves = checkpoint_file(folder, done + 1, candidate) if stage == "screen" else None
         first = replace(row[0], course=replace(course, checkpoint=leaves))
         return [first, *(replace(trial, course=course) for trial in row[1:])]
+
+
+def _fork(folder: Path, record: Record, candidate: Candidate) -> Course:
+    """The next segment, after training again any that a withdrawn rewrite had.
+
+    The baseline, which guardrails are measured against, has accepted no rewrite.
+    """
+    state = SegmentState.of(record)
+    planned = schedule(record, [candidate] if candidate == record.spec.baseline else ())
+    done, origin = state.latest_checkpoint(folder, planned)
+    return Course((*planned[done : len(state.segments)], candidate), done, len(planned), origin)
 
 
 def _play_warm_start(study: Study, series: int, stage: Stage, seeds: int) -> Measurement:
@@ -96,10 +121,15 @@ def _advance(study: Study) -> Failure | None:
 
 
 def _prune(folder: Path, record: Record) -> None:
-    """Leave the warm start, the latest few segments, and the forks of a patch that is waiting."""
+    """Leave the warm start, the latest few segments, and the forks of a patch that is waiting.
+
+    The last segment before each rewrite stays too, for a rollback.
+    """
     segments = SegmentState.of(record).segments
-    numbered = list(enumerate(segments, start=1))[-Segments.of(record.spec.setup).keep :]
-    kept = {checkpoint_file(folder, number, segment.candidate) for number, segment in numbered}
+    numbered = [(number, each.candidate) for number, each in enumerate(segments, start=1)]
+    parents = [old for old, new in pairwise(numbered) if is_rewrite(old[1], new[1])]
+    latest = numbered[-Segments.of(record.spec.setup).keep :]
+    kept = {checkpoint_file(folder, *each) for each in (*parents, *latest)}
     waiting = f"seg_{len(segments) + 1:02}-"
     for path in (folder.absolute() / CHECKPOINTS).glob("*seg_*-*.npz*"):
         if path not in kept and not path.name.startswith(waiting):
@@ -111,4 +141,11 @@ def _schedule_of(record: Record, candidate: Candidate) -> tuple[Candidate, ...]:
     if candidate == record.spec.baseline:
         return (candidate,) * len(schedule(record))
     fixed = candidate.changes_from(record.incumbent)
-    return tuple(Candidate({**each.values, **fixed}) for each in schedule(record))
+    return tuple(_changed(record, each, fixed) for each in schedule(record))
+
+
+def _changed(record: Record, candidate: Candidate, changes: Mapping[str, Value]) -> Candidate:
+    """Less any knobs that its code then does not declare."""
+    values = {**candidate.values, **changes}
+    known = Space(record.spec.knobs).knobs_of(Candidate(values))
+    return Candidate({name: v for name, v in values.items() if name in known or name == SALT})

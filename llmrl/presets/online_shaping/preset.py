@@ -10,6 +10,13 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.preset import Preset
 from llmrl.core.type_names import Section
 
+AGENT_SOURCE = "agent.source"
+
+
+def is_rewrite(old: Candidate, new: Candidate) -> bool:
+    """Whether the agent's code differs, and so perhaps the form of what it saves."""
+    return old.values.get(AGENT_SOURCE) != new.values.get(AGENT_SOURCE)
+
 
 @dataclass(frozen=True)
 class Demonstrations:
@@ -64,7 +71,8 @@ class Course:
     """What one trial trains: a segment for each candidate of `schedule`, after `done` of `total`.
 
     It begins at the checkpoint `origin`, and leaves one in `checkpoint`. With no origin it begins
-    from scratch, or, if the schedule is empty too, makes the warm start.
+    from scratch, or, if the schedule is empty too, makes the warm start. With `checks_loading`,
+    it fails if an agent ignores the state that it is given.
     """
 
     schedule: tuple[Candidate, ...]
@@ -73,6 +81,7 @@ class Course:
     origin: Path | None = None
     checkpoint: Path | None = None
     setup_steps: int = 0
+    checks_loading: bool = False
 
     @property
     def length(self) -> int:

@@ -1,24 +1,28 @@
 """Reading and checking the settings under `segments` and `warm_start`."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from llmrl.agents.code import CodeAgent
 from llmrl.config.groups import read_group
 from llmrl.config.reader import Config, Reader
 from llmrl.config.schema import PositiveCount
 from llmrl.core.candidates import Candidate
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.learning import Saveable
 from llmrl.core.options import FromDocument
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Setup, Trial
 from llmrl.presets.online_shaping.preset import Demonstrations, Segments
-from llmrl.presets.online_shaping.state import SegmentState
-from llmrl.runtime.components import build
+from llmrl.presets.online_shaping.state import SegmentState, schedule
+from llmrl.runtime.components import build, component_class
+from llmrl.sandbox.wire import MAX_LEARNED
 from llmrl.search.contest import SearchGate
 from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
@@ -32,6 +36,15 @@ _NETWORK_SHAPE = tuple(
     f"agent.{name}"
     for name in (*LAYERS, "magnify", "policy", "activation", "n_envs", "normalize_observations")
 )
+_TAKING_OVER = f"""
+Training goes on in segments, and each makes a new Agent. So class Agent must also define:
+    def state_dict(self): at the end of a segment, return all that training goes on from, as \
+numbers, strings, lists, tuples, sets, dicts and arrays, within {MAX_LEARNED // 10**6} MB
+    def load_state_dict(self, state): after __init__, take over what the last segment's \
+state_dict returned. In a rewrite's first segment that is the state of the code that it replaces, \
+and later its own, so it must accept both. Keep what was learned, converted if need be.
+Leave the values of KNOBS out of the state, or tuning them would do nothing. A segment's last step \
+ends its episode. Rewards that the code has stored stay as they were paid."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +73,10 @@ class SegmentReader(Reader):
     schema = Keys
 
     def adjust(self, settings: dict[str, Any], given: Collection[str]) -> dict[str, Any]:
-        generic = _is_enabled(settings) and settings["engine"] == "auto"
-        return {**settings, "engine": "generic"} if generic else settings
+        if not _is_enabled(settings):
+            return settings
+        engine = "generic" if settings["engine"] == "auto" else settings["engine"]
+        return {**settings, "engine": engine, "agent": _in_segments(settings["agent"])}
 
     def read(self, config: Config) -> Segments | None:
         settings, sizes = config.settings, dict(config.settings.get("warm_start") or {})
@@ -89,7 +104,10 @@ class SegmentReader(Reader):
         return Segments(settings["segments"]["keep"], checkpoint, shown)
 
     def check(self, spec: Spec, tuned: Collection[str]) -> None:
-        _check_agent(spec.setup, spec.baseline, tuned)
+        try:
+            _check_agent(spec.setup, spec.baseline, tuned)
+        except TrialError as error:
+            raise BadInput(f"The agent cannot begin training.\n{error}") from None
         if isinstance(build(spec.gate), SearchGate):
             raise BadInput(
                 f"gate={spec.choices['gate']} cannot judge segments, which need a verdict each.\n"
@@ -101,6 +119,16 @@ def _is_enabled(settings: Mapping[str, Any]) -> bool:
     return bool((settings.get("segments") or {}).get("enabled"))
 
 
+def _in_segments(agent: dict[str, Any]) -> dict[str, Any]:
+    """An agent of code needs two more methods, of which its knob's meaning tells the model."""
+    if component_class(agent) is not CodeAgent:
+        return agent
+    agent = deepcopy(agent)
+    with suppress(KeyError, TypeError):  # a broken declaration is refused when it is read
+        agent["knobs"]["source"]["meaning"] += _TAKING_OVER
+    return {**agent, "type": "llmrl.agents.code:SaveableCodeAgent"}
+
+
 def _checkpoint_file(path: Path) -> Path:
     """A study's folder stands for where its training got to, or else for its winner."""
     if not path.is_dir():
@@ -108,7 +136,8 @@ def _checkpoint_file(path: Path) -> Path:
     if (path / SWEEP_FILE).exists():
         raise BadInput(f"{path} is a sweep.\nGive one of its studies, such as {path / '0'}.")
     record = read_study(path)
-    found = SegmentState.of(record).latest_checkpoint(path) or model_file(path, record.incumbent)
+    _, latest = SegmentState.of(record).latest_checkpoint(path, schedule(record))
+    found = latest or model_file(path, record.incumbent)
     if not found.exists():
         raise BadInput(
             f"warm_start.checkpoint: {path} has saved no agent.\n"
@@ -130,9 +159,19 @@ def _check_agent(setup: Setup, baseline: Candidate, tuned: Collection[str]) -> N
         if learner.state.capacity or "agent.replay" in tuned:
             _check_repayable(learner, tuned)
         if segments.checkpoint:
-            learner.load(Path(segments.checkpoint))
+            _check_checkpoint(learner, Path(segments.checkpoint))
         elif segments.demonstrations:
             _check_demonstrations(learner, segments.demonstrations)
+
+
+def _check_checkpoint(learner: Learner, file: Path) -> None:
+    try:
+        learner.load(file)
+    except TrialError as error:
+        raise BadInput(
+            f"The agent cannot go on from {file}.\n{error}\n"
+            "If other code saved it, give that as agent.file: its study has it in best_agent.py."
+        ) from None
 
 
 def _check_saveable(parts: Parts) -> None:
@@ -152,7 +191,7 @@ def _check_saveable(parts: Parts) -> None:
         if not isinstance(agent, Saveable):
             raise BadInput(
                 "This agent cannot be saved, so it cannot train in segments.\n"
-                "Use agent=q_learning or a deep agent, or another experiment."
+                "Use agent=q_learning, agent=code or a deep agent, or another experiment."
             )
 
 

@@ -1,5 +1,6 @@
 """What training in segments adds to the journal and the record, and where its checkpoints lie."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from llmrl.core.evidence import Evidence
 from llmrl.core.monitor import Segment
 from llmrl.core.record import Record, State
 from llmrl.core.trials import Measurement
+from llmrl.presets.online_shaping.preset import is_rewrite
 
 CHECKPOINTS = "checkpoints"
 
@@ -51,7 +53,8 @@ class SegmentState(State):
         return replace(evidence, segment=self.segments[-1] if self.segments else first)
 
     def saved_agent(self, folder: Path, record: Record, candidate: Candidate) -> Path:
-        if candidate == record.incumbent and (latest := self.latest_checkpoint(folder)):
+        _, latest = self.latest_checkpoint(folder, schedule(record))
+        if candidate == record.incumbent and latest:
             return latest
         raise BadInput(
             "No agent is saved for this candidate, and one that trains in segments is not trained "
@@ -61,11 +64,14 @@ class SegmentState(State):
     def first_checkpoint(self, folder: Path) -> Path | None:
         return checkpoint_file(folder, 0) if self.warm_start else None
 
-    def latest_checkpoint(self, folder: Path) -> Path | None:
-        """Where training stands."""
-        if self.segments:
-            return checkpoint_file(folder, len(self.segments), self.segments[-1].candidate)
-        return self.first_checkpoint(folder)
+    def latest_checkpoint(
+        self, folder: Path, planned: Sequence[Candidate]
+    ) -> tuple[int, Path | None]:
+        """The number and file of the last segment whose agent had the code planned for it."""
+        for number in range(len(self.segments), 0, -1):
+            if not is_rewrite(planned[number - 1], trained := self.segments[number - 1].candidate):
+                return number, checkpoint_file(folder, number, trained)
+        return 0, self.first_checkpoint(folder)
 
 
 def checkpoint_file(folder: Path, number: int, candidate: Candidate | None = None) -> Path:
@@ -74,7 +80,21 @@ def checkpoint_file(folder: Path, number: int, candidate: Candidate | None = Non
     return folder.absolute() / CHECKPOINTS / f"{name}.npz"
 
 
-def schedule(record: Record) -> tuple[Candidate, ...]:
-    """The candidate in force in each segment. The incumbent has those that are yet to come."""
+def schedule(record: Record, accepted: Sequence[Candidate] = ()) -> tuple[Candidate, ...]:
+    """The candidate in force in each segment. The incumbent has those that are yet to come.
+
+    Code cannot be expected to load what a later rewrite saved. So a rewrite that is no longer
+    among `accepted`, which are the record's by default, leaves its segments to the code before it.
+    """
     to_come = record.spec.test_length(record.budget) - len(record.cycles)
-    return (*(cycle.parent for cycle in record.cycles), *[record.incumbent] * to_come)
+    held = [*(cycle.parent for cycle in record.cycles), *[record.incumbent] * to_come]
+    line, withdrawn = list(accepted or record.accepted), []
+    for index in range(len(held) - 1, 0, -1):
+        if line[-1] != record.spec.baseline and held[index] == line[-2]:
+            line.pop()
+        if held[index] != line[-1]:
+            withdrawn.append(index)
+    for index in reversed(withdrawn):
+        if is_rewrite(held[index - 1], held[index]):
+            held[index] = held[index - 1]
+    return tuple(held)

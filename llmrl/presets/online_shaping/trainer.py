@@ -1,9 +1,10 @@
 """A trial in segments: from a checkpoint, through a schedule of candidates, to an evaluation."""
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,13 +36,13 @@ def run_course(setup: Setup, trial: Trial) -> Outcome:
     lessons: list[Lessons] = []
     for number, candidate in enumerate(course.schedule[:-1], course.done):
         with learner_for(_plan(setup, replace(trial, candidate=candidate), number)) as learner:
-            lessons.append(_train(learner, checkpoint, course.total - number))
+            lessons.append(_train(learner, checkpoint, course, number))
             checkpoint = learner.checkpoint()
 
     number, warm_steps = course.done + len(lessons), 0
     with learner_for(_plan(setup, trial, number)) as learner:
         if course.schedule:
-            lessons.append(_train(learner, checkpoint, course.total - number))
+            lessons.append(_train(learner, checkpoint, course, number))
         elif course.makes_warm_start:
             _warm_start(learner, segments)
             warm_steps = segments.setup_steps
@@ -76,14 +77,38 @@ def _plan(setup: Setup, trial: Trial, number: int) -> Plan:
     )
 
 
-def _train(learner: Learner, checkpoint: Checkpoint | None, segments_left: int) -> Lessons:
+def _train(learner: Learner, checkpoint: Checkpoint | None, course: Course, number: int) -> Lessons:
     try:
-        learner.resume(checkpoint)
+        if checkpoint and course.checks_loading:
+            own = number > course.done and number == course.done + course.length - 1
+            _resume_checked(learner, checkpoint, own)
+        else:
+            learner.resume(checkpoint)
     except ValueError as error:
         raise TrialError("exception", f"The last segment's agent does not fit: {error}") from None
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow ends as `not_finite`
-        learner.train(segments_left)
+        learner.train(course.total - number)
     return learner.env.lessons()
+
+
+def _resume_checked(learner: Learner, checkpoint: Checkpoint, own: bool) -> None:
+    """Fail an agent that would begin again unnoticed. The failure says whose state it was given."""
+    untrained = learner.state.snapshot()
+    try:
+        learner.resume(checkpoint)
+        if _equal(untrained, learner.state.snapshot()) and not _equal(untrained, checkpoint.agent):
+            raise TrialError(
+                "exception",
+                "Agent.load_state_dict took nothing over: afterwards, state_dict returns the same "
+                "as for an untrained agent.",
+            )
+    except TrialError as error:
+        whose = "its own state_dict" if own else "the state_dict of the code that it replaces"
+        raise TrialError(error.kind, f"It could not go on from {whose}.\n{error}") from None
+
+
+def _equal(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return all(np.array_equal(array, other.get(name, ())) for name, array in one.items())
 
 
 def _warm_start(learner: Learner, segments: Segments) -> None:

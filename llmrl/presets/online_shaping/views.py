@@ -11,6 +11,7 @@ from typing import Any
 from llmrl.core import events
 from llmrl.core.budget import Budget
 from llmrl.core.candidates import Candidate, describe_changes
+from llmrl.core.code import tuned_source
 from llmrl.core.monitor import Episode, Monitor, Segment, summary
 from llmrl.core.options import Exports
 from llmrl.core.record import Cycle, Record
@@ -18,7 +19,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
 from llmrl.core.watcher import Watcher
-from llmrl.presets.online_shaping.preset import Segments
+from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Segments
 from llmrl.presets.online_shaping.state import SegmentState, Trained, WarmStarted, schedule
 from llmrl.report.formatting import csv_text, safe
 from llmrl.report.mlflow.view import Point
@@ -125,6 +126,7 @@ def _training_files(record: Record, number: int, folder: str) -> dict[str, str]:
         "monitor.csv": _monitor_text(segment.episodes, list(monitor.flags), env),
         "run_summary.json": _json({**summary(monitor), "monitor_csv": f"{folder}/monitor.csv"}),
         **_spec_file(record, "rewards.yaml", segment.candidate),
+        **_code_file("agent.py", segment.candidate),
     }
 
 
@@ -144,6 +146,7 @@ def _patch_files(record: Record, cycle: Cycle) -> dict[str, str]:
         )
         files["diff.json"] = json.dumps(_diff(cycle.parent, patch.candidate), indent=2) + "\n"
         files |= _spec_file(record, "patched_rewards.yaml", patch.candidate)
+        files |= _code_file("patched_agent.py", patch.candidate)
     if verdict.kind != "accepted":
         tried = verdict.variants[index].measurement if verdict.variants else None
         files["reject_reason.txt"] = f"{verdict.reason}\n"
@@ -196,6 +199,11 @@ def _spec_file(record: Record, name: str, candidate: Candidate) -> dict[str, str
     if not issubclass(component_class(rewards), Exports):
         return {}
     return {name: build(with_values(rewards, "rewards", candidate)).exported()[1]}
+
+
+def _code_file(name: str, candidate: Candidate) -> dict[str, str]:
+    values = candidate.values
+    return {name: tuned_source(AGENT_SOURCE, values)} if AGENT_SOURCE in values else {}
 
 
 def _monitor(record: Record, segment: Segment) -> Monitor:
