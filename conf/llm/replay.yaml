@@ -1,3 +1,4 @@
-# An earlier study's replies, with no model and no network. Every prompt must match its tape.
+# An earlier study's replies, with no model and no network.
 type: llmrl.llm.replay:Replay
 tape: null  # that study's folder
+exact: true  # every prompt must match its tape; false suits a training that does not repeat to the digit

@@ -82,10 +82,11 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
     if (
         isinstance(llm, Replay)
         and has_field(spec.proposer, "prompt")
-        and not llm.is_worded_as(wording())
+        and not llm.compares_prompts(wording())
     ):
         _check_same_study(spec, llm.folder)
-        lines.append("Its prompts are worded as in another version, and are not compared.")
+        why = "The tape is of another version" if llm.exact else "llm.exact is false"
+        lines.append(f"{why}, so its prompts are not compared.")
     if budget.usd is not None and llm.price(1, 1) is None:
         raise BadInput(
             f"budget.usd cannot be enforced: the price of {llm.name} is not known.\n"

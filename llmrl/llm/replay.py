@@ -31,6 +31,7 @@ class Replay(LLM):
     """Calls and tokens count as they did in the original study. Dollars do not."""
 
     tape: Path | None = None
+    exact: bool = True
 
     @cached_property
     def name(self) -> str:
@@ -49,8 +50,8 @@ class Replay(LLM):
     def is_small(self) -> bool:
         return any(call.small for call in islice(self._all_calls(), 1))
 
-    def is_worded_as(self, wording: str) -> bool:
-        return all(call.wording == wording for call in islice(self._all_calls(), 1))
+    def compares_prompts(self, wording: str) -> bool:
+        return self.exact and all(call.wording == wording for call in islice(self._all_calls(), 1))
 
     def for_run(self, number: int) -> "Replay":
         return Replay(run_folder(self.folder, number))
@@ -63,7 +64,8 @@ class Replay(LLM):
             cursor.call, cursor.number = next(cursor.calls, None), cursor.number + 1
         if cursor.call is None:
             raise OutOfBudget(f"The replayed tape ends after {count(number, 'call')}.")
-        return cursor.call
+        # A study keeps the taped prompt of a call whose wording is not its own.
+        return cursor.call if self.exact else replace(cursor.call, wording="inexact")
 
     def complete(self, request: Request) -> Reply:
         call = self.recorded(request.number)
@@ -71,7 +73,8 @@ class Replay(LLM):
             raise BadInput(
                 f"The prompt for cycle {call.cycle}, attempt {call.attempt} differs from the one "
                 f"taped in {self.folder}:\n{_difference(call.messages, request.messages)}\n"
-                "Replay with the original study's settings, or choose a live model."
+                "Replay with the original study's settings, or choose a live model. If only "
+                "measured numbers differ, add llm.exact=false."
             )
         return replace(call.reply, usd=0.0)
 

@@ -246,3 +246,15 @@ def test_under_another_gate_an_error_goes_straight_back_and_replays(tmp_path, re
 
     spec = spec_of(*study, "llm=replay", f"llm.tape='{tmp_path / 'study'}'")
     assert race(tmp_path / "again", spec, InProcess(play)).incumbent == record.incumbent
+
+    def elsewhere(setup, trial):
+        result = play(setup, trial)
+        if isinstance(result, Outcome):
+            result = replace(result, metrics={"score": result.metrics["score"] + 1})
+        return result
+
+    with pytest.raises(BadInput, match=r"llm\.exact=false"):
+        race(tmp_path / "exact", spec, InProcess(elsewhere))
+    spec = spec_of(*study, "llm=replay", f"llm.tape='{tmp_path / 'study'}'", "llm.exact=false")
+    assert race(tmp_path / "loose", spec, InProcess(elsewhere)).incumbent == record.incumbent
+    assert prompts(tmp_path / "loose") == prompts(tmp_path / "study")
