@@ -1,19 +1,29 @@
 """The commands in examples/README.md, as they are written there."""
 
+import random
 import re
 import shlex
+import shutil
+import subprocess
 
 import pytest
 
 import llmrl
-from tests.support.studies import ROOT, summary_of
+from llmrl.core.trials import Outcome
+from tests.support.executors import InProcess
+from tests.support.races import race
+from tests.support.studies import ROOT, spec_of, summary_of
+
+
+def words_of(mark):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "examples/README.md").read_text(), re.DOTALL)
+    (line,) = (block for block in blocks if mark in block)
+    return shlex.split(line.replace("\\\n", " "))
 
 
 def run_example(name, folder, monkeypatch):
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "examples/README.md").read_text(), re.DOTALL)
-    (line,) = (block for block in blocks if f"examples/{name}/" in block)
     monkeypatch.chdir(ROOT)
-    overrides = shlex.split(line.replace("\\\n", " "))[1:]
+    overrides = words_of(f"examples/{name}/")[1:]
     return llmrl.run([*overrides, "tracking.uri=null", f"hydra.run.dir='{folder}'"])
 
 
@@ -32,6 +42,21 @@ def test_a_recorded_rewrite_replays_to_its_sealed_gain(name, group, tmp_path, mo
     assert "start=" in searching_on and "llm=replay" not in searching_on
     exported = f"best_{group}.py"
     assert (tmp_path / exported).read_text() == (recorded / exported).read_text()
+
+
+def test_the_recorded_edit_replays_to_its_patch_whatever_the_scores(tmp_path, monkeypatch):
+    _, project, _, _, conf, *overrides = words_of("repository_edit")
+    monkeypatch.chdir(ROOT / project)
+    spec = spec_of(*overrides, "tracking.uri=null", config_dir=conf)
+    untrained = InProcess(lambda _, trial: Outcome({"score": random.Random(trial.key).random()}, 5))
+    first = race(tmp_path / "study", spec, untrained).cycles[0].proposal.patches[0]
+
+    patched = shutil.copytree(ROOT / project, tmp_path / "project")
+    monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path))
+    patch = ROOT / "examples/repository_edit/best.patch"
+    subprocess.run(["git", "apply", patch], cwd=patched, check=True)
+    for name in ("env.py", "train.py"):
+        assert first.candidate.values[name] == (patched / name).read_text()
 
 
 def test_broken_and_cheating_rewrites_are_turned_away(tmp_path, monkeypatch):
