@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,11 +58,17 @@ def file_specs(files: int, overrides: Sequence[str], config_dir: str | None) -> 
             f"{_REWARD_SPEC} lists {len(own)} specs for {count(files, 'model file')}.\n"
             "Give one for all, or one for each in their order."
         )
-    # The files' agents will take its place, but the default agent does not suit every env.
-    shared += ["proposer=none", *["agent=ppo"] * ("env" in keys)]
-    specs = [checked_spec([*shared, *each], config_dir) for each in own]
+    specs = [_spec([*shared, *each, "proposer=none"], config_dir) for each in own]
     refuse_script(specs[0])
     return specs * (files // len(specs))
+
+
+def _spec(overrides: list[str], config_dir: str | None) -> Spec:
+    """Its agent will be replaced, but must suit the environment and the project's settings."""
+    if config_dir:
+        with suppress(BadInput):
+            return checked_spec(overrides, config_dir)
+    return checked_spec([*overrides, "agent=ppo"], config_dir)
 
 
 def with_model(spec: Spec, file: Path) -> tuple[Setup, Candidate]:
