@@ -26,7 +26,7 @@ from llmrl.report.formatting import safe_line
 
 def _read_one(reply: str) -> int:
     if set(re.findall(r"-?\d+", strip_reasoning(reply))) != {"1"}:
-        raise BadReply("It is not the number 1.")
+        raise BadReply("It is not the number 1, which ping asks for.")
     return 1
 
 

@@ -93,7 +93,8 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
         elif not all(_unchanged(override, key, value, spec) for spec in specs):
             hint = f" {suggest(key, _CAPS)}" if key.startswith("budget") else ""
             raise BadInput(
-                f"{key} cannot be changed on resume: only a budget can be raised.{hint}\n"
+                f"{key} cannot be changed on resume: only a budget can be raised, or a "
+                f"model's {', '.join(_CONNECTION)} changed.{hint}\n"
                 "For other settings start a new study, from this one's best with start=FOLDER."
             )
     valid = checked(BudgetSettings, {**asdict(specs[0].budget), **budget}, "budget.")

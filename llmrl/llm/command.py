@@ -26,6 +26,7 @@ from llmrl.runtime.process_tree import die_with_parent, kill_descendants, kill_g
 _USUAL_REPLY = 4096  # tokens. Caps set this much aside, though nothing holds a program to it
 _MOST_BYTES = 5_000_000
 _POLL_SECONDS = 0.1
+_SCRIPT = re.compile(r"[\w./~][\w./-]*\.(py|sh|m?js|toml)")
 _SHELL_WORD = re.compile(r"\|\|?|&&?|;|\d?>>?.*|<|\w+=.*")
 
 
@@ -52,6 +53,12 @@ class Command(LLM):
                 f"llm.command: there is no program {shorten(program, 80)}.\n"
                 "Install it, or give its whole path. A script must be executable."
             )
+        for word in rest:
+            if _SCRIPT.fullmatch(word) and not Path(_pinned(word)).is_file():
+                raise BadInput(
+                    f"llm.command: there is no file {shorten(word, 80)}.\n"
+                    "Give its path from the folder that you are in."
+                )
         return {**data, "command": [str(Path(found).absolute()), *map(_pinned, rest)]}
 
     def __post_init__(self) -> None:

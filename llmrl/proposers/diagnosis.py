@@ -69,7 +69,8 @@ def _shape(curve: Sequence[float], room: float) -> Symptom | None:
     if peak - levels[0] <= max(_CLEAR * noise, _NEARLY * max(abs(start), room)):
         return Symptom("flat", end)
     trend = quarters[-1] - quarters[-2]
-    return Symptom("learning" if trend > max(_TREND * room, noise) else "stalled", trend)
+    is_rising = trend > max(_TREND * room, noise)
+    return Symptom("learning", trend) if is_rising else Symptom("stalled", end)
 
 
 def _noise(curve: Sequence[float]) -> float:

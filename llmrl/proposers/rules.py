@@ -10,7 +10,7 @@ from numpy.random import Generator
 from llmrl.core.candidates import Proposal
 from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob, Value
-from llmrl.proposers.batch import Batch
+from llmrl.proposers.batch import Batch, Repeat
 from llmrl.proposers.diagnosis import diagnose
 from llmrl.proposers.prompting import described
 from llmrl.proposers.remedies import Move, has_room, ordered_knobs, remedies
@@ -18,6 +18,7 @@ from llmrl.proposers.sampler import Sampler, fill_at_random, some_knobs
 
 _STEP = 0.3, 0.7  # of the way to the end of a knob's scale
 _MOST_MOVES = 2  # in a variant after the first
+_NEAR = 0.1  # of each knob's scale: a variant so close to another is a wasted training
 _TRIES = 20
 
 
@@ -41,7 +42,12 @@ class Rules(Sampler):
         lists = [moves for moves in remedies(evidence, symptoms).values() if moves]
 
         def fill(moves: Sequence[Move], explanation: str, whole: bool = False) -> None:
-            sample = partial(_variant, evidence, knobs, moves, whole, rng)
+            def sample() -> dict[str, Value]:
+                changes = _variant(evidence, knobs, moves, whole, rng)
+                if any(_is_near(changes, patch.changes, knobs) for patch in batch.patches):
+                    raise Repeat("It is nearly another variant.")
+                return changes
+
             draw = partial(
                 batch.draw, sample, explanation=explanation, author="rules", tries=_TRIES
             )
@@ -74,6 +80,13 @@ def _variant(
         names = list(some_knobs({name: knobs[name] for name in ways}, limits, rng))
     values = evidence.incumbent.values
     return {name: _moved(knobs[name], values[name], ways[name], rng) for name in names}
+
+
+def _is_near(
+    one: Mapping[str, Value], other: Mapping[str, Value], knobs: Mapping[str, Knob]
+) -> bool:
+    gaps = (abs(knobs[name].to_unit(one[name]) - knobs[name].to_unit(other[name])) for name in one)
+    return one.keys() == other.keys() and all(gap < _NEAR for gap in gaps)
 
 
 def _moved(knob: Knob, value: Value, way: int, rng: Generator) -> Value:

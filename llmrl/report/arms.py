@@ -135,6 +135,7 @@ def named(members: Sequence[tuple[Settings, Record]], lead: str) -> dict[str, li
         groups.setdefault(digest(settings), (settings, []))[1].append(record)
     # Keys that the user typed make the best names.
     typed = {o.partition("=")[0].lstrip("+~") for _, r in members for o in r.spec.overrides}
+    typed -= {"llm.command"}  # the model's name is the short form of it
     keys = sorted({key: None for s, _ in members for key in s}, key=lambda key: key not in typed)
     arms: dict[str, list[Record]] = {}
     for settings, records in groups.values():

@@ -95,6 +95,7 @@ def test_the_command_is_split_as_typed():
     [
         ("null", "is not set"),
         ("no-such-model -p", "there is no program no-such-model"),
+        ("sh ../model/gone.sh", "there is no file ../model/gone.sh"),
         ("cat | tee x", "no shell reads it"),
         ("A=1 cat", "Export variables first"),
         ("cat 'x", "Check its quotes"),

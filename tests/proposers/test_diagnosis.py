@@ -129,6 +129,13 @@ def test_the_rules_move_each_knob_the_way_of_its_remedy():
     }
 
 
+def test_in_a_race_the_rules_spend_no_training_on_a_near_copy():
+    evidence = replace(trained(COLLAPSING), trainings=20)
+    knob = evidence.space.knobs_of(evidence.incumbent)["agent.lr"]
+    places = sorted(knob.to_unit(p.changes["agent.lr"]) for p in rules(evidence, 6).patches)
+    assert places and all(np.diff(places) >= 0.1)
+
+
 def test_a_remedy_that_failed_is_dropped_and_a_race_then_goes_on_with_its_sampler():
     evidence = replace(trained(COLLAPSING), trainings=20)
     evidence = all_judged(evidence, rules(evidence), "explored")

@@ -124,7 +124,7 @@ class _Draft:
         if self.edit:
             off = "" if self.evaluate else "# "
             text += f"  {off}edit: {inline(self.edit)}  # the files that the model may change\n"
-        return text
+        return text + "  # show: [FILE]  # code that the model may read, such as the algorithm's\n"
 
 
 def script_config(

@@ -29,7 +29,7 @@ class RaceTerminal(Terminal):
                 self._row(f"run {run.number}", Text.assemble(result, "  ", (what, "dim")))
         elif record.spec.sides and not isinstance(event, events.Tested):
             return
-        elif isinstance(event, events.Answered) and record.spec.model:
+        elif isinstance(event, events.Answered):
             self._answer(record, event)
         elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):
             self._print()
@@ -42,7 +42,10 @@ class RaceTerminal(Terminal):
 
     def _answer(self, record: Record, event: events.Answered) -> None:
         proposal = event.proposal
-        said = f"{count(len(proposal.patches), 'variant')} from {record.spec.model}"
+        ruled = any(patch.author == "rules" for patch in proposal.patches)
+        if not (who := record.spec.model or "the rules" * ruled):
+            return
+        said = f"{count(len(proposal.patches), 'variant')} from {who}"
         rest = "; the sampler goes on alone" if proposal.stop else ""
         self._row(f"cycle {len(record.cycles)}", said + rest)
         if proposal.explanation:

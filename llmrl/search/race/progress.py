@@ -30,13 +30,15 @@ def thinned(points: Sequence[CurvePoint]) -> tuple[CurvePoint, ...]:
 class Length:
     """A whole training's: its last logged step, the points that it logs and its seconds.
 
-    Each is 0 where it is not known. `tests` is what agent.test costs, in trainings.
+    Each is 0 where it is not known. `tests` is what agent.test costs, in trainings. It is `regular`
+    if other settings too logged just so many points, whose count is then as good as a step.
     """
 
     steps: int = 0
     points: int = 0
     seconds: float = 0.0
     tests: float = 0.0
+    regular: bool = False
 
     @classmethod
     def of(cls, spec: Spec, runs: Sequence[TrainingRun]) -> "Length":
@@ -49,7 +51,10 @@ class Length:
         steps = first.step if in_steps else None
         tests = first.outcome.test_seconds if first.outcome else 0.0
         seconds = max(first.seconds - tests, 1e-3) if tests else first.seconds
-        return cls(steps or 0, first.points, seconds, min(tests / seconds, 1.0) if tests else 0.0)
+        tests = min(tests / seconds, 1.0) if tests else 0.0
+        counts = {run.points for run in runs if run.outcome and run.candidate != first.candidate}
+        regular = not steps and first.points > 1 and counts == {first.points}
+        return cls(steps or 0, first.points, seconds, tests, regular)
 
     def shares(self, run: TrainingRun) -> list[float]:
         """Where each point of its curve lies. Empty if that cannot be told yet."""
@@ -63,16 +68,19 @@ class Length:
         by_count = [end / self.points for end, _ in places]
         if run.outcome:
             return [share / by_count[-1] for share in by_count]
+        if self.regular:
+            return by_count
         by_time = (point.seconds / self.seconds for point in run.curve)
         return list(map(min, by_count, by_time))
 
     def cost(self, run: TrainingRun) -> float:
-        """In steps where its log has them, else in time. With neither, it is charged in full."""
+        """In steps where its log has them, else in time or regular points, whichever is more."""
         tests = self.tests * run.tested
         if run.outcome:
             return round(1.0 + tests, 4)
         step = run.step if self.steps else None
         shares = [] if step is None else [max(step, 0) / self.steps + tests]
+        shares += [run.points / self.points + tests] if self.regular else []
         # The log of a run that was cut off may not have been read to its end.
         if self.seconds and (step is None or run.state == "lost"):
             shares.append((run.seconds + _UNSEEN_SECONDS * (run.state == "lost")) / self.seconds)

@@ -164,11 +164,11 @@ class Trainings:
 
     def _learn_length(self) -> None:
         """Runs that ended before the baseline's first may have been charged in full."""
-        if not self.length.seconds:
-            self.length = Length.of(self._record.spec, self._record.race.runs)
-            for run in self._record.race.runs.copy():
-                if run.state != "running" and run.cost != self.length.cost(run):
-                    self._log(run)
+        was_known = bool(self.length.seconds)
+        self.length = Length.of(self._record.spec, self._record.race.runs)
+        for run in [] if was_known else self._record.race.runs.copy():
+            if run.state != "running" and run.cost != self.length.cost(run):
+                self._log(run)
 
     def _tries(self, run: TrainingRun) -> int:
         """The failures of its seed, this one included."""

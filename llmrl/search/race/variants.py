@@ -121,7 +121,14 @@ class Variants:
             wanted *= bool(patches or not asked)  # after a useless reply, the sampler has a turn
         else:
             wanted = proposals_wanted(runs, shares, asked)
-        return max(wanted, at_least) if asked < self._model_cycles else 0
+        return min(max(wanted, at_least), self._left(shares)) if asked < self._model_cycles else 0
+
+    def _left(self, shares: Split) -> int:
+        """The search's trainings that are still to begin, and at least one."""
+        record = self._record
+        own = (run for run in record.race.runs if run.round == len(record.tests))
+        begun = sum(1.0 if run.state == "running" else run.cost for run in own if not run.sealed)
+        return max(round(shares.search - begun), 1)
 
     def _open_cycle(self, runs: list[Run], wanted: int = 0) -> None:
         """Its variants start from the leader, if that looks better than the baseline."""
@@ -136,8 +143,6 @@ class Variants:
         record, (*earlier, cycle) = copy(self._record), self._record.cycles
         record.baseline_measurement = record.baseline_measurement or Measurement(0, {}, {})
         seen = record.race.outcomes(cycle.parent)
-        own = (run for run in record.race.runs if run.round == len(record.tests))
-        begun = sum(1.0 if run.state == "running" else run.cost for run in own if not run.sealed)
         return replace(
             gather_evidence(record, self._study.space),
             cycle=cycle.number,
@@ -145,7 +150,7 @@ class Variants:
             measurement=summarize(seen) if seen else record.baseline_measurement,
             history=[self._untested(each) for each in earlier],
             trainings=shares.explore + shares.race,
-            left=max(round(shares.search - begun), 1),
+            left=self._left(shares),
         )
 
     def _untested(self, cycle: Cycle) -> Cycle:
