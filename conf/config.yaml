@@ -11,6 +11,7 @@ defaults:
   - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
   - optional preset/rewards: ${experiment}/${rewards}  # likewise for these rewards
   - optional preset/agent: ${experiment}/${env}/${agent}  # and for this agent in this environment
+  - optional preset/gate: ${experiment}/${env}/${agent}/${gate}  # and for its gate
   - optional preset/env: ${agent}/${env}  # the form that an environment takes for this agent
   - optional preset/llm: ${agent}/${llm}  # and that a model takes
   - optional project: own  # project.yaml in your --config-dir
@@ -62,6 +63,7 @@ language:  # for a task in words: see docs/language.md
   clauses_shown: 1  # of those in which two clips differ, to a model; null shows all
   encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
   robust: true  # false trains one head in place of an ensemble
+  min_relevance: 0.15  # how much a clause may matter that is far from the sentence in meaning; 1 treats all alike
   model_type: null  # your own subclass of the reward model, as file.py:Class
   reward_model: null  # a saved one, or its study's folder, to use as it is
   optimistic: true  # the best step is paid 0, so that what is untried looks good; false, the average

@@ -1,11 +1,17 @@
-# Q-learning that takes guidance in words: see docs/guidance.md. With none, it is plain Q-learning.
+# An agent that takes guidance in words: see docs/guidance.md.
 defaults: [q_learning, _self_]
 
 type: llmrl.agents.guided:Guided
 
+learner: table  # Q-learning; cmaes for linear policies; auto for cmaes wherever it can be
+
 learning_rate: 0.3
 discount: 0.95
 epsilon_decay: 0.98
+
+population: 12  # for cmaes: the policies in a generation
+rollouts: 3  # the episodes that each of them plays
+sigma: 1.0  # the first step size
 
 skills: ""  # as "NAME: SUBGOAL; NAME: SUBGOAL"
 goals: ""  # clauses, divided by ;

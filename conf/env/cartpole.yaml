@@ -6,6 +6,7 @@ env:
   id: CartPole-v1
   step_limit: 500
   kwargs: {}  # for gymnasium.make
+  random_start: false  # true starts the cart anywhere from -1.5 to 1.5
 
 training:
   episodes: 500

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, SupportsFloat
 
 import gymnasium
+import numpy as np
 
 from llmrl.core.errors import BadInput
 from llmrl.core.text import shorten
@@ -16,6 +17,7 @@ from llmrl.envs.interface import Env, Port
 from llmrl.envs.physics import (
     acrobot,
     cartpole,
+    cartpole_random_start,
     mountaincar,
     mountaincar_continuous,
     navigation,
@@ -77,6 +79,14 @@ _FACTS = {
 class Task(Registered):
     """One of the environments above. `kwargs` may change its physics, so they rule out the port."""
 
+    random_start: bool = False
+
+    @classmethod
+    def expanded(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The usual start is not stored, as it does not make this another environment."""
+        usual = data.get("random_start") is False
+        return {k: v for k, v in super().expanded(data).items() if k != "random_start" or not usual}
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.id not in _FACTS:
@@ -84,6 +94,8 @@ class Task(Registered):
                 f"env.id={shorten(str(self.id), 60)} is not one of the control tasks.\n"
                 "Add env=gym to use any Gymnasium environment."
             )
+        if self.random_start and _FACTS[self.id].physics is not cartpole:
+            raise BadInput("env.random_start is for CartPole.\nLeave it out.")
 
     @cached_property
     def signals(self) -> Mapping[str, str]:
@@ -109,7 +121,8 @@ class Task(Registered):
         return True
 
     def make(self, render: bool = False) -> Env:
-        return _Judged(super().make(render), self._facts)
+        env = super().make(render)
+        return _Judged(_RandomStart(env) if self.random_start else env, self._facts)
 
     @property
     def _has_own_signals(self) -> bool:
@@ -117,7 +130,18 @@ class Task(Registered):
 
     @property
     def _facts(self) -> _Facts:
-        return _FACTS[str(self.id)]
+        facts = _FACTS[str(self.id)]
+        return replace(facts, physics=cartpole_random_start) if self.random_start else facts
+
+
+class _RandomStart(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        _, info = self.env.reset(seed=seed, options=options)
+        bare: Any = self.unwrapped
+        bare.state[0] *= cartpole_random_start.WIDENING
+        return np.array(bare.state, np.float32), info
 
 
 class _Judged(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -161,8 +161,9 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
 
 def claim(record: Record) -> str:
     """The study's result in one sentence. A gain is claimed only if its interval is above zero."""
-    added = [views.qualification(record) for views in Views.all(record.spec.setup)]
-    return safe(" ".join(filter(None, [_claim(record), *added])) + _reported(record))
+    every = Views.all(record.spec.setup)
+    before, after = [v.preface(record) for v in every], [v.qualification(record) for v in every]
+    return safe(" ".join(filter(None, [*before, _claim(record), *after])) + _reported(record))
 
 
 def retries(record: Record) -> str:

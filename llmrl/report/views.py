@@ -47,6 +47,10 @@ class Views(Hook):
         """For a preset that shows the cycles in its own way."""
         return None
 
+    def preface(self, record: Record) -> str:
+        """Sentences that must come before the study's claim wherever it stands."""
+        return ""
+
     def qualification(self, record: Record) -> str:
         """Sentences that must follow the study's claim wherever it stands."""
         return ""

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from llmrl.agents.q_learning import QLearning
 from llmrl.agents.states import choices, numbering
-from llmrl.core.errors import BadInput, BadValue, suggest
+from llmrl.core.errors import BadInput, BadValue, check_range, suggest
 from llmrl.core.learning import Policy, Reward
 from llmrl.core.text import shorten
 from llmrl.presets.language.hierarchy import Guidance, GuidedAgent
+from llmrl.presets.language.linear import LinearAgent
 from llmrl.presets.language.preset import Language, Skill, split_list
 from llmrl.trainers.plan import Lessons, Loop, Plan, TrainsItself
 
@@ -29,12 +30,19 @@ class Guided(QLearning, TrainsItself):
     exploration_fraction: float
     advance_at: float
     experience: Path | None
+    learner: Literal["table", "cmaes"] = "table"
+    population: int = 12
+    rollouts: int = 3
+    sigma: float = 1.0
     task_language: Language | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 0 <= self.advance_at <= 1:
             raise BadInput(f"agent.advance_at={self.advance_at} is not a rate.\nUse 0 to 1.")
+        check_range("agent.population", self.population, 4, 1000)
+        check_range("agent.rollouts", self.rollouts, 1, 1000)
+        check_range("agent.sigma", self.sigma, 0.001, 100)
         if self.task_language:
             _ = self.guidance, self.stages
 
@@ -43,6 +51,8 @@ class Guided(QLearning, TrainsItself):
         numbering(observation_space, self.bins, self.language.phrasebook.cuts)
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Any:
+        if self.learner == "cmaes":
+            return LinearAgent(self.guidance, observation_space, action_space)
         return GuidedAgent(self, self.guidance, observation_space, action_space, seed)
 
     def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:

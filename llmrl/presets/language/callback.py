@@ -33,7 +33,7 @@ from llmrl.presets.language.preset import (
     Skill,
     Teaching,
 )
-from llmrl.presets.language.reward_model import LanguageRewardModel, model_class
+from llmrl.presets.language.reward_model import LanguageRewardModel, model_class, untrained_model
 from llmrl.presets.language.skill_library import SkillLibrary
 from llmrl.presets.language.state import Compared, LanguageState, Taught
 from llmrl.search.callback import Callback
@@ -105,7 +105,7 @@ class Teacher:
         if not (teaching.saved or teaching.labels):
             return None
         (seed,) = Seeds(record.spec.seed, record.spec.lineage).draw("teach", 0, 1)
-        model = kind.load(teaching.saved) if teaching.saved else kind(teaching.encoder, seed)
+        model = kind.load(teaching.saved) if teaching.saved else untrained_model(teaching, seed)
         encoder(model.model_name).load(self.watcher)
         if teaching.labels is None:
             return model
@@ -176,7 +176,7 @@ def learned_skills(folder: Path, record: Record) -> list[Skill]:
     for skill in read_skills(str(record.incumbent.values["agent.skills"]), language):
         part = f"skill.{clauses.index(skill.subgoal)}"
         uses, successes = checkpoint.agent[f"{part}.counts"].tolist()
-        policy = dict(checkpoint.agent[f"{part}.policy"].tolist())
+        policy = dict(np.asarray(checkpoint.agent.get(f"{part}.policy", ())).tolist())
         skills.append(
             replace(skill, policy=policy, env=fingerprint(spec), uses=uses, successes=successes)
         )

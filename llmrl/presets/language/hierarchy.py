@@ -44,9 +44,9 @@ class Practice:
         return self.given[state] if state in self.given else self.learner.best_action(state)
 
 
-def next_skill(skills: Sequence[Practice], place: int, caption: Caption) -> int:
+def next_skill(subgoals: Sequence[int], place: int, caption: Caption) -> int:
     """The high-level policy: stay with a skill until its subgoal holds."""
-    while place < len(skills) and skills[place].subgoal in caption:
+    while place < len(subgoals) and subgoals[place] in caption:
         place += 1
     return place
 
@@ -76,6 +76,7 @@ class GuidedAgent:
             )
             for place, skill in enumerate(guidance.skills, start=1)
         ]
+        self.subgoals = [skill.subgoal for skill in self.skills]
         self._curiosity = self._curious(states) if guidance.scale else None
         self.intrinsic: list[float] = []
         self._past: deque[tuple[int, int, int, bool, float]] = deque(maxlen=STORED_STEPS)
@@ -84,7 +85,7 @@ class GuidedAgent:
     def act(self, observation: Any) -> Any:
         if self._state < 0:
             self._state, self._place = self.number(observation), -1
-            self._move_on(next_skill(self.skills, 0, self.book.of_state(observation)))
+            self._move_on(next_skill(self.subgoals, 0, self.book.of_state(observation)))
             self.intrinsic.append(0.0)
         self._action = self._choose(self._state)
         return self.choices[self._action]
@@ -113,7 +114,7 @@ class GuidedAgent:
             skill.learner.observe(state, taken, float(done), reached, done or terminated, truncated)
             skill.successes += done
             if done and not (terminated or truncated):
-                self._move_on(next_skill(self.skills, self._place, caption))
+                self._move_on(next_skill(self.subgoals, self._place, caption))
         self._state = -1 if terminated or truncated else reached
 
     def policy(self) -> "HierarchicalPolicy":
@@ -134,6 +135,8 @@ class GuidedAgent:
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
         """A skill keeps what was learned for the same subgoal."""
+        if "values" not in arrays:
+            raise ValueError("it holds no table")
         if arrays["values"].shape[1:] != self.task.memory.values.shape[1:]:
             raise ValueError("its table has other states or actions")
         tables = {f"skill.{skill.subgoal}.values": skill.learner for skill in self.skills}
@@ -201,6 +204,6 @@ class HierarchicalPolicy:
     def act(self, observation: Any) -> Any:
         agent, skills = self._agent, self._agent.skills
         if self._place < len(skills):
-            self._place = next_skill(skills, self._place, agent.book.of_state(observation))
+            self._place = next_skill(agent.subgoals, self._place, agent.book.of_state(observation))
         actor = skills[self._place] if self._place < len(skills) else agent.task
         return agent.choices[actor.best_action(agent.number(observation))]

@@ -24,7 +24,7 @@ from llmrl.presets.language.callback import known_skills
 from llmrl.presets.language.comparisons import Given, as_comparisons
 from llmrl.presets.language.guidance import Brief, ask_skills
 from llmrl.presets.language.preset import MODEL_FILE, Fit, Language, Skill
-from llmrl.presets.language.reward_model import model_class
+from llmrl.presets.language.reward_model import model_class, untrained_model
 from llmrl.search.exports import saved_agent
 from llmrl.search.folder import read_study
 from llmrl.trainers.playback import examined, playback_seed
@@ -113,8 +113,7 @@ class IntegratedLLMAgent:
     def train_from_preferences(self, preferences: Given, task: str | None = None) -> Fit:
         """Train the reward model that later studies use, in place of asking for comparisons."""
         spec = self._spec("A task.", "llm=manual", "use_reward_model=true", keep_llm=False)
-        teaching = Language.of(spec.setup).teaching
-        model = model_class(teaching.model_type)(teaching.encoder, spec.seed)
+        model = untrained_model(Language.of(spec.setup).teaching, spec.seed)
         fit = model.train_from_preferences(as_comparisons(preferences, task))
         path = self._fresh("preferences") / MODEL_FILE
         model.save(path)

@@ -16,18 +16,24 @@ class Aspect:
     """Phrases of which exactly one is true, chosen by the number at `index`.
 
     `edges` cut that number's range, so there is one fewer than phrases. A `table` gives instead
-    the phrase for each whole number, and starts again past its end.
+    the phrase for each whole number, and starts again past its end. With `magnitude`, the number's
+    sign is dropped. If it has a `metric`, that is its mean over the steps of an evaluation.
     """
 
     phrases: tuple[str, ...]
     index: int = 0
     edges: tuple[float, ...] = ()
     table: tuple[int, ...] = ()
+    magnitude: bool = False
+    metric: str = ""
+
+    def number(self, numbers: Sequence[float]) -> float:
+        return abs(numbers[self.index]) if self.magnitude else numbers[self.index]
 
     def pick(self, numbers: Sequence[float]) -> int:
         if self.table:
             return self.table[int(numbers[self.index]) % len(self.table)]
-        return bisect_right(self.edges, numbers[self.index])
+        return bisect_right(self.edges, self.number(numbers))
 
 
 @dataclass(frozen=True)

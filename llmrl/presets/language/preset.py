@@ -18,6 +18,8 @@ MEANINGS = {
 MODEL_FILE, COMPARISONS_FILE = "reward_model.json", "comparisons.jsonl"
 # Standard deviations of the ensemble that the judge takes off. No knob changes it.
 JUDGE_CAUTION = 0.5
+# The share of the prior's width that is left to the clause furthest in meaning from the task.
+MIN_RELEVANCE = 0.15
 
 # A short stretch of an episode: the clauses of each of its steps.
 Clip = tuple[tuple[str, ...], ...]
@@ -113,6 +115,7 @@ class Teaching:
     clauses_shown: int | None
     saved: str | None = None
     library: str | None = None
+    min_relevance: float = MIN_RELEVANCE
 
     @property
     def asks(self) -> bool:
@@ -160,7 +163,12 @@ class Language(Preset):
 
     @property
     def metrics(self) -> Mapping[str, str]:
-        return MEANINGS if self.judged else {}
+        measured = {
+            aspect.metric: f"The mean of the number behind: {'; '.join(aspect.phrases)}."
+            for aspect in self.phrasebook.states
+            if aspect.metric
+        }
+        return measured | (MEANINGS if self.judged else {})
 
     def observer(self, horizon: int) -> Observer:
         from llmrl.presets.language.behaviour import BehaviourObserver

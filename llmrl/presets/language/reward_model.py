@@ -20,7 +20,16 @@ from llmrl.core.type_names import import_path
 from llmrl.presets.language.comparisons import Given, as_clip, as_comparisons
 from llmrl.presets.language.encoder import DEFAULT_ENCODER, encoder
 from llmrl.presets.language.phrasebook import Phrasebook
-from llmrl.presets.language.preset import JUDGE_CAUTION, MODEL_FILE, Clip, Comparison, Fit, Scores
+from llmrl.presets.language.preset import (
+    JUDGE_CAUTION,
+    MIN_RELEVANCE,
+    MODEL_FILE,
+    Clip,
+    Comparison,
+    Fit,
+    Scores,
+    Teaching,
+)
 from llmrl.runtime.loading import load
 from llmrl.storage.files import check_format, read_json, write_json
 
@@ -33,7 +42,6 @@ _USUAL_DISTANCE = 0.45  # between two clauses, assumed until there are some to m
 # Scores may change this many times faster from clause to clause than from task to task.
 _SHARPNESS = 3.0
 _FAMILIAR = 0.1  # of the usual distance
-_IRRELEVANT = 0.15  # of the prior's width
 _WINS = {"a": 1.0, "b": 0.0, "tie": 0.5}
 
 # The standard deviation of a score before any comparison, in log-odds.
@@ -51,6 +59,7 @@ class LanguageRewardModel:
     def __init__(self, model_name: str = DEFAULT_ENCODER, seed: int = 0) -> None:
         self.model_name, self.seed = model_name, seed
         self.fit = Fit()
+        self.min_relevance = MIN_RELEVANCE
         self.tasks: list[str] = []  # the sentences that it learned
         self._weights: Floats | None = None
         self._distance = _USUAL_DISTANCE
@@ -152,6 +161,7 @@ class LanguageRewardModel:
             "fit": asdict(self.fit),
             "tasks": self.tasks,
             "distance": self._distance,
+            "min_relevance": self.min_relevance,
             "vocabulary": self._vocabulary,
             "usual": self._usual,
             "weights": self._weights.tolist(),
@@ -174,6 +184,7 @@ class LanguageRewardModel:
                 kind = RobustLanguageRewardModel if len(weights) > 1 else LanguageRewardModel
             model: Self = kind(str(data["encoder"]), int(data["seed"]))
             model.fit = decode(Fit, data["fit"])
+            model.min_relevance = float(data.get("min_relevance", MIN_RELEVANCE))
             model.tasks = list(map(str, data.get("tasks", ())))
             model._vocabulary = list(map(str, data["vocabulary"]))
             model._usual = {str(clause): float(share) for clause, share in data["usual"].items()}
@@ -209,7 +220,7 @@ class LanguageRewardModel:
         if not np.ptp(known):
             return np.ones(len(clauses))
         place = np.clip((read(clauses) @ sentence - known.min()) / np.ptp(known), 0, 1)
-        relevance: Floats = _IRRELEVANT + (1 - _IRRELEVANT) * place**2
+        relevance: Floats = self.min_relevance + (1 - self.min_relevance) * place**2
         return relevance
 
     def _measure_distance(self) -> None:
@@ -291,6 +302,12 @@ def model_class(name: str) -> type[LanguageRewardModel]:
             f"language.model_type={name} is not a reward model.\nSubclass LanguageRewardModel."
         )
     return found
+
+
+def untrained_model(teaching: Teaching, seed: int) -> LanguageRewardModel:
+    model = model_class(teaching.model_type)(teaching.encoder, seed)
+    model.min_relevance = teaching.min_relevance
+    return model
 
 
 def fitted(features: Floats, shares: Floats, wins: Floats, anchors: Floats) -> Floats:

@@ -38,6 +38,7 @@ class Paying:
 
     def __init__(self, option: LanguageRewards, language: Language) -> None:
         self._option, self._scores, self._book = option, language.scores, language.phrasebook
+        self.extrinsic_weight = option.extrinsic_weight
         self._lasting = 1 / max(1 - (option.discount or 0), 1 / _LONGEST_ENDING)
         self._names = [f"clause.{place}" for place in range(len(self._book.states) + 1)]
         self._known: dict[Caption, float] = {}
@@ -49,7 +50,7 @@ class Paying:
         _, action, reached, earned, _, terminated = transition
         self._latest = caption = self._book.caption(action, reached, terminated)
         return {
-            "extrinsic": self._option.extrinsic_weight * earned,
+            "extrinsic": self.extrinsic_weight * earned,
             "language": self._worth(caption),
         }
 
@@ -60,8 +61,12 @@ class Paying:
     def repaid(self, transitions: Transition, facts: Mapping[str, Floats]) -> Mapping[str, Floats]:
         rows = np.array([facts[name] for name in self._names], np.int64).T.tolist()
         worth = [self._worth(tuple(place for place in row if place >= 0)) for row in rows]
-        earned = self._option.extrinsic_weight * np.asarray(transitions.reward)
+        earned = self.extrinsic_weight * np.asarray(transitions.reward)
         return {"extrinsic": earned, "language": np.array(worth)}
+
+    def for_a_step(self, caption: Caption) -> float:
+        """The language term, with an ending paid for only one step."""
+        return self._option.language_weight * (self._value(caption) - self._zero)
 
     def _value(self, caption: Caption) -> float:
         return self._scores.value(caption, self._option.caution) if self._scores else 0.0
@@ -72,7 +77,6 @@ class Paying:
 
     def _worth(self, caption: Caption) -> float:
         if caption not in self._known:
-            option, ends = self._option, caption[0] in self._book.spans[-1]
-            value = self._value(caption) - self._zero
-            self._known[caption] = option.language_weight * value * (self._lasting if ends else 1)
+            ends = caption[0] in self._book.spans[-1]
+            self._known[caption] = self.for_a_step(caption) * (self._lasting if ends else 1)
         return self._known[caption]

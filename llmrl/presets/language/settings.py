@@ -15,17 +15,19 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
 from llmrl.envs.interface import World
 from llmrl.presets.language.comparisons import load_preferences
+from llmrl.presets.language.curriculum import easier
 from llmrl.presets.language.encoder import encoder
+from llmrl.presets.language.learners import with_learner
 from llmrl.presets.language.phrasebook import Phrasebook
 from llmrl.presets.language.preset import JUDGED, UNFAMILIAR, Language, Teaching, Version
 from llmrl.presets.language.reward_model import model_class
 from llmrl.presets.language.skill_library import SkillLibrary
-from llmrl.presets.language.trainer import check_experience, easier
+from llmrl.presets.language.trainer import check_experience
 from llmrl.presets.language.vocabulary import known_phrasebook, named_phrasebook
 from llmrl.runtime.components import has_field
 from llmrl.runtime.loading import pinned
 from llmrl.search.exports import model_file
-from llmrl.search.folder import read_study
+from llmrl.search.folder import SPEC_FILE, read_spec, read_study
 from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.problem import world_of_section
@@ -44,6 +46,7 @@ class LanguageSettings:
     clauses_shown: PositiveCount | None
     encoder: str
     robust: bool
+    min_relevance: Annotated[float, Field(gt=0, le=1)]
     optimistic: bool
     model_type: str | None
     reward_model: Path | None
@@ -91,6 +94,8 @@ class LanguageReader(Reader):
         if agent.get("experience") and Path(str(agent["experience"])).expanduser().is_dir():
             folder = Path(str(agent["experience"])).expanduser()
             agent["experience"] = str(model_file(folder, read_study(folder).incumbent))
+        if "learner" in agent and has_field(agent, "task_language"):
+            agent = with_learner({**settings, "agent": agent}, given)
         objective = settings["objective"]
         if objective["metric"] == JUDGED:
             objective = {**objective, "goal": objective["goal"] or "maximize"}
@@ -114,8 +119,8 @@ class LanguageReader(Reader):
         if (settings.get("segments") or {}).get("enabled"):
             raise BadInput("A task in words cannot train in segments.\nLeave one of them out.")
         world = world_of_section(env.whole)
-        versions = _versions(own, settings["env"], env, world)
-        book = _phrasebook(own, world)
+        versions = _versions(own, settings["env"], env, world, given)
+        book = _phrasebook(own, world, _earlier_phrasebook(settings, env))
         rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
         teaching = _teaching(own, settings["task"], judged or rewarded, given)
         return Language(book, teaching, versions, judged, own["optimistic"])
@@ -144,12 +149,29 @@ class LanguageReader(Reader):
             refuse_easier_training(spec, "agent.curriculum", fix)
 
 
-def _phrasebook(own: Mapping[str, Any], world: World) -> Phrasebook:
+def _earlier_phrasebook(settings: Mapping[str, Any], env: Group) -> Phrasebook | None:
+    """That of a study in this environment whose agent or reward model is used again.
+
+    Either knows only the clauses that it was trained with.
+    """
+    for path in filter(
+        None, (settings["agent"].get("experience"), settings["language"]["reward_model"])
+    ):
+        file = Path(path).expanduser()
+        for folder in (file, *file.parents[:2]):
+            if (folder / SPEC_FILE).is_file():
+                setup = read_spec(folder).setup
+                if setup.env == env.section and (language := Language.find(setup)):
+                    return language.phrasebook
+    return None
+
+
+def _phrasebook(own: Mapping[str, Any], world: World, earlier: Phrasebook | None) -> Phrasebook:
     if own["observations"]:
         return named_phrasebook(world, own["observations"], own["actions"], own["ending"])
     if own["actions"]:
         raise BadInput("language.actions names half a phrasebook.\nAdd language.observations.")
-    if book := known_phrasebook(world):
+    if book := earlier or known_phrasebook(world):
         return book
     raise BadInput(
         "There are no words for this environment's observations.\n"
@@ -158,7 +180,7 @@ def _phrasebook(own: Mapping[str, Any], world: World) -> Phrasebook:
 
 
 def _versions(
-    own: Mapping[str, Any], data: Mapping[str, Any], env: Group, real: World
+    own: Mapping[str, Any], data: Mapping[str, Any], env: Group, real: World, given: Collection[str]
 ) -> dict[str, Version]:
     versions = {}
     for name, entry in own["versions"].items():
@@ -176,6 +198,10 @@ def _versions(
                 str(entry["meaning"]), {key: whole[key] for key in entry["env"]}
             )
             world = easier(env.whole, versions[name])
+            typed = any(key.startswith(f"language.versions.{name}") for key in given)
+            if world.horizon > real.horizon and "env.step_limit" in given and not typed:
+                del versions[name]  # short episodes, which the user has made shorter still
+                continue
             _check_version(world, real)
         except BadInput as error:
             raise BadInput(
@@ -202,7 +228,11 @@ def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection
     name = own["encoder"]
     model_class(kind)
     if saved:
-        _refuse_idle(("labels", "robust", *_FOR_ASKING), "a saved reward model is used", given)
+        _refuse_idle(
+            ("labels", "robust", "min_relevance", *_FOR_ASKING),
+            "a saved reward model is used",
+            given,
+        )
         name, labels = model_class(kind).load(saved).model_name, None
     elif labels not in ("llm", "person"):
         _refuse_idle(_FOR_ASKING, "the comparisons come from a file", given)
@@ -216,7 +246,7 @@ def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection
         saved = labels = None
     if needed or own["library"]:
         encoder(name).describe()
-    sizes = {key: own[key] for key in _FOR_ASKING}
+    sizes = {key: own[key] for key in (*_FOR_ASKING, "min_relevance")}
     return Teaching(name, kind, labels, **sizes, saved=saved, library=own["library"])
 
 

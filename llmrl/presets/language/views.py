@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from llmrl.core.budget import Budget
+from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.events import Event
 from llmrl.core.record import Record
@@ -35,10 +36,13 @@ _SHOWN = 3
 _MOSTLY = 0.5
 _EXPLOITED = 0.1  # of the time
 _MOST_WARNINGS = 3
+# The knobs through which a sentence says what the agent should do. A curriculum does not.
+_FROM_THE_SENTENCE = ("rewards.language_weight", "agent.skills", "agent.goals")
 # What a saved reward model takes the place of.
 _TEACHING_KEYS = (
     "labels",
     "robust",
+    "min_relevance",
     "comparisons",
     "clip_steps",
     "gather_steps",
@@ -53,6 +57,8 @@ class LanguageViews(Views):
     def plan_rows(self, spec: Spec, budget: Budget) -> Rows:
         language = Language.of(spec.setup)
         rows = [*_source_rows(spec, language), *warning_rows(spec)]
+        if spec.setup.agent.get("learner") == "cmaes":
+            rows.append(("learner", "linear policies, trained by CMA-ES"))
         if spec.proposer.get("use_curriculum") and not language.versions:
             why = "this environment declares no easier versions"
             rows.append(("curriculum", f"none is offered, as {why}: see language.versions"))
@@ -69,6 +75,17 @@ class LanguageViews(Views):
     def facts(self, record: Record) -> Rows:
         taught = LanguageState.of(record).taught
         return _taught_rows(taught, Language.of(record.spec.setup)) if taught else []
+
+    def preface(self, record: Record) -> str:
+        test, baseline = record.test, record.spec.baseline
+        if test is None or record.spec.sides:
+            return ""
+        if not _uses_sentence(record.incumbent):
+            what = "the agent" if record.incumbent == baseline else "what the agent aims for"
+            return f"The sentence has not changed {what}: it has no language reward, skill or goal."
+        if not _uses_sentence(baseline) and test.gain.low <= 0:
+            return "The sentence is not shown to have improved the agent."
+        return ""
 
     def qualification(self, record: Record) -> str:
         test, taught = record.test, LanguageState.of(record).taught
@@ -122,6 +139,10 @@ class LanguageViews(Views):
             for name, totals in measurement.terms.items()
             for index, total in enumerate(totals, start=1)
         }
+
+
+def _uses_sentence(candidate: Candidate) -> bool:
+    return any(candidate.values.get(name) for name in _FROM_THE_SENTENCE)
 
 
 def _source_rows(spec: Spec, language: Language) -> Rows:

@@ -114,14 +114,21 @@ def _mountain_car(*push_edges: float) -> Phrasebook:
 _CONTROL = {
     "CartPole-v1": Phrasebook(
         states=(
-            _about("cart", 0, ("is on the left", "is in the middle", "is on the right"), -0.4, 0.4),
+            _about("cart", 0, ("is on the left", "is in the middle", "is on the right"), -0.8, 0.8),
+            Aspect(
+                ("the cart moves slowly", "the cart moves fast"),
+                index=1,
+                edges=(0.2,),  # what one push gives a cart at rest
+                magnitude=True,
+                metric="cart_speed",
+            ),
             _about("pole", 2, ("leans back", "is upright", "leans forward"), -0.07, 0.07),
         ),
         action=_about("motor", 0, ("pushes back", "pushes forward"), 0.5),
         ending=Aspect(("the pole falls over",)),
         # The table must tell apart the places that the clauses do, or it cannot seek one.
         cuts=(
-            (-1.5, -0.4, 0.4, 1.5),
+            (-1.5, -0.8, 0.8, 1.5),
             _even(-1.5, 1.5, 6),
             _even(-0.1, 0.1, 8),
             _even(-1.5, 1.5, 8),

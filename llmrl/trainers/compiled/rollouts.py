@@ -25,10 +25,10 @@ from llmrl.trainers.compiled import mujoco, pcg, q_learning
 from llmrl.trainers.compiled.q_learning import draw_start, draw_step, firing_of, payments_of
 from llmrl.trainers.plan import NO_LESSONS, Exam, Plan, Run
 
-_PHYSICS = [
+PHYSICS = [
     import_module(f"{ports.__name__}.{m.name}") for m in pkgutil.iter_modules(ports.__path__)
 ]
-share(*(function for module in _PHYSICS for function in functions_of(module)))
+share(*(function for module in PHYSICS for function in functions_of(module)))
 
 
 def run(plan: Plan) -> Run:
@@ -174,4 +174,4 @@ def _physics_loop(physics: ModuleType) -> tuple[Any, int]:
                 last[episode, row] = np.float32(seen[row])
 
     name = physics.__name__.rpartition(".")[2]
-    return compile_cached(loop, [*_PHYSICS, pcg], name), inputs
+    return compile_cached(loop, [*PHYSICS, pcg], name), inputs

@@ -7,8 +7,8 @@ from gymnasium.spaces import Box
 from llmrl.core.errors import BadInput
 from llmrl.envs.key_door import KeyDoor
 from llmrl.language import SkillLibrary, StateMemory
+from llmrl.presets.language.curriculum import Curriculum
 from llmrl.presets.language.preset import Language, Skill
-from llmrl.presets.language.trainer import Curriculum
 from tests.support.language import DOOR, GOAL, KEY, SKILLS, SMALL, TRAP, spec_of, trial
 
 CORNER = "the agent is in the bottom left corner"
@@ -79,7 +79,7 @@ def test_a_curriculum_advances_on_success_and_always_ends_in_the_real_thing(acti
     for episode in range(40):
         env.reset(seed=None if episode else 0)
         env.step(action)
-    assert env.episodes_in == counts
+    assert env.schedule.episodes_in == counts
 
 
 def test_a_curriculum_changes_training_and_not_the_test():

@@ -28,8 +28,8 @@ def test_moves_follow_each_environments_own_numbering():
 
 
 def test_continuous_states_and_actions_are_cut_into_phrases():
-    pole = words(spec_of("env=cartpole"), 0, np.array([-1.0, 0, 0, 0]))
-    assert pole[:2] == ("the cart is on the left", "the pole is upright")
+    pole = words(spec_of("env=cartpole"), 0, np.array([-1.0, -0.3, 0, 0]))
+    assert pole[:3] == ("the cart is on the left", "the cart moves fast", "the pole is upright")
     car = words(spec_of("env=mountaincar_continuous"), np.array([0.9]), np.array([0.3, 0.05]))
     assert car == (
         "the car is up the right hill", "the car goes forward fast", "the engine pushes forward",

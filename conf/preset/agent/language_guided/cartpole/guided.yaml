@@ -1,5 +1,7 @@
 # @package _global_
 agent:
+  learner: auto
+  # The rest are for the table.
   learning_rate: 0.4
   discount: 0.99
   epsilon_end: 0.02
@@ -8,6 +10,12 @@ agent:
     initial_value: {high: 200}
 language:
   comparisons: 20  # there are few clauses
+  clip_steps: 1  # which leaves few enough questions to ask them all
+  min_relevance: 1.0  # a sentence that names the pole would leave the cart's clauses no weight
+  versions:
+    short: {meaning: "The pole must stay up for 50 steps.", env: {step_limit: 50}}
+    medium: {meaning: "The pole must stay up for 200 steps.", env: {step_limit: 200}}
 training:
-  episodes: 800
-  eval_episodes: 10
+  episodes: 2400
+  eval_episodes: 5
+test_seeds: 20
