@@ -133,6 +133,7 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
 
     yield row(0, evidence.baseline, evidence.baseline_measurement)
     number = 0
+    withdrawn = {c.parent.id: c.verdict.reason for c in evidence.history if c.verdict.rollback}
     for cycle in evidence.history:
         latest = cycle.number >= evidence.cycle - 2  # a race's run may fail after the next question
         # A race's variants compete with all the others, so they share one point of reference.
@@ -141,6 +142,8 @@ def _rows(evidence: Evidence) -> Iterator[Row]:
             number, by_model = number + 1, patch.author.startswith("llm")
             numbers[patch.candidate.id] = number
             knobs = evidence.space.knobs_of(patch.candidate)
+            if result.verdict == "accepted" and (why := withdrawn.get(patch.candidate.id)):
+                result = replace(result, verdict="invalid", reason=f"accepted, but then {why}")
             yield replace(
                 row(number, patch.candidate, result.measurement),
                 cycle=cycle.number,

@@ -10,6 +10,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.evidence import gather_evidence
 from llmrl.core.record import Record
 from llmrl.core.trials import Measurement, Trial
+from llmrl.core.verdicts import Screened, Verdict
 from llmrl.driver.building import check_model, space_of
 from llmrl.llm.tape import read_calls
 from llmrl.trainers.trial import run_trial
@@ -112,6 +113,22 @@ def test_the_window_chooses_the_form_and_keeps_the_best_results(long_search, tmp
     assert 5 < rows[0] < rows[1] < 110 and f"{181 - rows[0]} more are left out" in middling
     best = [max(map(float, re.findall(r"\n    score (\S+)", text))) for text in (middling, large)]
     assert best[0] == best[1] and "standard deviation of about 0.0" in large
+
+
+def test_a_variant_that_was_withdrawn_is_not_shown_as_accepted():
+    evidence = search(option("proposer", "random"), start(), lambda _: 0.0, cycles=2, n=1)
+    first, second = evidence.history
+    accepted = Verdict("accepted", "", (Screened("accepted", "it gained"),), nominee=0)
+    failed = Verdict("invalid", "the incumbent crashed", rollback=True)
+    history = [
+        replace(first, verdict=accepted),
+        replace(second, parent=first.proposal.patches[0].candidate, verdict=failed),
+    ]
+    question = option("proposer", "llm", prompt="full").sample_question(
+        replace(evidence, history=history), 1
+    )
+    prompt = question.render(question.history)[-1].content
+    assert "accepted, but then the incumbent crashed" in prompt and "it gained" not in prompt
 
 
 @pytest.mark.parametrize("size", [4096, 10**6])
