@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from llmrl.core.space import Space
 from llmrl.search.race.runs import BASELINE, Run, by_candidate
@@ -102,4 +103,14 @@ def _best(runs: Sequence[Run], space: Space, optimism: float) -> str | None:
         name: mean + optimism * deviation
         for name, (mean, deviation) in Surrogate(space, runs).estimate().items()
     }
-    return max(eligible, key=lambda name: (eligible[name], merits.get(name, -math.inf)))
+    best = max(eligible, key=lambda name: (eligible[name], merits.get(name, -math.inf)))
+    # At a score's ceiling, a later edit would only lengthen the patch.
+    top, code = _mean_score(groups[best]), groups[best][0].code
+    first = next(
+        n for n in eligible if n == best or (eligible[n] and _mean_score(groups[n]) == top)
+    )
+    return best if groups[first][0].code == code else first
+
+
+def _mean_score(runs: Sequence[Run]) -> float:
+    return fmean(run.score for run in runs if run.score is not None)

@@ -63,6 +63,14 @@ def test_a_steady_leader_beats_one_lucky_run():
     assert finalist(runs, SPACE) == "steady"
 
 
+def test_an_edit_that_only_ties_with_earlier_code_is_not_preferred():
+    runs = scored(baseline=[0.0, 0.1], first=[1.0], poor=[0.3, 0.5], more=[1.0, 1.0, 1.0])
+    assert finalist(runs, SPACE) == "more"
+    edited = [replace(run, code=run.candidate * (run.candidate != BASELINE)) for run in runs]
+    assert finalist(edited, SPACE) == "first"
+    assert finalist([*edited, replace(edited[2], seed=1, score=0.5)], SPACE) == "more"
+
+
 def test_the_finalist_is_a_variant_that_finished_within_the_guardrails():
     base, best, second = scored(baseline=[9.0], a=[2.0], b=[1.0])
     assert finalist([base, best, second], SPACE) == "a"
