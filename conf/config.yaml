@@ -67,6 +67,7 @@ language:  # for a task in words: see docs/language.md
   model_type: null  # your own subclass of the reward model, as file.py:Class
   reward_model: null  # a saved one, or its study's folder, to use as it is
   optimistic: true  # the best step is paid 0, so that what is untried looks good; false, the average
+  only_liked_subgoals: false  # true offers the guide only clauses that the reward model puts above average
   library: null  # a JSON file of skills, to draw on and add to
   observations: []  # a name for each number, where llmrl has no words for the environment
   actions: []  # likewise a clause for each discrete action, or a name for a continuous one

@@ -38,7 +38,7 @@ class Ask(NamedTuple):
 
 
 def ask_skills(brief: Brief) -> Ask:
-    situations = brief.language.phrasebook.situations
+    situations = brief.language.subgoals
     skill = object_of(name=string(_NAME_LENGTH), subgoal=one_of(*situations))
     example = [
         {"name": name, "subgoal": subgoal}

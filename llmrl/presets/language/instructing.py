@@ -128,6 +128,11 @@ class IntegratedLLMAgent:
             language, folder = Language.of(spec.setup), self._fresh("skills")
             assert spec.llm
             language = replace(language, skills=known_skills(spec))
+            if self.study and (self.study / MODEL_FILE).exists():
+                model = model_class(language.teaching.model_type).load(self.study)
+                if spec.task in model.tasks:
+                    scores = model.tabulate(spec.task, language.phrasebook)
+                    language = replace(language, scores=scores)
             ask = ask_skills(Brief(spec.task, language, spec.notes))
             llm = make_llm(spec.llm, folder)
             conversation = Conversation(llm, folder, spec.budget, Watcher(), lambda: None)

@@ -138,6 +138,7 @@ class Language(Preset):
     optimistic: bool = True
     scores: Scores | None = None
     skills: tuple[Skill, ...] = ()
+    only_liked_subgoals: bool = False
 
     name = "language"
     hooks: ClassVar[Mapping[str, str]] = {
@@ -151,6 +152,15 @@ class Language(Preset):
 
     def method(self) -> Mapping[str, Mapping[str, Any]]:
         return {"language": asdict(self.teaching)}
+
+    @property
+    def subgoals(self) -> tuple[str, ...]:
+        """The clauses from which the guide may choose a skill's subgoal."""
+        book, scores = self.phrasebook, self.scores
+        if not (self.only_liked_subgoals and scores):
+            return book.situations
+        liked = (c for c in book.situations if scores.value((book.clauses.index(c),), 0) > 0)
+        return tuple(liked) or book.situations
 
     @property
     def setup_calls(self) -> int:

@@ -48,6 +48,7 @@ class LanguageSettings:
     robust: bool
     min_relevance: Annotated[float, Field(gt=0, le=1)]
     optimistic: bool
+    only_liked_subgoals: bool
     model_type: str | None
     reward_model: Path | None
     library: Path | None
@@ -123,7 +124,8 @@ class LanguageReader(Reader):
         book = _phrasebook(own, world, _earlier_phrasebook(settings, env))
         rewarded = "rewards" in readers and settings.get("use_reward_model") is not False
         teaching = _teaching(own, settings["task"], judged or rewarded, given)
-        return Language(book, teaching, versions, judged, own["optimistic"])
+        switches = {name: own[name] for name in ("optimistic", "only_liked_subgoals")}
+        return Language(book, teaching, versions, judged, **switches)
 
     def default_task(self, spec: Spec) -> str | None:
         """A saved reward model is of use only for a sentence that it learned."""

@@ -1,14 +1,14 @@
 """The linear learner. Scores that the tests write themselves stand for a reward model's."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, BadReply
 from llmrl.presets.language.behaviour import BehaviourObserver, clause_shares
-from llmrl.presets.language.preset import Language
+from llmrl.presets.language.guidance import Brief, ask_skills
+from llmrl.presets.language.preset import Language, Scores
 from llmrl.presets.language.rollouts import Rollouts
 from llmrl.report.study_text import claim
 from llmrl.search.folder import read_study, write_spec
@@ -16,7 +16,7 @@ from llmrl.trainers.checkpoints import read_checkpoint
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.playback import examined
-from tests.support.language import PRESET, spec_of, trial
+from tests.support.language import PRESET, skills_reply, spec_of, trial
 from tests.support.studies import run, scripted
 
 LEFT, MIDDLE, RIGHT = (
@@ -81,6 +81,16 @@ def test_a_skill_centers_the_cart_and_is_saved(off_center, tmp_path):
     assert loaded.metrics["cart_position"] == outcome.metrics["cart_position"]
 
 
+def test_the_guide_is_offered_the_subgoals_that_the_comparisons_liked(usual):
+    untaught = Language.of(usual.setup)
+    row = tuple(0.2 if clause in (RIGHT, SLOW) else -0.1 for clause in untaught.phrasebook.clauses)
+    taught = replace(untaught, scores=Scores((row,)))
+    assert taught.subgoals == (RIGHT, SLOW)
+    assert LEFT in untaught.subgoals and LEFT in replace(taught, only_liked_subgoals=False).subgoals
+    with pytest.raises(BadReply, match="is not one of"):
+        ask_skills(Brief("A task.", taught)).read(skills_reply(LEFT))
+
+
 def test_a_new_instruction_starts_from_the_saved_policy(usual, tmp_path):
     saved = tmp_path / "agent.zip"
     trial(usual, model_file=saved, episodes=720)
@@ -129,7 +139,7 @@ def test_a_learner_that_cannot_be_used_is_refused(overrides, message):
 
 def test_the_result_says_first_that_the_sentence_changed_nothing(tmp_path):
     # The cart starts in the middle, so this skill is done at once and cannot raise the score.
-    reply = json.dumps({"skills": [{"name": "center", "subgoal": MIDDLE}]})
+    reply = skills_reply(MIDDLE)
     quick = ["use_reward_model=false", "objective.metric=score", "budget.cycles=1", "test_seeds=2"]
     quick += ["gate.screen_seeds=2", "env.step_limit=30", "training.episodes=360"]
     run(tmp_path, *scripted(tmp_path, reply)[:2], *PRESET, *CARTPOLE, *quick)

@@ -12,6 +12,7 @@ language:
   comparisons: 20  # there are few clauses
   clip_steps: 1  # which leaves few enough questions to ask them all
   min_relevance: 1.0  # a sentence that names the pole would leave the cart's clauses no weight
+  only_liked_subgoals: true  # a subgoal is paid while it holds, so it must be worth holding
   versions:
     short: {meaning: "The pole must stay up for 50 steps.", env: {step_limit: 50}}
     medium: {meaning: "The pole must stay up for 200 steps.", env: {step_limit: 200}}
