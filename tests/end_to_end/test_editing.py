@@ -200,6 +200,18 @@ def test_the_model_is_asked_all_through_a_race(tmp_path, repository):
     assert record.spent.trainings <= 40
 
 
+@pytest.mark.parametrize(("ceiling", "seeds"), [(-0.3, 8), (1.0, 4)])
+def test_at_a_scores_ceiling_the_test_gets_more_seeds(tmp_path, repository, ceiling, seeds):
+    replies = scripted(tmp_path, rewrite(*(("4.0", cost) for cost in ("1.2", "1.3", "1.4", "1.5"))))
+    knob = ["agent.knobs.x={value:0.5,low:0,high:1,meaning:x}", "agent.variables.X='{x}'"]
+    spec = spec_of(*STUDY, *replies, *knob, "budget.trainings=40")
+    executor = simulated(spec)
+    usual = executor.train
+    executor.train = lambda trial: [min(score, ceiling) for score in usual(trial)]
+    record = race(tmp_path / "study", spec, executor)
+    assert record.test.tested.seeds == seeds and record.spent.trainings <= 40
+
+
 def test_an_edit_that_trains_for_longer_is_pointed_out(tmp_path, repository):
     spec = spec_of(*STUDY, *scripted(tmp_path, rewrite(("4.0", "1.25"))), "budget.trainings=7")
     executor = simulated(spec)

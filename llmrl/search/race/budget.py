@@ -18,6 +18,7 @@ USUAL_TRAININGS = 40
 
 _TIME_MARGIN = 1.3  # on the sealed test's time
 _ABLATES_FROM, _MOST_UNDONE = 30, 8  # trainings, and changes
+_TIES = 4  # variants with the very same best score
 _ROUNDING = 1e-6
 
 
@@ -111,7 +112,24 @@ class RaceBudget:
             )
         if further and further <= trainings:  # as the last result advised
             seeds = max(further // 2, seeds or 0)
-        return _shared(trainings, seeds, first=not record.tests)
+        shares = _shared(trainings, seeds, first=not record.tests)
+        if seeds or not self._edits_tie():
+            return shares
+        seeds = int(min(shares.test, (self.left() + len(self.sealed_runs())) // 2))
+        return _shared(trainings, max(seeds, shares.test_seeds), first=True)
+
+    def _edits_tie(self) -> bool:
+        """Whether a mended task is at its ceiling, where only the test can use more trainings."""
+        spec, runs = self.journal.record.spec, self.journal.record.race.runs
+        aim = spec.objective
+        scores = [
+            (aim.sign * run.outcome.metrics[aim.metric], run.candidate.id)
+            for run in runs
+            if spec.setup.edit and run.outcome and not run.sealed
+        ]
+        top, _ = max(scores, default=(0.0, ""))
+        tied = {name for score, name in scores if score == top}
+        return len(tied) >= _TIES and spec.baseline.id not in tied
 
     def left(self) -> float:
         """The trainings that the caps on trainings and steps leave, less the ablation's."""
