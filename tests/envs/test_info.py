@@ -120,7 +120,7 @@ def test_every_loop_counts_success_alike(way, success):
     course = Curriculum(stages, 0.8, 100, parts.training.final_signals)
     for _ in range(11):
         list(play(course, lambda _: 0, 0))
-    assert course.episodes_in[1] == success
+    assert course.schedule.episodes_in[1] == success
 
 
 def lived(spec):
