@@ -1,12 +1,16 @@
-"""Write docs/config.md from the files in conf/.
+"""Write the generated pages of docs/: all three, or those named, as in `reference.py commands`.
 
-Inherited values come from llmrl's own composition, knobs from their declarations, and meanings
-from the files' comments. tests/test_reference.py fails whenever the page is out of date.
+config.md comes from the files in conf/ and their comments, commands.md from the argument parser,
+and reference.md from the docstrings that SECTIONS lists. tests/test_reference.py fails whenever
+one of them is out of date.
 """
 
+import argparse
+import ast
 import json
 import posixpath
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +22,7 @@ from typing import Any
 import yaml
 from omegaconf import OmegaConf
 
+from llmrl.cli.parser import all_parsers
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.groups import read_group
 from llmrl.config.options import CONFIG_DIR, GROUPS
@@ -26,7 +31,30 @@ from llmrl.core.space import Space
 from llmrl.runtime.components import build
 from llmrl.trainers.problem import spaces_of
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "config.md"
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
+
+# The parts of reference.md. Under each heading stand the docstrings, written in Markdown, of these
+# modules of llmrl/, or of a class or function in one, as in `envs/puzzles.py:Maze`.
+SECTIONS = {
+    "Environments": {
+        "The grid world": "envs/gridworld.py",
+        "Text maps": "envs/layout.py:parse_layout",
+    },
+    "Agents": {
+        "Q-learning": "agents/tabular.py",
+    },
+    "Rewards and metrics": {
+        "Metrics": "trainers/metrics.py",
+    },
+    "Training scripts": {},
+    "Editing code": {},
+    "Models": {},
+    "Statistics": {},
+    "Studies": {},
+    "Presets": {},
+    "Extending llmrl": {},
+}
 
 INTRODUCTION = """\
 # Config reference
@@ -251,7 +279,16 @@ def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def prose(comment: str) -> str:
     """A comment as Markdown, with the pages that it names as links."""
     escaped = re.sub(r"`[^`]*`|([*<\[])", lambda m: f"\\{m[1]}" if m[1] else m[0], comment)
-    return re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", escaped)
+    return with_links(escaped)
+
+
+def with_links(text: str) -> str:
+    return re.sub(r"docs/([\w-]+\.md)(#[\w-]+)?", r"[\1](\1\2)", text)
+
+
+def link_to(heading: str) -> str:
+    anchor = re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+    return f"[{heading}](#{anchor})"
 
 
 def written(value: Any) -> str:
@@ -320,7 +357,7 @@ def knob_row(knob: Knob, cell: str) -> list[str]:
     return [f"`{knob.name}`", cell, knob.kind, extent, prose(meaning)]
 
 
-# The page
+# config.md
 
 
 def families(options: Sequence[Option]) -> list[list[Option]]:
@@ -421,7 +458,7 @@ def top_level_blocks() -> Iterator[str]:
         yield table(["Setting", "Default", "Meaning"], rows)
 
 
-def page_blocks(loader: Any) -> Iterator[str]:
+def config_blocks(loader: Any) -> Iterator[str]:
     chosen = choices_of("config")
     yield INTRODUCTION
     links = [f"[{part}](#{part.lower()})" for part in ("Settings", *GROUPS, "Combinations")]
@@ -452,11 +489,86 @@ def page_blocks(loader: Any) -> Iterator[str]:
     yield from group_blocks(samplers)
 
 
-def reference() -> str:
-    """The text of the page."""
+def config_page() -> Iterator[str]:
     with hydra_app() as hydra:
-        return "\n\n".join(filter(None, page_blocks(hydra.config_loader))) + "\n"
+        yield from config_blocks(hydra.config_loader)
+
+
+# commands.md
+
+
+def commands_page() -> Iterator[str]:
+    """Not `format_help`, whose layout depends on the terminal and on Python's version."""
+    parsers = all_parsers().values()
+    yield "# Commands"
+    yield "This page is generated from each command's `--help` by `python scripts/reference.py`."
+    yield " · ".join(link_to(parser.prog) for parser in parsers)
+    for parser in parsers:
+        usage = [line.strip() for line in (parser.usage or "").splitlines()]
+        yield f"## {parser.prog}"
+        yield help_text(parser.description or "")
+        yield "\n".join(["```", *usage, "```"])
+        shown = [a for a in parser._actions if a.help != argparse.SUPPRESS and a.dest != "help"]
+        yield table(["Argument", "Meaning"], map(argument_row, shown))
+        yield help_text(parser.epilog or "")
+
+
+def help_text(text: str) -> str:
+    """A paragraph with indented lines is laid out in columns, and stays as it is."""
+    return "\n\n".join(
+        f"```\n{part}\n```" if "\n " in part else prose(part) for part in text.split("\n\n")
+    )
+
+
+def argument_row(action: argparse.Action) -> list[str]:
+    value = "" if action.nargs == 0 else action.metavar or action.dest
+    spelled = f"{', '.join(action.option_strings)} {value}".strip()
+    return [f"`{spelled}`", prose((action.help or "").replace("%%", "%"))]
+
+
+# reference.md
+
+
+def reference_page() -> Iterator[str]:
+    parts = {title: headings for title, headings in SECTIONS.items() if headings}
+    yield "# Reference"
+    yield (
+        "These are the details to look up: rules, limits and formats. `python scripts/reference.py`"
+        "\ntakes them from the code's docstrings. See also the [settings](config.md) and the"
+        "\n[commands](commands.md)."
+    )
+    yield "\n".join(
+        f"- **{title}:** {', '.join(map(link_to, headings))}" for title, headings in parts.items()
+    )
+    for title, headings in parts.items():
+        yield f"## {title}"
+        for heading, sources in headings.items():
+            yield f"### {heading}"
+            yield from map(docstring, sources.split())
+            files = dict.fromkeys(source.partition(":")[0] for source in sources.split())
+            yield "Source: " + ", ".join(f"[{file}](../llmrl/{file})" for file in files)
+
+
+def docstring(source: str) -> str:
+    """Read without importing, so that no extra is needed. The pages that it names become links."""
+    file, _, names = source.partition(":")
+    node: Any = ast.parse((ROOT / "llmrl" / file).read_text(encoding="utf-8"))
+    for name in filter(None, names.split(".")):
+        node = next((each for each in node.body if getattr(each, "name", None) == name), None)
+        if node is None:
+            raise LookupError(f"SECTIONS names {source}, but that file has no {name}.")
+    if not (text := ast.get_docstring(node)):
+        raise LookupError(f"SECTIONS names {source}, which has no docstring.")
+    return with_links(text)
+
+
+PAGES = {"config": config_page, "commands": commands_page, "reference": reference_page}
+
+
+def page(name: str) -> str:
+    return "\n\n".join(filter(None, PAGES[name]())) + "\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(reference(), encoding="utf-8")
+    for chosen in sys.argv[1:] or PAGES:
+        (DOCS / f"{chosen}.md").write_text(page(chosen), encoding="utf-8")

@@ -1,7 +1,22 @@
-"""Tabular Q-learning and its five optional techniques, as functions over arrays.
+"""Tabular Q-learning, with five optional techniques that combine freely.
 
-The Python agent calls these as they stand, and the compiled engine hands the same functions to
-numba. So they keep to what numba compiles, and allocate nothing.
+| Technique | What it does | Where it helps |
+|---|---|---|
+| Double Q | one table picks the next action, and a second values it | noisy rewards |
+| Replay | learns again from the last 10,000 steps | few episodes, or a distant reward |
+| Curiosity | pays the error of a learned forecast of the next state | sparse rewards, no slip |
+| Count bonus | pays `1 / sqrt(visits)` of the state and action | sparse rewards |
+| UCB | adds `sqrt(log(state visits) / action visits)` to choose | a small prize before a big one |
+
+Curiosity and the count bonus are learned in a table of their own, so a distant novelty attracts the
+agent in training, and the final policy follows the rewards alone. UCB tries each action once, and
+looks only at the current state.
+
+A time limit is not a terminal state: the last step of a truncated episode still learns from the
+next state's value. Ties are broken at random in training. The trained policy does not explore, and
+takes the first action of the highest value.
+
+Both engines call these functions, so they keep to what numba compiles, and allocate nothing.
 """
 
 import math

@@ -59,7 +59,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     place = _first_word(words)
     if place is not None and words[place] in COMMANDS:
         name = words.pop(place)
-    parsers = _parsers()
+    parsers = all_parsers()
     options, unknown = parsers[name].parse_known_intermixed_args(words)
     if unknown:
         flag = unknown[0].partition("=")[0][:60]
@@ -102,7 +102,7 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-def _parsers() -> dict[str, _Parser]:
+def all_parsers() -> dict[str, _Parser]:
     parsers = {RUN: _study_parser()}
 
     def command(name: str, *usage: str, more: str = "") -> _Parser:

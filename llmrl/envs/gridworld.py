@@ -1,4 +1,27 @@
-"""The grid world: its rules, its settings, and the training grid that a patch may make of it."""
+"""The grid world: from a random free cell, reach the goal without entering a trap.
+
+| Action | Result | Signal | Reward |
+|---|---|---|---|
+| 0 up, 1 right, 2 down, 3 left | reaches the goal, which ends the episode | `goal` | +3 |
+| | enters a trap, which ends the episode | `trap` | -2 |
+| | anything else; a wall or an edge leaves the agent in place | `move` | -0.05 |
+| 4 sense | stays, and observes which of the four neighbours are traps | `sense` | -0.01 |
+
+The observation is one integer, `row * columns + column`. Just after sensing, `cells * (1 +
+pattern)` is added, where `pattern` sums 1, 2, 4 and 8 for a trap above, right, below and left. The
+next move clears it.
+
+Every start has a way to the goal. With fixed traps, sensing tells the agent nothing new. It is
+still the cheapest step, so an agent that has not found the goal often senses until its time is up.
+With `env.redraw_traps=true`, sensing is how to stay alive.
+
+In a drawn policy, an arrow is the move from that cell. A double arrow senses and then moves, and
+`?` senses again. Where the traps move, the arrow is the move after sensing none.
+
+The `env.train_*` settings change only the grid that the agent trains on. The learning curve and its
+metrics then describe that grid, and an easier one would raise them, so they are refused as the
+objective while `env.*` is tuned.
+"""
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping

@@ -106,7 +106,20 @@ def with_traps(layout: Layout, count: int, order: Sequence[int]) -> Layout:
 
 
 def parse_layout(text: str, what: str) -> Layout:
-    """Read a map whose rows end with a newline or `/`. `what` names the setting, for errors."""
+    """Read a text map of the grid, as in `env.layout_file=map.txt` or `"env.layout='S.X/.#./..G'"`.
+
+    ```
+    S . X
+    . # .
+    . . G
+    ```
+
+    `.` is a free cell, `G` the one goal, `X` a trap, `#` a wall and `S` a start. With no `S`, every
+    free cell is a start. FrozenLake's `F` and `H` work too, and so does `T` for a trap. A row ends
+    with a newline or `/`. Case, spaces and commas are ignored. A map is a rectangle of up to 40
+    cells a side, in which every start has a way to the goal. A study stores the map itself, so it
+    resumes without the file.
+    """
     lines = (re.sub(r"""[\s,;|"'\x1a\ufeff]""", "", line) for line in re.split(r"[/\n]", text))
     rows = [line.upper().translate(_SYNONYMS) for line in lines if line]
     if len(rows) > MAX_SIDE or any(len(row) > MAX_SIDE for row in rows):

@@ -1,4 +1,26 @@
-"""From a trial's episodes to its outcome."""
+"""The metrics of a trial. Any of them can be the `objective.metric` or a guardrail.
+
+After training, the policy plays `training.eval_episodes` episodes of the real environment. Every
+return below is the environment's own, whatever the agent trained on.
+
+| Metric | Meaning |
+|---|---|
+| `score` | the mean return in evaluation |
+| `success_rate` | the share of those episodes that reach the goal; needs a `goal` signal |
+| `trap_rate` | the share that hit a trap, a hole or the cliff; needs a `trap` signal |
+| `collision_rate` | the share with a collision at any step; needs a `collision` signal |
+| `timeout_rate` | the share that run into the step limit |
+| `length` | their mean number of steps |
+| `trend` | the mean return in the last quarter of training, minus that in the quarter before |
+| `curve_area` | the mean return over all of training, exploration included |
+| `steps_to_threshold` | training steps until 20 episodes in a row average `training.threshold` |
+| `optimum_gap` | the best expected return minus `score`, in finite environments that compile |
+| `worst_quartile_score` | the mean score of the worst quarter of the seeds |
+
+A training that never reaches the threshold is charged all the steps that it was allowed. The
+optimum comes from dynamic programming within the step limit, so lucky episodes can take the gap
+below 0. An environment may add metrics of its own.
+"""
 
 import math
 from collections.abc import Collection
