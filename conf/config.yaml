@@ -84,6 +84,7 @@ published:  # what the ProPS paper's prompts say of a task; its file in conf/env
 objective:  # what a variant must improve
   metric: score  # any of those in docs/agents.md
   goal: null  # maximize or minimize; null will do for a score or a success rate
+  bounds: null  # [lowest, highest] that the metric can be, so that no interval passes them; null is [0, 1] for a rate
 
 # Metrics that must not get much worse, as NAME: {goal: minimize, margin: 0.05, limit: null}.
 # The margin is against the incumbent. The limit is against the baseline, and null means the margin.

@@ -151,6 +151,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         model=make_llm(llm).name if llm else None,
         gate=read_group("gate", settings["gate"]).section,
         objective=_objective(settings["objective"], problem),
+        objective_bounds=_bounds(settings["objective"].get("bounds")),
         guardrails=_guardrails(settings["guardrails"], problem),
         test_seeds=settings["test_seeds"] or 0,
         ablation_seeds=settings["ablation_seeds"] or 0,
@@ -334,6 +335,15 @@ def _objective(data: Mapping[str, Any], problem: Problem) -> Objective:
             "Add objective.goal=minimize or objective.goal=maximize."
         )
     return Objective(metric, data["goal"] or "maximize")
+
+
+def _bounds(given: Sequence[float] | None) -> tuple[float, ...]:
+    if given is not None and not (len(given) == 2 and given[0] < given[1]):
+        raise BadInput(
+            f"objective.bounds={list(given)} is not a lowest and a highest value.\n"
+            "Write it like objective.bounds=[0,500]."
+        )
+    return tuple(map(float, given or ()))
 
 
 def _guardrails(data: Mapping[str, Any], problem: Problem) -> tuple[Guardrail, ...]:

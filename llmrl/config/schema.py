@@ -40,6 +40,7 @@ class TrainingSettings:
 class ObjectiveSettings:
     metric: str
     goal: Goal | None
+    bounds: list[float] | None = None
 
 
 @dataclass(frozen=True)

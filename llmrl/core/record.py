@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from llmrl.core import events
+from llmrl.core.bounds import Bounds
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Proposal
 from llmrl.core.preset import Hook
 from llmrl.core.race import UNTRIED, Race, TrainingRun
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Result
-from llmrl.core.verdicts import Contribution, SealedTest, Verdict
+from llmrl.core.verdicts import Contribution, Interval, SealedTest, Verdict
 
 if TYPE_CHECKING:
     from llmrl.core.evidence import Evidence
@@ -91,6 +92,11 @@ class Record:
             key.partition("-")[0] for key in sorted(self.retries) for _ in self.retries[key]
         )
 
+    def possible(self, gain: Interval | None, *seen: Measurement | None) -> Interval | None:
+        """An interval of the objective's gain, less what its bounds rule out."""
+        seen += (self.baseline_measurement, *(test.tested for test in self.tests))
+        return gain and Bounds.of(self.spec, *seen).clip_gain(gain)
+
     def variant(self, cycle: int, index: int = 0) -> Candidate:
         """A judged cycle's variant."""
         return self.cycles[cycle - 1].proposal.patches[index].candidate
@@ -142,12 +148,13 @@ class Record:
                 self.stopped = event
                 self.note_llm(llm_spent)
             case events.Tested(test):
-                self.tests.append(test)
+                self.tests.append(Bounds.of_test(self.spec, test).clip_test(test))
                 self.ablation, self.ablation_note = (), ""
                 if test.best_id != self.incumbent.id:
                     del self.accepted[1:]
             case events.Finished(ablation, note):
-                self.ablation, self.ablation_note, self.finished = ablation, note, True
+                self.ablation = tuple(replace(c, loss=self.possible(c.loss)) for c in ablation)
+                self.ablation_note, self.finished = note, True
             case events.Reconnected(llm):
                 self.spec = replace(self.spec, llm={**(self.spec.llm or {}), **llm})
             case events.BudgetRaised(budget):
@@ -202,14 +209,16 @@ class Record:
         entries = list(cycle.verdict.variants)
         entries[event.index] = result
         verdict = replace(cycle.verdict, variants=tuple(entries))
-        if event.gain:
+        if gain := self.possible(event.gain, result.measurement):
             said = {"kind": result.verdict, "reason": result.reason}
-            verdict = replace(verdict, **said, nominee=event.index, gain=event.gain)  # type: ignore[arg-type]
+            verdict = replace(verdict, **said, nominee=event.index, gain=gain)  # type: ignore[arg-type]
         self.cycles[event.cycle - 1] = replace(cycle, verdict=verdict)
 
     def _judge(self, cycle: int, verdict: Verdict) -> None:
         assert self.proposal is not None
         parent, proposal = self.incumbent, self.proposal
+        if verdict.gain:
+            verdict = replace(verdict, gain=self.possible(verdict.gain, verdict.confirmed))
         totals = (self.spent, self.episodes, self.seconds)
         self.cycles.append(Cycle(cycle, parent, proposal, verdict, *totals))
         if verdict.kind == "accepted" and verdict.nominee is not None:

@@ -115,6 +115,7 @@ class Spec:
     shown: Mapping[str, str] = field(default_factory=dict)
     sides: Sides | None = None
     env_sources: Mapping[str, str] = field(default_factory=dict)
+    objective_bounds: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         """A trial sees only the setup, which so learns what the verdicts will read."""

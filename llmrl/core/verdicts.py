@@ -137,7 +137,8 @@ class SealedTest:
 class Contribution:
     """What the best candidate loses when one knob goes back to its baseline value.
 
-    `share` is that loss over the whole gain. Changes interact, so shares need not add up to 1.
+    `share` is that loss over the whole gain. It passes 1 where the other changes do harm without
+    this one, so only summary.json has it.
     Where the knob cannot go back alone, `loss` is None and `note` says why.
     """
 

@@ -111,13 +111,15 @@ def arms_report(comparisons: Sequence[Comparison], left_out: Sequence[str]) -> R
 def _section(comparison: Comparison) -> Section:
     objective = comparison.objective
     better = "higher" if objective.goal == "maximize" else "lower"
-    title = f"{comparison.problem}: sealed {objective.metric}, {better} is better; costs per study"
+    title = (
+        f"{comparison.problem}: held-out {objective.metric}, {better} is better; costs per study"
+    )
     pairs = [_differences_table(comparison)] if comparison.differences else []
     return Section(title, [_arms_table(comparison), *pairs], comparison.sentence)
 
 
 def _arms_table(comparison: Comparison) -> Table:
-    rows = [["arm", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"]]
+    rows = [["proposer", "studies", "mean", "95% interval", "IQM", "env steps", "tokens", "usd"]]
     by_model: dict[str, list[str]] = {}
     for arm in comparison.arms:
         scores = figure(arm.mean), _ends(arm.interval), figure(arm.interquartile_mean)
@@ -199,7 +201,7 @@ def _plot(comparisons: Sequence[Comparison], out: Path) -> dict[Path, str]:
             left, right = row.subplots(1, 2)
             _draw_scores(left, comparison)
             _draw_budget(right, comparison)
-    return {path: "The arms compared."}
+    return {path: "The proposers compared."}
 
 
 def _draw_scores(axes: "Axes", comparison: Comparison) -> None:
@@ -211,7 +213,7 @@ def _draw_scores(axes: "Axes", comparison: Comparison) -> None:
         axes.plot([arm.mean], [place], "D", color=colour)
     label_rows(axes, [(arm.name, f"({arm.model or 'no model'})") for arm in comparison.arms])
     metric = safe(comparison.objective.metric)
-    axes.set(title="Mean, 95% interval and each study", xlabel=f"sealed {metric}")
+    axes.set(title="Mean, 95% interval and each study", xlabel=f"{metric} on held-out seeds")
 
 
 def _draw_budget(axes: "Axes", comparison: Comparison) -> None:
@@ -228,5 +230,5 @@ def _draw_budget(axes: "Axes", comparison: Comparison) -> None:
         axes.step(grid, np.mean(held, axis=0), where="post", color=f"C{place}", label=label)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(title="Against budget, mean over studies", xlabel="environment steps of the search")
-    axes.set_ylabel(safe(f"incumbent's {comparison.objective.metric}"))
+    axes.set_ylabel(safe(f"current best's {comparison.objective.metric}"))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=9)

@@ -3,6 +3,7 @@
 import math
 import re
 
+from llmrl.core.bounds import Bounds
 from llmrl.core.candidates import Candidate, Patch, largest_changes
 from llmrl.core.race import PlannedTest, TrainingRun
 from llmrl.core.record import Cycle, Record
@@ -37,7 +38,7 @@ def subject(record: Record, run: TrainingRun) -> str:
     if record.spec.sides:
         return f"{'B' if found else 'A'}, seed {run.seed + 1}"
     if run.sealed:
-        return f"{'finalist' if found else 'baseline'}, sealed seed {run.seed + 1}"
+        return f"{'best variant' if found else 'baseline'}, held-out seed {run.seed + 1}"
     if not found:
         return f"baseline, seed {run.seed + 1}"
     if run.seed:
@@ -71,7 +72,7 @@ def finalist(record: Record, test: PlannedTest) -> str:
     seen = study_text.glance(record.spec, summarize(record.race.outcomes(test.finalist)))
     return (
         f"{_first_run(record, test.finalist)}, with {seen}. Those runs chose it among the "
-        f"variants, so it now meets the baseline on {count(test.seeds, 'sealed seed')}."
+        f"variants, so it now meets the baseline on {count(test.seeds, 'held-out seed')}."
     )
 
 
@@ -93,6 +94,8 @@ def result_rows(record: Record) -> list[tuple[str, str]]:
     gain = test.tested_gain
     if test.smallest_gain is not None and gain.low <= 0 <= gain.high:
         reach = f"This test could prove a gain of about {figure(test.smallest_gain)} or more."
+        if test.smallest_gain > Bounds.of_test(record.spec, test).width:
+            reach = "This test had too few seeds to be likely to prove even the largest gain."
         if gain.mean > 0:
             rows.append(("to settle", f"{reach} {_further_trainings(record, test)}."))
         else:

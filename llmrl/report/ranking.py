@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
+from llmrl.core.bounds import Bounds
 from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval, Objective
 from llmrl.report.arms import sort_studies
@@ -99,24 +100,28 @@ def _difference(
 
 
 def _compare(problem: str, groups: Mapping[str, Sequence[Record]]) -> Comparison:
-    objective = next(iter(groups.values()))[0].spec.objective
-    arms = [_arm(name, records) for name, records in groups.items()]
+    every = [record for records in groups.values() for record in records]
+    bounds = Bounds.of(every[0].spec, *(record.test and record.test.tested for record in every))
+    arms = [_arm(name, records, bounds) for name, records in groups.items()]
+    objective = every[0].spec.objective
     arms.sort(key=lambda arm: -objective.sign * arm.mean)
     pairs = differences(
         {arm.name: {seed: objective.sign * v for seed, v in arm.scores.items()} for arm in arms}
     )
+    pairs = tuple(replace(p, interval=p.interval and bounds.clip_gain(p.interval)) for p in pairs)
     return Comparison(problem, objective, tuple(arms), pairs, _sentence(problem, arms, pairs))
 
 
-def _arm(name: str, records: Sequence[Record]) -> Arm:
+def _arm(name: str, records: Sequence[Record], bounds: Bounds) -> Arm:
     curves = tuple(map(_curve, records))
     values = [curve[-1][1] for curve in curves]
+    enough = len(values) >= STUDIES_FOR_AN_INTERVAL
     return Arm(
         name=name,
         model=records[0].spec.model,
         scores={record.spec.seed: value for record, value in zip(records, values, strict=True)},
         mean=fmean(values),
-        interval=mean_interval(values) if len(values) >= STUDIES_FOR_AN_INTERVAL else None,
+        interval=bounds.clip(mean_interval(values)) if enough else None,
         interquartile_mean=interquartile_mean(values),
         curves=curves,
         env_steps=fmean(record.spent.env_steps for record in records),
@@ -141,7 +146,7 @@ def _curve(record: Record) -> Curve:
 
 def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) -> str:
     if len(arms) == 1:
-        return f"On {problem} there is only one arm, {arms[0].name}, so nothing to compare."
+        return f"On {problem} every study has {arms[0].name}, so there is nothing to compare."
     beaten: dict[str, list[str]] = {}
     for pair in pairs:
         if pair.clear:
@@ -155,9 +160,9 @@ def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) ->
     if min(len(arm.scores) for arm in arms) < STUDIES_FOR_A_CLAIM:
         return (
             f"Too few studies to tell on {problem}: run at least {STUDIES_FOR_A_CLAIM} of each "
-            "arm, as in -m seed=0,1,2,3,4."
+            "proposer, as in -m seed=0,1,2,3,4."
         )
-    return f"Too few studies to tell on {problem}: no arm is clearly ahead of another."
+    return f"Too few studies to tell on {problem}: none is clearly ahead of another."
 
 
 def _listed(names: Sequence[str]) -> str:

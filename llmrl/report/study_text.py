@@ -10,6 +10,7 @@ from llmrl.core.trials import Measurement
 from llmrl.core.verdicts import Contribution, SealedTest
 from llmrl.report import ab_text
 from llmrl.report.formatting import figure, interval, safe
+from llmrl.report.verdict_text import plain
 from llmrl.report.views import Views
 
 FLAGS = {
@@ -93,12 +94,12 @@ def sealed_table(record: Record, test: SealedTest) -> list[list[str]]:
         "warm start": test.warm_start,
         verb(record.spec) if is_demo(record) else "baseline": test.baseline,
         "best": test.best if test.best_id != record.spec.baseline.id else None,
-        "finalist": test.finalist.measurement if test.finalist else None,
+        "best variant": test.finalist.measurement if test.finalist else None,
     }
     if record.spec.sides:
         sides = {"A": test.baseline, "B": sides["best"]}
     found = {name: side.metrics for name, side in sides.items() if side}
-    rows = [[f"sealed test, {count(test.baseline.seeds, 'seed')}", *found]]
+    rows = [[f"final test, {count(test.baseline.seeds, 'seed')}", *found]]
     for name in dict.fromkeys([*key_metrics(record.spec, test.baseline), *test.baseline.metrics]):
         rows.append([name, *(figure(m[name]) if name in m else "-" for m in found.values())])
     return rows
@@ -111,7 +112,7 @@ def nominee_changes(cycle: Cycle) -> str:
         return ""
     patch = patches[nominee or 0]
     if len(patch.changes) > _CHANGES_IN_A_VERDICT:
-        return f"variant {(nominee or 0) + 1}, which moves {len(patch.changes)} knobs"
+        return f"variant {(nominee or 0) + 1}, which moves {len(patch.changes)} settings"
     return describe_changes(cycle.parent, patch.candidate)
 
 
@@ -133,14 +134,14 @@ def flag_notes(cycle: Cycle) -> list[str]:
 def contribution(part: Contribution) -> str:
     """What one change was worth."""
     if part.loss is None:
-        return part.note or "not measured"
+        return plain(part.note) or "not measured"
     if part.loss.low == part.loss.high == 0:
         return "no effect"
     words = interval(part.loss)
     if part.loss.low <= 0 <= part.loss.high:
-        words += ", not clear of zero"
-    elif part.share is not None:
-        words += f", {part.share:.0%} of the gain on these seeds"
+        words += ", which could be noise"
+    elif part.loss.high < 0:
+        words += ", so it did better without this change"
     return f"{words}; {part.note}" if part.note else words
 
 
@@ -155,7 +156,7 @@ def grid_key(spec: Spec, drawings: Iterable[str]) -> str:
         "?": "sense",
     }
     key = ", ".join(f"{marks} {words}" for marks, words in meanings.items() if drawn & {*marks})
-    origin = "Learned on one of the test's seeds." if spec.setup.training.episodes else ""
+    origin = "Learned on one of the held-out seeds." if spec.setup.training.episodes else ""
     return f"{origin} {key}".strip()
 
 
@@ -173,7 +174,7 @@ def retries(record: Record) -> str:
         return ""
     sides = {record.incumbent.id: "the best", record.spec.baseline.id: "the baseline"}
     if test and test.finalist:
-        sides[test.finalist.candidate.id] = "the finalist"
+        sides[test.finalist.candidate.id] = "the best variant"
     shares = ", ".join(f"{counts[key]} of {name}" for key, name in sides.items())
     return f"{count(counts.total(), 'failed trial')} got another try: {shares}."
 
@@ -209,12 +210,12 @@ def _reported(record: Record) -> str:
 def _claim(record: Record) -> str:
     spec, test = record.spec, record.test
     if test is None:
-        return "The sealed test has not run, so there is no result yet."
+        return "The final test has not run, so there is no result yet."
     if spec.sides:
         return ab_text.claim(record, test)
     metric, who = spec.objective.metric, author(spec)
     before, after = (figure(side.metrics[metric]) for side in (test.baseline, test.tested))
-    seeds = count(test.baseline.seeds, "sealed seed")
+    seeds = count(test.baseline.seeds, "held-out seed")
     if is_demo(record):
         return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
     if spec.is_race and (found := origin(record, record.race.tests[-1].finalist)):
@@ -224,7 +225,7 @@ def _claim(record: Record) -> str:
         if by == "sampler" and any(k.kind == "code" and k.name in changed for k in spec.knobs):
             who = f"{author(spec)} and {who}"  # which writes no code
     elif spec.is_race:
-        return f"No variant reached the test, so the baseline stands: {metric} {before} on {seeds}."
+        return f"No variant was tested, so the baseline stands: {metric} {before} on {seeds}."
     if spec.model and spec.model.startswith(_MANUAL):
         model = spec.model.removeprefix(_MANUAL).replace("unnamed", "an unnamed")
         who = who.replace(spec.model, f"{model} (llm=manual)")
@@ -243,7 +244,7 @@ def _claim(record: Record) -> str:
         f"({100 * test.confidence:g}% interval {figure(gain.low)} to {figure(gain.high)})"
     )
     if gain.low > 0 and proposer_of(spec) == "placebo":
-        return f"A placebo changes nothing, so this gain is chance: {numbers}."
+        return f"These variants change nothing, so this gain is chance: {numbers}."
     if gain.low > 0:
         return f"The changes from {who} helped: {numbers}."
     if test.finalist:

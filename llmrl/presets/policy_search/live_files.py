@@ -108,7 +108,7 @@ def save_progress(record: Record, path: Path) -> None:
             (written, {"label": "the model's", "color": RED, "ms": 7, **dots}),
             (best, {"label": "best seen", "color": BLUE, "drawstyle": "steps-post"}),
             (accepted, {"label": "confirmed", "color": GREEN, "marker": "^", "ms": 12, "ls": ""}),
-            (sealed, {"label": "sealed test", "color": "black", "marker": "*", "ms": 8, "ls": ""}),
+            (sealed, {"label": "final test", "color": "black", "marker": "*", "ms": 8, "ls": ""}),
         ):
             if points:
                 axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]

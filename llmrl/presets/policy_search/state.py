@@ -149,7 +149,7 @@ def _revise(record: Record, found: Confirmation) -> None:
         reason=found.reason,
         variants=tuple(entries),
         nominee=found.index,
-        gain=found.gain,
+        gain=record.possible(found.gain, found.confirmed),
         confirmed=found.confirmed,
     )
     record.cycles[found.cycle - 1] = replace(cycle, verdict=verdict)

@@ -22,6 +22,7 @@ from llmrl.presets.policy_search.state import (
     ScreensState,
     WarmedUp,
 )
+from llmrl.report import verdict_text
 from llmrl.report.console.terminal import COLOURS, Terminal
 from llmrl.report.formatting import figure, safe_line
 from llmrl.report.mlflow.view import Point, Run, identity, measured_points, safe_run
@@ -123,7 +124,8 @@ class ScreeningTerminal(Terminal):
                 self._row("warm-up", f"{drawn}, one seed each; the best {metric} was {best}")
             case Confirmed(found):
                 verdict = Text(found.kind, f"bold {COLOURS[found.kind]}")
-                self._line("confirm", verdict + f"  cycle {found.cycle}: {found.reason}")
+                reason = verdict_text.plain(found.reason)
+                self._line("confirm", verdict + f"  cycle {found.cycle}: {reason}")
             case Commented(_, _, text) if text:
                 self._line("comment", Text(text, "italic"))
             case _:
@@ -143,7 +145,7 @@ class ScreeningTerminal(Terminal):
         shown = (
             show(*values) if len(values) == 1 else describe_changes(cycle.parent, patch.candidate)
         )
-        reason = verdict.reason.removesuffix(", not yet confirmed")
+        reason = verdict_text.plain(verdict.reason).removesuffix(", not yet confirmed")
         self._line(head, Text(f"{reason}  {patch.author} {shown}", "bold" if notable else ""))
         if written and patch.explanation:
             self._line("", Text(safe_line(patch.explanation, 200), "italic"))
@@ -164,9 +166,9 @@ def best_seen(record: Record, test: SealedTest) -> str:
     other = "" if candidate.id == test.best_id else ", which is another vector's"
     where = f"in cycle {state.leader[0]}" if state.leader else "by the baseline"
     return (
-        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screen seed')}, "
-        f"{where}, against a sealed {figure(test.best.metrics[metric])}{other}. The first was "
-        f"picked for being high. The search took {count(record.episodes, 'episode')}."
+        f"{metric} {figure(found.metrics[metric])} on {count(found.seeds, 'screening seed')}, "
+        f"{where}, against {figure(test.best.metrics[metric])} on held-out seeds{other}. The "
+        f"first was picked for being high. The search took {count(record.episodes, 'episode')}."
     )
 
 
@@ -200,7 +202,11 @@ def _confirmation_run(
     record: Record, number: int, found: Confirmation, texts: Mapping[str, str]
 ) -> Run:
     patch = record.cycles[found.cycle - 1].proposal.patches[found.index]
-    tags = {"kind": "confirmation", "verdict": found.kind, "reason": found.reason}
+    tags = {
+        "kind": "confirmation",
+        "verdict": found.kind,
+        "reason": verdict_text.plain(found.reason),
+    }
     points = measured_points(record, found.confirmed) if found.confirmed else {}
     if found.gain:
         points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(found.gain).items()}

@@ -14,7 +14,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, duration
 from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
 from llmrl.core.watcher import Watcher
-from llmrl.report import ab_text, race_text, study_text
+from llmrl.report import ab_text, race_text, study_text, verdict_text
 from llmrl.report.console.progress import ProgressLine
 from llmrl.report.formatting import interval, safe, safe_line, spending
 from llmrl.report.views import Views
@@ -71,7 +71,7 @@ class Terminal(Watcher):
         if rows != [] and not isinstance(event, events.TrialsRun):
             self._progress.hide()  # the step that it told of is over
         if isinstance(event, events.Judged):
-            self._verdict(record.cycles[-1])
+            self._verdict(record.cycles[-1], record.spec)
         elif self._label:
             return
         elif rows is not None:
@@ -102,7 +102,7 @@ class Terminal(Watcher):
         for head, body in race_text.result_rows(record):
             self._row(head, body)
         if test and test.note:
-            self._row("note", test.note)
+            self._row("note", verdict_text.plain(test.note))
         if retries := study_text.retries(record):
             self._row("retries", retries)
         if study_text.proposer_of(record.spec) == "placebo" and record.cycles:
@@ -138,10 +138,10 @@ class Terminal(Watcher):
             if patch.advice:
                 self._row("", f"advice: {safe_line(patch.advice, 300)}", "italic")
 
-    def _verdict(self, cycle: Cycle) -> None:
+    def _verdict(self, cycle: Cycle, spec: Spec) -> None:
         verdict = cycle.verdict
         changes, notes = study_text.nominee_changes(cycle), study_text.flag_notes(cycle)
-        reason = safe_line(verdict.reason, 800)
+        reason = safe_line(verdict_text.reason(verdict, spec.objective), 800)
         if self._label:
             parts = "; ".join(filter(None, [changes, reason]))
             self._single(f"cycle {cycle.number} {verdict.kind}: {parts}")
@@ -154,17 +154,18 @@ class Terminal(Watcher):
             self._row("", "; ".join(notes), "yellow")
         for number, variant in enumerate(verdict.variants, start=1):
             if variant.failure and variant.reason not in verdict.reason:
-                self._row("", f"variant {number} {safe_line(variant.reason, 300)}", "dim")
+                said = safe_line(verdict_text.plain(variant.reason), 300)
+                self._row("", f"variant {number} {said}", "dim")
         self._print()
 
     def _table(self, record: Record, test: SealedTest) -> None:
         rows = study_text.sealed_table(record, test)
         width = max(len(row[0]) for row in rows)
         for place, (name, *cells) in enumerate(rows):
-            line = name.ljust(width) + "".join(f"{cell:>12}" for cell in cells)
+            line = name.ljust(width) + "".join(f"{cell:>13}" for cell in cells)
             aim = name == record.spec.objective.metric
             same = record.spec.sides and ab_text.verdict(record, test) == "same"
-            if aim and {"best", "finalist", "B"} & {*rows[0]} and not same:
+            if aim and {"best", "best variant", "B"} & {*rows[0]} and not same:
                 line += f"  gain {interval(test.tested_gain)}"
             self._print(Text(self._clean(line), "bold" if aim or not place else ""))
         self._print()

@@ -10,8 +10,9 @@ from llmrl.core.diffs import file_patch
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
+from llmrl.core.verdicts import Objective
 from llmrl.llm.interface import Call
-from llmrl.report import study_text
+from llmrl.report import study_text, verdict_text
 from llmrl.report.formatting import csv_text
 from llmrl.report.views import handed_on_files
 
@@ -24,7 +25,11 @@ def legal_name(name: str) -> str:
 def study_texts(record: Record) -> dict[str, str]:
     texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
     if record.test:
-        lines = [study_text.claim(record), record.test.note, record.ablation_note]
+        lines = [
+            study_text.claim(record),
+            verdict_text.plain(record.test.note),
+            record.ablation_note,
+        ]
         lines += [f"{part.knob}: {study_text.contribution(part)}" for part in record.ablation]
         texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
         if diff := unified_diff(record.spec.baseline, record.incumbent):
@@ -33,16 +38,19 @@ def study_texts(record: Record) -> dict[str, str]:
 
 
 def _cycle_table(record: Record) -> str:
-    metric = record.spec.objective.metric
+    aim, metric = record.spec.objective, record.spec.objective.metric
     rows: list[list[Any]] = [["cycle", "variant", "verdict", metric, "changes", "reason"]]
     for cycle in record.cycles:
         pairs = list(zip(cycle.proposal.patches, cycle.verdict.variants, strict=False))
         for number, (patch, variant) in enumerate(pairs, start=1):
             value = round(variant.measurement.metrics[metric], 6) if variant.measurement else ""
             changes = describe_changes(cycle.parent, patch.candidate)
-            rows.append([cycle.number, number, variant.verdict, value, changes, variant.reason])
+            name = verdict_text.name(cycle.verdict, number - 1)
+            reason = verdict_text.reason(cycle.verdict, aim, number - 1)
+            rows.append([cycle.number, number, name, value, changes, reason])
         if not pairs:
-            rows.append([cycle.number, "", cycle.verdict.kind, "", "", cycle.verdict.reason])
+            reason = verdict_text.reason(cycle.verdict, aim)
+            rows.append([cycle.number, "", cycle.verdict.kind, "", "", reason])
     return csv_text(rows)
 
 
@@ -68,9 +76,12 @@ def exchange(calls: Sequence[Call]) -> dict[str, str]:
     return texts
 
 
-def verdict_text(cycle: Cycle) -> str:
+def cycle_text(cycle: Cycle, aim: Objective) -> str:
     verdict, proposal = cycle.verdict, cycle.proposal
-    lines = [f"cycle {cycle.number}: {verdict.kind}", verdict.reason]
+    lines = [
+        f"cycle {cycle.number}: {verdict_text.name(verdict)}",
+        verdict_text.reason(verdict, aim),
+    ]
     if proposal.explanation:
         lines += ["", f"explanation: {proposal.explanation}"]
     pairs = zip(proposal.patches, verdict.variants, strict=False)
@@ -81,10 +92,13 @@ def verdict_text(cycle: Cycle) -> str:
             "explanation": own,
             "advice": patch.advice,
             "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
-            "reason": variant.reason,
+            "reason": verdict_text.reason(verdict, aim, number - 1),
             "flags": ", ".join(study_text.FLAGS[flag] for flag in variant.flags),
         }
-        lines += ["", f"variant {number}, by {patch.author}: {variant.verdict}"]
+        lines += [
+            "",
+            f"variant {number}, by {patch.author}: {verdict_text.name(verdict, number - 1)}",
+        ]
         lines += [f"  {name}: {text}" for name, text in details.items() if text]
     return "\n".join(lines) + "\n"
 

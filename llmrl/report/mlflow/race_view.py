@@ -7,7 +7,7 @@ from llmrl.core.candidates import describe_changes, unified_diff
 from llmrl.core.race import TrainingRun
 from llmrl.core.record import Cycle, Record
 from llmrl.llm.interface import Call
-from llmrl.report import race_text, study_text
+from llmrl.report import race_text, study_text, verdict_text
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
 
@@ -81,7 +81,7 @@ def _verdicts(record: Record) -> Iterator[Run]:
             tags = {
                 "kind": "confirmation",
                 "verdict": test.verdict,
-                "reason": test.note,
+                "reason": verdict_text.plain(test.note),
                 "author": found[1].author,
                 "candidate": plan.finalist.id,
             }

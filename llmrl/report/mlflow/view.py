@@ -12,7 +12,7 @@ from llmrl.core.text import show
 from llmrl.core.trials import Measurement
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
-from llmrl.report import study_text
+from llmrl.report import study_text, verdict_text
 from llmrl.report.formatting import safe, safe_line
 from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.artifacts import legal_name
@@ -68,7 +68,7 @@ def build_view(
 
     def files_of(cycle: Cycle) -> dict[str, str]:
         return artifacts.exchange(asked.get(cycle.number, [])) | {
-            "verdict.txt": artifacts.verdict_text(cycle)
+            "verdict.txt": artifacts.cycle_text(cycle, record.spec.objective)
         }
 
     many = has_many_cycles(spec)
@@ -211,7 +211,11 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
     every = _has_few_cycles(record, cycle)
     params = identity(record) | {"cycle": cycle.number}
     if every and not (patches and verdict.variants):
-        tags = {"kind": "cycle", "verdict": verdict.kind, "reason": verdict.reason}
+        tags = {
+            "kind": "cycle",
+            "verdict": verdict.kind,
+            "reason": verdict_text.plain(verdict.reason),
+        }
         name = f"cycle {cycle.number} {verdict.kind}"
         yield safe_run(str(cycle.number), name, "FINISHED", params, tags, {}, shared)
     for index, (patch, variant) in enumerate(zip(patches, verdict.variants, strict=False)):
@@ -220,8 +224,8 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
             continue
         tags = {
             "kind": "variant",
-            "verdict": variant.verdict,
-            "reason": variant.reason,
+            "verdict": verdict_text.name(verdict, index),
+            "reason": verdict_text.reason(verdict, record.spec.objective, index),
             "changes": describe_changes(cycle.parent, patch.candidate),
             "author": patch.author,
             "advice": patch.advice,
@@ -239,7 +243,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
             texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
         yield safe_run(
             f"{cycle.number}.{index + 1}",
-            f"cycle {cycle.number}.{index + 1} {variant.verdict}",
+            f"cycle {cycle.number}.{index + 1} {tags['verdict']}",
             "FAILED" if variant.failure else "FINISHED",
             {**params, **patch.candidate.values},
             {name: text for name, text in tags.items() if text},

@@ -48,7 +48,7 @@ def test_a_sampler_s_cycles_stay_readable_and_take_no_hydra_job(tmp_path, capsys
     summary, output = summary_of(folder), capsys.readouterr().out
     assert len(output.splitlines()) < 60
     seen, sealed = summary["best_seen"]["screen"]["score"], summary["best"]["test"]["score"]
-    assert f"best seen   score {seen:.2f}" in output and f"a sealed {sealed:.2f}" in output
+    assert f"best seen   score {seen:.2f}" in output and f"against {sealed:.2f}" in output
     assert "found by    random; no model" in output
     rows = list(csv.DictReader((folder / "overall_log.csv").read_text().splitlines()))
     assert [float(row["score"]) for row in rows] == pytest.approx(

@@ -62,8 +62,8 @@ def test_a_study_reads_from_plan_to_result(capsys):
         "good enough",
         "gain +3.00 (2.80 to 3.20)",
         "← ↑ X              → ↓ X",
-        "80% of the gain",
-        "not clear of zero",
+        "agent.discount       +2.40 (2.00 to 2.80)\n",
+        "could be noise",
         "4 LLM calls",
     ]
     places = [out.index(text) for text in expected]
