@@ -25,7 +25,7 @@ seed: 0  # the master seed, from which every other is derived
 task: Earn the highest return.  # the sentence that tells the model what the agent is for
 notes: []  # your own advice to the model, one sentence each
 start: null  # a study folder, a candidate file or a plain file of values, which become the baseline
-earlier: null  # studies, Optuna files or CSV files whose runs guide the search: see docs/earlier-runs.md
+earlier: null  # studies, Optuna files or CSV files whose runs guide the search: see docs/scripts.md
 
 variants: 3  # patches tried in each cycle
 tune: [agent.*, rewards.*]  # the knobs that a patch may change
@@ -109,7 +109,7 @@ limits:  # a trial that passes its time or memory fails alone
   memory_mb: 4096  # likewise
   disk_mb: 10240  # for all of a script's trials; past it, the oldest lose their large files
 
-snapshot:  # trials run from a copy of your project: see docs/snapshots.md
+snapshot:  # trials run from a copy of your project: see docs/reference.md
   include: []  # paths or patterns that trials read, and that look like earlier output
   ignore: []  # those that trials do not read, so that they may change
 

@@ -47,10 +47,39 @@ SECTIONS = {
     "Rewards and metrics": {
         "Metrics": "trainers/metrics.py",
     },
-    "Training scripts": {},
-    "Editing code": {},
+    "Training scripts": {
+        "A script's command": "trainers/script/command.py execution/trial_folders.py",
+        "Search spaces": "core/knobs.py core/conditions.py",
+        "What init finds": "cli/init/script.py cli/init/knobs.py cli/init/evaluator.py",
+        "A script's results": "trainers/script/results.py trainers/script/records.py",
+        "Printed results": "trainers/script/printed.py trainers/script/regex.py",
+        "Arrays and several logs": "trainers/script/numpy_file.py trainers/script/merging.py",
+        "The learning curve": "trainers/script/curve.py",
+        "RL Zoo": "trainers/script/zoo.py",
+        "Earlier runs": "config/earlier/__init__.py",
+        "Snapshots": "execution/inventory.py",
+        "Keys": "keys/__init__.py",
+        "Monitor files": "core/monitor.py",
+    },
+    "Editing code": {
+        "Forms of an edit": "proposers/edits/__init__.py sandbox/source.py",
+        "Edits in a race": "search/race/edits.py search/race/ablation.py",
+        "Confinement": "execution/confinement.py trainers/edited_env.py",
+        "Loading a saved model": "sandbox/evaluation/sitecustomize.py",
+        "An agent as code": "agents/code.py",
+        "A reward as code": "rewards/code.py",
+        "The sandbox": "sandbox/__init__.py",
+    },
     "Models": {},
-    "Statistics": {},
+    "Statistics": {
+        "The race": "search/race/budget.py search/race/schedule.py",
+        "Early stopping": "search/race/stopping.py",
+        "A race's final test": "search/race/sealed.py",
+        "The default gate": "search/gate.py",
+        "Comparing two versions": "search/race/ab.py execution/revisions.py report/ab_text.py",
+        "Comparing studies": "report/ranking.py",
+        "Comparing trained agents": "report/model_comparison.py cli/model_files.py",
+    },
     "Studies": {},
     "Presets": {},
     "Extending llmrl": {},
@@ -63,7 +92,7 @@ Every setting, option and knob, as `python scripts/reference.py` finds them in [
 
 Give any of them on the command line, as in `llmrl agent=ppo agent.discount=0.9 budget.cycles=3`, or
 in [your project](your-project.md). `llmrl --cfg job`, with the same overrides, prints the values in
-force. Hydra's own settings are under [studies](studies.md#settings) and [clusters](clusters.md).
+force. Hydra's own settings are under [studies](studies.md) and [clusters](clusters.md).
 
 - An **option** is chosen from a group, as in `agent=ppo`. It brings its own settings, and may set
   others, as the default `env=gridworld` does. The experiment wins over the agent, and the agent
@@ -239,7 +268,7 @@ def at(config: Any, key: str) -> Any:
 
 
 def knobs_of(group: str, config: Any) -> dict[Knob, Any]:
-    """Each knob with its value. RL Zoo's depend on the entry, and your-script.md has them."""
+    """Each knob with its value. RL Zoo's depend on the entry, and scripts.md has them."""
     data = config.get(group) or {}
     if "params" in data:
         spaces = spaces_of(read_group("env", config["env"]).whole)

@@ -1,5 +1,5 @@
 # @package _global_
-# Your own training script, unchanged: see docs/your-script.md.
+# Your own training script, unchanged: see docs/scripts.md.
 defaults:
   - override /env: none
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Explores on one seed, races the leaders and proves only the finalist: see docs/race.md.
+# Explores on one seed, races the leaders and proves only the finalist: see docs/statistics.md.
 gate:
   type: llmrl.search.race.gate:RaceGate
   early_stopping: true  # of a variant whose curve is clearly behind

@@ -1,4 +1,4 @@
-# Screens on shared seeds, then tests the nominee on fresh ones in a few looks: see docs/gate.md.
+# Screens on shared seeds, then tests the nominee on fresh ones in a few looks: see docs/statistics.md.
 type: llmrl.search.gate:SequentialGate
 screen_seeds: 8  # on which the variants compete to be the nominee
 first_seeds: null  # a variant that clearly loses on this many leaves the screen; null drops none

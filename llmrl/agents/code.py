@@ -1,4 +1,24 @@
-"""An agent whose learning algorithm is a code knob, run in a sandbox."""
+"""An agent whose learning algorithm is a file that the model may rewrite, run in a sandbox.
+
+- `Agent(observation_space, action_space, seed)` starts a training. The spaces are `Discrete`,
+  `Box`, `MultiDiscrete` or `MultiBinary`, or for observations a `Tuple` of those. They have
+  Gymnasium's attributes, but no methods such as `sample`.
+- `act(observation)` returns an action for training, which is not clipped.
+- `observe(observation, action, reward, next_observation, terminated, truncated)` learns.
+- `learned()` returns what `best_action` needs: numbers, strings, containers and arrays, up to 16 MB
+  once encoded.
+- `best_action(learned, observation)` returns the action that is scored, for any observation.
+
+The file may have 100,000 bytes, and its `__main__` block is not run.
+
+To be rewritten while it trains, the class also needs `state_dict()`, with the types and limit of
+`learned`, and `load_state_dict(state)`. In a rewrite's first segment the state is from the code
+that it replaces, and afterwards its own; `examples/take_over/dyna_q.py` accepts both. Each segment
+has a new `seed`, so save whatever was drawn from the first, and leave the values of `KNOBS` out. A
+rewrite is tried on forks of the checkpoint. If an accepted one fails later, it is withdrawn and its
+parent trains those segments again. The claim is about the whole schedule, so `best_agent.py` was
+not tested from scratch.
+"""
 
 import hashlib
 import itertools
@@ -45,7 +65,7 @@ class CodeAgent(CodeOption):
             raise BadInput(
                 "agent=code starts from tabular Q-learning, which needs discrete observations "
                 f"and actions from 0, not {observation_space} and {action_space}.\n"
-                "Start from your own code with agent.file=FILE: see docs/code.md."
+                "Start from your own code with agent.file=FILE: see docs/editing.md."
             )
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:
@@ -76,7 +96,7 @@ class SaveableCodeAgent(CodeAgent):
         except BadValue as error:
             raise BadValue(
                 f"{error.problem} Training in segments needs it.",
-                "Add state_dict and load_state_dict, as docs/code.md shows.",
+                "Add state_dict and load_state_dict, as docs/reference.md says.",
             ) from None
 
     def _starter(self) -> str:

@@ -1,4 +1,14 @@
-"""Bare Stable-Baselines3 files on the command line, and the settings under which they play."""
+"""Bare Stable-Baselines3 files on the command line, and the settings under which they play.
+
+PPO, A2C, DQN, SAC, TD3, DDPG and llmrl's TD3+BC play with deterministic actions. Beside studies, a
+file gets the first one's environment and baseline rewards. Otherwise give `env` and `rewards`
+settings, in which `rewards.spec` may list one spec for each file.
+
+Nothing is unpickled, since that would run the author's code. So a policy, features extractor or
+activation of your own is refused. A model that trained under `VecNormalize` plays on raw
+observations, unless llmrl saved it; only PPO's and A2C's files allow a warning. Give other wrappers
+in `env.wrappers`.
+"""
 
 import os
 from collections.abc import Sequence

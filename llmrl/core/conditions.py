@@ -1,7 +1,14 @@
-"""A knob's `when` and `constraint`: conditions in Python's syntax, which never meet `eval`.
+"""`when` and `constraint` are conditions in Python's syntax, worked out without `eval`.
 
-A condition is true, false or undecided. It is undecided where it needs a knob that is inactive,
-or does arithmetic on a null.
+They may use arithmetic, comparisons, `in`, `and`, `or`, `not`, `abs`, `min`, `max` and `len`. Text
+needs quotes. A name is a setting of the same group, a key of its `kwargs`, or one of RL Zoo's
+entry. Another group's is written in full, as `rewards.goal`.
+
+While its `when` is false, a setting is inactive and keeps the baseline's value. A condition that
+needs an inactive setting, or does arithmetic on a null or a word, is undecided: such a `when` is
+false, and such a `constraint` is not applied. A sampler mends a draw that breaks a constraint by
+moving one whole or stepped number up to 5% of its scale, or draws again. A model's reply goes back
+with the nearest allowed values.
 """
 
 import ast

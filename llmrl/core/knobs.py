@@ -1,4 +1,19 @@
-"""A knob: one thing that may change, with its range and its meaning."""
+"""An entry of `knobs`: one setting that may change, with its range and its meaning.
+
+- `low`, `high`: a number's range, with both ends.
+- `kind`: `real` or `integer`. It is `integer` by itself with a whole `low` and `step`, with `pow2`
+  from 1 up, or with a script's whole `value`, `low` and `high`.
+- `scale`: where samplers draw: `linear`, `log`, `near_low` or `near_high`. `pow2` allows only
+  powers of two.
+- `step`: allows only `low`, `low + step` and so on.
+- `choices`: numbers, text, `true`, `false`, `null` or flat lists. They replace any range.
+- `when`, `constraint`: conditions. `null` removes one, or a `step`.
+- `meaning`: one sentence for the model.
+
+A script's entry also holds its baseline, `value`. Elsewhere that is a setting beside `knobs`, such
+as `agent.batch_size`. To change a built-in entry, override a key:
+`agent.knobs.batch_size.scale=pow2`.
+"""
 
 import json
 import math

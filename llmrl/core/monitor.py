@@ -1,4 +1,14 @@
-"""The figures of a run of training episodes."""
+"""The figures of a run of training episodes.
+
+`llmrl summarize` prints `episodes`, `mean_reward`, `reward_std`, `mean_length`, `length_std`,
+`success_rate`, `collision_rate`, `timeout_rate`, `mean_success_reward` and `monitor_csv`. The rates
+come from the columns `success` or `is_success`, `collision`, and `timeout` or
+`TimeLimit.truncated`. Deviations are those of the population. A figure with nothing to average is
+0, as is the rate of a missing column.
+
+A copy that a spreadsheet saved as UTF-8 reads like the original. A file may have 50 MB, with its
+header in the first 50 lines.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,12 @@
-"""Running edited code: confined to its working copy, and leaving only plain files there."""
+"""Running edited code: confined to its working copy, and leaving only plain files there.
+
+It may write plain files and folders in that copy, in `{dir}`, and in a new `HOME` and `TMPDIR`, up
+to `limits.disk_mb`. It cannot make links or pipes, signal other processes or read their
+environments. `.env` is empty, and `agent.pass_keys` and `{env:NAME}` are refused. It may open a
+GPU's device files, which is untested. Where users may not make namespaces, as in Docker and Ubuntu
+24.04, trainings share the machine's `/dev/shm`, and a script's child processes cannot read
+`/proc/self`.
+"""
 
 import os
 import site

@@ -1,4 +1,17 @@
-"""Sorting a project's files into those that a snapshot copies, links, or leaves out."""
+"""Sorting a project's files into those that a snapshot copies, links, or leaves out.
+
+- Code, configs and data files of up to 1 MB are copied, 20 MB in all. So are your own packages that
+  are installed with `pip install -e` or on `PYTHONPATH`, and code up to two folders above the
+  project that yours names.
+- Larger files, folders of over 500 entries and files that may hold a key are read in place, and
+  watched: up to 64 MB by their hash, and beyond that by size and time.
+- A saved model, or another large file that the command or code names, is copied for each training,
+  256 MB in all, so that yours cannot be overwritten.
+- Folders of earlier output, such as `runs/` and `wandb/`, are empty but for files that are named.
+- Data that neither the command, the code, `.env` nor a variable names is not watched.
+
+A project may be moved along with its studies, which then resume.
+"""
 
 import os
 import re

@@ -1,4 +1,9 @@
-"""A git revision's files, read without touching the working tree, the index or a branch."""
+"""A git revision's files, read without touching the working tree, the index or a branch.
+
+A side of `llmrl ab` is the working tree with that revision's version of every tracked file, the
+config included. Untracked and ignored files are the same for both sides, as are the installed
+packages. Submodules, links and files that hold a key cannot differ.
+"""
 
 import os
 import subprocess

@@ -1,4 +1,10 @@
-"""The folders of a script's trials: one for each try, free of keys, and bounded in size."""
+"""The folders of a script's trials: one for each try, free of keys, and bounded in size.
+
+Each has `command.txt`, `stdout.txt`, `stderr.txt` and whatever the script saved, and may be deleted
+afterwards. Of an output longer than 20 MB, the last 10 to 20 MB are kept. Past `limits.disk_mb`,
+the oldest folders lose their large files and then their small ones, but the model from the final
+test's first seed always stays.
+"""
 
 import itertools
 import os

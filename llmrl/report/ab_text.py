@@ -1,4 +1,10 @@
-"""The answer of `llmrl ab`, in words and as data."""
+"""The answer of `llmrl ab`, in words and as data.
+
+The JSON has `verdict`, `metric`, `a` and `b` (each with `side` and `mean`), `gain` (`mean`, `low`
+and `high`; better is positive), `scored_by` (`shared`, `a` or `each`), `files`, `confidence`,
+`seeds`, `trainings`, `note` and `folder`. That folder is a study, in whose `summary.json` A is the
+`baseline` and B is `best`. Each side's snapshot and trials are in `sides/a` and `sides/b`.
+"""
 
 from dataclasses import asdict
 from typing import Any

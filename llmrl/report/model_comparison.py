@@ -1,4 +1,13 @@
-"""Trained agents side by side: a table, CSV files and a bar chart."""
+"""Trained agents side by side: a table, CSV files and a bar chart.
+
+`llmrl compare --models` takes up to 50 studies of one environment, and plays each one's baseline
+and best on the same new episodes. `compare_models.csv` has `name`, `settings`, `success_rate`,
+`collision_rate`, `trap_rate`, `timeout_rate`, `mean_score` (the environment's return),
+`mean_reward` (the agent's own rewards), `rewards` (a number shared by agents with the same ones),
+`mean_steps`, `mean_reward_success`, `mean_steps_success`, `model`, `episodes` and `format`.
+`compare_models_episodes.csv` has a row for each agent and episode. Success is reaching the goal, or
+else Gymnasium's `reward_threshold`.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,15 @@
-"""The numbers of a comparison, and the sentence that they allow."""
+"""The numbers of a comparison, and the sentence that they allow.
+
+Studies that differ only in `seed` are one group. Those of different environments or objectives are
+never pooled, and one that is unfinished or repeats a seed is left out. `comparison.csv` has a row
+for each group, with its mean, its interquartile mean and its cost. `differences.csv` has a row for
+each pair, with the lead, its joint interval (Bonferroni), and how often a study of the first beats
+one of the second. To hold groups to one budget, set `budget.env_steps` and a high `budget.cycles`.
+
+Intervals come from a seeded bootstrap. With a handful of studies that is too narrow, so each end
+moves out to Student's where that is further. Groups with the same seeds are compared seed by seed.
+From Python, `rank` takes pairs of a folder and its `llmrl.search.folder.read_study`.
+"""
 
 import math
 from collections.abc import Mapping, Sequence

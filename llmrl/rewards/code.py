@@ -1,4 +1,9 @@
-"""A reward whose function is a code knob, run in a sandbox."""
+"""A reward whose function is a file that the model may rewrite, run in a sandbox.
+
+`reward(observation, action, next_observation, env_reward, signals, terminated)` returns a number,
+or a dict of up to 20 terms. `signals` holds the environment's signals by name. Keep no state
+between calls: they may come in any order, and the answer for a discrete step is reused.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,4 +1,10 @@
-"""A code knob as text: checking what it defines without running it."""
+"""Code as text: checking what it defines without running it.
+
+Each entry of a `KNOBS` literal becomes a setting that the samplers tune. It has a `value`, `low`,
+`high` and `meaning`, and may add `"kind": "integer"` and a `"scale"`. A file may declare 20. A
+tuned value outlives a rewrite that leaves its entry alone. If the file has `# llmrl: begin` and `#
+llmrl: end` lines, the model can declare new entries only if `KNOBS` lies between them.
+"""
 
 import ast
 import sys

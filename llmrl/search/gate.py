@@ -1,4 +1,16 @@
-"""The default gate: a nominee must prove itself on fresh paired seeds, in a few planned looks."""
+"""The default gate: the screen's best variant must win on fresh paired seeds, in a few looks.
+
+The unit is the training seed, since episodes of one trained agent say nothing about the next
+training. Seeds derive from the master seed, the stage, the cycle and the replicate, so no two
+stages share one, and all proposers get the same ones.
+
+Each look is a one-sided paired t-test. `gate.alpha` is shared among the looks in proportion to
+their seeds (Lan-DeMets spending), and a verdict's interval is at its look's level. If every seed
+gives exactly the same gain, the sign test decides. An early look accepts only if each guardrail's
+whole interval is within its bound, and at the last look the mean decides. `worst_quartile_score` is
+tested through each seed's shortfall from the quartile, which is approximate. The final test gives a
+paired Student interval.
+"""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,3 @@
-import re
 import subprocess
 import sys
 
@@ -7,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from llmrl.core.code import declared_knobs, standalone
-from tests.support.code import CONF, option
+from tests.support.code import option
 
 AWKWARD = """\
 # "value": 1 \f
@@ -30,14 +29,27 @@ def test_values_are_written_exactly_and_nothing_else_moves(a, b):
     assert "é 'value': 1" in text and "# stays" in text
 
 
-def test_the_loop_in_the_docs_runs_an_exported_agent_without_llmrl(tmp_path):
-    docs = (CONF.parent / "docs" / "code.md").read_text()
-    (loop,) = [
-        code for code in re.findall(r"```python\n(.*?)```", docs, re.S) if "gym.make" in code
-    ]
+LOOP = """
+import gymnasium as gym
+from best_agent import Agent, best_action
+
+env = gym.make("CliffWalking-v1", max_episode_steps=100)
+agent = Agent(env.observation_space, env.action_space, 0)
+for episode in range(500):
+    observation, done = env.reset(seed=episode)[0], False
+    while not done:
+        action = agent.act(observation)
+        reached, reward, terminated, truncated, _ = env.step(action)
+        agent.observe(observation, action, reward, reached, terminated, truncated)
+        observation, done = reached, terminated or truncated
+print(best_action(agent.learned(), env.reset()[0]))
+"""
+
+
+def test_an_exported_agent_trains_without_llmrl(tmp_path):
     source = option("agent").embedded()["source"]
     (tmp_path / "best_agent.py").write_text(standalone(source, {"learning_rate": 0.5}))
-    script = f"{WITHOUT_LLMRL}{loop}print(agent.learning_rate, max(agent.q[36]))"
+    script = f"{WITHOUT_LLMRL}{LOOP}print(agent.learning_rate, max(agent.q[36]))"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     action, rate, value = map(float, printed.split())
     assert (action, rate) == (0, 0.5)

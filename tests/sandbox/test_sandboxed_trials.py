@@ -49,8 +49,8 @@ def test_a_trial_repeats_for_its_seed(env):
 
 
 def test_the_examples_in_the_docs_run():
-    docs = (CONF.parent / "docs" / "code.md").read_text()
-    agent, reward, _ = re.findall(r"```python\n(.*?)```", docs, re.S)
+    docs = (CONF.parent / "docs" / "editing.md").read_text()
+    agent, reward = re.findall(r"```python\n(.*?)```", docs, re.S)
     assert agent_trial(agent).env_steps > 0
     assert set(reward_trial(reward).terms) == {"task", "step"}
 

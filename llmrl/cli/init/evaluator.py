@@ -1,4 +1,10 @@
-"""An `agent.evaluate` for a script that saves a Stable-Baselines3 model."""
+"""An `agent.evaluate` for a script that saves a Stable-Baselines3 model.
+
+`evaluate_sb3.py` needs no llmrl, and plays 20 episodes on the task that the command or code names.
+It takes PPO, A2C, DQN, SAC, TD3 and DDPG, and applies VecNormalize's statistics if the script saved
+them. If it fails on the saved model, it is left as a comment. So it is if the code gives the task
+wrappers or arguments, unless `--edit` needs an evaluation.
+"""
 
 import re
 import zipfile

@@ -1,4 +1,18 @@
-"""Which of a script's options become knobs."""
+"""Which of a script's options `llmrl init` puts in the search space.
+
+- A seed, typed or not, becomes `{seed}`. With none, the config says `seeded: false`.
+- A usual hyperparameter of PPO, DQN, SAC or TD3 is searched, from your value or its default. So is
+  an activation function with listed choices, and any other fraction that you typed, with a guessed
+  range. `core/hyperparameters.py` has the names and ranges.
+- The reward's scale, the training's length, the evaluation and the task's difficulty stay fixed,
+  since changing them raises the score with no better agent.
+- Any other number, switch or choice stays fixed, and is listed in a comment.
+
+Batch sizes, rollouts and widths are the baseline's, doubled or halved. Constraints keep PPO's
+minibatches whole, and the gradient work for each step within three times the baseline's. The
+rollout is searched only if the training's length is an option counted in steps, and grows to at
+most an eighth of it.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

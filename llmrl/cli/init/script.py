@@ -1,4 +1,15 @@
-"""The config for a user's training script."""
+"""The config for a user's training script.
+
+The options come from `--help`. A script whose code shows no parser is not called for that, as it
+would train. A YAML or JSON file that the command names replaces the defaults that it holds. `uv
+run`, `poetry run`, `pdm run` and `pipenv run` are replaced by their Python, as they would take each
+training's copy for a new project. An absolute output path moves to `{dir}`.
+
+With `--run`, the script trains once in a private copy of the folder. An evaluation's return is
+taken before the training's, and a file's before a printed one. Ctrl-C ends that run early, and a
+slow run raises `limits.seconds` to five times its length. Without a run, the results are guessed
+from the script's code.
+"""
 
 import math
 import textwrap

@@ -27,7 +27,7 @@ _FILE_OF = re.compile(r"^sqlite:///")
 
 @dataclass(frozen=True)
 class Source:
-    """One entry of `earlier`. docs/earlier-runs.md says what each setting means."""
+    """One entry of `earlier`. docs/reference.md says what each setting means."""
 
     path: Path
     score: str | None = None

@@ -1,4 +1,24 @@
-"""The ways that a reply may give a new value for code or text."""
+"""The ways that a reply may give a new value for code or text.
+
+Each file is a setting, named by its path, and a variant may change several:
+
+```json
+{"action": "rewrite", "explanation": "Fuel costs more than docking pays.",
+ "variants": [[{"set": "dock.py", "to": {"edits": [{"find": "FUEL = 4", "replace": "FUEL = 1"}]}},
+               {"set": "agent.lr", "to": 0.001}]]}
+```
+
+`{"block": 1}` stands for the first fenced block after the JSON. A reply may also leave the JSON
+out, and begin each variant with a line such as `Variant 2`. A block may hold search-and-replace
+blocks, a unified diff, whole functions or the whole file. Line numbers, indentation and blank lines
+may differ from the file's, but an edit that fits two places goes back to the model. Line endings,
+tabs and a BOM are kept. A small model is shown about eight lines at a time, those of the reward
+first, and changes one.
+
+`agent.edit` and `agent.show` may each name 50 UTF-8 files of up to 100,000 bytes. A file that holds
+a key cannot be edited. An edit that fails `agent.test` or dies at the start of training costs the
+share of a training that it took.
+"""
 
 import difflib
 import re

@@ -2,6 +2,12 @@
 
 This folder is first on the evaluation's PYTHONPATH. A pickle may name only the functions that
 rebuild arrays and tensors, and the classes of which models are made.
+
+Those are torch's layers, Stable-Baselines3's policies, Gymnasium's spaces and the project's own
+classes, but for environments. A pickle can still call them and set their attributes. `PPO.load`
+warns at an object that is refused, and goes on without it. Python files from `{trained}` cannot be
+imported. None of this holds under `python -I`, `-E` or `-S`, or for a loader such as TorchScript's,
+though the evaluation is still confined.
 """
 
 import importlib

@@ -1,4 +1,9 @@
-"""`llmrl ab`: a sealed test of two given sides, which stops as soon as its answer is clear."""
+"""`llmrl ab`: a test of two given sides, which stops as soon as its answer is clear.
+
+The sides train on the same seeds, and are compared at 4, 5, 7, 9, 12, 16, ... of them, up to half
+of `budget.trainings`. The last comparison has half of the error rate, and the others share the
+rest. A gain that stopped the test early tends to be overstated, so quote the interval.
+"""
 
 import contextlib
 import math

@@ -1,4 +1,9 @@
-"""Which edit mattered, on the few trainings that a race keeps for that."""
+"""Which edit mattered, on the few trainings that a race keeps for that.
+
+A race of 30 trainings or more keeps about a tenth of them, and spends them only on a gain that is
+shown. At 40 that pays for two changes: edits come first, and neighbours are undone together.
+`ablation_seeds=0` gives those trainings to the search.
+"""
 
 from collections.abc import Sequence
 

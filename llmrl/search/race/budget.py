@@ -1,4 +1,9 @@
-"""What the caps leave of a race, in trainings, and how that is shared out."""
+"""What the caps leave of a race, in trainings, and how that is shared out.
+
+`budget.trainings` may be 6 to 1,000. A run starts only if a whole training still fits. One that is
+stopped, fails or is cut off costs its share of the baseline's length: in steps where its log has
+them, and else in time, or in log lines if every training has as many and that is more.
+"""
 
 import math
 from dataclasses import dataclass, replace

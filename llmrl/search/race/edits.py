@@ -1,4 +1,10 @@
-"""A race in which the model writes code: when it is asked, and which edit the sampler tunes."""
+"""A race in which the model writes code: when it is asked, and which edit the sampler tunes.
+
+The model is asked again as soon as most of its last variants have ended, or one has failed. It gets
+about two thirds of the search while its variants lead, and else half. Of edits that tie, the
+earliest leads, which keeps the patch short. Once four variants share the best score, the final test
+gets up to twice its seeds. An edit is stopped early only against runs of the same code.
+"""
 
 from collections.abc import Sequence
 

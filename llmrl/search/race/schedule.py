@@ -1,4 +1,14 @@
-"""What a free worker trains next, when the proposer is asked, and who goes to the test."""
+"""What a free worker trains next, when the proposer is asked, and who goes to the test.
+
+A worker that the search cannot use trains the baseline on a held-out seed. A search learns nothing
+from runs that all start together, so it uses at most 8 workers, or a quarter of the budget if that
+is more. The sampler goes on alone if the model stops, fails to answer in form, or reaches its cap.
+A proposer with no model, such as `tpe`, supplies every variant itself.
+
+A variant that fails in its first quarter gets a second try, and a leader three in all. After
+several failures in a row the baseline is trained again, and if that fails too the study pauses. A
+script is refused once four seeds (three, under 16 trainings) have given the same run.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""The finalist against the baseline, on a few seeds each that chose nothing."""
+"""A race's final test: its best variant against the baseline, on a few held-out seeds each.
+
+The sides are compared as independent samples, since two settings on one seed barely correlate in
+deep RL. The interval is wider than Welch's, which covers too seldom on so few runs. Further tests
+have more seeds, at 97.5%, 98.75% and so on, and a variant that is proven is not tested again. A
+test that lost runs uses fewer seeds, and the study pauses if it cannot pay for two a side.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""Whether a running training is so far behind that the rest of it is not worth its cost."""
+"""Whether a running training is so far behind that the rest of it is not worth its cost.
+
+A run is never stopped on a tie, so a sparse reward that nothing has found yet stops nothing. The
+baseline, a leader's further seeds and the final test always run to their end. Nothing is stopped if
+there is no curve, the objective is not `score`, an `env.*` setting is tuned, or a training takes
+under 0.2 s.
+"""
 
 import math
 from collections.abc import Sequence

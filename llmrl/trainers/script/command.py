@@ -1,4 +1,31 @@
-"""A command template. It is split into arguments before any value goes in, and meets no shell."""
+"""A script's command. It is split into arguments before any value goes in, and meets no shell.
+
+- `{NAME}`: a hyperparameter's value. Booleans are `true` and `false`, and an argument that comes
+  out empty is dropped.
+- `{seed}`: the training's seed, below 2^31.
+- `{dir}`: a new folder for its output. That is its copy of the project, or with
+  `agent.workdir=project` an empty folder beside that.
+- `{project}`: its copy of the folder in which you ran llmrl, which is also on the `PYTHONPATH`.
+- `{python}`: the Python that runs llmrl. Plain `python` is the one on your `PATH`.
+- `{steps}`: `training.steps`, which lets `budget.env_steps` cap the study.
+- `{env:NAME}`: a key, read from that variable or the project's `.env` as the training starts.
+
+The command may also be a list of arguments. In YAML, quote it if it begins with `{`. Choices reach
+the script as you typed them, except that a negative number such as `-1e3` is written out in full,
+as argparse would take it for a flag.
+
+| In the command | `[64, 64]` | `null` | Inactive |
+|---|---|---|---|
+| `--net {net}` | `--net 64 64` | left out, with its flag | left out, with its flag |
+| `--net={net}` | `--net=[64,64]` | left out | left out |
+| `net={net}`, for Hydra | `net=[64,64]` | `net=null` | left out |
+| inside other text | `[64,64]` | `null` | the baseline's value |
+| a whole value of `agent.variables` | `[64,64]` | not set | not set |
+
+For tyro, which takes the word, write the choice as `None`. For `--hidden 32,32`, write each choice
+as text: `choices: ["16,16", "32,32"]`. A list may hold flags: `choices: [[], [--use-sde,
+--sde-sample-freq, 4]]`.
+"""
 
 import json
 import re

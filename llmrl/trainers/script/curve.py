@@ -1,4 +1,10 @@
-"""Which series is a script's learning curve, where its score may be one final value."""
+"""Which series is a script's learning curve, where its score may be one final value.
+
+By default it is the score's own series. With `agent.evaluate` it is the training's return, from its
+monitor files, else what it prints, else TensorBoard; `agent.curve=null` then gives none. `{results:
+..., score: ...}` names a series, and may have a `regex`. A curve need not be in the score's units
+and never enters a claim, and a missing one fails no training.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,4 +1,11 @@
-"""Several logs of one trial as one: parallel copies side by side, and phases in time order."""
+"""Several logs of one trial as one: parallel copies side by side, and phases in time order.
+
+Numbered monitors that were open together, as from `make_vec_env`, are merged in the order in which
+their episodes ended. A training's log and an evaluation's are never blended: monitors in the
+training's own folder are read without those in an `eval` folder. Event files with the score's tag
+at the same time are refused, and so are several JSON or CSV files. Then choose one, as in
+`agent.results=eval/monitor.csv`.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Reading arrays that numpy saved, such as the evaluations.npz of SB3's EvalCallback."""
+"""Reading arrays that numpy saved, such as the evaluations.npz of SB3's EvalCallback.
+
+A shape of `(n,)` or `(1, n)` is a series of n values. `(seeds, n)`, beside n `steps` or
+`timesteps`, is averaged over the seeds. Any other gives one value for each row, its mean.
+"""
 
 import zlib
 from collections.abc import Collection

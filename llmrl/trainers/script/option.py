@@ -73,7 +73,7 @@ class Script:
         ):
             raise BadInput(
                 "agent.knobs must map each knob to its value, range and meaning.\n"
-                "See docs/your-script.md."
+                "See docs/scripts.md."
             )
         if isinstance(zoo, Mapping):
             python = python_of(whole["command"])

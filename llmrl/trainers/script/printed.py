@@ -1,4 +1,18 @@
-"""Reading what a script printed, or wrote to a log of plain text."""
+"""Reading what a script printed, or wrote to a log of plain text.
+
+| Printed | `agent.score` |
+|---|---|
+| `{"score": 0.42}` or `{'score': np.float32(0.42)}` | `score` |
+| `step=10 score=0.42`, `Final score: tensor(0.42)`, or nothing but numbers | `score` |
+| `Mean reward: 21.5 +/- 3.1` | `mean_reward` |
+| `Average test return over 50 episodes: -54.7` | `average_test_return` |
+| `global_step=512, episodic_return=[21.]` | `episodic_return` |
+| `[eval] episode_reward=21.5` | `eval/episode_reward` |
+| the tables of SB3's `verbose=1`, rounded to three digits | `rollout/ep_rew_mean` |
+
+The group before `/` may be left out if one name fits, or one evaluation's. `best score: 9` is
+`best_score`, and never `score`. Python's `logging` prints to `stderr`.
+"""
 
 import re
 from collections.abc import Collection

@@ -2,6 +2,9 @@
 
 A log may interleave kinds of record, so a last record that lacks a name is often healthy. The final
 value is missing when that record is of the name's own kind, and a value was due in it.
+
+Where records have a `phase`, `split`, `mode` or `type`, and one of those is an evaluation, the
+evaluation's records count.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Reading lines in a form of the user's own, by the regular expression in `agent.regex`."""
+"""Reading lines in a form of the user's own, by the regular expression in `agent.regex`.
+
+Its one unnamed group is the score, and named groups are steps or names for `agent.metrics`. If a
+later line would match but for a `nan` or a minus sign, the training fails.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,19 @@
-"""From the logs of a script to its final metrics and its learning curve."""
+"""From the logs of a script to its final metrics and its learning curve.
+
+Files are looked for in the training's folder and below it, and a name may be a folder or hold `*`.
+A text file may have 50 MB. Nothing is unpickled: to score a pickle or a model, load it in
+`agent.evaluate`. Nested JSON keys are `test.mean` or `test/mean`, and CSV columns match in any
+letter case.
+
+A running mean or an evaluation is taken at its last value. Single episodes are averaged over the
+last 100: a monitor's rows, a name such as `charts/episodic_return`, or a return in records numbered
+`episode` 1, 2, 3. `agent.last` replaces both rules.
+
+The training fails if the final value of the score, the objective or a guardrail is missing, cut
+short or not a finite number, or if a later record reports an `error`. Any other metric without a
+final value is left out. A training counts as `training.steps`, or as the steps that its log shows
+if those are more.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,15 @@
-"""RL Zoo's hyperparameter files: an entry as a baseline, and a candidate as an entry."""
+"""RL Zoo's hyperparameter files: an entry as a baseline, and a candidate as an entry.
+
+An environment with no entry starts from `atari` if it is an Atari game, and otherwise from
+`default`. What the entry leaves out starts from the default of the Stable-Baselines3 that trains. A
+schedule such as `lin_0.001` is tuned by its first value. A choice goes in `agent.knobs`, and starts
+from the entry's value unless it has its own. The score is the mean of the last 100 training
+episodes.
+
+`training.steps` replaces `n_timesteps`, rounded down to whole rollouts. The first rollout comes
+from an untrained policy, so settings that leave room for no second one, or for none after
+`learning_starts`, are refused.
+"""
 
 import ast
 import math
