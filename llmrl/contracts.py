@@ -1,6 +1,15 @@
-"""llmrl's checks of an environment, an agent, rewards or a proposer, for your own tests.
+"""`llmrl.contracts` checks an environment, an agent, rewards or a proposer in your own tests.
 
-Each takes what `llmrl.run` takes, and raises `BrokenContract` with everything that it found.
+| Check | Passes if |
+|---|---|
+| `check_env` | Gymnasium's checker passes, observations fit, and a seed repeats an episode |
+| `check_agent` | a short trial runs with legal actions, and a seed repeats it |
+| `check_rewards` | the terms are named and finite, and depend on the step alone |
+| `check_proposer` | variants are distinct and allowed, and follow from the evidence and `rng` |
+
+Each takes what `llmrl.run` takes. It raises `BrokenContract` with everything that it found, or
+`BadInput` if the part cannot be built. A proposer that asks a model does ask it, so `llmrl check`
+skips that one. Give it `llm=scripted` to spend nothing.
 """
 
 from collections.abc import Sequence

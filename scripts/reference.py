@@ -40,12 +40,27 @@ SECTIONS = {
     "Environments": {
         "The grid world": "envs/gridworld.py",
         "Text maps": "envs/layout.py:parse_layout",
+        "Toy-text environments": "envs/toy_text.py",
+        "Control tasks": "envs/tasks.py",
+        "Navigation": "envs/arenas.py:Navigation",
+        "Pong": "envs/arenas.py:Pong",
+        "Maze": "envs/puzzles.py:Maze",
+        "Nim": "envs/puzzles.py:Nim",
+        "Gymnasium ids": "envs/registered.py",
+        "Your own environment": "envs/custom.py",
+        "Metrics from info": "envs/info.py",
+        "Engines": "trainers/compiled/__init__.py",
     },
     "Agents": {
-        "Q-learning": "agents/tabular.py",
+        "Q-learning": "agents/tabular.py agents/states.py",
+        "Deep agents": "trainers/sb3.py",
+        "Fixed policies": "agents/policy.py",
     },
     "Rewards and metrics": {
         "Metrics": "trainers/metrics.py",
+        "Weighted signals": "rewards/basic.py:Weighted",
+        "Requirement files": "rewards/hprs/spec.py rewards/hprs/expressions.py",
+        "The HPRS reward": "rewards/hprs/shaping.py",
     },
     "Training scripts": {
         "A script's command": "trainers/script/command.py execution/trial_folders.py",
@@ -67,10 +82,25 @@ SECTIONS = {
         "Confinement": "execution/confinement.py trainers/edited_env.py",
         "Loading a saved model": "sandbox/evaluation/sitecustomize.py",
         "An agent as code": "agents/code.py",
+        "Rewriting an agent while it trains": "agents/code.py:SaveableCodeAgent",
         "A reward as code": "rewards/code.py",
         "The sandbox": "sandbox/__init__.py",
     },
-    "Models": {},
+    "Models": {
+        "The local model": "llm/local/__init__.py",
+        "A program as the model": "llm/command.py",
+        "Failed requests": "llm/causes.py",
+        "The window and the caps": "llm/limits.py llm/room.py",
+        "The default cap": "driver/planning/caps.py",
+        "Recorded replies": "llm/replay.py:Replay llm/replay.py:Scripted llm/tape.py:read_calls",
+    },
+    "Proposers": {
+        "What a prompt holds": "proposers/prompting.py core/logged.py",
+        "Replies": "proposers/replies.py llm/conversation.py llm/parsing.py",
+        "The diagnosis": "proposers/diagnosis.py proposers/rules.py:Rules",
+        "The hybrid": "proposers/hybrid.py",
+        "Samplers": "proposers/sampler.py proposers/batch.py",
+    },
     "Statistics": {
         "The race": "search/race/budget.py search/race/schedule.py",
         "Early stopping": "search/race/stopping.py",
@@ -80,9 +110,16 @@ SECTIONS = {
         "Comparing studies": "report/ranking.py",
         "Comparing trained agents": "report/model_comparison.py cli/model_files.py",
     },
-    "Studies": {},
+    "Studies": {
+        "Watching a policy": "cli/watch.py",
+    },
     "Presets": {},
-    "Extending llmrl": {},
+    "Extending llmrl": {
+        "The config folder": "config/project.py storage/yaml_files.py",
+        "Your own agent or reward": "core/learning.py",
+        "Your own proposer": "core/evidence.py:Proposer",
+        "Contract checks": "contracts.py",
+    },
 }
 
 INTRODUCTION = """\

@@ -2,6 +2,7 @@ import contextlib
 import gc
 import os
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -19,7 +20,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 # Every core runs tests, so a library's own threads would only spin while they wait for each other.
 os.environ.update({f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")})
 # As in an activated environment, `python` in a user's command has the packages that tests need.
-os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
+os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
 gc.set_threshold(50_000)
 caches.share_config_work()
 

@@ -10,14 +10,6 @@
 - `best_action(learned, observation)` returns the action that is scored, for any observation.
 
 The file may have 100,000 bytes, and its `__main__` block is not run.
-
-To be rewritten while it trains, the class also needs `state_dict()`, with the types and limit of
-`learned`, and `load_state_dict(state)`. In a rewrite's first segment the state is from the code
-that it replaces, and afterwards its own; `examples/take_over/dyna_q.py` accepts both. Each segment
-has a new `seed`, so save whatever was drawn from the first, and leave the values of `KNOBS` out. A
-rewrite is tried on forks of the checkpoint. If an accepted one fails later, it is withdrawn and its
-parent trains those segments again. The claim is about the whole schedule, so `best_agent.py` was
-not tested from scratch.
 """
 
 import hashlib
@@ -84,7 +76,22 @@ class CodeAgent(CodeOption):
 
 @dataclass(frozen=True)
 class SaveableCodeAgent(CodeAgent):
-    """`agent=code` in segments, where the code also saves its state and takes over another's."""
+    """In segments, each segment makes a new `Agent` in a new process, so it needs two more methods.
+
+    - `state_dict()` gives all that training goes on from, in the types and the size of `learned`. A
+      deque comes back as a list. Leave out the values of `KNOBS`, or tuning them does nothing. Each
+      segment has a new seed, so keep whatever was drawn from the first.
+    - `load_state_dict(state)` follows `__init__` in every segment but the first. In a rewrite's
+      first segment, the state is that of the code that it replaces. It must accept both.
+
+    The state travels as JSON, and nothing is pickled. A segment's last step is `truncated`. Steps
+    that the code has stored keep their rewards when a variant changes the reward.
+
+    Before a rewrite is tried, it trains two short segments: one from its parent's state, and one
+    from its own. If it fails, or loading leaves it untrained, the error goes back to the model. If
+    an accepted rewrite fails later, it is withdrawn: its parent trains those segments again, and
+    the final test leaves it out.
+    """
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:
         return _SaveableAgent(self._launch(seed), observation_space, action_space)

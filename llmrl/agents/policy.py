@@ -1,4 +1,16 @@
-"""A fixed policy: a vector of weights, or a table of actions. It is searched, never trained."""
+"""`agent=policy` is a fixed policy, given by the vector `agent.params`. It is never trained.
+
+On `Box` observations it is linear. With d numbers observed and k outputs, the vector fills a (d+1)
+x k matrix row by row. The first d rows are W and the last is b, and the output is `observation @ W
++ b`. With discrete actions, the first largest output is the action. A continuous output goes to the
+environment unclipped, so a cost of effort is charged on all of it.
+
+On discrete observations it is a table: `params[s]` is the action in state s, terminal states
+included. A tuple of observations is numbered with its last entry changing fastest.
+
+The vector has at most 5,000 numbers, and one that you give is never rounded. A search must start
+inside its range. With `proposer=none`, the numbers may be as large as a million.
+"""
 
 import math
 from collections.abc import Callable, Sequence

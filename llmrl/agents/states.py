@@ -1,4 +1,9 @@
-"""Numbering the observations of a space, so that a table can have a row for each."""
+"""A Q-table has a row for each state, so observations are numbered.
+
+Observations may be `Discrete`, `MultiDiscrete`, `MultiBinary` or `Box`, or a `Tuple` or `Dict` of
+those. Each number in a `Box` is cut into `agent.bins` equal steps, after tanh if it is unbounded.
+That is coarse, and suits only a few dimensions. A table may have a million states.
+"""
 
 import math
 from bisect import bisect_right

@@ -1,4 +1,20 @@
-"""`llmrl watch`: playing a policy of a study, finished or not. Its files are only read."""
+"""`llmrl watch` plays a policy of a study, finished or not, and only reads the study's files.
+
+Each tile shows an episode and its return so far. Space plays new episodes, and Esc or q closes the
+window. A tile turns green if the episode succeeded and red if not. Success is the `goal` signal, or
+else reaching the `reward_threshold` in Gymnasium's registry. With neither, it turns grey.
+
+It plays the last accepted variant, or in an unfinished policy search the best seen. `--iteration`
+plays the variant that did best in that cycle. The episodes are the same each time, and are none of
+those of the search or the final test. There may be 100 at once, or 10,000 with `--stats`, and a GIF
+has about 150 frames at most.
+
+A deep agent's winner and baseline are saved. Any other agent is first trained again, on one fixed
+seed. Either way, you see one sample of the agents that the study's score averages.
+
+MuJoCo draws with OpenGL. On Linux, llmrl tries EGL, OSMesa and GLFW in turn, unless `MUJOCO_GL`
+names one. On Debian or Ubuntu, `apt install libosmesa6` is enough, with no graphics card.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

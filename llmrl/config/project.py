@@ -1,4 +1,28 @@
-"""A user's config folder: its options, its project.yaml and its prompts."""
+"""A config folder holds `project.yaml`, options such as `agent/NAME.yaml`, and `prompts/`.
+
+An option's name must not be one of llmrl's. A folder is refused if it holds none of these, or a
+file that seems meant for llmrl and would do nothing: an empty `project.yaml`, a misnamed one such
+as `config.yaml`, or a prompt that replaces none and that none includes.
+
+In an option's file, `type` names a dataclass, as `file.py:Name` or `package.module:Name`, and the
+other keys are its fields. An entry under `knobs` makes a field tunable. It has a `meaning`, `low`
+and `high`, and may add a `scale` and `kind: integer`, or have `kind: choice` and `choices` in place
+of a range. A class that lacks one of its methods is refused before anything runs.
+
+An environment's option needs no class of its own. Its first line lets it set `task`, `training` and
+`guardrails` as well:
+
+```yaml
+# @package _global_
+defaults: [custom, _self_]
+task: Walk to the end of the corridor.
+env: {entry_point: corridor.py:CorridorEnv, kwargs: {length: 6}}
+```
+
+To reach the compiled engine, or to draw a policy as a map, give a `type` instead. Its `world()` and
+`training_world()` each give a `World`, as `llmrl/envs/interface.py` defines it. A gate's methods
+are in `llmrl/search/contest.py`.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -61,9 +61,27 @@ class Evidence:
 
 
 class Proposer(Protocol):
-    """A function of the evidence: it keeps no state and runs no trial.
+    """A proposer is a frozen dataclass with `propose(evidence, n, rng)`, which gives a `Proposal`.
 
-    A proposer that asks a model has a dataclass field named `llm`, which gets a `Conversation`.
+    ```python
+    from llmrl.core.candidates import Proposal
+
+    def propose(self, evidence, n, rng):
+        best = evidence.incumbent
+        rate = evidence.space.tunable(best)["agent.learning_rate"].from_unit(rng.random())
+        changes = {"agent.learning_rate": rate}
+        return Proposal((evidence.space.patch(best, changes, explanation="Try.", author="me"),))
+    ```
+
+    It keeps no state and runs no trial: what it puts in `Proposal.memo` comes back in
+    `evidence.history`. `evidence.incumbent.values` has the values of the current best.
+    `space.patch` raises `BadValue` for changes that are out of range or change nothing, which stops
+    the study unless you catch it. A proposer may also have:
+
+    - a field `llm`, which gets the study's `Conversation` with its model
+    - `check(space, baseline)`, to raise `BadInput` before anything is spent
+    - `calls(cycles)` and `sample_question(evidence, n)`, for the plan's estimate of the cost
+    - `searches = False`, to run no cycles
     """
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:

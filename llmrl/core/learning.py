@@ -1,4 +1,17 @@
-"""The interfaces between environments, rewards and agents."""
+"""The interfaces of rewards and agents.
+
+A reward's `make()` gives a function from a step to a dict of named terms. A step has `observation`,
+`action`, `next_observation`, `reward`, `signals` and `terminated`.
+
+An agent's `check_spaces(observation_space, action_space)` raises `llmrl.core.errors.BadInput` for
+spaces that it cannot use. Its `make(observation_space, action_space, seed)` gives an object with:
+
+- `act(observation)`, which gives an action for training
+- `observe(observation, action, reward, next_observation, terminated, truncated)`
+- `policy()`, which gives what is evaluated: an object with `reset()` and `act(observation)`
+
+An agent may set `learns = False`, so that its episodes are not called training.
+"""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol, runtime_checkable

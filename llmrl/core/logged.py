@@ -1,4 +1,9 @@
-"""What a run logged besides its score: the usual names, and a summary small enough to keep."""
+"""Series that a training logs besides its score, such as entropy, KL and losses, need no setting.
+
+They are found in what a script prints and in the logs in its folder, or taken from
+Stable-Baselines3's logger. A training keeps at most 20, each as ten means, and those with usual
+names come first. Timings are left out, and so are constants with other names.
+"""
 
 import math
 import re

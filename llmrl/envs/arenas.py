@@ -38,7 +38,13 @@ class _Arena(gymnasium.Env[Any, int]):
 
 
 class Navigation(_Arena):
-    """Drive round a closed corridor by five noisy range sensors."""
+    """Drive round an L-shaped loop of corridor, 3 m wide, from a random place and heading.
+
+    The robot sees five distances, from left to right in steps of 45 degrees. Action 0 goes 0.2 m
+    and pays 5. Actions 1 (right) and 2 (left) go 0.04 m, turn 0.2 rad and pay -0.5. Moves and
+    distances have normal noise of 0.02. A distance under 0.4 m is a crash, which pays -200 instead
+    and ends the episode.
+    """
 
     metadata = canvas.metadata(fps=50)
 
@@ -63,7 +69,12 @@ class Navigation(_Arena):
 
 
 class Pong(_Arena):
-    """Return the ball with the left paddle."""
+    """Return the ball with the left paddle, which is 80 tall on a field of 800 by 600.
+
+    The agent sees its paddle's centre, and the ball's position and velocity. Actions 0 and 1 move
+    up and down by 5, and 2 stays. Each return pays 1, and the best total is 3. The further from the
+    paddle's centre the ball lands, the steeper it leaves. A miss by either side ends the episode.
+    """
 
     metadata = canvas.metadata(fps=60)
 

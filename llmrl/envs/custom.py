@@ -1,4 +1,17 @@
-"""A user's own environment, from a file or a module. It needs no registration."""
+"""Your own environment, from a file or a module. It needs no registration.
+
+The score is the return of the environment inside `env.wrappers`, so a wrapper that changes rewards
+changes the score. Observations and actions are copied, so the environment may reuse its arrays. Its
+file is trusted: it is imported from the study's copy of your project, with its neighbours
+importable, and is not sandboxed.
+
+To tune one of its arguments, give that a value directly under `env` and a range under `env.knobs`,
+and add `env.*` to `tune`. This changes the training environment only, and the score keeps
+`env.kwargs`.
+
+For pictures in `llmrl watch` and the report, list `rgb_array` in `metadata["render_modes"]`, and
+take `render_mode` as an argument.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

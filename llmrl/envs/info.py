@@ -1,6 +1,27 @@
-"""Signals and metrics from the `info` of an environment that llmrl did not write.
+"""Numbers in a step's `info` become metrics, and signals that a reward can use.
 
-A few episodes of random play show what it does not declare.
+llmrl first plays five random episodes, and takes the numbers that it sees, up to the first 30 by
+name. It always takes `move`, `sense` and the keys that give a rate. A key that a step lacks counts
+as 0, and `info["costs"]["fuel"]` is named `costs_fuel`. A key with the name of one of llmrl's
+metrics gets a prefix, as in `info_score`. Under `env.info`, name any key that random play misses,
+or that should be summed up in another way:
+
+```yaml
+fuel: sum  # or mean, last, max, or any: the share of episodes in which it is ever above 0
+distance: {episode: last, meaning: Metres from the dock.}  # the model reads the meaning
+debug_id: null  # leave it out
+```
+
+The default is `mean` for a number and `any` for a boolean. It is `last` for a number that comes
+only on an episode's last step, such as `episode_r` from `RecordEpisodeStatistics`. For a key that
+random play never showed, each episode decides between the two, which the plan calls `auto`.
+
+`is_success`, `success` or a `goal` of 0 or 1 gives `success_rate` and the signal `goal`.
+`collision` and `trap` give `collision_rate` and `trap_rate`. A rate counts an episode if any step
+has the flag. With `env.info.is_success=last` only the last step counts, as in Stable-Baselines3.
+
+A metric that is NaN or infinite is left out of the results. It fails the trial only if it is the
+objective, a guardrail or part of the reward.
 """
 
 import math

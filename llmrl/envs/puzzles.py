@@ -55,7 +55,20 @@ class _Finite(gymnasium.Env[int, int], ABC):
 
 
 class Maze(_Finite):
-    """Walk from the top left of a fixed 3x3 maze to the bottom right."""
+    """Walk from cell 0 to cell 8, with the actions 0 up, 1 down, 2 right and 3 left.
+
+    ```
+    +---+---+---+
+    | 0   1   2 |
+    +   +---+   +
+    | 3 | 4   5 |
+    +   +---+---+
+    | 6   7   8 |
+    +---+---+---+
+    ```
+
+    The goal pays 1 and any other step -0.1/9, so the best return is 0.967.
+    """
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(_SIDE**2, Discrete(len(_MOVES)), 0, render_mode)
@@ -99,7 +112,11 @@ def draw_maze(free: Callable[[int], str]) -> str:
 
 
 class Nim(_Finite):
-    """Take 1 to 3 of 10 sticks in turn with a perfect opponent. Taking the last one loses."""
+    """Take 1 to 3 of 10 sticks in turn with a perfect opponent, seeing how many are left.
+
+    Taking the last stick, or more than are left, pays -1. A win pays 1, and perfect play always
+    wins. From a lost position the opponent plays at random.
+    """
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(_STICKS + 1, Discrete(_MOST, start=1), _STICKS, render_mode)

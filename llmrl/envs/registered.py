@@ -1,4 +1,12 @@
-"""Any environment in Gymnasium's registry."""
+"""Any environment in Gymnasium's registry, as in `env=gym env.id=Taxi-v4`.
+
+`env.id=my_package:MyEnv-v0` imports the package first, so that it can register the environment.
+Atari is `env.id=ale_py:ALE/Pong-v5`, after `pip install ale-py`. MuJoCo's v2 and v3 have left
+Gymnasium, so use v5.
+
+`is_success` or `success` in `info` gives `success_rate`, and `env.info` names further keys. With
+neither, the environment has no signals, and `rewards=weighted` is refused.
+"""
 
 import warnings
 from collections.abc import Callable, Mapping

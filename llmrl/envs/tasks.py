@@ -1,4 +1,26 @@
-"""The control tasks: what counts as success in each, its own metrics, and its compiled physics."""
+"""The control tasks: those of the ProPS paper, and Acrobot. The MuJoCo ones need `llmrl[mujoco]`.
+
+| `env` | Numbers observed | Actions | Success |
+|---|---|---|---|
+| `cartpole` | 4 | 2 discrete | the pole stays up |
+| `mountaincar` | 2 | 3 discrete | the car reaches the flag |
+| `mountaincar_continuous` | 2 | 1 force | the car reaches the flag |
+| `acrobot` | 6 | 3 discrete | the tip swings above the line |
+| `navigation` | 5 | 3 discrete | the robot does not crash |
+| `pong` | 5 | 3 discrete | the agent misses no ball |
+| `inverted_pendulum` (MuJoCo) | 4 | 1 force | the pole stays up |
+| `inverted_double_pendulum` (MuJoCo) | 9 | 1 force | the poles stay up |
+| `reacher` (MuJoCo) | 10 | 2 torques | the fingertip ends within 2 cm of the target |
+| `swimmer` (MuJoCo) | 8 | 2 torques | not defined |
+| `hopper` (MuJoCo) | 11 | 3 torques | the hopper does not fall |
+| `walker` (MuJoCo) | 17 | 6 torques | the walker does not fall |
+
+Success sets the `goal` signal on an episode's last step, which gives `success_rate`. `cartpole`
+also has the signal and metric `cart_position`, from -2.4 (left) to 2.4.
+
+Navigation, Pong, Maze and Nim are llmrl's own, and are ordinary Gymnasium environments, as in
+`gymnasium.make("llmrl.envs:llmrl/Pong-v0", render_mode="rgb_array")`.
+"""
 
 import math
 from collections.abc import Callable, Mapping

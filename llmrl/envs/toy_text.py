@@ -1,4 +1,15 @@
-"""What llmrl knows of the toy-text environments, Maze and Nim: their signals, tables and maps."""
+"""Gymnasium's toy-text environments, to which llmrl adds signals, tables and maps.
+
+| Environment | Observation | Actions | Signals |
+|---|---|---|---|
+| `frozenlake` | the cell, row by row | 0 left, 1 down, 2 right, 3 up | goal, trap (a hole), move |
+| `cliffwalking` | the same | 0 up, 1 right, 2 down, 3 left | goal, trap (the cliff), move |
+| `blackjack` | total, dealer's card, usable ace | 0 stick, 1 hit | goal (a win) |
+| `Taxi-v4` | Gymnasium's | Gymnasium's | goal (a delivery), move |
+
+Maze has the signals `goal` and `move`, and Nim has `goal`. A step reports its signals in
+`info["signals"]`.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,17 @@
-"""Why a provider refused a request. Its words say more than its status, which each uses anew."""
+"""When a provider refuses a request, llmrl goes by its words, which say more than its status.
+
+- A timeout, a 429, a 5xx or a dropped connection is retried, after `llm.backoff` or the server's
+  `Retry-After`, whichever is longer.
+- With no retries or credit left, at a daily quota, or at a `Retry-After` over 5 minutes, the study
+  stops with status 1. `llmrl resume` goes on from there.
+- A wrong key or model name stops the study at once, with status 2. On your own server,
+  `openai/NAME` is tried with and without its prefix.
+- A schema, seed, temperature or reasoning effort that is refused is left out from then on.
+- If the prompt is too long, or over the account's tokens per minute, later requests are kept within
+  the limit. Ollama is told to give that error, since it would cut the prompt silently.
+- A 400 for a reply that is all thinking, or that fails the server's JSON check, counts as a reply
+  that cannot be used.
+"""
 
 import re
 from typing import Literal

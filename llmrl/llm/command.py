@@ -1,4 +1,10 @@
-"""Any program as the model: the prompt is its standard input, and its output is the reply."""
+"""`llm=command` gives the prompt to a program's standard input, and takes its output as the reply.
+
+No shell reads the command. Each call runs in a new, empty folder, so a file that the command names
+is given its whole path. Variables lose their paths into the project and the study, and keys are
+withheld unless `llm.pass_keys` names them. The program is not confined. Its tokens are estimates,
+and nothing bounds its reply, so the last one may pass a cap.
+"""
 
 import os
 import re

@@ -1,4 +1,10 @@
-"""The one repair loop: ask, tape the reply, parse it, and send it back until it can be used."""
+"""A reply that cannot be used goes back to the model with the reason, for up to 10 attempts.
+
+Only the last bad reply is quoted, so prompts do not grow. Each reply is recorded before it is
+parsed, so a resumed study never pays for it again. A schema helps, but is never trusted. Hosted
+models are charged for it, so they get a short one with no ranges, and OpenAI's strict mode is not
+used, because it forbids optional properties.
+"""
 
 import time
 from collections.abc import Callable, Mapping

@@ -1,4 +1,24 @@
-"""Fitting a request to the model's window and to the study's caps, before it is sent."""
+"""Each request is fitted to the model's window and the study's caps before it is sent.
+
+To make a prompt fit, llmrl drops history, then shortens the bad reply that it quotes, and then
+leaves less room for the reply. If that is not enough, it sends nothing, and names a window that
+would hold the rest of the study.
+
+The worst case of a request, which is its prompt and the longest reply, must fit `budget.llm_calls`,
+`budget.tokens` and `budget.usd`. Near a cap the reply's limit shrinks. When too little is left, the
+search ends and the final test runs.
+
+| Request | Counts as a call | Tokens and dollars |
+|---|---|---|
+| answered | yes | as the provider counts them |
+| turned away, as with a 429, or never connected | yes | none |
+| timed out, dropped, or in flight at a kill | yes | its worst case, as it may have been billed |
+| already recorded, on a resume | no | none |
+
+Dollars are LiteLLM's list prices, with no discount for caching. A server that adds a long prompt of
+its own, or ignores `max_tokens`, can pass a cap on the last call. `llm=manual` and `llm=scripted`
+count calls but no tokens.
+"""
 
 import math
 import threading

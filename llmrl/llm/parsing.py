@@ -1,4 +1,9 @@
-"""Finding the answer in a reply, among reasoning, prose and code.
+"""The answer is found in a reply among reasoning, prose and code.
+
+The parser accepts think blocks, code fences, `BEGIN_JSON` and `END_JSON`, trailing commas,
+typographic minus signs and raw newlines in strings. An answer in a think block that never closes
+counts only if the reply ends with it. It refuses two different answers, a repeated key, NaN and
+infinity, nesting deeper than 32, and more than 500,000 characters.
 
 One pass splits the text into think blocks, fences and JSON objects, so a tag or a fence inside a
 JSON string is only text, and braces inside code are only code.

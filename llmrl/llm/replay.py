@@ -28,7 +28,14 @@ class _Cursor:
 
 @dataclass(frozen=True)
 class Replay(LLM):
-    """Calls and tokens count as they did in the original study. Dollars do not."""
+    """`llm=replay` gives an earlier study's replies, and trims the history as that study did.
+
+    A prompt that differs from the recorded one is an error, which shows the difference. With
+    `llm.exact=false`, or where another version of llmrl worded the prompts, only the seed, the
+    task, `tune` and the options are compared. The search ends where the recording does. Calls and
+    tokens count as they did, and dollars do not. A study that was extended after its final test
+    replays as one unbroken study, so its later tests use other seeds.
+    """
 
     tape: Path | None = None
     exact: bool = True
@@ -112,7 +119,10 @@ def _difference(taped: tuple[Message, ...], now: tuple[Message, ...]) -> str:
 
 @dataclass(frozen=True)
 class Scripted(LLM):
-    """Gives the strings of a JSON list in order, whatever the prompt. It spends no tokens."""
+    """`llm=scripted` gives the strings of a JSON list in order, whatever the prompt says.
+
+    A bad reply uses up one entry, and the search ends when they run out.
+    """
 
     replies: Path | None = None
 

@@ -1,4 +1,10 @@
-"""The tokens that a hosted model's request may take, as its server's answers reveal them."""
+"""A hosted model's reply may take a quarter of the window, up to 8,192 tokens or 25,000 to reason.
+
+A reply that is cut off is asked for again with twice the room, up to four times the default, and
+later replies keep that room. An `llm.max_tokens` or `llm.num_ctx` that you set holds, and then
+three replies that are all thinking end the cycle. A model that LiteLLM's table lacks has no known
+window until you set `llm.num_ctx`.
+"""
 
 import math
 from dataclasses import dataclass

@@ -93,7 +93,11 @@ def run_folder(study: Path, number: int) -> Path:
 
 
 def read_calls(folder: Path) -> Iterator[Call]:
-    """A study's calls in order, one in memory at a time. There are none if it has no tape."""
+    """`llmrl.llm.tape.read_calls(folder)` yields each call that a study recorded in `tape.jsonl`.
+
+    A call has its `cycle`, `attempt`, `model`, `messages`, `reply` and `seconds`. They come in
+    order, one in memory at a time, and a study that asked no model has none.
+    """
     return (record for record in _records(_log(folder)) if isinstance(record, Call))
 
 

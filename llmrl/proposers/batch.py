@@ -1,4 +1,7 @@
-"""Collecting a cycle's variants, so that none repeats what is already known."""
+"""No variant repeats the current best, another of its cycle, or one that was rejected or invalid.
+
+An inconclusive one may be tried again. A sampler that finds nothing new stops the study.
+"""
 
 from collections.abc import Callable, Mapping
 

@@ -1,4 +1,34 @@
-"""The usual failures of RL training, found in the incumbent's curves and metrics."""
+"""Fixed rules look for the usual failures of RL training in the results of the current best.
+
+- **Not learning:** the curve stays within its noise. The remedies are a higher learning rate, more
+  exploration and a faster target network.
+- **Still rising:** the last quarter beats the one before by a tenth of the room to improve. Take
+  more updates a step, a higher learning rate or a faster target network.
+- **Stalled:** the curve rose and levelled off. Explore more, or use larger batches.
+- **Collapse:** the curve falls from its peak by 30% of its range. Take a lower learning rate,
+  larger batches, tighter clipping or a slower target network.
+- **The critic diverges:** the value loss grows 100 times, with no learning or a collapse. Lower the
+  learning rate or the discount, or slow the target network.
+- **Updates too large:** KL is over 0.05, or the clip fraction over 0.3. Take a lower learning rate,
+  fewer epochs, tighter clipping or larger batches.
+- **Updates too small:** KL stays under 0.001. Raise the learning rate or the epochs.
+- **Entropy gone:** by halfway it is under a tenth of its first value, and the curve no longer
+  rises. Explore more, or lower the learning rate.
+- **A poor critic:** explained variance is under 0.1. Raise the value coefficient or the epochs.
+- **One term dominates:** it is over 90% of the reward, and is not the task's. Lower its weight.
+- **Reward hacking:** the training reward rises and success does not. Pay more for the task.
+- **A short horizon:** 1 / (1 - gamma) is under both 50 and the episode's length. Raise gamma.
+- **Timeouts:** they end over 10% of the episodes of a task with a goal. Add an exploration bonus,
+  or pay more for progress.
+- **Unsteady:** seeds differ by 40% of the room to improve. Explore for longer, or use larger
+  batches.
+- **Too timid or too reckless:** between segments, timeouts or collisions are the commoner failure.
+  Change the weights of progress, the goal and the penalties.
+
+A rule that lacks its series stays silent. Hyperparameters are matched to remedies by their usual
+names, such as `lr` or `update_epochs`. The least tried remedy comes first, and one that has already
+failed from the current best is dropped.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,22 @@
-"""An adviser says which knobs to move and where to look, and TPE fills in the numbers."""
+"""In `proposer=hybrid`, the model says what to move and which way, and TPE finds the numbers.
+
+```json
+{"action": "advise", "explanation": "...",
+ "moves": [{"raise": "agent.replay"}, {"set": "agent.discount", "to": 0.99}]}
+```
+
+`raise` and `lower` mean from a fifth of the way to that end of the scale, up to the end. `set`
+means within a tenth of the scale on either side. A `tune` reply is advice to look around its
+values.
+
+Advice holds until the next call. Two thirds of the variants follow it, the first wholly and the
+others in part, and the rest are plain TPE. The shares swap while plain TPE has the best variant of
+the last three cycles, which limits what poor advice costs. With no usable reply, TPE goes on alone.
+Each variant records its `author` and the `advice` that it followed.
+
+`hybrid_random` draws its advice at random and gets no diagnosis, so the difference between the two
+is the worth of the model and its prompt together.
+"""
 
 import math
 from abc import ABC, abstractmethod

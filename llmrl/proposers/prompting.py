@@ -1,4 +1,30 @@
-"""The evidence as a prompt. What stays the same comes first, so that a model can cache it."""
+"""A model gets the full prompt, or the short one if its window is 8,192 tokens or less.
+
+| | Full | Short |
+|---|---|---|
+| The task, objective, guardrails and `notes` | yes | yes |
+| Each setting in `tune`, with its range, meaning and value | yes | yes |
+| A script's command, the fixed settings, the gate and the budget left | yes | no |
+| What observations, actions and signals mean | yes | for code or `env.*` |
+| The source of your environment, and the files of `agent.show` | yes | no |
+| Results | all, with their noise | the latest |
+| Learning curves and other logged series | yes | no |
+| The diagnosis | symptoms | with remedies |
+| Opening guesses in a race | up to 6 | up to 4 |
+
+What stays the same comes first, so that a provider can cache it. If the window is too small, the
+full prompt keeps the baseline and the current best, and then in this order: the leaders, the
+model's latest variants and the worst; the series of the current best; the environment's source; up
+to 100 other results; and their series.
+
+Where code may change, a prompt adds the interface, the source, the diff of each attempt and the
+latest tracebacks. The short prompt asks for a diff of one line, and outside a race for numbers in
+every other cycle.
+
+A stop is offered once the score is within 2% of a known optimum, or when the study has gained
+something and then accepts nothing for three cycles. A model whose decoding is not constrained may
+stop at any time.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence

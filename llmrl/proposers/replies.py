@@ -1,4 +1,23 @@
-"""From a model's reply to a proposal."""
+"""A model's reply tunes settings, rewrites code or stops the search.
+
+```json
+{"action": "tune", "explanation": "...", "variants": [{"agent.discount": 0.99}, {"replay": 4}]}
+{"action": "rewrite", "explanation": "...", "variants": [{"agent.source": {"block": 1}}]}
+{"action": "stop", "explanation": "..."}
+```
+
+A name may be full, nested, or short where only one setting fits. A variant may also be a list of
+changes, as in `[{"raise": "agent.discount", "from": 0.9, "to": 0.99}]`. There only the name and
+`to` count, and the first value of a setting stands. The value of code or text is one of these:
+
+- A string is the whole new text.
+- `{"edits": [{"find": "...", "replace": "..."}]}` is up to 50 edits, each of which must match once.
+- `{"block": 1}` is the reply's first fenced block that is not JSON, with the text or edits of it.
+
+Fewer variants than were asked for are fine, and extra ones and repeats are dropped. A reply goes
+back to the model if it is malformed, has a value out of range, names a setting that is not in
+`tune`, or has no new variant.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -24,10 +24,12 @@ _TRIES = 20
 
 @dataclass(frozen=True)
 class Rules(Sampler):
-    """The first variant takes each symptom's first remedy, and the others one or two of any.
+    """`proposer=rules` applies the remedies with no model.
 
-    Where no rule applies, it moves one or two knobs at random. In a race it is asked when a model
-    would be, and leaves those draws to the sampler.
+    Its first variant takes each symptom's first remedy, and the others take one or two of any. Each
+    moves a value 30% to 70% of the way to the end of its scale. Where no rule applies, it moves one
+    or two values at random. In a race it is asked when a model would be, and leaves those draws to
+    the sampler.
     """
 
     heeds_limits: ClassVar[bool] = True

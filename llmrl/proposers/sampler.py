@@ -1,4 +1,9 @@
-"""What samplers share: the scalar knobs that they move, and each candidate's result so far."""
+"""Samplers move only numbers and choices, and are rebuilt from the study's history in each cycle.
+
+A variant's result is its objective over all its seeds so far. One that failed or broke a guardrail
+gets no score, and ranks below all others. CMA-ES learns only from whole generations, so it needs
+more than the default six cycles to pull ahead of random search.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping

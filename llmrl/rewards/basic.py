@@ -21,7 +21,19 @@ class Native:
 
 @dataclass(frozen=True)
 class Weighted:
-    """`settings` maps signals to weights. `per_signal` drops the knobs of absent signals."""
+    """`rewards=weighted` trains on a weighted sum of the environment's signals.
+
+    The default weights are the grid world's own rewards, in any environment, and each is tuned only
+    where the environment has that signal. The ranges allow bad ideas on purpose, such as paying the
+    agent to wander. Any other signal needs a value and a range:
+
+    ```yaml
+    rewards:
+      fuel: -0.1
+      knobs:
+        fuel: {low: -1, high: 0, meaning: Higher makes fuel cheaper.}
+    ```
+    """
 
     per_signal: bool
     settings: Mapping[str, float]

@@ -1,8 +1,15 @@
-"""A reward whose function is a file that the model may rewrite, run in a sandbox.
+"""`rewards=code` is a reward in one Python file, which the model may rewrite. It is sandboxed.
 
-`reward(observation, action, next_observation, env_reward, signals, terminated)` returns a number,
-or a dict of up to 20 terms. `signals` holds the environment's signals by name. Keep no state
-between calls: they may come in any order, and the answer for a discrete step is reused.
+```python
+KNOBS = {"step_cost": {"value": 0.01, "low": 0, "high": 1, "meaning": "Paid on every step."}}
+
+def reward(observation, action, next_observation, env_reward, signals, terminated):
+    return {"task": env_reward, "step": -KNOBS["step_cost"]["value"]}
+```
+
+The agent trains on the sum of up to 20 terms, and the model is shown how each moved in training. A
+bare number counts as one term. Keep no state between calls: they may come in any order, and the
+answer for a discrete step is reused.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Reading a user's YAML as they meant it, within stated limits."""
+"""Your files are read as UTF-8, with or without a BOM or CRLF, and YAML may be named `.yml`.
+
+`1e-3` is a number, and `010` and `16:9` are text. A key that is given twice is an error. A file may
+have 500 kB, nest 20 deep, and hold 20,000 values with its aliases written out.
+"""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,30 @@
-"""Training with Stable-Baselines3: its PPO, DQN, SAC and TD3, and TD3+BC, built on its TD3."""
+"""Stable-Baselines3's PPO, DQN, SAC and TD3, with its defaults, and TD3+BC, built on its TD3.
+
+Observations may be `Box`, `Discrete`, `MultiDiscrete`, `MultiBinary`, or any `Dict` or `Tuple` of
+those. An image of 36 by 36 or more, grey or with its channels first or last, gets `CnnPolicy` and a
+replay buffer of 100,000 steps. In a `Dict`, it must be bytes with channels.
+
+`agent.discount` is SB3's `gamma`. In `agent.kwargs.policy_kwargs`, `activation_fn` and
+`optimizer_class` are names, and a `net_arch` replaces `first_layer` and `second_layer`. To tune a
+further argument, give it a value and a range:
+
+```yaml
+agent:
+  vf_coef: 0.5
+  knobs:
+    vf_coef: {low: 0.1, high: 1, meaning: Higher weighs the critic more.}
+```
+
+`training.steps` is rounded down to whole rollouts, which for PPO are `n_steps * n_envs` long.
+Curves are taken over steps, and evaluation plays the likeliest action. On one CPU, a seed always
+gives the same weights. A GPU may not.
+
+`best_model.zip` is the winner as trained on the first held-out seed, whatever that scored. If it
+normalizes, load `vecnormalize.pkl` with `VecNormalize.load`, and set `training = False`. The
+model's discrete spaces count from 0, so add `action_space.start` to its action. It takes a scalar
+as an array of one, and a tuple or a nested dict as one dict, with keys such as `0` and `arm/angle`.
+`TD3.load` opens a TD3+BC model, and needs llmrl to be installed unless `agent.magnify` is 0.
+"""
 
 import dataclasses
 import importlib.util

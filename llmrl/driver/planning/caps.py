@@ -1,4 +1,15 @@
-"""A study's caps: the default one on a paid model, and whether they can pay for its plan."""
+"""`budget.usd=auto`, the default, caps a model that has a price at $5.
+
+A hosted model with no known price, or a program under `llm=command`, gets 250,000 tokens unless you
+set `budget.tokens`. A free model, or one with no price at a private address, has no cap.
+
+The default cap covers a study or a whole sweep, with every resume, and a sweep divides it equally
+among the studies that pay. A value that you give caps each study instead, so `-m seed=0,1,2
+budget.usd=2` may spend $6. `budget.usd=null` is no cap.
+
+The plan says if a cap may end the search early, and what would pay for all of it. A study is
+refused if the default cannot pay for one cycle, or for all the runs of a model as the agent.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

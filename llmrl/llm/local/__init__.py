@@ -1,4 +1,22 @@
-"""`llm=local`: a Hugging Face model in this process, and one call from request to reply."""
+"""`llm=local` runs a Hugging Face chat model inside llmrl's process.
+
+It must be a causal language model that transformers supports, with safetensors or PyTorch weights.
+Code in its repository is never run. A gated model needs `HF_TOKEN`, and a GGUF file needs
+`llm=ollama`. If the chat template has no system role, the system text joins the user's turn, and a
+model with no template gets a plain transcript. Thinking is switched off where that is possible.
+
+Decoding follows the reply's JSON schema, with its ranges and choices. A number ends after 6
+significant digits, or 16 for an integer, unless its range needs more. A reply that reaches
+`llm.max_tokens` counts as a failed attempt.
+
+`int8` runs the linear layers in ONNX Runtime, with its telemetry off, and rounds weights and inputs
+to 8 bits in groups of 128. In `float32` the default model needs over 6 GB. Studies in one process
+share the weights, and the start that a prompt shares with the last one is not read again.
+
+A reply depends on the request, its seed and the settings, and never on earlier calls, nor with
+`int8` on `llm.threads`. Another processor or version of torch may round differently, so use
+`llm=replay` to repeat a study elsewhere.
+"""
 
 import math
 import re

@@ -1,7 +1,9 @@
-"""Arithmetic written in Python's syntax, worked out here and never by `eval`.
+"""An expression is written in Python's syntax, but is never given to `eval`.
 
-An expression can read but not act: it calls only the functions listed below, and all its
-arithmetic is on floats, so nothing in it can grow without bound.
+It may use arithmetic, comparisons, `and`, `or`, `not`, `if`, indices, slices, public attributes,
+and the common functions of `np`, `math` and the built-ins. It calls no methods and takes no named
+arguments. All arithmetic is on floats, so nothing can grow without bound. An expression may have
+1,000 characters and nest 50 deep.
 """
 
 import ast

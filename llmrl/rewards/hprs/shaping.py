@@ -1,6 +1,20 @@
-"""The reward of a step: what the task pays, and the change in how well the state meets the spec.
+"""Hierarchical potential-based reward shaping (HPRS) turns the requirements into a reward.
 
-The arithmetic works on arrays of states too.
+A requirement's score is 1 where it holds, and falls in a straight line to 0 at its variable's `min`
+or `max`. S is 1 if every safety requirement holds and 0 otherwise, and T is the mean score of the
+targets:
+
+```
+potential = safety requirements that hold + S * T * (1 + sum of comfort scores)
+reward    = base + scale * (discount * potential after - potential before)
+```
+
+With the defaults, the potential changes how fast the agent learns, but not which policy is best for
+`base`. `rewards.progress` and `rewards.penalties` lie outside the potential, and can change that. A
+time limit is not a terminal state.
+
+`rewards.terminal=original rewards.discount=1` gives auto-shaping's reward, under which a fatal step
+costs nothing. Unlike auto-shaping, a file may have several targets.
 """
 
 import math

@@ -1,4 +1,37 @@
-"""Reading a spec from YAML: requirements, the variables that they speak of, and constants."""
+"""A file of requirements for `rewards=hprs`, in the format of the auto-shaping package.
+
+```yaml
+specs:
+  - ensure abs "tilt" <= 0.2
+  - achieve abs "cart" <= "centre"
+  - encourage abs "tilt" <= "upright"
+constants:
+  - {name: centre, value: 0.25, description: Metres from the middle that count as there}
+  - {name: upright, value: 0.1}
+variables:
+  - {name: cart, fn: "state[0]", min: -2.4, max: 2.4}
+  - {name: tilt, fn: "state[2]", min: -0.2, max: 0.2}
+```
+
+A requirement is an operator, optionally `abs` or `exp`, a quoted variable, one of `<`, `<=`, `>`
+and `>=`, and a number or a quoted constant, which may have a sign. `ensure` is for safety, and must
+always hold. `achieve` and `conquer` are targets, of which there must be at least one. `encourage`
+is for comfort, and should hold as often as possible.
+
+A constant that is a number is tuned, as `rewards.centre` is here, and the model reads its
+`description`. It ranges from a quarter of its value to four times it, or from -1 to 1 if it is 0.
+`rewards.knobs.centre.low=0.01` changes that. A constant may also be an expression over `env` and
+earlier constants.
+
+Variables are worked out in order. `fn` may use the constants, earlier variables and these names:
+
+- `state` is the observation. `state['NAME']` is an entry of a `Dict`, a signal or a key of `info`.
+- `action` is the action that led to this state, or zeros after a reset.
+- `env` is the environment, as in `env.unwrapped.game_over`.
+
+A file that reads `env`, `action` or a name from `state` runs on the generic engine. It may have
+100,000 bytes, 200 entries in a list, and no YAML aliases.
+"""
 
 import hashlib
 import keyword
