@@ -1,4 +1,4 @@
-# Requirements for env=frozenlake, whose state is 4 * row + column. See docs/hprs.md.
+# Requirements for env=frozenlake, whose state is 4 * row + column. See docs/reference.md.
 specs:
   - ensure "in_hole" <= 0
   - achieve "distance" <= "goal_radius"

@@ -125,18 +125,18 @@ SECTIONS = {
 INTRODUCTION = """\
 # Config reference
 
-Every setting, option and knob, as `python scripts/reference.py` finds them in [conf/](../conf).
+This page lists every setting. `python scripts/reference.py` generates it from [conf/](../conf).
 
 Give any of them on the command line, as in `llmrl agent=ppo agent.discount=0.9 budget.cycles=3`, or
-in [your project](your-project.md). `llmrl --cfg job`, with the same overrides, prints the values in
-force. Hydra's own settings are under [studies](studies.md) and [clusters](clusters.md).
+in [your config folder](extending.md). `llmrl --cfg job`, with the same overrides, prints the values
+in force. Hydra's own settings are described under [studies](studies.md).
 
 - An **option** is chosen from a group, as in `agent=ppo`. It brings its own settings, and may set
   others, as the default `env=gridworld` does. The experiment wins over the agent, and the agent
   over the environment. An option's name links to its file, which has any value too long to show.
-- A **knob** is a setting that a proposer may change, if `tune` names it. Its value is the baseline,
-  and `agent.knobs.discount.low=0.5` changes its range.
-- A knob's **scale** guides samplers. It is linear unless it says `log`, `near_low` or `near_high`.
+- A **tunable** setting is one that a proposer may change, if `tune` names it. Its value is the
+  baseline. Its range is kept under `knobs`, so `agent.knobs.discount.low=0.5` changes it.
+- A range's **scale** guides samplers. It is linear unless it says `log`, `near_low` or `near_high`.
   The last two put half of all draws in the tenth of the range at that end."""
 
 # The knobs of these options depend on another setting, so the page shows one case.
@@ -305,7 +305,7 @@ def at(config: Any, key: str) -> Any:
 
 
 def knobs_of(group: str, config: Any) -> dict[Knob, Any]:
-    """Each knob with its value. RL Zoo's depend on the entry, and scripts.md has them."""
+    """Each knob with its value. RL Zoo's depend on the entry, so none is shown."""
     data = config.get(group) or {}
     if "params" in data:
         spaces = spaces_of(read_group("env", config["env"]).whole)
@@ -480,7 +480,7 @@ def family_blocks(family: Sequence[Option], moved: dict[str, dict[str, Any]]) ->
         if (entry := first.entries.get(knob.name)) and entry.above:
             yield prose(entry.above)
     yield table(
-        ["Knob", "Default", "Kind", "Range", "Meaning"],
+        ["Tunable", "Default", "Kind", "Range", "Meaning"],
         (knob_row(knob, defaults(own, len(own), len(family))) for knob, own in knobs.items()),
     )
 

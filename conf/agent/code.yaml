@@ -1,4 +1,4 @@
-# An agent in a Python file, which the model may rewrite. It runs in a sandbox: see docs/editing.md.
+# An agent in a Python file, which the model may rewrite. It runs in a sandbox: see docs/reference.md#an-agent-as-code.
 type: llmrl.agents.code:CodeAgent
 source: null  # the starting code, as text; null takes it from `file`
 file: null  # your own starting file; null is the shipped Q-learning

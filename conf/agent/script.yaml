@@ -11,19 +11,19 @@ agent:
   test: null  # a command that every edit must pass before it trains, such as `pytest -q`
   show: []  # further files that the model may read
   allow_unconfined: false  # true lets edited code run with your own rights where it cannot be confined
-  results: stdout  # what it prints; or stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
+  results: stdout  # where its results are: stdout, stderr, monitor, tensorboard, or a text, JSON, CSV or .npz file
   regex: null  # for lines in a form of your own, such as 'reward (\S+) after (?P<step>\d+) steps'
   score: score  # the number in the results that is the score
   curve: auto  # the learning curve, if the score is one final value: {results: log.csv, score: train_return}
-  metrics: {}  # others to keep, as OUR_NAME: THEIR_NAME
-  last: null  # of a series, the values that are averaged; null is 1, or 100 where each is one episode's
+  metrics: {}  # further metrics to keep, as OUR_NAME: THEIR_NAME
+  last: null  # how many of the last values of a series are averaged; null is 1, or 100 where each is one episode's
   workdir: trial  # it runs in a copy of the project, which is also {dir}; `project` keeps {dir} apart
-  variables: {}  # of its environment, which may hold {placeholders} too
-  pass_keys: []  # variables that look like keys, and that it may still see
+  variables: {}  # environment variables for it, which may hold {placeholders} too
+  pass_keys: []  # environment variables that look like keys, and that it may still see
   seeded: true  # false, if it takes no seed and draws a new one for itself each time
   deterministic: false  # true, if the task has no randomness, so that every seed gives the same run
   zoo: null  # RL Zoo's hyperparameters: see agent=zoo
-  knobs: {}  # as NAME: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: ...}
+  knobs: {}  # its hyperparameters, as NAME: {value: 0.001, low: 0.0001, high: 0.01, scale: log, meaning: ...}
 
 trials_per_job: 1
 test_seeds: 10

@@ -1,6 +1,8 @@
 # @package _global_
 # TD3 whose actor is also drawn toward the actions that it has stored, so that it can improve on a
-# warm start without forgetting it. Unlike the other deep agents', these defaults are llmrl's own.
+# warm start without forgetting it. Unlike the other deep agents', these defaults are llmrl's own,
+# chosen for the warehouse. `imitation` is 1 over the alpha of Fujimoto and Gu (2021). The networks
+# also see exp(-magnify * |x|) of each input, as a near obstacle is a tiny share of a laser's range.
 defaults:
   - td3
 

@@ -15,7 +15,7 @@ agent:
     file: null  # null is the installed Zoo's file for the algorithm
     steps: ${training.steps}  # in place of the entry's n_timesteps
     hyperparams: {}  # changes to the entry, as the Zoo's --hyperparams makes them
-    ranges:  # each is a knob if the algorithm has it. A null is filled in around the baseline's value
+    ranges:  # each is tuned if the algorithm has it. A null is filled in around the baseline's value
       learning_rate: &usual {low: null, high: null, scale: null, meaning: null}
       gamma: *usual
       batch_size: *usual

@@ -1,4 +1,8 @@
 # @package _global_
+# A slippery grid with traps. Its size and traps were fixed first. On development seeds, the slip is
+# the highest of 10%, 5% and 2% at which a tuned agent succeeds 90% of the time, the training is the
+# longest of 200, 300 and 500 episodes that leaves the defaults below 40%, and the layout is the
+# median of seeds 0 to 8.
 defaults:
   - override /rewards: weighted
 
@@ -6,7 +10,7 @@ task: Reach the goal of a slippery grid from a random start, quickly and without
 
 env:
   type: llmrl.envs.gridworld:GridWorld
-  size: 12  # cells a side
+  size: 12  # cells a side, from 2 to 40
   traps: 20  # at most three fifths of the cells
   slip: 0.02  # the chance that a move goes to one side
   step_limit: 100  # steps before an episode is cut off
@@ -15,7 +19,7 @@ env:
   layout: null  # a map such as S..X/.#../...G, in place of size, traps and layout_seed
   layout_file: null  # the same from a file, one row a line
 
-  # The training grid, which starts as the real one. Add env.* to `tune` to let patches change it.
+  # The training grid, which starts as the real one. Add env.* to `tune` to let variants change it.
   train_extra_slip: 0.0
   train_extra_traps: 0
   train_layout_seed: 0

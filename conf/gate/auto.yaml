@@ -1,3 +1,3 @@
-# The default: gate=race if budget.trainings is set, and else gate=sequential.
+# The gate is the acceptance test. This default is gate=race if budget.trainings is set, and otherwise gate=sequential.
 defaults:
   - sequential

@@ -5,7 +5,7 @@ model: null  # the name that results give it; null is the command
 num_ctx: null  # its window in tokens, to which prompts are trimmed
 timeout: 900  # seconds for one reply
 retries: 2  # after a timeout, or a status other than 0
-pass_keys: []  # variables that look like keys, and that it may still see
+pass_keys: []  # environment variables that look like keys, and that the program may still see
 
 usd_per_million_input: null  # its price, for budget.usd; 0 is free, and lifts the default cap
 usd_per_million_output: null  # likewise, for replies

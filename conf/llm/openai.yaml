@@ -3,16 +3,16 @@ type: llmrl.llm.provider:Provider
 provider: openai
 model: gpt-5.4-mini  # any chat model's name
 api_base: null  # another server, such as http://localhost:8000/v1
-api_key_file: null  # a file that holds the key
+api_key_file: null  # a file that holds the key alone, or a line such as NAME_API_KEY=...
 
 num_ctx: null  # the window in tokens; null takes it from LiteLLM's table
 max_tokens: null  # for a reply and its reasoning; null suits the model, and rises if a reply is cut off
-temperature: null  # null leaves it to the model
+temperature: null  # from 0 to 2; null leaves it to the model
 reasoning_effort: null  # such as low or high, for a model that reasons
 structured_output: true  # send the reply's JSON schema, where the model takes one
 
 timeout: 300  # seconds for one request
-retries: 8  # after a timeout, a rate limit, a server error or a dropped connection
+retries: 8  # further requests after a timeout, a rate limit, a server error or a dropped connection
 backoff: 0.5  # seconds before the first retry; it doubles each time, up to 15
 
 usd_per_million_input: null  # null takes the list price from LiteLLM's table

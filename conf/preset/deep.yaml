@@ -5,11 +5,11 @@ agent:
   discount: 0.99
   policy: auto  # CnnPolicy for an image of 36 by 36 or more, else MlpPolicy; or either by name
   activation: null  # such as relu, tanh or leaky_relu; null is the algorithm's own
-  n_envs: 1  # copies of the environment, stepped in turn; training.steps counts them all
-  normalize_observations: false  # by their running mean and deviation, which are saved with the model
+  n_envs: 1  # copies of the environment, stepped in turn; training.steps counts them all, and train_freq the steps of each
+  normalize_observations: false  # SB3's VecNormalize, whose statistics are frozen in evaluation and saved with the model
   normalize_rewards: false  # in training only: the score stays the environment's own return
   device: auto  # cpu, cuda, cuda:N, mps, or auto: a GPU if there is one
-  threads: 1  # for each trial, so that parallel trials do not fight
+  threads: 1  # torch threads for each trial; more would slow parallel trials
   kwargs: {}  # any other argument of the algorithm, as in +agent.kwargs.max_grad_norm=1
   knobs:
     learning_rate: {low: 0.00001, high: 0.01, scale: log, meaning: "Higher learns faster but more noisily."}

@@ -1,2 +1,2 @@
-# Variants that differ only in their training seed. Whatever is accepted has fooled the gate.
+# Variants that change nothing but their training seed, so any that is accepted is a false positive.
 type: llmrl.proposers.controls:Placebo

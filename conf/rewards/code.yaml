@@ -1,4 +1,4 @@
-# A reward in a Python file, which the model may rewrite. It runs in a sandbox: see docs/editing.md.
+# A reward in a Python file, which the model may rewrite. It runs in a sandbox: see docs/reference.md#a-reward-as-code.
 type: llmrl.rewards.code:CodeReward
 source: null  # the starting code, as text; null takes it from `file`
 file: null  # your own starting file; null is one that returns the environment's reward

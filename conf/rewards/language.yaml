@@ -4,7 +4,7 @@ type: llmrl.rewards.language:LanguageRewards
 extrinsic_weight: 1.0
 language_weight: 1.0
 caution: 0.5
-discount: null  # by which an ending is paid; null takes the agent's
+discount: null  # the terminal reward is divided by 1 minus this; null takes the agent's
 
 knobs:
   extrinsic_weight: {low: 0, high: 10, scale: near_low, meaning: "Higher pays more of the environment's own reward."}

@@ -1,6 +1,6 @@
 # Train on a weighted sum of the environment's signals. The score ignores these weights.
 type: llmrl.rewards.weighted:Weighted
-per_signal: true  # a weight is a knob only where the environment has that signal
+per_signal: true  # a weight is tuned only where the environment has that signal
 
 goal: 3.0
 trap: -2.0

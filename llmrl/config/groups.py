@@ -109,7 +109,7 @@ def _require_members(group: str, kind: Any, reference: str) -> None:
     idle = group == "proposer" and not searches(kind)
     if driven or idle:
         return
-    fix = f"Add that to {reference}: see docs/your-project.md."
+    fix = f"Add that to {reference}: see docs/extending.md."
     if group == "env":
         fix += " A plain Gymnasium class needs only env=custom and env.entry_point."
     require(kind, _MEMBERS.get(group, ()), f"the {group}", fix)

@@ -18,7 +18,7 @@ from llmrl.llm.local.chat import load_chat
 from llmrl.llm.local.network import borrow
 
 READ, WRITTEN = 256, 100
-TEXT = Path(__file__).parents[2] / "docs/local-model.md"
+TEXT = Path(__file__).parents[2] / "docs/models.md"
 
 
 def ignore(*_: object) -> None:

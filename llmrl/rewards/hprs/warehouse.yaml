@@ -1,4 +1,4 @@
-# Requirements for env=warehouse. See docs/hprs.md.
+# Requirements for env=warehouse. See docs/reference.md.
 specs:
   - ensure "collision" <= 0
   - achieve "pose_error" <= "approach_dist"
