@@ -66,6 +66,7 @@ class Proposer(Protocol):
     ```python
     from llmrl.core.candidates import Proposal
 
+
     def propose(self, evidence, n, rng):
         best = evidence.incumbent
         rate = evidence.space.tunable(best)["agent.learning_rate"].from_unit(rng.random())

@@ -3,6 +3,7 @@
 ```python
 KNOBS = {"step_cost": {"value": 0.01, "low": 0, "high": 1, "meaning": "Paid on every step."}}
 
+
 def reward(observation, action, next_observation, env_reward, signals, terminated):
     return {"task": env_reward, "step": -KNOBS["step_cost"]["value"]}
 ```
