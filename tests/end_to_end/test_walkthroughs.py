@@ -1,4 +1,4 @@
-"""The commands of the three walk-throughs, run by a shell outside the checkout, on small budgets."""
+"""The commands of the three walk-throughs, run outside the checkout on small budgets."""
 
 import json
 import os
