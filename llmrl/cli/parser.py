@@ -16,6 +16,10 @@ COMMANDS = {
     "check": "validate the settings, and show the plan and its cost",
     "ping": "make one call to each model, to see that it answers",
     "ab": "test whether one revision or set of overrides is better than another",
+    "status": "show how a study or a sweep is doing",
+    "note": "add a note for the model to a study that is under way",
+    "queue": "add a variant of your own to a study that is under way",
+    "finish": "end a study's search now, and run its final test",
     "resume": "finish a study or a sweep, or raise its caps",
     "report": "write one HTML file to hand on",
     "compare": "compare finished studies, or play their agents side by side",
@@ -28,6 +32,8 @@ COMMANDS = {
 
 QUOTE_THE_COMMAND = 'Put the whole command in quotes: llmrl init script "python train.py --lr 0.1"'
 _CONFIG_DIR = ("-cd", "--config-dir")
+_STUDY = "a study's or a sweep's folder"
+_STEERING = "A study that is not running takes this in when it is resumed."
 _ABOUT = """\
 An LLM proposes changes to an RL setup, and a statistical gate keeps those that help.
 With no command, llmrl runs a study. Each command has its own --help.
@@ -152,12 +158,48 @@ def all_parsers() -> dict[str, _Parser]:
     )
 
     add = command(
+        "status",
+        "DIR [--json]",
+        more="It says whether the study is running, stopped or finished, how much of its budget "
+        "is used, when it should end, what is training and the best so far. It changes nothing.",
+    ).add_argument
+    add("folder", type=_path, metavar="DIR", help=_STUDY)
+    add("--json", action="store_true", dest="as_json", help="print the same as JSON")
+
+    add = command(
+        "note",
+        'DIR "TEXT"',
+        more="The note is in every later prompt, with any key masked. A race asks the model again "
+        f"for it, even past gate.model_cycles. {_STEERING}",
+    ).add_argument
+    add("folder", type=_path, metavar="DIR", help=_STUDY)
+    add("words", nargs="+", metavar="TEXT", help="up to 2,000 characters")
+
+    add = command(
+        "queue",
+        "DIR KEY=VALUE [KEY=VALUE ...] [--baseline]",
+        more="The variant is the best so far with these changes, and is paid for and judged like "
+        f"any other. For code, VALUE is the path of a file that holds your version. {_STEERING}",
+    ).add_argument
+    add("folder", type=_path, metavar="DIR", help=_STUDY)
+    add("overrides", nargs="+", metavar="KEY=VALUE", help="a setting that the study may change")
+    add("--baseline", action="store_true", help="change the baseline, not the best so far")
+
+    add = command(
+        "finish",
+        "DIR",
+        more="A race lets its running trainings end, and a study in cycles drops the cycle that is "
+        f"under way. The final test keeps its planned size. {_STEERING}",
+    ).add_argument
+    add("folder", type=_path, metavar="DIR", help=_STUDY)
+
+    add = command(
         "resume",
         "DIR [KEY=VALUE ...]",
         more="Only these may change: a higher budget.NAME, tracking.uri, snapshot.ignore, "
         "how the model is reached (such as llm.timeout), and a sweep's hydra/launcher.",
     ).add_argument
-    add("words", nargs="*", metavar="DIR", help="a study's or a sweep's folder")
+    add("words", nargs="*", metavar="DIR", help=_STUDY)
     add("-m", "--multirun", action=_Ignored)
     add(*_CONFIG_DIR, action=_Ignored, nargs=1)
 

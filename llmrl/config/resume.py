@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from hydra._internal.callbacks import Callbacks
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
 from hydra.types import HydraContext, RunMode
 
 from llmrl.config.composing import compose, hydra_app
 from llmrl.config.groups import read_group
 from llmrl.config.overrides import prepare
 from llmrl.config.schema import BudgetSettings, InFlight, checked
+from llmrl.config.variant import parse_override
 from llmrl.core.budget import Budget
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.overrides import dotted_keys, split
@@ -78,7 +77,8 @@ def read_changes(overrides: Sequence[str], specs: Sequence[Spec]) -> Changes:
     ignore: tuple[str, ...] = ()
     in_flight = None
     for override in overrides:
-        key, value = split(override)[0], _value(override)
+        key = split(override)[0]
+        value: Any = parse_override(override, key).value()
         if key == "tracking.uri":
             tracking["uri"] = absolute_uri(value and str(value))
         elif key == "in_flight" and not specs[0].is_search:
@@ -106,14 +106,6 @@ def _models_with(key: str, specs: Sequence[Spec]) -> list[Section]:
     group, _, name = key.partition(".")
     wanted = group == "llm" and name in _CONNECTION
     return [spec.llm for spec in specs if wanted and spec.llm and name in spec.llm]
-
-
-def _value(override: str) -> Any:
-    try:
-        parsed = OverridesParser.create().parse_overrides([override])[0]
-    except HydraException:
-        raise BadInput(f"{split(override)[0]} cannot be read.\nWrite it as key=value.") from None
-    return parsed.value()
 
 
 def _unchanged(override: str, key: str, value: object, spec: Spec) -> bool:

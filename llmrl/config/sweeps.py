@@ -16,6 +16,7 @@ from llmrl.core.overrides import split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.driver.changes import NO_CHANGES, Changes
+from llmrl.driver.opening import place_rows
 from llmrl.driver.planning.caps import cap_warnings, current_budget
 from llmrl.driver.planning.plan import plan_rows
 from llmrl.driver.preset_driver import driver_of
@@ -24,9 +25,10 @@ from llmrl.execution.executors import LocalExecutor
 from llmrl.execution.faults import MachineFault
 from llmrl.execution.slots import Slots
 from llmrl.prompts import replaced_by
-from llmrl.report.commands import resume_command, short
+from llmrl.report.commands import short
 from llmrl.report.comparison import compare
 from llmrl.report.console.terminal import Terminal
+from llmrl.report.status import is_complete
 from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
 
 _LOCAL_MODEL_BYTES = 6 * 2**30
@@ -36,11 +38,13 @@ def run_sweep(
     folder: Path, context: Any, config: DictConfig, changes: Changes = NO_CHANGES
 ) -> None:
     """One study has its variants run in parallel. Several are a job each, and share the cores."""
-    specs, budgets = read_sweep(folder).specs, []
+    specs, budgets, finished = read_sweep(folder).specs, [], set()
     for study, spec in specs.items():
         started = (study / SPEC_FILE).exists()
         record = read_study(study) if started else Record.start(spec)
         budgets.append(current_budget(study, [record], changes))
+        if is_complete(study, record) and budgets[-1] == record.budget and not changes.tracking:
+            finished.add(study)
     for study, spec in specs.items():
         if not (study / SPEC_FILE).exists():
             write_spec(study, spec)
@@ -64,14 +68,16 @@ def run_sweep(
             with replaced_by(spec.prompts):
                 rows += [row for row in cap_warnings(spec, budget) if row not in rows]
         folders = zip(map(short, specs), labels, strict=True)
-        terminal.plan(rows, [*folders, ("resume", resume_command(folder))])
+        terminal.plan(rows, [*folders, *place_rows(folder)[1:]])
+        if finished:
+            terminal.notice(f"{len(finished)} of {len(specs)} studies have finished already")
     launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
     try:
         with tempfile.TemporaryDirectory(prefix="llmrl-cores-") as locks:
             cores = Slots(Path(locks), range(count)) if (count := launcher.cores()) else None
-            studies = zip(specs, labels, strict=True)
+            studies = (each for each in zip(specs, labels, strict=True) if each[0] not in finished)
             jobs = [partial(_run_study, *study, changes, cores) for study in studies]
-            errors = [error for error in launcher.call(jobs) if error]
+            errors = [error for error in launcher.call(jobs) if error] if jobs else []
     except MachineFault as fault:
         raise Halt(f"The sweep stopped: {fault}.") from None
     if errors:

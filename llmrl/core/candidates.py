@@ -13,6 +13,8 @@ from llmrl.core.text import digest, show
 
 # The placebo's value: it reseeds training and changes nothing else.
 SALT = "salt"
+# The author of a variant that the user gave.
+USER = "user"
 # Stands for an explanation that was left empty.
 NO_REASON = "No reason was given."
 

@@ -7,6 +7,7 @@ from typing import Any
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import Candidate, Patch, Proposal
 from llmrl.core.race import PlannedTest, TrainingRun
+from llmrl.core.requests import UserRequest
 from llmrl.core.trials import Failure, Measurement, Outcome
 from llmrl.core.verdicts import Contribution, Interval, Screened, SealedTest, Verdict
 
@@ -79,7 +80,7 @@ class Answered(Event):
 
 @dataclass(frozen=True)
 class Drawn(Event):
-    """A variant from the race's own sampler joins its latest cycle."""
+    """A variant from the race's own sampler, or from the user, joins its latest cycle."""
 
     patch: Patch
 
@@ -135,6 +136,20 @@ class Reconnected(Event):
     """Settings of `llm` that were changed on resume, such as its window or its timeout."""
 
     llm: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Requested(Event):
+    """The user's request, which `cycle` is the first to heed.
+
+    `step` counts the trials that had ended and the race's runs that had begun, so that a replay
+    can make the request at the same point. It is then `replayed`.
+    """
+
+    request: UserRequest
+    cycle: int
+    step: int
+    replayed: bool = False
 
 
 @dataclass(frozen=True)

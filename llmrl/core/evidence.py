@@ -100,7 +100,7 @@ def gather_evidence(record: Record, space: Space) -> Evidence:
     assert record.baseline_measurement is not None
     evidence = Evidence(
         task=spec.task,
-        notes=spec.notes,
+        notes=record.notes(len(record.cycles) + 1),
         problem=spec.problem,
         training=spec.setup.training,
         objective=spec.objective,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from llmrl.core import events
 from llmrl.core.bounds import Bounds
 from llmrl.core.budget import Budget, Spent
-from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.candidates import USER, Candidate, Patch, Proposal
 from llmrl.core.preset import Hook
 from llmrl.core.race import UNTRIED, Race, TrainingRun
 from llmrl.core.spec import Spec
@@ -19,7 +19,7 @@ from llmrl.core.verdicts import Contribution, Interval, SealedTest, Verdict
 if TYPE_CHECKING:
     from llmrl.core.evidence import Evidence
 
-_GROWING = ("accepted", "cycles", "tests", "latest", "retries")
+_GROWING = ("accepted", "cycles", "tests", "latest", "retries", "requests")
 
 _UNPROVEN = "a race proves only its finalist, in the sealed test"
 
@@ -39,6 +39,11 @@ class Cycle:
     episodes: int = 0
     seconds: float = field(default=0.0, compare=False)
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it tried the user's own variants, and asked no proposer."""
+        return {patch.author for patch in self.proposal.patches} == {USER}
+
 
 @dataclass
 class Record:
@@ -47,6 +52,10 @@ class Record:
     `results` holds the trials of the step under way, and `seconds` is the time spent so far.
     `episodes` are the search's. `latest` has each incumbent's last measurement, by its id.
     `retries` are the failures that got another try, by trial key. `states` are the presets'.
+
+    `requests` are all the user's. The `queued` ones hold variants that no cycle has taken yet, and
+    `finishing` holds from a request to finish until the search stops. `paused` is why the study
+    was interrupted, if that is the last that happened to it.
     """
 
     spec: Spec
@@ -69,6 +78,10 @@ class Record:
     retries: dict[str, tuple[Failure, ...]] = field(default_factory=dict)
     race: Race = field(default_factory=Race)
     states: tuple["State", ...] = ()
+    requests: list[events.Requested] = field(default_factory=list)
+    queued: tuple[events.Requested, ...] = ()
+    finishing: bool = False
+    paused: str = field(default="", compare=False)
 
     @classmethod
     def start(cls, spec: Spec) -> "Record":
@@ -101,6 +114,17 @@ class Record:
         """A judged cycle's variant."""
         return self.cycles[cycle - 1].proposal.patches[index].candidate
 
+    def variant_number(self, candidate: Candidate) -> int | None:
+        """As the model knows it: the baseline is 0, and the variants follow in their order."""
+        patches = (patch for cycle in self.cycles for patch in cycle.proposal.patches)
+        ids = [self.spec.baseline.id, *(patch.candidate.id for patch in patches)]
+        return ids.index(candidate.id) if candidate.id in ids else None
+
+    def notes(self, cycle: int) -> tuple[str, ...]:
+        """The user's words for this cycle's prompt."""
+        added = (each.request.text for each in self.requests if each.cycle <= cycle)
+        return (*self.spec.notes, *filter(None, added))
+
     def snapshot(self) -> "Record":
         """A copy that later events do not change, for another thread to read."""
         copied = {name: copy(value) for name, value in vars(self).items() if name in _GROWING}
@@ -110,6 +134,7 @@ class Record:
     def apply(self, event: events.Event, seconds: float) -> None:
         """Fold in one event, which happened `seconds` into the study."""
         self.seconds = seconds
+        self.paused = event.reason if isinstance(event, events.Paused) else ""
         match event:
             case events.TrialsRun(outcomes, failures, env_steps, trial_seconds, episodes):
                 self.results |= {**outcomes, **failures}
@@ -125,6 +150,7 @@ class Record:
                 self._end_step()
             case events.Proposed(_, proposal, llm_spent):
                 self.proposal = proposal
+                self._dequeue(*proposal.patches)
                 self.note_llm(llm_spent)
             case events.Judged(cycle, verdict):
                 self._judge(cycle, verdict)
@@ -139,13 +165,18 @@ class Record:
                 self.race.exhausted |= {len(self.tests)} if proposal.stop else set()
             case events.Drawn(patch):
                 self._add_variants(replace(self.cycles[-1].proposal, patches=(patch,)))
+                self._dequeue(patch)
+            case events.Requested(request):
+                self.requests.append(event)
+                self.queued += (event,) * (request.kind == "variant")
+                self.finishing |= request.kind == "finish"
             case events.VariantJudged():
                 self._judge_variant(event)
             case events.FinalistChosen(test):
                 self.race.tests.append(test)
                 self.accepted[1:] = [test.finalist] if test.finalist != self.spec.baseline else []
             case events.Stopped(_, _, llm_spent):
-                self.stopped = event
+                self.stopped, self.finishing = event, False
                 self.note_llm(llm_spent)
             case events.Tested(test):
                 self.tests.append(Bounds.of_test(self.spec, test).clip_test(test))
@@ -163,6 +194,9 @@ class Record:
                     self.stopped, self.finished = None, False
         for state in self.states:
             state.apply(event, self)
+
+    def _dequeue(self, *patches: Patch) -> None:
+        self.queued = self.queued[sum(patch.author == USER for patch in patches) :]
 
     def _end_step(self) -> None:
         if not any(state.reuses_results for state in self.states):

@@ -9,13 +9,13 @@ from llmrl.core.record import Record
 from llmrl.core.spec import SIDE_FOLDERS, Spec
 from llmrl.core.trials import Evaluator
 from llmrl.driver.changes import Changes
-from llmrl.driver.opening import reachable_store
+from llmrl.driver.opening import place_rows, reachable_store
 from llmrl.driver.planning.caps import current_budget
 from llmrl.driver.planning.plan import ab_rows
 from llmrl.driver.user_code import workspace_of
 from llmrl.execution.executors import LocalExecutor
 from llmrl.execution.snapshot import Snapshot
-from llmrl.report.commands import command, resume_command, short
+from llmrl.report.commands import command, short
 from llmrl.report.console.race import RaceTerminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
@@ -45,8 +45,8 @@ def run_sides(folder: Path, spec: Spec, changes: Changes) -> Record:
             evaluator = _evaluator_for_b(folder, spec) if side is not spec else None
             runners[side.baseline.id] = Runner(home, Journal(home, side), *parts, evaluator)
         stack.enter_context(executor)
-        place = [("folder", short(folder)), ("resume", resume_command(folder))]
-        terminal.plan(ab_rows(spec, budget), place)
+        terminal.plan(ab_rows(spec, budget), place_rows(folder))
+        stack.enter_context(terminal.following(folder, [journal], executor.workers))
         journal.watchers.append(terminal)
         uri = changes.tracking.get("uri", spec.tracking.uri)
         if store := reachable_store(uri, folder, terminal):

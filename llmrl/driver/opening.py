@@ -16,6 +16,7 @@ from llmrl.execution.executors import Executor
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.workspace import Workspace
 from llmrl.llm.conversation import Conversation
+from llmrl.llm.replay import Replay
 from llmrl.prompts import replaced_by
 from llmrl.report.commands import command, resume_command, short
 from llmrl.report.console.terminal import Row
@@ -25,6 +26,7 @@ from llmrl.search.allowance import Allowance
 from llmrl.search.callback import Callback
 from llmrl.search.contest import SearchGate
 from llmrl.search.folder import read_spec, sweep_of
+from llmrl.search.inbox import Inbox
 from llmrl.search.journal import Journal
 from llmrl.search.runner import Runner
 from llmrl.search.study import Study
@@ -59,7 +61,7 @@ class OpenStudies:
 
     @property
     def place_rows(self) -> list[Row]:
-        return [("folder", short(self.home)), ("resume", resume_command(self.home))]
+        return place_rows(self.home)
 
     @contextmanager
     def own_code(self) -> Iterator[Workspace | None]:
@@ -79,6 +81,12 @@ class OpenStudies:
         return record.stopped is None or (record.budget != self.budget and not record.stopped.final)
 
 
+def place_rows(folder: Path) -> list[Row]:
+    """The end of a plan."""
+    status = command("status", short(folder))
+    return [("folder", short(folder)), ("status", status), ("resume", resume_command(folder))]
+
+
 def make_study(
     folder: Path,
     journal: Journal,
@@ -93,10 +101,11 @@ def make_study(
     spec = journal.record.spec
     gate = build(spec.gate)
     allowance = Allowance(journal, gate)
-    conversation = None
+    conversation = replayed = None
     if spec.llm is not None:
         llm = make_llm(spec.llm, folder)
         conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+        replayed = llm.folder if isinstance(llm, Replay) else None
     kind = gate.study_class() if isinstance(gate, SearchGate) else Study
     return kind(
         folder=folder,
@@ -107,6 +116,7 @@ def make_study(
         runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
         allowance=allowance,
         watcher=watcher,
+        inbox=Inbox(folder, replayed),
         conversation=conversation,
         callbacks=Callback.all(spec.setup),
         interactive=interactive,

@@ -67,6 +67,7 @@ def run_folder(
         )
         rows = [*plan_rows(spec, budget, asks_model=opened.goes_on), *snapshot_rows(snapshot)]
         terminal.plan(rows, opened.place_rows)
+        stack.enter_context(terminal.following(folder, [journal], study.workers))
         tracker = None
         if store := reachable_store(uri, folder, terminal):
             tracker = stack.enter_context(Tracker(folder, store, terminal))

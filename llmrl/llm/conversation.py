@@ -94,6 +94,9 @@ class Conversation:
         last = max(attempt for own, attempt in self._tape.taped if own == cycle)
         return self._tape.taped[cycle, last].reply.chance
 
+    def was_asked(self, cycle: int) -> bool:
+        return (cycle, 1) in self._tape.taped
+
     def was_sent_back(self, cycle: int) -> bool:
         return (cycle, 2) in self._tape.taped
 

@@ -4,7 +4,7 @@ import math
 import re
 
 from llmrl.core.bounds import Bounds
-from llmrl.core.candidates import Candidate, Patch, largest_changes
+from llmrl.core.candidates import USER, Candidate, Patch, largest_changes
 from llmrl.core.race import PlannedTest, TrainingRun
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
@@ -42,19 +42,21 @@ def subject(record: Record, run: TrainingRun) -> str:
     if not found:
         return f"baseline, seed {run.seed + 1}"
     if run.seed:
-        return f"{_first_run(record, run.candidate)} again, seed {run.seed + 1}"
+        return f"{_name(record, run.candidate)} again, seed {run.seed + 1}"
     knobs = {knob.name: knob for knob in record.spec.knobs}
     parent = _parent(record, *found)
     changes = largest_changes(parent, run.candidate, knobs, _CHANGES_SHOWN)
     changes = re.sub(r"(^|, )agent\.(?!py\b)", r"\1", changes)
     if parent != record.spec.baseline:
-        changes = f"{_first_run(record, parent)} with {changes}"
-    return f"{found[1].author}: {changes}"
+        changes = f"{_name(record, parent)} with {changes}"
+    return f"{_name(record, run.candidate)} {found[1].author}: {changes}"
 
 
 def _parent(record: Record, cycle: Cycle, patch: Patch) -> Candidate:
     """The sampler draws around the baseline, or around an edit, which need not be the leader."""
     spec, ran = record.spec, [run.candidate for run in record.race.runs if run.counts]
+    if patch.author == USER:
+        return spec.baseline
     if patch.author != "sampler":
         return cycle.parent if cycle.parent in ran else spec.baseline
     code = {knob.name for knob in spec.knobs if knob.kind == "code"}
@@ -71,7 +73,7 @@ def finalist(record: Record, test: PlannedTest) -> str:
         return f"none, as no variant trained to its end{guarded}"
     seen = study_text.glance(record.spec, summarize(record.race.outcomes(test.finalist)))
     return (
-        f"{_first_run(record, test.finalist)}, with {seen}. Those runs chose it among the "
+        f"{_name(record, test.finalist)}, with {seen}. Those runs chose it among the "
         f"variants, so it now meets the baseline on {count(test.seeds, 'held-out seed')}."
     )
 
@@ -132,6 +134,6 @@ def _longer_training(record: Record, finalist: Candidate) -> str:
     return f"The edited code trained for {new:,} steps, and the baseline for {old:,}."
 
 
-def _first_run(record: Record, candidate: Candidate) -> str:
-    own = (run for run in record.race.runs if run.candidate.id == candidate.id and run.counts)
-    return f"run {next(own).number}"
+def _name(record: Record, candidate: Candidate) -> str:
+    """The prompt's name for it, which the model's explanations use."""
+    return f"#{record.variant_number(candidate)}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from llmrl.core.candidates import Candidate, Patch, describe_changes
+from llmrl.core.candidates import USER, Candidate, Patch, describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
@@ -37,7 +37,8 @@ def author(spec: Spec) -> str:
 def credit(spec: Spec, patch_author: str) -> str:
     """`llm+tpe` as `MODEL + tpe`."""
     parts = patch_author.split("+")
-    return " + ".join((spec.model or "llm") if part == "llm" else part for part in parts)
+    names = {"llm": spec.model or "llm", USER: "the user"}
+    return " + ".join(names.get(part, part) for part in parts)
 
 
 def origin(record: Record, candidate: Candidate) -> tuple[Cycle, Patch] | None:
@@ -226,6 +227,8 @@ def _claim(record: Record) -> str:
             who = f"{author(spec)} and {who}"  # which writes no code
     elif spec.is_race:
         return f"No variant was tested, so the baseline stands: {metric} {before} on {seeds}."
+    elif by_user := {cycle.is_users for cycle in record.cycles if cycle.verdict.kind == "accepted"}:
+        who = " and ".join([who] * (False in by_user) + ["the user"] * (True in by_user))
     if spec.model and spec.model.startswith(_MANUAL):
         model = spec.model.removeprefix(_MANUAL).replace("unnamed", "an unnamed")
         who = who.replace(spec.model, f"{model} (llm=manual)")

@@ -112,11 +112,16 @@ def summary(record: Record) -> dict[str, Any]:
         "ablation": [asdict(contribution) for contribution in record.ablation],
         "spent": asdict(record.spent),
         "retries": {"total": retries.total(), "by_candidate": retries},
+        **({"requests": _requests(record)} if record.requests else {}),
         **({"sides": _sides(spec.sides)} if spec.sides else {}),
         **({"race": _race(record, test)} if spec.is_race else {}),
         **({"self_reported": spec.is_self_reported} if spec.setup.is_script else {}),
         **{key: value for state in record.states for key, value in state.summary(record).items()},
     }
+
+
+def _requests(record: Record) -> list[dict[str, Any]]:
+    return [{"cycle": each.cycle, **encode(each.request)} for each in record.requests]
 
 
 def _sides(sides: Sides) -> dict[str, Any]:

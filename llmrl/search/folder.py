@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ SWEEP_FORMAT = SPEC_FORMAT  # it holds specs
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
 _LOCK_FILE = ".lock"
+_LOCK_TRIES = 5  # as `is_locked` holds the lock for a moment
 _USERS_FILES = ("snapshot", "trials", "workspace", "sides")
 
 
@@ -28,15 +30,34 @@ def locked(folder: Path) -> Iterator[None]:
     """Be the folder's one writer. The system frees the lock when its process ends."""
     descriptor = os.open(folder / _LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        for _ in range(_LOCK_TRIES):
+            if _takes_lock(descriptor, fcntl.LOCK_EX):
+                break
+            time.sleep(0.02)
+        else:
             raise BadInput(
                 f"{folder} is in use by another llmrl process.\nWait for it to end, or stop it."
-            ) from None
+            )
         yield
     finally:
         os.close(descriptor)
+
+
+def is_locked(folder: Path) -> bool:
+    """Whether a process is at work on the folder. Writes nothing."""
+    try:
+        with (folder / _LOCK_FILE).open("rb") as file:
+            return not _takes_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _takes_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextmanager
@@ -128,6 +149,18 @@ def read_sweep(folder: Path) -> Sweep:
             for name, spec in data["studies"].items()
         }
         return Sweep(data["hydra"], specs)
+
+
+def studies_of(folder: Path) -> list[Path]:
+    """The study in a folder, or those of the sweep there that have been written down."""
+    if not (folder / SWEEP_FILE).is_file():
+        read_spec(folder)
+        return [folder]
+    if studies := [study for study in read_sweep(folder).specs if (study / SPEC_FILE).is_file()]:
+        return studies
+    raise BadInput(
+        f"The sweep in {folder} has not begun a study yet.\nWait a moment, or resume it."
+    )
 
 
 def sweep_of(study: Path) -> Path | None:

@@ -1,7 +1,9 @@
 """The journal: a study's events on disk, and the record that they fold into."""
 
+import threading
 import time
 from pathlib import Path
+from typing import TypeVar
 
 from llmrl.core.codec import decode, encode
 from llmrl.core.errors import BadInput
@@ -14,12 +16,24 @@ from llmrl.storage.logfile import LogFile
 JOURNAL_FORMAT = 1
 _SYNC_SECONDS = 1.0
 
+E = TypeVar("E", bound=Event)
+
+
+def read_events(folder: Path, kind: type[E]) -> list[E]:
+    """Those of one kind, for which a folder needs no spec."""
+    entries = (each for each in _file(folder).read() if each["event"] == kind.__name__)
+    return [decode(kind, entry["fields"]) for entry in entries]
+
+
+def _file(folder: Path) -> LogFile:
+    return LogFile(folder / "journal.jsonl", "journal", JOURNAL_FORMAT)
+
 
 class Journal:
     """Opening one reads it and writes nothing. Only the holder of the folder's lock may `add`."""
 
     def __init__(self, folder: Path, spec: Spec) -> None:
-        self._file = LogFile(folder / "journal.jsonl", "journal", JOURNAL_FORMAT)
+        self._file, self._folding = _file(folder), threading.Lock()
         self.record = Record.start(spec)
         self.watchers: list[Watcher] = []
         own = [kind for state in self.record.states for kind in state.own_events]
@@ -45,6 +59,11 @@ class Journal:
         """Count from this time, which is that of the studies that it runs beside."""
         self._began = time.monotonic() - seconds
 
+    def snapshot(self) -> Record:
+        """The record between two events, for another thread."""
+        with self._folding:
+            return self.record.snapshot()
+
     def add(self, event: Event) -> None:
         """Write the event, then fold it, then tell the watchers."""
         seconds = round(self.seconds, 3)
@@ -55,6 +74,7 @@ class Journal:
         durable = not (proposal and proposal.screening) or seconds - self._synced > _SYNC_SECONDS
         self._file.append(entry, durable=durable)
         self._synced = seconds if durable else self._synced
-        self.record.apply(event, seconds)
+        with self._folding:
+            self.record.apply(event, seconds)
         for watcher in self.watchers:
             watcher.event(event, self.record)

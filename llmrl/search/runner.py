@@ -4,7 +4,7 @@ import math
 import time
 import uuid
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -29,6 +29,8 @@ from llmrl.search.exports import model_file, trial_folder
 from llmrl.search.journal import Journal
 
 Rows = Sequence[tuple[Trial, ...]]
+
+PENDING = "pending"  # the folder in which workers save their results
 
 _WORTH_A_WORKER = 2.0  # seconds of training, as a further worker takes a second to start
 _JOB_SECONDS = 0.25  # of quick trials: long enough to hide a job's own cost
@@ -63,12 +65,14 @@ class Runner:
         self._disk = DiskLimit(
             folder.absolute() / "trials", journal.record.spec.setup.limits.disk_mb
         )
-        self._folder, self._pending = folder, folder / "pending"
+        self._folder, self._pending = folder, folder / PENDING
         self._journal, self._record = journal, journal.record
         self.executor, self._allowance, self._watcher = executor, allowance, watcher
         self._handed_on: set[Path] = set()
         self._callbacks = Callback.all(self._spec.setup)
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
+        # Called as a batch runs. It may raise `OutOfBudget`, which cuts the batch off.
+        self.on_poll: Callable[[], None] = lambda: None
 
     @property
     def _spec(self) -> Spec:
@@ -257,6 +261,7 @@ class Runner:
         self._watcher.progress(activity, 0, total)
         try:
             while waiting or executor.running:
+                self.on_poll()
                 room = min(at_once - len(executor.running), len(waiting))
                 executor.submit([waiting.popleft() for _ in range(room)])
                 for job, error in executor.poll(0.2).items():

@@ -4,7 +4,7 @@ Each step reads the record and does what is missing, so starting and resuming ar
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 
 from llmrl.core import events
 from llmrl.core.budget import Spent
-from llmrl.core.candidates import Candidate, Proposal
+from llmrl.core.candidates import USER, Candidate, Patch, Proposal
 from llmrl.core.errors import BadReply, BadValue, Halt, NoValidReply, OutOfBudget
 from llmrl.core.evidence import Proposer, gather_evidence, searches
 from llmrl.core.record import Record
@@ -27,6 +27,7 @@ from llmrl.search.allowance import Allowance, Phase
 from llmrl.search.callback import Callback
 from llmrl.search.contest import Contest, Gate, Measure, Sample
 from llmrl.search.exports import save_candidates
+from llmrl.search.inbox import Inbox
 from llmrl.search.journal import Journal
 from llmrl.search.missing_metrics import judge_with
 from llmrl.search.repeated_runs import refuse_repeated_runs
@@ -36,7 +37,12 @@ from llmrl.search.sealed import ablate, sealed_test
 if TYPE_CHECKING:
     from llmrl.llm.conversation import Conversation
 
+ASKED_TO_FINISH = "the user asked to finish"
 _FAILURES_SHOWN = 2700  # characters, of the 3,000 that go back to the model
+
+
+def users_patch(parent: Candidate, variant: Candidate) -> Patch:
+    return Patch(parent.id, variant, variant.changes_from(parent), "", USER)
 
 
 @dataclass
@@ -54,6 +60,7 @@ class Study:
     runner: Runner
     allowance: Allowance
     watcher: Watcher
+    inbox: Inbox
     conversation: "Conversation | None" = None
     callbacks: Sequence[Callback] = ()
     interactive: bool = False
@@ -95,7 +102,8 @@ class Study:
 
     def search(self) -> None:
         """Ends with `Stopped` in the journal, and with the winner as the record's incumbent."""
-        record = self.record
+        record, idle = self.record, self.runner.on_poll
+        self.runner.on_poll = self.heed_user
         try:
             while record.stopped is None:
                 cycle = len(record.cycles) + 1
@@ -105,6 +113,8 @@ class Study:
                     self.journal.add(events.Judged(cycle, self.judge(cycle, record.proposal)))
         except OutOfBudget as error:
             self.stop(str(error), final=False)
+        finally:
+            self.runner.on_poll = idle
 
     def begin_cycle(self, cycle: int) -> None:
         """Put the next proposal in the journal, or stop the search."""
@@ -114,13 +124,29 @@ class Study:
                 return
         if not searches(self.proposer):
             return self.stop("no search was asked for", final=True)
+        self.heed_user()
         if reason := self.allowance.why_no_cycle():
             return self.stop(reason, final=False)
-        proposal = self.propose(cycle, self.record.spec.variants)
+        queued = [each for each in self.record.queued if each.cycle <= cycle]
+        proposal = self.users_proposal(queued) or self.propose(cycle, self.record.spec.variants)
+        if proposal.stop:  # the user's variants still get their turn
+            self.heed_user()
+            proposal = self.users_proposal(self.record.queued) or proposal
         if proposal.stop:
             return self.stop(f"the proposer stopped: {proposal.explanation}", final=True)
         self.save(proposal)
         self.journal.add(events.Proposed(cycle, proposal, self.llm_spent()))
+
+    def users_proposal(self, queued: Sequence[events.Requested]) -> Proposal | None:
+        """Their changes go onto the incumbent of now, where it allows them."""
+        patches, best = [], self.record.incumbent
+        for request in (each.request for each in queued[: self.record.spec.variants]):
+            assert request.variant is not None
+            patch = users_patch(best, request.variant)
+            with suppress(BadValue):
+                patch = self.space.patch(best, request.changes, explanation="", author=USER)
+            patches.append(patch)
+        return Proposal(tuple(patches)) if patches else None
 
     def propose(self, cycle: int, variants: int) -> Proposal:
         """Ask the proposer. A model that gives no valid reply proposes nothing."""
@@ -198,13 +224,36 @@ class Study:
     def record(self) -> Record:
         return self.journal.record
 
+    @property
+    def workers(self) -> int:
+        """The trainings that run at once."""
+        return self.runner.executor.workers
+
     def llm_spent(self) -> Spent:
         """The tape's total."""
         return self.conversation.spent if self.conversation else Spent()
 
     def stop(self, reason: str, final: bool) -> None:
         """End the search. A larger budget reopens it unless the end is `final`."""
-        self.journal.add(events.Stopped(reason, final, self.llm_spent()))
+        with self.inbox.locked():
+            self.receive_requests()
+            self.journal.add(events.Stopped(reason, final, self.llm_spent()))
+
+    def receive_requests(self) -> bool:
+        """Move the user's new requests into the journal. Returns whether there were any."""
+        record, cycle = self.record, len(self.record.cycles) + 1
+        # A question that has its reply must stay as it was, or that reply could not be replayed.
+        asked = record.proposal or (self.conversation and self.conversation.was_asked(cycle))
+        arrivals = self.inbox.arrivals(record, cycle + bool(asked))
+        for event in arrivals:
+            self.journal.add(event)
+        return bool(arrivals)
+
+    def heed_user(self) -> None:
+        """A request to finish ends the search as a cap does, by `OutOfBudget`."""
+        self.receive_requests()
+        if self.record.finishing:
+            raise OutOfBudget(ASKED_TO_FINISH)
 
     def contest(self, variants: Sequence[Candidate], measure: Measure) -> Contest:
         spec, incumbent = self.record.spec, self.record.incumbent

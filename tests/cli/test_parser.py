@@ -16,7 +16,8 @@ def test_each_command_has_help_of_its_own(name, capsys):
 
 @pytest.mark.parametrize("name", ["run", *COMMANDS])
 def test_a_command_takes_just_what_its_parser_gives(name):
-    parsed, options = parse({"run": ["a=1"], "ab": ["ab", "a=1", "a=2"]}.get(name, [name, "a=1"]))
+    words = ["a=1", "a=2"] if name in ("ab", "note", "queue") else ["a=1"]
+    parsed, options = parse([name] * (name != "run") + words)
     function = getattr(importlib.import_module(f"llmrl.cli.{name}"), name)
     assert parsed == name and inspect.signature(function).parameters.keys() == options.keys()
 

@@ -156,8 +156,9 @@ def test_a_race_repairs_builds_on_tunes_and_explains_its_edits(tmp_path, reposit
     assert not any(run.tested for run in runs if run.seed or run.sealed)
     assert sum(run.cost for run in runs) + 4 == pytest.approx(record.spent.trainings)
     assert record.spent.trainings <= 30 and "(no model) and the race's sampler" in claim(record)
-    drawn = [line for run in runs if (line := subject(record, run)).startswith("sampler")]
-    assert drawn and all(line.startswith("sampler: run 4 with rewards.py:fuel ") for line in drawn)
+    drawn = [line for run in runs if " sampler: " in (line := subject(record, run))]
+    edit = record.variant_number(runs[3].candidate)
+    assert drawn and all(f" sampler: #{edit} with rewards.py:fuel " in line for line in drawn)
     mattered, did_not = record.ablation
     assert mattered.knob == "rewards.py line 1" and mattered.loss.low > 0.2
     assert did_not.knob == "rewards.py line 11" and abs(did_not.loss.mean) < 0.02

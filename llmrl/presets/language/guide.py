@@ -93,7 +93,7 @@ class Guide:
             "agent.goals": self.use_exploration_guide,
         }
         incumbent = evidence.incumbent
-        offered = [cycle.proposal.memo["piece"] for cycle in evidence.history]
+        offered = [cycle.proposal.memo.get("piece") for cycle in evidence.history]
         left = [
             piece
             for piece in evidence.space.tunable(incumbent)

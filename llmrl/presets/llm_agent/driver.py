@@ -132,6 +132,7 @@ def _play(home: Path, folders: Sequence[Path], changes: Changes) -> list[Record]
         counter = RunCounter(records, labels, terminal)
         if opened.is_resumed:
             terminal.notice(f"resuming with {counter.done} of {counter.total} runs done")
+        stack.enter_context(terminal.following(home, journals))
         tracker = _tracker(home, entrants, uri, terminal, stack)
         opened.begin(counter, tracker)
         with chdir(workspace.project if workspace else "."):

@@ -50,7 +50,7 @@ class PolicyCMAES(VectorProposer):
             )
 
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
-        history = evidence.history
+        history = [cycle for cycle in evidence.history if not cycle.is_users]
         seed = history[0].proposal.memo["seed"] if history else int(rng.integers(2**31))
         search = self._bookmark.catch_up(history, lambda: Evolution(evidence, self._plan, seed))
         step, memo = search.step, {"format": 1, "seed": seed}

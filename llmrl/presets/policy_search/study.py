@@ -69,9 +69,19 @@ class PeriodicStudy(Study):
 def favourite(record: Record) -> tuple[int, int]:
     """The cycle and index of what the proposer recommends, or else of the best variant seen."""
     state = ScreensState.of(record)
-    place = (state.recommended, 0) if state.recommended else state.leader
+    place = (
+        (state.recommended, 0) if state.recommended and not _user_leads(record) else state.leader
+    )
     assert place is not None
     return place
+
+
+def _user_leads(record: Record) -> bool:
+    """Whether the best seen is the user's and unconfirmed. A sampler would never recommend it."""
+    state = ScreensState.of(record)
+    if state.leader is None or not record.cycles[state.leader[0] - 1].is_users:
+        return False
+    return all((each.cycle, each.index) != state.leader for each in state.confirmations)
 
 
 def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -> bool:
@@ -89,4 +99,5 @@ def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -
         return False
     since = now.episodes - (record.cycles[last.after_cycle - 1].episodes if last else 0)
     cost = gate.most_trials(record.spec, final) * record.spec.episodes_per_trial
-    return since >= gate.every and not allowance.cap_passed(now.spent.env_steps, now.episodes, cost)
+    is_time = since >= gate.every or _user_leads(record)
+    return is_time and not allowance.cap_passed(now.spent.env_steps, now.episodes, cost)

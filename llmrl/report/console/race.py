@@ -24,11 +24,17 @@ class RaceTerminal(Terminal):
             run = event.run
             if run.state != "running" and run.number not in self._shown:
                 self._shown.add(run.number)
-                result = Text(self._clean(race_text.result(record, run)), _STYLES[run.state])
+                words = race_text.result(record, run)
+                # The user may steer the search, so must not know the baseline's side of the test.
+                if run.outcome and run.sealed and len(record.race.tests) <= run.round:
+                    words = "kept for the final test"
+                result = Text(self._clean(words), _STYLES[run.state])
                 what = self._clean(race_text.subject(record, run))
                 self._row(f"run {run.number}", Text.assemble(result, "  ", (what, "dim")))
         elif record.spec.sides and not isinstance(event, events.Tested):
             return
+        elif isinstance(event, events.Requested):
+            super().event(event, record)
         elif isinstance(event, events.Answered):
             self._answer(record, event)
         elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console
@@ -15,14 +16,16 @@ from llmrl.core.text import count, duration
 from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
 from llmrl.core.watcher import Watcher
 from llmrl.report import ab_text, race_text, study_text, verdict_text
-from llmrl.report.console.progress import ProgressLine
+from llmrl.report.console.live_status import LiveStatus
+from llmrl.report.console.progress import MARGIN, ProgressLine
 from llmrl.report.formatting import interval, safe, safe_line, spending
+from llmrl.report.request_text import request_row, request_rows
 from llmrl.report.views import Views
+from llmrl.search.journal import Journal
 
 Row = tuple[str, str]  # a heading and its text
 Rows = Sequence[Row]
 
-_MARGIN = 12
 COLOURS = {"accepted": "green", "rejected": "red", "inconclusive": "yellow", "invalid": "magenta"}
 _CELL_STYLES = {"G": "bold green", "X": "bold red", "#": "dim", **dict.fromkeys("?⇑⇓⇐⇒", "cyan")}
 _PLAIN_ARROWS = str.maketrans("↑↓←→⇑⇓⇐⇒", "^v<>UDLR")
@@ -34,7 +37,7 @@ class Terminal(Watcher):
     def __init__(self, label: str = "") -> None:
         self._label = safe_line(label, 200)
         self._console = Console(markup=False, emoji=False, highlight=False)
-        self._progress = ProgressLine(self._console)
+        self._progress = ProgressLine(self._console, visible=not label)
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +58,11 @@ class Terminal(Watcher):
         self._print()
 
     def progress(self, activity: str, done: int = 0, total: int = 0) -> None:
-        if not self._label:
-            self._progress.show(self._clean(safe_line(activity, 200)), done, total)
+        self._progress.show(self._clean(safe_line(activity, 200)), done, total)
+
+    def following(self, folder: Path, journals: Sequence[Journal], workers: int = 1) -> LiveStatus:
+        """While this is entered, the study's status stands above the progress line."""
+        return LiveStatus(folder, journals, workers, self._progress)
 
     def notice(self, text: str) -> None:
         if self._label:
@@ -68,12 +74,14 @@ class Terminal(Watcher):
     def event(self, event: events.Event, record: Record) -> None:
         told = (views.event_rows(event, record) for views in Views.all(record.spec.setup))
         rows = next((rows for rows in told if rows is not None), None)
-        if rows != [] and not isinstance(event, events.TrialsRun):
+        if rows != [] and not isinstance(event, events.TrialsRun | events.Requested):
             self._progress.hide()  # the step that it told of is over
         if isinstance(event, events.Judged):
             self._verdict(record.cycles[-1], record.spec)
         elif self._label:
             return
+        elif isinstance(event, events.Requested):
+            self._row(*request_row(record, event.request), "cyan")
         elif rows is not None:
             for head, body in rows:
                 self._row(head, body)
@@ -100,6 +108,8 @@ class Terminal(Watcher):
         for head, body in study_text.preset_results(record):
             self._row(head, body)
         for head, body in race_text.result_rows(record):
+            self._row(head, body)
+        for head, body in request_rows(record):
             self._row(head, body)
         if test and test.note:
             self._row("note", verdict_text.plain(test.note))
@@ -131,7 +141,7 @@ class Terminal(Watcher):
         for number, patch in enumerate(proposal.patches, start=1):
             changes = describe_changes(record.incumbent, patch.candidate)
             suffix = f" ({patch.author})" if len(authors) > 1 else ""
-            self._row(f"{number}.".rjust(_MARGIN - 1), changes + suffix)
+            self._row(f"{number}.".rjust(MARGIN - 1), changes + suffix)
             if patch.explanation not in said:
                 self._row("", safe_line(patch.explanation, 300), "italic")
                 said.add(patch.explanation)
@@ -213,15 +223,15 @@ class Terminal(Watcher):
     def _row(self, head: str, body: str | Text, style: str = "") -> None:
         """A heading in the margin, and text that wraps beside it on a terminal."""
         text = body if isinstance(body, Text) else Text(self._clean(body), style)
-        room = max(self._console.width - _MARGIN, 20)
+        room = max(self._console.width - MARGIN, 20)
         lines = text.wrap(self._console, room) if self._console.is_terminal else text.split()
         for line in lines:
             line.rstrip()
-            self._print(Text.assemble((f"{head:<{_MARGIN - 1}} ", "bold"), line))
+            self._print(Text.assemble((f"{head:<{MARGIN - 1}} ", "bold"), line))
             head = ""
 
     def _copyable(self, rows: Rows) -> None:
-        margin = max([_MARGIN, *(len(head) + 2 for head, _ in rows)])
+        margin = max([MARGIN, *(len(head) + 2 for head, _ in rows)])
         for head, body in rows:
             indented = self._clean(body).replace("\n", "\n" + " " * margin)
             self._print(Text.assemble((self._clean(head).ljust(margin), "bold"), indented))

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from llmrl.core import events
-from llmrl.core.candidates import Candidate, Patch
+from llmrl.core.candidates import USER, Candidate, Patch
 from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.race import PlannedTest, TrainingRun
 from llmrl.core.spec import SIDE_FOLDERS
@@ -71,7 +71,7 @@ class ABTest:
             journal.add(events.CycleOpened(self._a, 0))
         if not record.cycles[0].proposal.patches:
             changes = self._b.changes_from(self._a)
-            journal.add(events.Drawn(Patch(self._a.id, self._b, changes, "", "user")))
+            journal.add(events.Drawn(Patch(self._a.id, self._b, changes, "", USER)))
         if record.test is None:
             if len(record.race.tests) == len(record.tests):
                 most = planned_trainings(record.spec, record.budget) or MOST_TRAININGS

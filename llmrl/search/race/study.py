@@ -27,7 +27,7 @@ from llmrl.search.race.stopping import should_stop
 from llmrl.search.race.trainings import Trainings
 from llmrl.search.race.variants import Variants
 from llmrl.search.repeated_runs import refuse_repeated_runs
-from llmrl.search.study import Study
+from llmrl.search.study import ASKED_TO_FINISH, Study
 
 _WORTH_STOPPING = 0.2  # seconds; a quicker run is over before it could be told
 _FAILURES_IN_A_ROW = 4  # after which the baseline is run, to see whether the machine still works
@@ -43,7 +43,10 @@ class RaceStudy(Study):
         record = self.record
         self._trainings.recover()
         if len(record.race.tests) > len(record.tests) and record.stopped is None:
-            self.journal.add(events.Tested(self.test()))
+            if record.finishing:  # it was killed between choosing the finalist and stopping
+                self.stop(ASKED_TO_FINISH, final=False)
+            else:
+                self.journal.add(events.Tested(self.test()))
         super().run()
 
     def measure_baseline(self) -> None:
@@ -51,7 +54,7 @@ class RaceStudy(Study):
 
     def search(self) -> None:
         record, trainings = self.record, self._trainings
-        variants = Variants(self, self._standings, self._workers, self.gate.questions(record.spec))
+        variants = Variants(self, self._standings, self.workers, self.gate.questions(record.spec))
         if record.tests and record.race.runs[-1].round < len(record.tests):  # a raised budget
             shares = self._budget.split()
             if self._budget.left_to_search(shares) < 0:
@@ -61,7 +64,7 @@ class RaceStudy(Study):
             goes_on = self._fill_workers(variants)
             while goes_on:
                 heard = variants.hear(seconds=0 if trainings.running else None)
-                if heard or self._watch():
+                if heard or self._watch() or self._receive(variants):
                     goes_on = self._fill_workers(variants)
         except LlmrlError:
             while variants.has_failed and trainings.running:  # no fault of theirs
@@ -100,7 +103,8 @@ class RaceStudy(Study):
 
     def _fill_workers(self, variants: Variants) -> bool:
         """Returns False once the search is over."""
-        while len(self._trainings.running) < self._workers:
+        while len(self._trainings.running) < self.workers:
+            self._receive(variants)
             shares = self._budget.split()
             if self._seed_is_in_doubt() and self._start_sealed_baseline(shares):
                 continue
@@ -113,6 +117,11 @@ class RaceStudy(Study):
             elif not self._start_sealed_baseline(shares):
                 break
         return True
+
+    def _receive(self, variants: Variants) -> bool:
+        if received := self.receive_requests():
+            variants.exhausted = False  # a note may give the model more to try
+        return received
 
     def _start_sealed_baseline(self, shares: Split) -> bool:
         """Its side of the first test needs no finalist, so an idle worker may begin on it."""
@@ -132,10 +141,12 @@ class RaceStudy(Study):
         runs, left = self._runs(), self._budget.left_to_search(shares)
         if not self._next_seed(baseline):
             return baseline, 0
-        if left < 1 or not (searches(self.proposer) and record.budget.cycles):
+        if left < 1 or record.finishing or not (searches(self.proposer) and record.budget.cycles):
             return None
         if again := self._to_try_again():
             return again
+        if own := variants.users_next(runs):
+            return own, 0
         if self._baseline_is_due():
             return baseline, self._next_seed(baseline)
         while True:
@@ -147,8 +158,10 @@ class RaceStudy(Study):
             if not isinstance(step, schedule.Explore):
                 return None
             if found := variants.next(runs, shares):
-                # A model may have taken long enough for the time to run out.
-                return (found, 0) if self._budget.left_to_search(shares) >= 1 else None
+                # A model may have taken long enough for the time, or the user's patience, to end.
+                self._receive(variants)
+                goes_on = self._budget.left_to_search(shares) >= 1 and not record.finishing
+                return (found, 0) if goes_on else None
             if not variants.exhausted:
                 return None
 
@@ -197,8 +210,12 @@ class RaceStudy(Study):
         if last and last.best_id == finalist.id and last.gain.low > 0:
             return self.stop("no variant has overtaken the proven one", final=False)
         seeds = self._budget.test_seeds(shares)
+        # What an early end saves is not for the test, whose result is wanted soon.
+        seeds = min(seeds, shares.test_seeds) if record.finishing else seeds
         self.journal.add(events.FinalistChosen(PlannedTest(finalist, seeds)))
-        if searches(self.proposer):
+        if record.finishing:
+            self.stop(ASKED_TO_FINISH, final=False)
+        elif searches(self.proposer):
             self.stop(self._budget.binding_cap(shares), final=False)
         else:
             self.stop("no search was asked for", final=True)
@@ -271,7 +288,7 @@ class RaceStudy(Study):
             return
         shares = self._budget.split()
         if "time" not in told and (
-            words := time_and_disk(record, self.folder, shares, self._workers)
+            words := time_and_disk(record, self.folder, shares, self.workers)
         ):
             self.watcher.notice(words)
             told.add("time")
@@ -296,7 +313,7 @@ class RaceStudy(Study):
         return self.gate.workers or min(workers, len(self.record.spec.setup.gpus) or workers)
 
     @cached_property
-    def _workers(self) -> int:
+    def workers(self) -> int:
         """A search that started all its runs at once could learn nothing from any of them."""
         trainings = planned_trainings(self.record.spec, self.record.budget)
         if self.gate.workers or trainings is None:
@@ -305,7 +322,7 @@ class RaceStudy(Study):
 
     @cached_property
     def _budget(self) -> RaceBudget:
-        return RaceBudget(self.journal, self._workers)
+        return RaceBudget(self.journal, self.workers)
 
     @cached_property
     def _standings(self) -> Standings:

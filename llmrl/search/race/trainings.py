@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import Halt, OutOfBudget
@@ -15,7 +16,7 @@ from llmrl.execution.faults import MachineFault, lacks_a_resource, machine_error
 from llmrl.execution.jobs import CurveFile, Job, read_spool
 from llmrl.search.journal import Journal
 from llmrl.search.race.progress import Length, thinned
-from llmrl.search.runner import Runner, broken_baseline
+from llmrl.search.runner import PENDING, Runner, broken_baseline
 
 _TRIES = 3  # of a seed, and of anything while the machine is at fault
 _CHEAP = 0.25  # trainings; a new variant that fails within this gets a second try
@@ -101,7 +102,7 @@ class Trainings:
         runner = self._runner_of(run.candidate)
         trial = runner.trial(series, stage, run.candidate, run.seed)  # type: ignore[arg-type]
         trial = replace(trial, tested=run.tested)
-        return runner.job([trial], f"run-{run.number}.race", deadline, followed=True)
+        return runner.job([trial], _spool(run), deadline, followed=True)
 
     def _needs_testing(self, run: TrainingRun) -> bool:
         """Each version of the files must pass once. The baseline answers for its own."""
@@ -210,6 +211,21 @@ class Trainings:
             raise Halt(f"Trials could not be run in {_TRIES} tries: {fault}")
         self._notice(f"{fault}; trying again")
         time.sleep(0.5)
+
+
+def as_logged(folder: Path, run: TrainingRun) -> TrainingRun:
+    """A run that is under way, with its curve so far. Any process may ask."""
+    file = CurveFile(folder / PENDING / _spool(run))
+    points = file.new_points()
+    scored = [point for point in points if math.isfinite(point.score)]
+    step = points[-1].step if points else None
+    return replace(
+        run, curve=thinned(scored), points=len(scored), step=step, seconds=file.seconds()
+    )
+
+
+def _spool(run: TrainingRun) -> str:
+    return f"run-{run.number}.race"
 
 
 def _remove_files(job: Job) -> None:

@@ -1,4 +1,4 @@
-"""Where the race's next variant comes from: the proposer's latest answer, or else the sampler."""
+"""Where the race's next variant comes from: the user, the proposer's answer, or the sampler."""
 
 import threading
 from concurrent.futures import Future, wait
@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from llmrl.core import events
-from llmrl.core.candidates import Candidate, Patch, Proposal
+from llmrl.core.candidates import USER, Candidate, Patch, Proposal
 from llmrl.core.errors import NoValidReply, OutOfBudget
 from llmrl.core.evidence import Evidence, gather_evidence
 from llmrl.core.record import Cycle
@@ -27,7 +27,9 @@ from llmrl.search.race.sampler import suggest
 from llmrl.search.race.schedule import finalist, proposals_wanted
 from llmrl.search.race.split import Split
 from llmrl.search.race.standings import SAMPLER, Standings
-from llmrl.search.study import Study
+from llmrl.search.study import Study, users_patch
+
+_AFTER_A_NOTE = 3  # variants that the model is asked for
 
 
 class Variants:
@@ -52,6 +54,18 @@ class Variants:
     @property
     def awaited(self) -> bool:
         return self._answer is not None
+
+    def users_next(self, runs: list[Run]) -> Candidate | None:
+        """The first of the user's own variants that has not begun."""
+        record, study = self._record, self._study
+        while record.queued and not self._waiting(USER):
+            if not record.cycles:
+                self._open_cycle(runs)
+            variant = record.queued[0].request.variant
+            assert variant is not None
+            save_candidates(study.folder, record.spec, [variant])
+            study.journal.add(events.Drawn(users_patch(record.cycles[-1].parent, variant)))
+        return next(iter(self._waiting(USER)), None)
 
     def next(self, runs: list[Run], shares: Split) -> Candidate | None:
         """None while the model is `awaited`, or once both sources are `exhausted`."""
@@ -82,10 +96,11 @@ class Variants:
         self._record_answer(answer.result())
         return True
 
-    def _waiting(self) -> list[Candidate]:
+    def _waiting(self, author: str | None = None) -> list[Candidate]:
         started = {run.candidate.id for run in self._record.race.runs}
         patches = (patch for cycle in self._record.cycles for patch in cycle.proposal.patches)
-        return [patch.candidate for patch in patches if patch.candidate.id not in started]
+        own = (patch.candidate for patch in patches if author in (None, patch.author))
+        return [candidate for candidate in own if candidate.id not in started]
 
     def _ask(self, runs: list[Run], shares: Split, at_least: int = 0) -> bool:
         record, study = self._record, self._study
@@ -105,18 +120,22 @@ class Variants:
     def _wanted(self, runs: list[Run], shares: Split, at_least: int) -> int:
         record, proposer, round_ = self._record, self._study.proposer, len(self._record.tests)
         asked = sum(each == round_ for each in record.race.asked.values())
+        last = max(record.race.asked, default=0)
+        has_news = bool(last) and record.notes(last) != record.notes(len(record.cycles) + 1)
         if (
             isinstance(proposer, SamplerOnly)
-            or round_ in record.race.exhausted
+            or (round_ in record.race.exhausted and not has_news)
             or len(record.cycles) >= record.budget.cycles
             or not (record.baseline_measurement or isinstance(proposer, LLMProposer))
         ):
             return 0
         if not self._is_model:
             return record.spec.variants
+        if has_news:  # a note earns a question of its own
+            return min(_AFTER_A_NOTE, self._left(shares))
         if self._writes_code:
-            patches = record.cycles[max(record.race.asked) - 1].proposal.patches if asked else ()
-            answer = [patch.candidate.id for patch in patches if patch.author != SAMPLER]
+            patches = record.cycles[last - 1].proposal.patches if asked else ()
+            answer = [p.candidate.id for p in patches if p.author not in (SAMPLER, USER)]
             wanted = edits_wanted(runs, shares, answer if asked else None, self._workers)
             wanted *= bool(patches or not asked)  # after a useless reply, the sampler has a turn
         else:
@@ -146,6 +165,7 @@ class Variants:
         return replace(
             gather_evidence(record, self._study.space),
             cycle=cycle.number,
+            notes=record.notes(cycle.number),
             incumbent=cycle.parent,
             measurement=summarize(seen) if seen else record.baseline_measurement,
             history=[self._untested(each) for each in earlier],
