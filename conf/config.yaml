@@ -10,10 +10,11 @@ defaults:
   - experiment: grid_loop
   - optional preset: ${experiment}/${proposer}  # the form that a proposer takes in this experiment
   - optional preset/rewards: ${experiment}/${rewards}  # likewise for these rewards
+  - optional preset/env: ${agent}/${env}  # the form that an environment takes for this agent
   - optional preset/agent: ${experiment}/${env}/${agent}  # and for this agent in this environment
   - optional preset/gate: ${experiment}/${env}/${agent}/${gate}  # and for its gate
-  - optional preset/env: ${agent}/${env}  # the form that an environment takes for this agent
   - optional preset/llm: ${agent}/${llm}  # and that a model takes
+  - optional preset/models: ${experiment}/${llm}  # the models that this experiment sweeps
   - optional project: own  # project.yaml in your --config-dir
   - hydra: [llmrl]
   - override hydra/sweeper: llmrl

@@ -14,6 +14,7 @@ training:
   steps: 400  # in a run, over however many episodes they make
   threshold: null
 test_seeds: 10  # runs, each on a seed of its own
+control_seeds: null  # the controls cost no calls, so they may play more runs than the model: up to 1,000 in all
 in_flight: 10  # the most requests at once, over a whole sweep
 
 controls:  # they play the same seeds and steps as the model

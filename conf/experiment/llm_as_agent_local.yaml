@@ -1,18 +1,23 @@
 # @package _global_
-# The three sizes of SmolLM2 in all six environments, at a size that a CPU can finish. It needs -m.
+# Three sizes of SmolLM2, in the four environments where Q-learning learns within 150 steps. It needs -m.
 defaults:
   - llm_as_agent
   - _self_
 
+# conf/preset/agent/llm_as_agent_local fits the run's length and Q-learning to each environment.
 agent:
   decimals: 2
 training:
-  steps: 40
+  steps: 150
 test_seeds: 3
+control_seeds: 50
+controls:
+  q_learning:  # it explores by trying what it has not tried, as random actions would take too long
+    epsilon_start: 0.0
+    epsilon_end: 0.0
 
 hydra:
   sweeper:
     params:
       llm.model: HuggingFaceTB/SmolLM2-135M-Instruct,HuggingFaceTB/SmolLM2-360M-Instruct,HuggingFaceTB/SmolLM2-1.7B-Instruct
-      env: frozenlake,cliffwalking,cartpole,mountaincar,blackjack,acrobot
-      env.step_limit: 20  # so that every run has an early episode and a late one
+      env: frozenlake,cliffwalking,cartpole,blackjack

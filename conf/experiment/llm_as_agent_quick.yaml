@@ -1,5 +1,5 @@
 # @package _global_
-# Two short runs in each of two environments, to see that everything works. It needs -m.
+# Three models in two environments, with two short runs each, to see that everything works. It needs -m.
 defaults:
   - llm_as_agent
   - _self_
@@ -10,5 +10,5 @@ test_seeds: 2
 
 hydra:
   sweeper:
-    params:
+    params:  # conf/preset/models names three models for llm=local and llm=openai; any other llm plays its own
       env: frozenlake,cartpole

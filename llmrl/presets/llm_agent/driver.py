@@ -30,7 +30,7 @@ from llmrl.llm.interface import LLM, Question
 from llmrl.presets.llm_agent.comparison import RESULTS, TRAJECTORIES, players_report
 from llmrl.presets.llm_agent.plan import Row, caps_for, play_rows, run_costs, sample_questions
 from llmrl.presets.llm_agent.preset import MODEL, RANDOM, Play, Played, whole_runs
-from llmrl.presets.llm_agent.scheduler import Entrant, Schedule
+from llmrl.presets.llm_agent.scheduler import Schedule, ScheduledStudy
 from llmrl.presets.llm_agent.standings import Study, places, summary
 from llmrl.presets.llm_agent.tracking import RunTracker, report_view, study_views
 from llmrl.prompts import replaced_by
@@ -108,7 +108,7 @@ class RunCounter(Watcher):
         return sum(record.spec.test_seeds for record in self._records)
 
     def event(self, event: events.Event, record: Record) -> None:
-        if not isinstance(event, Played):
+        if not isinstance(event, Played) or MODEL not in event.run.metrics:
             return
         run, said = event.run, f"cut short after {count(event.run.steps, 'step')}"
         if run.whole:
@@ -127,16 +127,16 @@ def _play(home: Path, folders: Sequence[Path], changes: Changes) -> list[Record]
     with Terminal() as terminal, opened.own_code() as workspace, ExitStack() as stack:
         rows = play_rows([record.spec for record in records], budget, in_flight, opened.goes_on)
         terminal.plan(rows, opened.place_rows)
-        entrants = _entrants(folders, journals, budget)
-        labels = {each.journal.record.spec.study_id: each.label for each in entrants}
+        playing = _scheduled(folders, journals, budget)
+        labels = {each.journal.record.spec.study_id: each.label for each in playing}
         counter = RunCounter(records, labels, terminal)
         if opened.is_resumed:
             terminal.notice(f"resuming with {counter.done} of {counter.total} runs done")
         stack.enter_context(terminal.following(home, journals))
-        tracker = _tracker(home, entrants, uri, terminal, stack)
+        tracker = _tracker(home, playing, uri, terminal, stack)
         opened.begin(counter, tracker)
         with chdir(workspace.project if workspace else "."):
-            errors = Schedule(entrants, budget, in_flight, terminal).play()
+            errors = Schedule(playing, budget, in_flight, terminal).play()
         if opened.snapshot:
             opened.snapshot.verify()
         studies = list(zip(folders, records, strict=True))
@@ -158,11 +158,11 @@ def _play(home: Path, folders: Sequence[Path], changes: Changes) -> list[Record]
     return records
 
 
-def _entrants(
+def _scheduled(
     folders: Sequence[Path], journals: Sequence[Journal], budget: Budget
-) -> list[Entrant]:
+) -> list[ScheduledStudy]:
     models: dict[str, LLM] = {}
-    entrants, records = [], [journal.record for journal in journals]
+    playing, records = [], [journal.record for journal in journals]
     seeded = len({record.spec.seed for record in records}) > 1
     capped = any(cap is not None for cap in (budget.llm_calls, budget.tokens, budget.usd))
     costs = run_costs([r.spec for r in records]) if capped else [Spent()] * len(records)
@@ -175,19 +175,23 @@ def _entrants(
         if not has_field(spec.llm, "folder"):  # what one study learns of a server holds for all
             llm = models.setdefault(digest(spec.llm), llm)
         label = f"{row} on {column}" + (f" seed={spec.seed}" if seeded else "")
-        entrants.append(Entrant(label, folder, journal, llm, cost))
-    return entrants
+        playing.append(ScheduledStudy(label, folder, journal, llm, cost))
+    return playing
 
 
 def _tracker(
-    home: Path, entrants: Sequence[Entrant], uri: str | None, terminal: Terminal, stack: ExitStack
+    home: Path,
+    playing: Sequence[ScheduledStudy],
+    uri: str | None,
+    terminal: Terminal,
+    stack: ExitStack,
 ) -> RunTracker | None:
     if not (store := reachable_store(uri, home, terminal)):
         return None
-    folders = {each.journal.record.spec.study_id: each.folder for each in entrants}
+    folders = {each.journal.record.spec.study_id: each.folder for each in playing}
     tracker = stack.enter_context(RunTracker(home, folders, store, terminal))
-    for entrant in entrants:
-        tracker.show(entrant.journal.record)
+    for study in playing:
+        tracker.show(study.journal.record)
     return tracker
 
 

@@ -17,8 +17,8 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Question
 from llmrl.llm.limits import worst_case
 from llmrl.presets.llm_agent.agent import Player
-from llmrl.presets.llm_agent.preset import Play, run_length
-from llmrl.presets.llm_agent.run import Life, live, make_player
+from llmrl.presets.llm_agent.preset import Play, control_runs, run_length
+from llmrl.presets.llm_agent.run import Rollout, make_player, roll_out
 from llmrl.report.arms import env_name
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.problem import spaces_of
@@ -54,9 +54,11 @@ def play_rows(
     runs = sum(spec.test_seeds for spec in specs)
     lengths = _listed([f"{run_length(spec):,}" for spec in specs], " or ")
     lines = [line for spec in models if asks_model for line in check_model(spec, budget)]
+    alone = sum(map(control_runs, specs)) - runs
+    further = f", and in {count(alone, 'run')} without the model" if alone else ""
     rows = [
         ("players", "\n".join(dict.fromkeys(lines or [str(spec.model) for spec in models]))),
-        ("controls", f"{_listed(controls)}, on the same seeds and steps"),
+        ("controls", f"{_listed(controls)}, on the same seeds and steps{further}"),
         ("envs", f"{_listed(envs)}; in brackets, the most steps in an episode"),
         ("shown", _listed([_shown(spec) for spec in specs], "\n")),
         ("illegal", _listed([_illegal(spec) for spec in specs], "\n")),
@@ -75,13 +77,15 @@ def play_rows(
 
 def sample_questions(spec: Spec, conversation: Conversation | None = None) -> list[Question[int]]:
     """The questions at evenly spaced steps of a run of random play, from the first on."""
-    life, seed = Life(), Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
-    for _ in live(Parts.of(spec.setup, spec.baseline), Random().make, seed, run_length(spec), life):
+    rollout, seed = Rollout(), Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+    for _ in roll_out(
+        Parts.of(spec.setup, spec.baseline), Random().make, seed, run_length(spec), rollout
+    ):
         pass
     player = cast(Player, make_player(spec, conversation)(*spaces_of(spec.setup.env), seed))
     places = {round(n * (run_length(spec) - 1) / (_SAMPLES - 1)) for n in range(_SAMPLES)}
     questions = []
-    for place, step in enumerate(life.steps):
+    for place, step in enumerate(rollout.steps):
         if place in places:
             questions.append(player.question(step.state))
         player.observe(*step[1:7])

@@ -29,11 +29,12 @@ Answer = Literal["yes", "perhaps", "no", "worse"]
 class Play(Preset):
     """`controls` are agents that play the same seeds and steps as the model, by name.
 
-    Each of the study's `test_seeds` is a run.
+    Each of the study's `test_seeds` is a run. The controls then go on alone, to `control_seeds`.
     """
 
     controls: Mapping[str, Section]
     in_flight: int
+    control_seeds: int | None = None
 
     name = "llm_agent"
     hooks: ClassVar[Mapping[str, str]] = {
@@ -151,18 +152,22 @@ class Standing:
     fallbacks: int = 0
 
 
-def whole_runs(record: Record) -> list[PlayedRun]:
-    """Without those that were cut short."""
-    return [run for run in PlayState.of(record).runs if run.whole]
+def whole_runs(record: Record, role: str = MODEL) -> list[PlayedRun]:
+    """One player's runs, without those that were cut short. Random play is in every run."""
+    return [run for run in PlayState.of(record).runs if run.whole and role in run.metrics]
+
+
+def control_runs(spec: Spec) -> int:
+    return max(spec.test_seeds, Play.of(spec.setup).control_seeds or 0)
 
 
 def run_length(spec: Spec) -> int:
     return spec.setup.training.length[0]
 
 
-def steps_per_run(spec: Spec) -> int:
-    """The model's and its controls' together."""
-    return run_length(spec) * (1 + len(Play.of(spec.setup).controls))
+def steps_per_run(spec: Spec, with_model: bool = True) -> int:
+    """All the players' together."""
+    return run_length(spec) * (with_model + len(Play.of(spec.setup).controls))
 
 
 def episode_returns(steps: Sequence[Step]) -> list[float]:

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from gymnasium.spaces import Discrete
 
+from llmrl.core.budget import Spent
 from llmrl.core.errors import TrialError
 from llmrl.core.seeds import Seeds, stream_seed
 from llmrl.core.spec import Spec
@@ -40,17 +41,17 @@ Make = Callable[[Any, Any, int], Any]
 
 
 @dataclass
-class Life:
+class Rollout:
     """One player's steps so far, with the signals of each."""
 
     steps: list[Step] = field(default_factory=list)
     signals: list[dict[str, float]] = field(default_factory=list)
 
 
-def live(
-    parts: Parts, make: Make, seed: int, length: int, life: Life
+def roll_out(
+    parts: Parts, make: Make, seed: int, length: int, rollout: Rollout
 ) -> Generator[None, None, None]:
-    """Add `length` steps to `life`, yielding after each.
+    """Add `length` steps to `rollout`, yielding after each.
 
     Each episode has a seed of its own, so every player's nth episode starts alike.
     """
@@ -60,33 +61,33 @@ def live(
         spaces = env.observation_space, env.action_space
         with closed(make(*spaces, stream_seed("agent", seed))) as agent:
             act, episode = legal(agent.act, env.action_space), 0
-            while len(life.steps) < length:
+            while len(rollout.steps) < length:
                 episode += 1
                 for step, truncated in play(env, act, stream_seed("episode", seed, episode)):
                     before, action, after, earned, signals, terminated = step
                     paid = total(reward(step), step)
                     seen = numbers(before), action, earned, numbers(after)
                     source: Source = getattr(agent, "source", "agent")
-                    life.steps.append(Step(episode, *seen, terminated, truncated, source))
-                    life.signals.append(dict(signals))
+                    rollout.steps.append(Step(episode, *seen, terminated, truncated, source))
+                    rollout.signals.append(dict(signals))
                     agent.observe(before, action, paid, after, terminated, truncated)
                     yield
-                    if len(life.steps) == length:
+                    if len(rollout.steps) == length:
                         break
 
 
-def metrics_of(life: Life, world: World) -> dict[str, float]:
+def metrics_of(rollout: Rollout, world: World) -> dict[str, float]:
     """Means over the episodes that ended, or of the one begun if none did.
 
     `improvement` is the later half of them less the earlier half.
     """
-    if not life.steps:
+    if not rollout.steps:
         return {}
-    returns = episode_returns(life.steps)
+    returns = episode_returns(rollout.steps)
     exam = Exam.blank(max(len(returns), 1), world.signals, world.gauges)
     final = final_signals(world)
     episodes: list[list[dict[str, float]]] = [[] for _ in exam.score]
-    for step, signals in zip(life.steps, life.signals, strict=True):
+    for step, signals in zip(rollout.steps, rollout.signals, strict=True):
         if (place := step.episode - 1) < len(exam.score):
             episodes[place].append(signals)
             exam.score[place] += step.reward
@@ -101,12 +102,12 @@ def metrics_of(life: Life, world: World) -> dict[str, float]:
         for name, how in measures_of(world).items()
     }
     unknown = frozenset(
-        n for each in life.signals for n in exam.fired if math.isnan(each.get(n, 0))
+        n for each in rollout.signals for n in exam.fired if math.isnan(each.get(n, 0))
     )
     exam = exam._replace(measured=measured, unknown=unknown)
     found = dict(outcome(Run(NO_LESSONS, exam, ""), world, None).metrics)
     found["episodes"] = len(returns)
-    found["cumulative_reward"] = sum(step.reward for step in life.steps)
+    found["cumulative_reward"] = sum(step.reward for step in rollout.steps)
     if half := len(returns) // 2:
         found["improvement"] = fmean(returns[-half:]) - fmean(returns[:half])
     if not all(map(math.isfinite, found.values())):
@@ -123,44 +124,52 @@ def grid_width(world: World, states: int) -> int | None:
     return width if width * len(rows) == states else None
 
 
-class RunInPlay:
-    """A run's tape is all that it needs to go on: taped steps are played again at no cost."""
+class SeedRun:
+    """Every player's run on one seed. Without a conversation, the controls play alone.
 
-    def __init__(self, folder: Path, spec: Spec, number: int, conversation: Conversation) -> None:
+    Recorded replies are all that a run needs to go on: their steps are played again at no cost.
+    """
+
+    def __init__(
+        self, folder: Path, spec: Spec, number: int, conversation: Conversation | None = None
+    ) -> None:
         self._folder, self._spec, self._number = run_folder(folder, number), spec, number
         self._conversation = conversation
         self._parts = Parts.of(spec.setup, spec.baseline)
         self._seed = Seeds(spec.seed, spec.lineage).draw("test", 0, number)[-1]
-        self._life = Life()
+        self._rollout = Rollout()
 
     def steps(self) -> Generator[None, None, None]:
         """The model's steps, one at a time. Raises what its conversation does."""
         make = make_player(self._spec, self._conversation)
-        return live(self._parts, make, self._seed, run_length(self._spec), self._life)
+        return roll_out(self._parts, make, self._seed, run_length(self._spec), self._rollout)
 
     def close(self) -> PlayedRun:
         """Let the controls play as far as the model got, and save every step."""
-        spec, world, taken = self._spec, self._parts.scoring, self._life.steps
-        lives = {MODEL: self._life}
+        spec, world, taken = self._spec, self._parts.scoring, self._rollout.steps
+        length, rollouts, spent = run_length(spec), {}, Spent()
+        if self._conversation:
+            length, rollouts[MODEL] = len(taken), self._rollout
+            spent = replace(self._conversation.spent, trials=1)
         for name, section in Play.of(spec.setup).controls.items():
-            lives[name] = Life()
-            for _ in live(self._parts, build(section).make, self._seed, len(taken), lives[name]):
+            rollouts[name] = Rollout()
+            for _ in roll_out(self._parts, build(section).make, self._seed, length, rollouts[name]):
                 pass
         states, choices = spaces_of(spec.setup.env)
         actions = list(range(int(choices.start), int(choices.start + choices.n)))
         width = grid_width(world, int(states.n)) if isinstance(states, Discrete) else None
-        players = {name: life.steps for name, life in lives.items()}
+        players = {name: rollout.steps for name, rollout in rollouts.items()}
         write_playthrough(self._folder, Playthrough(actions, width, players))
         sources = [step.source for step in taken]
         return PlayedRun(
             number=self._number,
             seed=self._seed,
-            steps=len(taken),
-            whole=len(taken) == run_length(spec),
-            metrics={name: metrics_of(life, world) for name, life in lives.items()},
+            steps=length,
+            whole=length == run_length(spec),
+            metrics={name: metrics_of(rollout, world) for name, rollout in rollouts.items()},
             repaired=sources.count("repaired"),
             fallbacks=sources.count("fallback"),
-            spent=replace(self._conversation.spent, trials=1, env_steps=len(taken) * len(lives)),
+            spent=replace(spent, env_steps=length * len(rollouts)),
         )
 
 

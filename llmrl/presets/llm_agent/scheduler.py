@@ -23,8 +23,16 @@ from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
 from llmrl.llm.limits import Purse
 from llmrl.llm.tape import Tape, run_folder
-from llmrl.presets.llm_agent.preset import Played, run_length, steps_per_run, whole_runs
-from llmrl.presets.llm_agent.run import RunInPlay
+from llmrl.presets.llm_agent.preset import (
+    RANDOM,
+    Played,
+    PlayedRun,
+    control_runs,
+    run_length,
+    steps_per_run,
+    whole_runs,
+)
+from llmrl.presets.llm_agent.run import SeedRun
 from llmrl.search.journal import Journal
 
 _GRACE_SECONDS = 3.0  # for replies that are paid for to reach their tapes after an interrupt
@@ -32,7 +40,7 @@ _REPEAT_SECONDS = 60.0
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
+class ScheduledStudy:
     """One model in one environment. Studies of the same model share its `llm`.
 
     `run_cost` is an estimate, by which runs wait for each other when a cap is near.
@@ -46,48 +54,52 @@ class Entrant:
 
 
 class _Job(NamedTuple):
-    entrant: Entrant
+    study: ScheduledStudy
     number: int
+
+    @property
+    def with_model(self) -> bool:
+        return self.number <= self.study.journal.record.spec.test_seeds
 
 
 class Schedule:
     """The caller holds the studies' locks. Journals and the watcher hear one thread at a time."""
 
     def __init__(
-        self, entrants: Sequence[Entrant], budget: Budget, in_flight: int, watcher: Watcher
+        self, studies: Sequence[ScheduledStudy], budget: Budget, in_flight: int, watcher: Watcher
     ) -> None:
-        self._entrants, self._budget, self._in_flight = entrants, budget, in_flight
+        self._studies, self._budget, self._in_flight = studies, budget, in_flight
         self._watcher = watcher
         self._lock, self._leaving = threading.RLock(), threading.Event()
         self._quiet = _QuietWatcher(watcher, self._lock)
         self._in_play: list[_Job] = []
         self._run_ended = threading.Condition(self._lock)
-        self._errors: dict[object, Exception] = {}  # by the entrant or the model that it ends
+        self._errors: dict[object, Exception] = {}  # by the study or the model that it ends
         self._capped: dict[object, OutOfBudget] = {}  # likewise
-        seconds = max(entrant.journal.record.seconds for entrant in entrants)
-        for entrant in entrants:
-            entrant.journal.catch_up(seconds)
-        records = [entrant.journal.record for entrant in entrants]
-        whole = [run for record in records for run in whole_runs(record)]
-        self._steps = sum(run.steps for run in whole)
+        seconds = max(study.journal.record.seconds for study in studies)
+        for study in studies:
+            study.journal.catch_up(seconds)
+        records = [study.journal.record for study in studies]
+        whole = [run for record in records for run in whole_runs(record, RANDOM)]
+        self._steps = sum(run.steps for record in records for run in whole_runs(record))
         self._all_steps = sum(
             record.spec.test_seeds * run_length(record.spec) for record in records
         )
-        left = [job for entrant in entrants for job in _jobs_left(entrant)]
-        taped = (Tape(run_folder(job.entrant.folder, job.number)).spent for job in left)
+        left = [job for study in studies for job in _jobs_left(study)]
+        taped = (Tape(run_folder(job.study.folder, job.number)).spent for job in left)
         spent = sum([*(run.spent for run in whole), *taped], Spent())
         self._purse = Purse(budget, spent, in_flight)
         self._env_steps = spent.env_steps
-        self._jobs = [job for job in left if job.entrant.journal.record.stopped is None]
+        self._jobs = [job for job in left if job.study.journal.record.stopped is None]
 
     def play(self) -> list[LlmrlError]:
         """Take every study to its end or to a cap. Returns what stopped those that did neither."""
         # The first run of everything comes first, so that a cap leaves a grid that can be read.
         jobs = sorted(self._jobs, key=lambda job: job.number)
-        together = deque(job for job in jobs if job.entrant.llm.concurrent())
-        models = [id(entrant.llm) for entrant in self._entrants]
-        alone = [job for job in jobs if not job.entrant.llm.concurrent()]
-        alone.sort(key=lambda job: models.index(id(job.entrant.llm)))
+        together = deque(job for job in jobs if job.study.llm.concurrent())
+        models = [id(study.llm) for study in self._studies]
+        alone = [job for job in jobs if not job.study.llm.concurrent()]
+        alone.sort(key=lambda job: models.index(id(job.study.llm)))
         threads = [
             threading.Thread(target=self._work, args=(together,), daemon=True)
             for _ in range(min(self._in_flight, len(together)))
@@ -101,8 +113,8 @@ class Schedule:
         except BaseException as error:
             self._leave(threads, error)
             raise
-        for entrant in self._entrants:
-            self._conclude(entrant)
+        for study in self._studies:
+            self._conclude(study)
         for failure in self._errors.values():
             if not isinstance(failure, LlmrlError):
                 raise failure
@@ -110,15 +122,18 @@ class Schedule:
 
     def _work(self, jobs: deque[_Job]) -> None:
         while job := self._take(jobs):
-            entrant = job.entrant
+            study = job.study
             try:
-                self._play(entrant, job.number)
+                if played := self._play(job):
+                    with self._lock:
+                        if not self._leaving.is_set():
+                            study.journal.add(Played(played))
             except TrialError as error:
-                self._errors.setdefault(entrant, Halt(f"{entrant.label}: {error}"))
+                self._errors.setdefault(study, Halt(f"{study.label}: {error}"))
             except LlmrlError as error:
-                self._errors.setdefault(id(entrant.llm), error)
+                self._errors.setdefault(id(study.llm), error)
             except Exception as error:  # raised again by `play`, as a thread cannot
-                self._errors.setdefault(entrant, error)
+                self._errors.setdefault(study, error)
             finally:
                 with self._lock:
                     self._in_play.remove(job)
@@ -132,62 +147,66 @@ class Schedule:
                     self._run_ended.wait()
                     continue
                 job = jobs.popleft()
-                if self._is_halted(job.entrant) or id(job.entrant.llm) in self._capped:
+                if self._is_halted(job.study) or id(job.study.llm) in self._capped:
                     continue
-                steps, cap = steps_per_run(job.entrant.journal.record.spec), self._budget.env_steps
+                steps = steps_per_run(job.study.journal.record.spec, job.with_model)
+                cap = self._budget.env_steps
                 if cap is None or self._env_steps + steps <= cap:
                     self._env_steps += steps
                     self._in_play.append(job)
                     return job
-                self._capped[job.entrant] = OutOfBudget(
+                self._capped[job.study] = OutOfBudget(
                     f"Another run would pass budget.env_steps={cap}.", "env_steps"
                 )
         return None
 
     def _may_pass_a_cap(self, job: _Job) -> bool:
         """Runs that share the last of a budget would all be cut short, and count for nothing."""
-        needed = sum((each.entrant.run_cost for each in (*self._in_play, job)), self._purse.spent)
+        needed = sum((each.study.run_cost for each in (*self._in_play, job)), self._purse.spent)
         caps = {name: getattr(self._budget, name) for name in ("llm_calls", "tokens", "usd")}
         return any(cap is not None and getattr(needed, name) > cap for name, cap in caps.items())
 
-    def _is_halted(self, entrant: Entrant) -> bool:
-        return self._leaving.is_set() or entrant in self._errors or id(entrant.llm) in self._errors
+    def _is_halted(self, study: ScheduledStudy) -> bool:
+        return self._leaving.is_set() or study in self._errors or id(study.llm) in self._errors
 
-    def _play(self, entrant: Entrant, number: int) -> None:
-        llm, folder = entrant.llm.for_run(number), run_folder(entrant.folder, number)
+    def _play(self, job: _Job) -> PlayedRun | None:
+        """None if the run was given up, or a cap let it take no step."""
+        study, number = job
+        spec = study.journal.record.spec
+        if not job.with_model:
+            self._quiet.progress(f"the controls of {study.label}", number, control_runs(spec))
+            return SeedRun(study.folder, spec, number).close()
+        llm, folder = study.llm.for_run(number), run_folder(study.folder, number)
         conversation = Conversation(
             llm, folder, self._budget, self._quiet, self._seconds_left, self._purse
         )
-        run = RunInPlay(entrant.folder, entrant.journal.record.spec, number, conversation)
+        run = SeedRun(study.folder, spec, number, conversation)
         try:
             with closing(run.steps()) as steps:
                 for _ in steps:
-                    if self._is_halted(entrant):
-                        return
+                    if self._is_halted(study):
+                        return None
                     with self._lock:
                         self._steps += 1
                         self._watcher.progress("steps", self._steps, self._all_steps)
         except OutOfBudget as error:
-            self._capped.setdefault(id(entrant.llm), error)
+            self._capped.setdefault(id(study.llm), error)
             if not conversation.spent.llm_calls:
-                return
-        played = Played(run.close())
-        with self._lock:
-            if not self._leaving.is_set():
-                entrant.journal.add(played)
+                return None
+        return run.close()
 
     def _seconds_left(self) -> float | None:
         minutes = self._budget.minutes
-        return None if minutes is None else minutes * 60 - self._entrants[0].journal.seconds
+        return None if minutes is None else minutes * 60 - self._studies[0].journal.seconds
 
-    def _conclude(self, entrant: Entrant) -> None:
-        journal, record = entrant.journal, entrant.journal.record
-        done = not _jobs_left(entrant)
-        if not done and record.stopped is None and self._is_halted(entrant):
+    def _conclude(self, study: ScheduledStudy) -> None:
+        journal, record = study.journal, study.journal.record
+        done = not _jobs_left(study)
+        if not done and record.stopped is None and self._is_halted(study):
             journal.add(events.Paused("an error"))
             return
         if record.stopped is None:
-            cap = self._capped.get(entrant) or self._capped.get(id(entrant.llm))
+            cap = self._capped.get(study) or self._capped.get(id(study.llm))
             reason = f"{count(record.spec.test_seeds, 'run')} were played" if done else str(cap)
             asked = replace(record.spent, trials=0, env_steps=0)
             journal.add(events.Stopped(reason, done, asked, cap.cap if cap and not done else ""))
@@ -197,17 +216,17 @@ class Schedule:
     def _leave(self, threads: Sequence[threading.Thread], error: BaseException) -> None:
         self._leaving.set()
         with self._lock, suppress(OSError):  # the disk may be what failed
-            for entrant in self._entrants:
-                entrant.journal.add(events.Paused(type(error).__name__))
+            for study in self._studies:
+                study.journal.add(events.Paused(type(error).__name__))
         deadline = time.monotonic() + _GRACE_SECONDS
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(deadline - time.monotonic(), 0))
 
 
-def _jobs_left(entrant: Entrant) -> list[_Job]:
-    record = entrant.journal.record
-    whole = {run.number for run in whole_runs(record)}
-    return [_Job(entrant, n) for n in range(1, record.spec.test_seeds + 1) if n not in whole]
+def _jobs_left(study: ScheduledStudy) -> list[_Job]:
+    record = study.journal.record
+    whole = {run.number for run in whole_runs(record, RANDOM)}
+    return [_Job(study, n) for n in range(1, control_runs(record.spec) + 1) if n not in whole]
 
 
 class _QuietWatcher(Watcher):

@@ -1,8 +1,10 @@
 """The settings of a study in which the model is the agent."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from llmrl.config.groups import read_group
 from llmrl.config.reader import Config, Reader
@@ -17,6 +19,7 @@ from llmrl.runtime.components import build, component_class
 from llmrl.trainers.problem import spaces_of
 
 MAX_STEPS = 10_000
+MAX_CONTROL_SEEDS = 1000
 _CONTROLS = ("llmrl.agents.random:Random", "llmrl.agents.q_learning:QLearning")
 # Settings of other experiments that a user might expect to work here.
 _UNUSED = (
@@ -32,6 +35,7 @@ _UNUSED = (
 @dataclass(frozen=True, kw_only=True)
 class Keys:
     controls: dict[str, Any] | None = None
+    control_seeds: Annotated[int, Field(ge=1, le=MAX_CONTROL_SEEDS)] | None = None
     in_flight: InFlight | None = None
 
 
@@ -42,13 +46,13 @@ class PlayReader(Reader):
         """None, unless the model is the agent. A control is left out where it does not apply."""
         settings, given, env = config.settings, config.given, config.env
         plays, controls = component_class(settings["agent"]) is LlmAgent, settings.get("controls")
-        if not plays and controls is None and settings.get("in_flight") is None:
+        if not plays and all(settings.get(key.name) is None for key in fields(Keys)):
             return None
         if not plays:
             raise BadInput(
-                "controls and in_flight are for a model as the agent, and this agent is another.\n"
-                "Use experiment=llm_as_agent and leave out agent: random play and Q-learning run "
-                "beside the model."
+                "controls, control_seeds and in_flight are for a model as the agent, and this "
+                "agent is another.\nUse experiment=llm_as_agent and leave out agent: random play "
+                "and Q-learning run beside the model."
             )
         if controls is None or settings.get("in_flight") is None:
             raise BadInput(
@@ -63,7 +67,7 @@ class PlayReader(Reader):
         if sections.get(RANDOM, {}).get("type") != _CONTROLS[0]:
             raise BadInput("The model is judged against controls.random.\nLeave that as it is.")
         usable = {name: section for name, section in sections.items() if _applies(section, spaces)}
-        return Play(usable, settings["in_flight"])
+        return Play(usable, settings["in_flight"], settings.get("control_seeds"))
 
     def check_sweep(self, specs: Sequence[Spec]) -> None:
         """The studies of a sweep share their caps, their limit and their store."""

@@ -141,7 +141,8 @@ def summary(record: Record) -> dict[str, Any]:
         "cycles": [],
         "spent": asdict(record.spent),
         "players": {
-            role: _player_summary(runs, role) for role in (MODEL, *Play.of(spec.setup).controls)
+            role: _player_summary(whole_runs(record, role), role)
+            for role in (MODEL, *Play.of(spec.setup).controls)
         },
         "repaired": sum(run.repaired for run in runs),
         "fallbacks": sum(run.fallbacks for run in runs),

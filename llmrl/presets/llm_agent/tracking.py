@@ -108,10 +108,10 @@ def _study_run(record: Record, folder: Path, running: bool) -> Run:
     spec, whole = record.spec, whole_runs(record)
     points: dict[Point, float] = {}
     for role in whole[0].metrics if record.finished and whole else ():
-        found = [run.metrics[role] for run in whole]
+        found = [run.metrics[role] for run in whole_runs(record, role)]
         for name in {name for metrics in found for name in metrics}:
             mean = fmean(metrics[name] for metrics in found if name in metrics)
-            points[f"{'test' if role == MODEL else role}.{name}", len(whole)] = mean
+            points[f"{'test' if role == MODEL else role}.{name}", len(found)] = mean
     if record.finished:
         points |= {(f"spent.{k}", len(whole)): v for k, v in asdict(record.spent).items()}
     tags = {
