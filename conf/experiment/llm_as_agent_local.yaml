@@ -1,5 +1,5 @@
 # @package _global_
-# Three sizes of SmolLM2, in the four environments where Q-learning learns within 150 steps. It needs -m.
+# Three sizes of SmolLM2, in the four environments where Q-learning learns within 200 steps. It needs -m.
 defaults:
   - llm_as_agent
   - _self_
