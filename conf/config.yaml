@@ -64,14 +64,14 @@ language:  # for a task in words: see docs/language.md
   clauses_shown: 1  # how many of the differences between two trajectories a model is shown; null shows all
   encoder: sentence-transformers/all-MiniLM-L6-v2  # any text model's name, or a folder
   robust: true  # false trains one head in place of an ensemble
-  min_relevance: 0.15  # the least weight of a step description that is unrelated to the task; 1 treats all alike
+  min_relevance: 0.15  # the least weight of a phrase that is unrelated to the task; 1 treats all alike
   model_type: null  # your own subclass of the reward model, as file.py:Class
   reward_model: null  # a saved one, or its study's folder, to use as it is
   optimistic: true  # true shifts the reward so that the best step earns 0, and untried steps look good; false centres it
   only_liked_subgoals: false  # true offers only subgoals that the reward model rates above average
   library: null  # a JSON file of skills, to draw on and add to
   observations: []  # a name for each number, where llmrl has no words for the environment
-  actions: []  # a description of each discrete action, or a name for each continuous one
+  actions: []  # a phrase for each discrete action, or a name for each continuous one
   ending: the episode ends  # what it means when that environment terminates
   versions: {}  # easier versions of the environment for a curriculum, as NAME: {meaning: ..., env: {KEY: VALUE}}
 

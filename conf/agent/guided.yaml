@@ -1,4 +1,4 @@
-# An agent that takes guidance in words: see docs/guidance.md.
+# An agent that takes guidance in words: see docs/language.md.
 defaults: [q_learning, _self_]
 
 type: llmrl.agents.guided:Guided
@@ -14,7 +14,7 @@ rollouts: 3  # the episodes that each of them plays
 sigma: 1.0  # the first step size
 
 skills: ""  # as "NAME: SUBGOAL; NAME: SUBGOAL"
-goals: ""  # clauses, divided by ;
+goals: ""  # phrases that curiosity favours, divided by ;
 curriculum: ""  # names from language.versions, divided by ;
 intrinsic_reward_scale: 0.0
 exploration_fraction: 0.0

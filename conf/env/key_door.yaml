@@ -13,7 +13,7 @@ training:
   eval_episodes: 1  # nothing here is random
 
 language:
-  comparisons: 20  # there are few clauses
+  comparisons: 20  # there are few phrases
   versions:
     has_key: {meaning: "The agent starts with the key, and must open the door and reach the goal.", env: {train_start: key}}
     door_open: {meaning: "The agent starts in the open door, and must only reach the goal.", env: {train_start: door}}

@@ -12,8 +12,8 @@ training:
 test_seeds: 3
 control_seeds: 50
 controls:
-  q_learning:  # it explores by trying what it has not tried, as random actions would take too long
-    epsilon_start: 0.0
+  q_learning:
+    epsilon_start: 0.0  # with 0, it explores only by trying what it has not tried
     epsilon_end: 0.0
 
 hydra:

@@ -1,4 +1,10 @@
-"""A sparse grid task in three stages: fetch the key, open the door, reach the goal."""
+"""`env=key_door` is two rooms of 7 by 7, with one sparse reward.
+
+The key lies in the far corner of the first room, and the door opens when the agent walks into it
+with the key. Only the goal, in the far corner of the second, pays: 1, within 100 steps. The
+shortest way is 36. The signals are `key`, `door` and `goal`. `env.layout` takes a text map with one
+`S`, `K`, `D` and `G`, and no traps.
+"""
 
 import re
 from collections.abc import Mapping

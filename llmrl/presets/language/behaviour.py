@@ -1,4 +1,10 @@
-"""What an agent did, in a phrasebook's words, and what the judge makes of it."""
+"""What an agent did, in the environment's phrases, and what the reward model makes of it.
+
+`judged_score` is the model's mean score for a step of evaluation, from about -1 to 1, less a
+penalty where the model is unsure. An ending counts for the rest of its episode's time. The model is
+fixed before the baseline trains, and no variant changes it. The line `it does` gives an ending's
+share of episodes, and any other phrase's share of steps.
+"""
 
 import math
 from collections import Counter

@@ -119,7 +119,7 @@ class Teacher:
         fit = model.train_from_preferences(self._comparisons, clauses=language.phrasebook.clauses)
         if not fit.decisive:
             raise Halt(
-                f"None of {count(len(self._comparisons), 'comparison')} preferred a clip, so "
+                f"None of {count(len(self._comparisons), 'comparison')} had a winner, so "
                 "there is no reward to learn.\nIf a cap stopped them, raise it. Otherwise start "
                 "again with a stronger llm, or with language.labels=person."
             )
@@ -131,13 +131,13 @@ class Teacher:
         """The clips and each choice of a pair follow from the seed, so resuming repeats nothing."""
         record, book = self.journal.record, language.phrasebook
         task, world = record.spec.task, world_of(record.spec.setup)
-        self.watcher.progress("gathering clips")
+        self.watcher.progress("collecting trajectories")
         sizes = teaching.gather_steps, teaching.clip_steps, MOST_CLIPS
         clips, shown = gather_clips(world, book, *sizes, seed), teaching.clauses_shown
         most_apart = shown if teaching.labels == "llm" else None
         pairs = Pairs(clips, book.clauses, book.ending.phrases, most_apart)
         while (number := len(self._comparisons)) < teaching.comparisons:
-            self.watcher.progress("comparing clips", number, teaching.comparisons)
+            self.watcher.progress("comparing trajectories", number, teaching.comparisons)
             model.train_from_preferences(self._comparisons, held_out=False, clauses=book.clauses)
             scores = model.clause_scores(task, book.clauses)
             pair = pairs.next(scores, self._comparisons, np.random.default_rng([seed, number]))
@@ -147,7 +147,7 @@ class Teacher:
                 # The list of clips is in order of plainness, so each side comes first in turn.
                 answer = self.label(number, task, *(pair[::-1] if number % 2 else pair))
             except OutOfBudget as error:
-                return self.watcher.notice(f"{error} No more clips are compared.")
+                return self.watcher.notice(f"{error} Nothing more is compared.")
             if answer is None:
                 return
             self.journal.add(Compared((answer,)))

@@ -1,4 +1,10 @@
-"""Files of compared clips: CSV or JSON Lines."""
+"""A file of comparisons is CSV or JSON Lines, with `a`, `b` and `preferred`: `a`, `b` or `tie`.
+
+In a trajectory, `,` divides phrases and `/` steps. A row's optional `task` replaces the study's, so
+one model can learn several sentences. Its optional `source` is recorded. The limits are 10,000 rows
+and 20 MB. Use each phrase that `llmrl check` lists at least once, in a tie if it does not matter.
+The plan warns of any other phrase, and of a file or a model made for another sentence.
+"""
 
 import csv
 import io
@@ -56,8 +62,8 @@ def as_clip(value: Any) -> Clip:
         tidy = []
     if not any(tidy):
         raise BadInput(
-            f"{shorten(repr(value), 60)} is not a clip.\n"
-            "Write each step's clauses with commas, and put / between steps."
+            f"{shorten(repr(value), 60)} is not a trajectory.\n"
+            "Write each step's phrases with commas, and put / between steps."
         )
     return tuple(step for step in tidy if step)
 
@@ -82,7 +88,7 @@ def load_preferences(path: Path | str, task: str | None = None) -> list[Comparis
         except BadInput as error:
             raise BadInput(f"{path}, line {line}: {error}") from None
     if all(each.preferred in ("tie", "skipped") for each in found):
-        raise BadInput(f"{path} has no comparison that prefers a clip.\nAdd some.")
+        raise BadInput(f"{path} has no comparison that prefers a or b.\nAdd some.")
     return found
 
 
@@ -141,7 +147,7 @@ def _csv_rows(text: str, path: Path) -> Rows:
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise BadInput(
                     f"{path}, line {start + reader.line_num} has more cells than the header.\n"
-                    "Put quotes around a clip that holds commas."
+                    "Put quotes around a trajectory that holds commas."
                 )
             if "".join(cells).strip() and column_names(cells) != header:
                 yield start + reader.line_num, dict(zip(header, cells, strict=False))

@@ -1,4 +1,13 @@
-"""Novelty, and the pull that it has on an agent."""
+"""A state's novelty is 1/sqrt(1 + its visits), where a continuous state is its bin.
+
+The table agent learns where novelty lies ahead in a table of its own, which steers training and
+leaves the final policy alone. Novelty counts double for the states and actions in `agent.goals`.
+The model picks those from the sentence, and from how often each phrase held in the current best's
+training. `agent.count_bonus=0.5` is the control that needs no model.
+
+Under CMA-ES a state is its phrases, and novelty is added to the return. The first
+`exploration_fraction` of the generations are ranked by novelty alone.
+"""
 
 import math
 from collections.abc import Collection

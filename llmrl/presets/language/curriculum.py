@@ -1,4 +1,18 @@
-"""Training in easier versions of an environment first."""
+"""`agent.curriculum` lists easier versions of the environment to train in first.
+
+The agent leaves one when `agent.advance_at` of its last ten episodes there reached the goal. The
+last quarter of training, and all evaluation, is in the real environment. The learning curve
+includes the easier episodes, so its metrics, such as `curve_area`, cannot be the objective of a
+search that may add a curriculum.
+
+The grid worlds, `key_door` and `cartpole` declare versions. Yours are settings of `env`, and need
+the same observations and actions, and a `goal` signal:
+
+```sh
+llmrl experiment=language_guided env=frozenlake \\
+    "+language.versions.dry={meaning:The ice does not slip,env:{kwargs:{is_slippery:false}}}"
+```
+"""
 
 from collections import deque
 from collections.abc import Collection, Sequence

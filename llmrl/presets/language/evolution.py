@@ -1,4 +1,10 @@
-"""Training the guided agent's linear policies by CMA-ES, on the return of whole episodes."""
+"""CMA-ES trains the guided agent's linear policies on the undiscounted return.
+
+A generation has `agent.population` policies, and each plays `agent.rollouts` episodes from the same
+starts. All of them count in `training.episodes`. The trained policy is the mean of the search. Each
+generation also plays that mean, and the same with its bias negated, and the search moves to the
+better of the two. Otherwise it would stay on whichever side of the track it found first.
+"""
 
 from collections.abc import Sequence
 from itertools import product

@@ -1,4 +1,8 @@
-"""An agent of several Q-learners: one for each skill, in turn, and then one for the task."""
+"""With skills, the table agent is several Q-learners: one for each skill, and one for the task.
+
+A skill is paid 1 when its subgoal becomes true. The task's learner learns from every step, whoever
+took it, and acts after the last skill. There may be eight skills.
+"""
 
 from collections import deque
 from collections.abc import Mapping, Sequence

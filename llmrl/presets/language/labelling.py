@@ -1,4 +1,15 @@
-"""Asking which of two clips does a task better: of a model, or of the person at the terminal."""
+"""Asking a model, or the person at the terminal, which of two trajectories does a task better.
+
+Of the phrases in which two trajectories differ, a model sees the `language.clauses_shown` on each
+side that are nearest to the sentence. The default model is close to guessing when shown more than
+one. It is asked in both orders, so a comparison takes two calls, or none if the question has come
+up before. The local model's log-odds are added over both, and under 0.5 is a tie. For any other
+model, answers that contradict each other are a tie. If a cap stops the questions, the study goes on
+with what it has.
+
+A person sees both trajectories whole. Each answer is saved at once, so `llmrl resume` goes on from
+it.
+"""
 
 import json
 import math

@@ -1,4 +1,11 @@
-"""Which learner the guided agent has: a table of Q-values, or linear policies under CMA-ES."""
+"""The guided agent learns a table of Q-values, or linear policies by CMA-ES.
+
+`agent.learner=table` cuts continuous observations into bins, and takes each of up to three numbers
+of a continuous action at its two ends and its middle. `cmaes` runs on compiled physics, so it needs
+`cartpole`, `mountaincar`, `acrobot`, `navigation` or `pong` with no `env.kwargs`, and
+`rewards=language`. `auto`, the default on `cartpole`, is CMA-ES unless that lacks what it needs, or
+you give a setting of Q-learning, or `agent.experience` holds a table.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import fields
@@ -42,9 +49,7 @@ def with_learner(settings: Mapping[str, Any], given: Collection[str]) -> dict[st
 def _obstacle(settings: Mapping[str, Any], given: Collection[str]) -> str:
     """Why CMA-ES cannot be the learner, or nothing."""
     for name in _OF_TABLE:
-        if {f"agent.{name}", f"agent.knobs.{name}"} & {*given} or f"agent.{name}" in settings[
-            "tune"
-        ]:
+        if {f"agent.{name}", f"agent.knobs.{name}"} & {*given, *settings["tune"]}:
             return f"agent.{name} is a setting of the table"
     if not has_field(settings["rewards"], "task_language"):
         return "it takes only rewards=language"

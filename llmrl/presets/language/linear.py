@@ -1,4 +1,8 @@
-"""An agent of several linear policies: one for each skill, in turn, and then one for the task."""
+"""Under CMA-ES each skill has a linear policy, as the task has, and all are searched together.
+
+A further reward term, `skills`, pays up to 1 a step: half for the share of subgoals that have been
+reached, and half for those of them that still hold.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -148,7 +148,7 @@ class Language(Preset):
         "views": "views:LanguageViews",
     }
     supplied = ("task_language",)
-    setup_activity = "gathering clips"
+    setup_activity = "collecting trajectories"
 
     def method(self) -> Mapping[str, Mapping[str, Any]]:
         return {"language": asdict(self.teaching)}

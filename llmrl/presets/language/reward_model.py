@@ -1,6 +1,16 @@
-"""The reward model: a pretrained encoder reads a task and a clause, and a trained head scores them.
+"""A pretrained encoder reads the sentence and each phrase, and a trained head scores the pair.
 
-A step's score is the sum over its clauses, and a clip's is the mean over its steps.
+A step's score is the sum over its phrases, and a trajectory's is the mean over its steps. The head
+learns by Bradley-Terry, with a tie as half a win. A phrase that is far from the sentence in meaning
+needs more evidence to matter, unless `language.min_relevance=1`. Held-out accuracy is over five
+folds, without the ties, and is None with fewer than five other comparisons. A study asks the
+hardest questions, so that figure is only a rough guide. A model serves only the sentences that it
+was taught, and not their rewordings.
+
+The robust model, which is the default, is an ensemble of 16 heads. They choose the pairs that they
+dispute most, where a single head gets random pairs. A phrase far from all that was compared is
+unfamiliar, and is never paid above the average. `unfamiliar_rate` is the share of time that an
+agent spends there, and above 10% the result warns that the reward may be exploited.
 """
 
 import math
@@ -109,7 +119,7 @@ class LanguageRewardModel:
         items = sorted({item for row in shares for item in row})
         if len(items) > MAX_ITEMS:
             raise BadInput(
-                f"The comparisons hold over {MAX_ITEMS:,} different pairs of a task and a clause."
+                f"The comparisons hold over {MAX_ITEMS:,} different pairs of a task and a phrase."
                 "\nUse fewer tasks, or say the same thing in the same words."
             )
         compared = sorted({clause for _, clause in items})

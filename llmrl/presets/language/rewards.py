@@ -1,4 +1,14 @@
-"""Train on a reward model's scores, which a trial gets as a table."""
+"""`rewards=language` trains on a reward model's scores, which a trial gets as a table.
+
+The reward has three terms, which the terminal, `summary.json` and MLflow's `reward.*` show apart.
+`extrinsic` is the environment's own reward, `language` is the model's score less `rewards.caution`
+standard deviations, and `intrinsic` is novelty.
+
+The score of a terminal step is divided by 1 - discount, as if the agent stayed in that state, or it
+would rather hover beside a goal than reach it. CMA-ES does not discount, and pays that score for
+each step that is left of the episode. The best ordinary step is paid 0, so that a table which
+starts at 0 goes on exploring. That shift does not change the best policy.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -172,7 +172,9 @@ def _phrasebook(own: Mapping[str, Any], world: World, earlier: Phrasebook | None
     if own["observations"]:
         return named_phrasebook(world, own["observations"], own["actions"], own["ending"])
     if own["actions"]:
-        raise BadInput("language.actions names half a phrasebook.\nAdd language.observations.")
+        raise BadInput(
+            "language.actions needs names for the observations too.\nAdd language.observations."
+        )
     if book := earlier or known_phrasebook(world):
         return book
     raise BadInput(
@@ -224,7 +226,6 @@ def _check_version(world: World, real: World) -> None:
 
 
 def _teaching(own: Mapping[str, Any], task: str, needed: bool, given: Collection[str]) -> Teaching:
-
     usual = f"{_MODELS}:{'Robust' if own['robust'] else ''}LanguageRewardModel"
     kind, saved, labels = pinned(own["model_type"] or usual), own["reward_model"], own["labels"]
     name = own["encoder"]

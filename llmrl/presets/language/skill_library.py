@@ -1,4 +1,18 @@
-"""A file of skills that outlives a study."""
+"""`language.library` is a file of skills that outlives a study.
+
+Before a study, the model is shown the eight that are nearest to its sentence, with their success
+rates. With no model, none is used unless `agent.skills` names its subgoal. A skill with the same
+subgoal follows the stored policy where that reaches, if the environment's settings are the same.
+The study's gain then includes what earlier studies learned.
+
+Afterwards the best variant's skills are added, with how often each was begun and succeeded. A
+policy that succeeded less than half the time is not kept. Only a table stores or follows a policy.
+
+To add your own, call `SkillLibrary(path).add(Skill(name, subgoal))`, or write `{"skills": [{"name":
+"unlock", "subgoal": "the door is open"}]}`. An optional `policy` maps a discrete observation to an
+action, both counted from 0. `library.skills` lists them, and `library.find(text)` gives the nearest
+in meaning.
+"""
 
 import fcntl
 from collections.abc import Collection, Iterable, Iterator

@@ -1,4 +1,13 @@
-"""Training the guided agent: its curriculum, its earlier experience and its saved file."""
+"""Training the guided agent: its curriculum, its earlier experience and its saved file.
+
+A table is saved with its last 200,000 steps. `agent.experience` computes their rewards again under
+the new sentence, and learns from them before any new episode. They say nothing of places that the
+agent never visited. CMA-ES stores no steps, and starts its search from the saved policies.
+
+The folder must be a finished study of `agent=guided` on the same environment, and must stay until
+the new study ends. Every trial starts from that one agent, so the interval does not cover the luck
+of its training.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack

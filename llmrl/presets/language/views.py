@@ -108,7 +108,7 @@ class LanguageViews(Views):
         if best.metrics.get(UNFAMILIAR, 0) > _EXPLOITED:
             warning = (
                 f"The reward may be exploited: {best.metrics[UNFAMILIAR]:.0%} of the agent's time "
-                "is in clauses that were never compared. Compare those listed as unfamiliar, with "
+                "is in phrases that were never compared. Compare those listed as unfamiliar, with "
                 "ties for any that do not matter."
             )
             rows.append(("warning", warning))
@@ -156,7 +156,7 @@ def _source_rows(spec: Spec, language: Language) -> Rows:
             source = f"{count(teaching.comparisons, 'comparison')} by {asked[teaching.labels]}"
         rows.append(("reward", f"{teaching.encoder} learns from {source}"))
     aspects = (*book.states, book.action, book.ending)
-    rows.append(("clauses", "\n".join("; ".join(aspect.phrases) for aspect in aspects)))
+    rows.append(("phrases", "\n".join("; ".join(aspect.phrases) for aspect in aspects)))
     if language.versions:
         rows.append(("versions", "; ".join(language.versions)))
     return rows
@@ -185,7 +185,7 @@ def warning_rows(spec: Spec) -> Rows:
     for clause in strange[:_MOST_WARNINGS]:
         near = [f" The nearest is `{one}`." for one in get_close_matches(clause[:200], known, 1)]
         found.append(
-            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a clause here.{''.join(near)}"
+            f"`{shorten(clause, 80)}`, in your {said[clause]}, is not a phrase here.{''.join(near)}"
         )
     if len(strange) > _MOST_WARNINGS:
         found.append(f"Nor are {len(strange) - _MOST_WARNINGS:,} others.")

@@ -1,4 +1,16 @@
-"""A phrasebook for each environment that llmrl knows, or for any from its user's names."""
+"""The phrases for each environment that llmrl knows, or for any other from its user's names.
+
+`language.observations` names each number of the observation, or has `null` to leave one out. A
+continuous number is "low", "in the middle" or "high": a third of its bounds each, or, with no
+bounds, of what random play sees. A whole number is said as it is. A single discrete observation may
+instead have a phrase for each state. There may be 300 phrases, with no `,`, `;`, `:` or `/` in
+them.
+
+On CartPole, the cart is on the left, in the middle or on the right, divided at ±0.8. It moves fast
+above a speed of 0.2, and the pole leans beyond ±0.07 radians. "The pole falls over" stands for
+either ending. The true metrics are `cart_position`, `cart_speed` and `success_rate`. Each push
+changes the speed by 0.2, so `cart_speed` cannot fall much below 0.1.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -151,12 +163,12 @@ def named_phrasebook(
         raise BadInput("language.observations names nothing.\nName at least one number.")
     if len(book.clauses) > MAX_CLAUSES:
         raise BadInput(
-            f"language.observations makes over {MAX_CLAUSES} clauses.\nLeave some out with null."
+            f"language.observations makes over {MAX_CLAUSES} phrases.\nLeave some out with null."
         )
     for place, clause in enumerate(book.clauses):
         if not clause.strip() or len(clause) > 200 or re.search(r"[,;:/\n]", clause):
             raise BadInput(
-                f"language: `{shorten(clause, 60)}` cannot be a clause.\n"
+                f"language: `{shorten(clause, 60)}` cannot be a phrase.\n"
                 "Use names of at most 200 characters, without , ; : or /."
             )
         if clause.lower() in map(str.lower, book.clauses[:place]):

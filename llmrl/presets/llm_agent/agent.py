@@ -1,4 +1,16 @@
-"""A language model as an ordinary agent, which sees bare numbers and its own past."""
+"""A language model as an ordinary agent, which sees bare numbers and its own past.
+
+It takes up to 100 discrete actions, and up to 128 numbers in a state. When the history passes the
+window or `agent.memory`, its older half is dropped at once. Until then each prompt begins with the
+one before, so a server's prompt cache works, and the local model reads only the last lines. Tokens
+grow with the square of a run's length, unless `agent.memory` bounds them.
+
+`2`, `Action: 2` and a paragraph that ends in one clear choice are all read as an action. Any other
+reply, such as `Avoid 3`, is sent back with the reason, and the step counts as repaired if a later
+reply is legal. Otherwise `agent.fallback` acts. The report counts both, and warns where the
+fallback took over 5% of the steps. The local model can only write a legal action. With
+`llm=scripted`, every run starts again at the first reply.
+"""
 
 import math
 import re

@@ -21,7 +21,7 @@ _KEY = """\
 Score is the mean return of an episode. Improved is a run's later episodes less its earlier ones.
 Each has its own 95% interval over runs. "yes" and "worse" allow for every question in this table;
 "perhaps" holds only when asked alone, so try it again with another seed. "no" means not shown.
-"-": too few to tell."""
+"-" means too few runs to tell."""
 
 RESULTS, TRAJECTORIES = "results.json", "trajectories.jsonl"
 RESULTS_FORMAT = TRAJECTORIES_FORMAT = 1

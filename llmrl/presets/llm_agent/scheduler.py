@@ -1,7 +1,17 @@
 """Playing the runs of one study or many, under one set of caps and one limit on requests.
 
 A run spends its time waiting for a model, so runs are threads of one process and need no launcher.
-Models that gain nothing from that take turns in the calling thread, one model after another.
+Local models take turns, and each is loaded once. A model that fails does not stop the others: the
+report covers what was played, and the exit status is not 0.
+
+Every model's first run in every environment begins before any second run, and near a cap runs wait
+for each other, so that it buys whole runs. The runs of the controls alone come last. At a cap the
+exit status is 0. A run that was cut short is in the files with `"whole": false`, and in no finding.
+The plan's estimate may fall a little short, and takes no discount for cached prompts.
+
+`llmrl resume` takes the sweep's folder, and a higher cap or another `in_flight`. It plays the
+recorded steps again, so the environment must repeat itself from a seed. Only the requests that were
+in flight are sent again, and those stay charged at their worst case.
 """
 
 import re

@@ -1,4 +1,15 @@
-"""Each player in each environment: did it beat random play, and improve as its runs went on?"""
+"""Each player in each environment: did it beat random play, and improve as its runs went on?
+
+The controls play as many steps as the model, and each player's nth episode starts from the same
+seed. Q-learning is left out where a table cannot hold the states. A run's score is the mean return
+of its finished episodes, or the return so far if none finished. Its improvement needs two episodes.
+
+Each figure is a mean over runs, with Student's 95% interval. A grid asks dozens of questions, so
+"yes" and "worse" need Bonferroni's level for all of them together. Runs that all agree exactly are
+judged by the sign test. `llmrl compare DIR ... --out DIR` makes one report of studies that ran
+apart or are still running. Studies that differ only in `seed` pool their runs, and a model with
+your own prompt templates gets a row of its own.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict

@@ -1,4 +1,11 @@
-"""What MLflow shows of a model as the agent: a study, a child for each run, and the report."""
+"""What MLflow shows of a model as the agent: a study, a child for each run, and the report.
+
+- `MODEL plays ENV` is a study, with the means over its runs as `test.*`, `random.*` and
+  `q_learning.*`, and `summary.json`.
+- Each of the model's runs is a child, `run N`, with each player's metrics and `curve.*`, every step
+  and reply in `steps.csv`, and the last prompt. The last call is also a trace.
+- `report: ...` has the report's files, and its table as `findings.txt` and `findings.csv`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict

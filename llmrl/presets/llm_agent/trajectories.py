@@ -1,4 +1,14 @@
-"""Reading a trajectories file: one JSON object on a line, for each run of each player."""
+"""A trajectories file has one JSON object on a line, for each run of each player.
+
+```json
+{"model": "mine", "env": "maze", "states": [0, 1, 5], "actions": [2, 1, 1], "rewards": [0, 0, 1]}
+```
+
+Blank lines are skipped. If any line is bad, it is reported by its number and nothing is analyzed.
+The limits are 500 MB, 20 players and 20 environments. `llmrl analyze` draws `STEM_action_dist.png`
+and `STEM_state_visits.png`, named after the file. States on a grid are drawn as the grid, and
+others by two of their numbers.
+"""
 
 import json
 from collections.abc import Mapping

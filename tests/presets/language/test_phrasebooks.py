@@ -56,7 +56,7 @@ def test_whole_numbers_are_told_as_they_are():
         (["env=acrobot"], "Name each number in order"),
         (["env=cartpole", "language.observations=[x]"], "1 name, and the observation has 4"),
         (["env=cartpole", "language.observations=[x,x,y,z]"], "would mean two things"),
-        (["env=cartpole", "language.observations=['a, b',x,y,z]"], "cannot be a clause"),
+        (["env=cartpole", "language.observations=['a, b',x,y,z]"], "cannot be a phrase"),
         (["env=cartpole", "language.observations=[w,x,y,z]", "language.actions=[go]"], "are 2"),
         (["env=key_door", "env.layout='S.D.K.G'"], "key behind the door"),
         (["env=key_door", "env.layout='S.K.G'"], "one each of"),

@@ -77,7 +77,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, saved):
         ('{"a": "x", "b": "y", "preferred": "a"}\n{"a": 1, "A": 2}', "line 2 gives 'a' twice"),
         ('{"a": "x", "b": "y", "preferred": "a"}\n{"a": ', "line 2 cannot be read"),
         ("a,b,preferred,task,Task\nx,y,a,Go.,Stay.\n", "two columns are task"),
-        ('{"a": [[1]], "b": "y", "preferred": "a"}', "is not a clip"),
+        ('{"a": [[1]], "b": "y", "preferred": "a"}', "is not a trajectory"),
         ('{"format": 2, "a": "x", "b": "y", "preferred": "a"}', "Upgrade llmrl"),
     ],
 )

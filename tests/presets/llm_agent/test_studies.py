@@ -66,6 +66,27 @@ def test_a_sweep_keeps_to_its_limit_and_gives_mlflow_the_pictures(tmp_path, caps
     assert {"test.score", "random.score", "q_learning.score"} <= set(kinds["study"].data.metrics)
 
 
+def test_the_controls_play_further_seeds_within_the_cap_and_without_the_model(tmp_path):
+    with ChatServer(by_prompt) as server:
+        capped = play(tmp_path, server, "control_seeds=5", f"budget.env_steps={12 * (6 + 2)}")
+        assert "budget.env_steps" in capped["stop_reason"]
+        assert [each["runs"] for each in results_of(tmp_path)["standings"]] == [2, 3, 3]
+        assert main(["resume", str(tmp_path), "budget.env_steps=null", f"llm.api_key={KEY}"]) == 0
+    results, summary = results_of(tmp_path), summary_of(tmp_path)
+    assert [each["runs"] for each in results["standings"]] == [2, 5, 5]
+    assert len({run["seed"] for run in results["runs"]}) == 5 and len(server.requests) == 2 * 12
+    assert (summary["test_seeds"], summary["spent"]["env_steps"]) == (2, 12 * (2 + 5 + 5))
+
+
+def test_the_quick_grid_has_three_models_unless_others_are_named(capsys):
+    with ChatServer(by_prompt) as server:
+        hosted = ["llm=openai", f"llm.api_base={server.url()}", f"llm.api_key={KEY}"]
+        assert main(["check", "experiment=llm_as_agent_quick", *hosted]) == 0
+        assert "12 runs" in capsys.readouterr().out
+        assert main(["check", "experiment=llm_as_agent_quick", *hosted, "llm.model=gpt-4o"]) == 0
+        assert "4 runs" in capsys.readouterr().out
+
+
 def test_an_illegal_reply_is_repaired_or_else_replaced_and_counted(tmp_path):
     def answer(asked):
         step = asked.messages[0][1].count("Action:")

@@ -9,9 +9,9 @@ agent:
   knobs:
     initial_value: {high: 200}
 language:
-  comparisons: 20  # there are few clauses
+  comparisons: 20  # there are few phrases
   clip_steps: 1  # which leaves few enough questions to ask them all
-  min_relevance: 1.0  # a sentence that names the pole would leave the cart's clauses no weight
+  min_relevance: 1.0  # a sentence that names the pole would leave the cart's phrases no weight
   only_liked_subgoals: true  # a subgoal is paid while it holds, so it must be worth holding
   versions:
     short: {meaning: "The pole must stay up for 50 steps.", env: {step_limit: 50}}
