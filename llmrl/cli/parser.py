@@ -22,6 +22,7 @@ COMMANDS = {
     "finish": "end a study's search now, and run its final test",
     "resume": "finish a study or a sweep, or raise its caps",
     "report": "write one HTML file to hand on",
+    "unpack": "write out the files that a report's commands need",
     "compare": "compare finished studies, or play their agents side by side",
     "watch": "play a study's best policy, or any other",
     "summarize": "print the figures of a Stable-Baselines3 monitor file, as JSON",
@@ -206,6 +207,9 @@ def all_parsers() -> dict[str, _Parser]:
     add = command("report", "DIR [DIR ...] [--out FILE]").add_argument
     add("words", nargs="*", metavar="DIR", help="a folder with studies in or below it")
     add("--out", type=_path, metavar="FILE", help="default: report.html in a lone DIR, or here")
+
+    add = command("unpack", "REPORT").add_argument
+    add("report", type=_path, metavar="REPORT", help="its files go in a new folder, here")
 
     add = command(
         "compare",

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from llmrl import __version__
@@ -12,20 +11,23 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
 from llmrl.core.seeds import Seeds
-from llmrl.core.text import count
-from llmrl.driver.preset_driver import driver_of
+from llmrl.core.text import duration
+from llmrl.driver.preset_driver import Driver, driver_of
 from llmrl.driver.user_code import code_of
 from llmrl.execution.trial_folders import EVALUATION, last_try
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
-from llmrl.report.arms import captions
-from llmrl.report.commands import command, repeat_command, resume_command, short
-from llmrl.report.comparison import Report, arms_report
+from llmrl.report.arms import captions, env_name
+from llmrl.report.commands import command, repeat_command, short
+from llmrl.report.comparison import arms_report
 from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import spending
-from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page, told_cycles
-from llmrl.report.plots import save_plots
+from llmrl.report.html.attachments import attachments, evaluation_code, project_folder
+from llmrl.report.html.instructions import Step, anywhere, lacking, portable, steps
+from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page
+from llmrl.report.html.timeline import told_cycles
+from llmrl.report.plots import curve_panels, policy_panels, save_panel
 from llmrl.report.ranking import rank
 from llmrl.report.viewer.playing import save_animation
 from llmrl.report.views import Views
@@ -37,8 +39,15 @@ from llmrl.trainers.script.trainer import end_of_output
 Study = tuple[Path, Record]
 
 _MOST_STUDIES = 200
-_MOST_ANIMATED = 4  # studies
+_FEW = 4  # studies, whose agents are played and whose recorded replies go in the page
 _LONGEST_TRAINING = 30.0  # seconds, for an agent that must be trained again to be shown
+
+_SEVERAL = (
+    "This is a report by llmrl, a tool that tries to improve a reinforcement-learning setup. A "
+    "study tries variants of that setup, and tests the best on held-out seeds. Studies that differ "
+    "only in their seed share a row below. IQM is their interquartile mean, and P(improvement) is "
+    "how often a study of the first proposer beat one of the second."
+)
 
 
 def report(words: list[str], out: Path | None) -> None:
@@ -51,12 +60,10 @@ def report(words: list[str], out: Path | None) -> None:
         scratch = Path(name)
         if driver := driver_of(studies[0][1].spec):
             terminal.progress("drawing")
-            chapters, overview = (
-                list[Chapter](),
-                _whole(driver.title, driver.report(studies), studies, scratch),
-            )
+            chapters, overview = list[Chapter](), _whole(driver, studies, scratch)
         else:
-            chapters, overview = _chapters(studies, scratch, terminal), _arms(studies, scratch)
+            chapters = _chapters(studies, path, scratch, terminal)
+            overview = _arms(studies, scratch)
     write_text(path, page(chapters, overview, __version__))
     say(f"Wrote {short(path)} ({path.stat().st_size / 1e6:.1f} MB)")
 
@@ -78,41 +85,64 @@ def _check(studies: Sequence[Study], path: Path) -> None:
                 raise BadInput(f"{path} is not an earlier report.\nChoose another file with --out.")
 
 
-def _chapters(studies: Sequence[Study], scratch: Path, terminal: Terminal) -> list[Chapter]:
+def _chapters(
+    studies: Sequence[Study], path: Path, scratch: Path, terminal: Terminal
+) -> list[Chapter]:
     names = captions([record for _, record in studies]) if len(studies) > 1 else [""]
-    chapters, animate = list[Chapter](), len(studies) <= _MOST_ANIMATED
+    chapters, few = list[Chapter](), len(studies) <= _FEW
     for (folder, record), caption in zip(studies, names, strict=True):
         terminal.progress("drawing", len(chapters), len(studies))
-        title = f"{short(folder)} ({caption})" if caption else short(folder)
-        chapters.append(_chapter(title, folder, record, scratch, animate))
+        files, project = attachments(folder, record, few), project_folder(folder, record.spec)
+        shown, texts = _agent(folder, record, scratch, few)
+        chapters.append(
+            Chapter(
+                name=f"{short(folder)} ({caption})" if caption else short(folder),
+                record=record,
+                calls=_calls(folder, record),
+                steps=steps(folder, record, files, project, path.name),
+                files=files,
+                needs=lacking(record.spec, files, project),
+                evaluation=evaluation_code(folder, record.spec),
+                curves=_curves(record, scratch / "curves.png"),
+                shown=shown,
+                texts=texts,
+            )
+        )
     return chapters
 
 
-def _chapter(name: str, folder: Path, record: Record, scratch: Path, animate: bool) -> Chapter:
-    spec, calls = record.spec, dict[int, list[Call]]()
+def _calls(folder: Path, record: Record) -> dict[int, list[Call]]:
+    calls: dict[int, list[Call]] = {}
     wanted = {len(record.cycles) + 1, *(cycle.number for cycle in told_cycles(record))}
     for call in read_calls(folder):
         if call.cycle in wanted:
             calls.setdefault(call.cycle, []).append(call)
-    drawn = {path.stem: path for path in save_plots(record, scratch)}
-    for views in Views.all(spec.setup):
-        if views.save_curves(record, scratch / "curves.png"):
-            drawn["curves"] = scratch / "curves.png"
-    curves = [Picture.of(drawn["curves"], "Training and the search.")] if "curves" in drawn else []
-    shown, texts = [], {}
-    if "policy" in drawn:
-        shown = [Picture.of(drawn["policy"], "The action that each policy takes in each cell.")]
-    elif spec.sides:  # whose trials and code are in each side's own folder
-        pass
-    elif record.test and spec.setup.is_script:
-        texts = _outputs(folder, record)
-    elif record.test:
-        shown, texts = _animations(folder, record, scratch, animate)
-    return Chapter(name, record, calls, _commands(folder, record), curves, shown, texts)
+    return calls
+
+
+def _curves(record: Record, path: Path) -> list[Picture]:
+    if any(views.save_curves(record, path) for views in Views.all(record.spec.setup)):
+        return [Picture.of(path, "Each variant's result during the search, and the best so far.")]
+    return [Picture.of(save_panel(panel, path), panel.caption) for panel in curve_panels(record)]
+
+
+def _agent(
+    folder: Path, record: Record, scratch: Path, animate: bool
+) -> tuple[list[Picture], dict[str, str]]:
+    if policies := policy_panels(record):
+        caption = f"The action taken in each cell. {policies[0].caption}"
+        return [Picture.of(save_panel(p, scratch / "policy.png"), caption) for p in policies], {}
+    if record.spec.sides or not record.test:  # each side's trials and code are in its own folder
+        return [], {}
+    if record.spec.setup.is_script:
+        return [], _outputs(folder, record)
+    return _animations(folder, record, scratch, animate)
 
 
 def _sides(record: Record) -> dict[str, Candidate]:
-    best = {"the best": record.incumbent} if record.incumbent != record.spec.baseline else {}
+    best = (
+        {"the best variant": record.incumbent} if record.incumbent != record.spec.baseline else {}
+    )
     return {"the baseline": record.spec.baseline, **best}
 
 
@@ -124,7 +154,7 @@ def _outputs(folder: Path, record: Record) -> dict[str, str]:
         if own.is_dir():
             said = end_of_output(own / EVALUATION if spec.setup.agent["evaluate"] else own)
             place = own.relative_to(folder.absolute())
-            heading = f"How {side}'s output ends on the first sealed seed, in {place}:"
+            heading = f"The end of {side}'s output on one held-out seed ({place})"
             texts[heading] = said or "(none)"
     return texts
 
@@ -136,7 +166,9 @@ def _animations(
     sides, watch = _sides(record), command("watch", short(folder))
     slow = record.trial_seconds / max(record.spent.trials, 1) > _LONGEST_TRAINING
     if not wanted or (slow and not all(model_file(folder, c).exists() for c in sides.values())):
-        return [], {"It is not played here, to keep the report quick. To see it:": watch}
+        return [], {
+            "It is not played here, to keep the report quick. Its owner can see it with": watch
+        }
     pictures, gif = [], scratch / "agent.gif"
     for side, candidate in sides.items():
         try:
@@ -148,42 +180,29 @@ def _animations(
         if not drawn:
             why = "The environment draws no picture. To see its episodes' rewards:"
             return [], {why: f"{watch} --stats"}
-        caption = f"One episode of {side}, on a seed that is not the test's."
+        caption = f"One episode of {side}, on a further seed."
         pictures.append(Picture.of(gif, caption))
     return pictures, {}
-
-
-def _commands(folder: Path, record: Record) -> dict[str, str]:
-    spec = record.spec
-    commands = {} if record.finished else {"It is not finished. To go on:": resume_command(folder)}
-    raised = [
-        f"budget.{name}={'null' if cap is None else cap}"
-        for name, cap in vars(record.budget).items()
-        if cap != getattr(spec.budget, name)
-    ]
-    again = "From the folder in which it was run. Another seed=N gives an independent study:"
-    commands[again] = repeat_command(spec)
-    if record.spent.llm_calls and spec.choices.get("llm") != "replay":
-        replayed = "The same with the recorded replies, which needs no model:"
-        commands[replayed] = repeat_command(spec, folder)
-    if raised:
-        commands["Its caps were raised later, with:"] = command("resume", "DIR", *raised)
-    return commands
 
 
 def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
     ranked, left_out = rank(studies)
     comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
     arms = arms_report(comparisons, left_out)
-    return Overview(arms, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
+    return Overview(arms, _SEVERAL, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
 
 
-def _whole(title: str, report: Report, studies: Sequence[Study], scratch: Path) -> Overview:
+def _whole(driver: Driver, studies: Sequence[Study], scratch: Path) -> Overview:
     """For studies that have no chapters of their own."""
-    spent = spending(sum((record.spent for _, record in studies), Spent()), "run")
+    report, records = driver.report(studies), [record for _, record in studies]
     drawn = [Picture.of(*each) for each in report.draw(scratch).items() if each[0].suffix == ".png"]
-    again = "\n".join(repeat_command(record.spec) for _, record in studies)
-    commands = {f"To repeat its {count(len(studies), 'cell')}:": again}
-    return Overview(
-        replace(report, notes=[*report.notes, f"Spent: {spent}."]), drawn, title, commands
+    models = ", ".join(dict.fromkeys(record.spec.model or "none" for record in records))
+    question = [("Models", models), *{env_name(r): r.spec.task for r in records}.items()]
+    spent = spending(sum((record.spent for record in records), Spent()), "run")
+    cost = [("Spent", spent), ("Time", duration(max(record.seconds for record in records)))]
+    specs = (
+        portable(record.spec, project_folder(folder, record.spec)) for folder, record in studies
     )
+    again = "\n".join(anywhere(repeat_command(spec)) for spec in specs)
+    step = Step("Each line plays one model in one environment again:", again)
+    return Overview(report, driver.about, drawn, driver.title, question, cost, [step])

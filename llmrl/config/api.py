@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from llmrl.config.composing import compose, given, hydra_app, readable_errors
 from llmrl.config.options import CONFIG_DIR
 from llmrl.config.overrides import keys_for_one_study, prepare
-from llmrl.config.project import register_source
+from llmrl.config.project import files_in_use, own_folders, register_source
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.keys.redaction import redact
@@ -115,7 +115,12 @@ def ask_hydra(flags: list[str], overrides: list[str], config_dir: str | None) ->
 
 
 def save_hydra_config(folder: Path, config: DictConfig) -> None:
-    """The files that Hydra users look for. They are for people: llmrl reads spec.json."""
+    """The files that Hydra users look for, and a report hands on. A study reads only spec.json."""
+    from llmrl.search.folder import CONFIG_COPY
+
     ours = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     for name, content in (("config", ours), ("overrides", config.hydra.overrides.task)):
         write_text(folder / ".hydra" / f"{name}.yaml", redact(OmegaConf.to_yaml(content)))
+    for own in own_folders(config.hydra.searchpath):
+        for path, text in files_in_use(own, config.hydra.runtime.choices).items():
+            write_text(folder / CONFIG_COPY / path, redact(text))

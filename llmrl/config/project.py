@@ -24,7 +24,8 @@ To reach the compiled engine, or to draw a policy as a map, give a `type` instea
 are in `llmrl/search/contest.py`.
 """
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -131,6 +132,18 @@ def register_source() -> None:
 def own_folders(searchpath: Sequence[str]) -> list[Path]:
     prefix = f"{PROJECT_SCHEME}://"
     return [Path(entry.removeprefix(prefix)) for entry in searchpath if entry.startswith(prefix)]
+
+
+def files_in_use(folder: Path, choices: Mapping[str, object]) -> dict[Path, str]:
+    """What a study read from a config folder, by its path there. Other files may hold keys."""
+    names = ["project", *(f"{group}/{option}" for group, option in choices.items())]
+    texts = {path: read_text(path, "prompts") for path in folder.glob("prompts/[!.]*.jinja")}
+    for name in names:  # which grows by what each file's defaults list includes
+        if (path := yaml_file(folder, name)) and path not in texts:
+            texts[path] = read_text(path, "--config-dir", MAX_BYTES)
+            for entry in re.findall(r"(?m)^\s*- +([\w/-]+)", texts[path]):
+                names += [entry.lstrip("/"), str(Path(name).parent / entry.lstrip("/"))]
+    return {path.relative_to(folder): text for path, text in texts.items()}
 
 
 def own_prompts(searchpath: Sequence[str]) -> dict[str, str]:

@@ -37,6 +37,10 @@ _KINDS = {
     "reward_term": r"(rew|rewards?)_\w+|\w+_(reward|rew|penalty|bonus)",
 }
 _OF_THE_MACHINE = re.compile(r"(^|_)(time|fps|sps|seconds|eta|memory|cpu|gpu|pid|n_updates)(_|$)")
+_COUNTER = re.compile(
+    r"((train|training|charts|rollout|global)_)?((n|num|total)_)?"
+    r"(episodes|episode_count|updates|frames)(_total|_done|_so_far)?"
+)
 
 
 def kind_of(name: str) -> str | None:
@@ -46,11 +50,12 @@ def kind_of(name: str) -> str | None:
 
 
 def summarized(logs: Mapping[str, Points]) -> dict[str, tuple[float, ...]]:
-    """The most telling series, in three digits. Timings and unknown constants tell nothing."""
+    """The most telling series, in three digits. Timings, counters and constants tell nothing."""
     kinds = [*_KINDS, None]
     found: dict[str, tuple[float, ...]] = {}
     for name in sorted(logs, key=lambda name: kinds.index(kind_of(name))):
-        if len(found) < MOST_SERIES and not _OF_THE_MACHINE.search(_snake(name)):
+        idle = _OF_THE_MACHINE.search(_snake(name)) or _COUNTER.fullmatch(_snake(name))
+        if len(found) < MOST_SERIES and not idle:
             values = _in_parts(logs[name])
             if len(set(values)) > 1 or (values and kind_of(name)):
                 found[shorten(name, 60)] = values

@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 class Driver(Hook, ABC):
     """One process runs all the studies of a sweep, which is their `home`, under one set of caps.
 
-    `title` heads their page, `subject` says in a clause what such a study is, and `viewer` is the
-    command that shows one.
+    `title` heads their page, and `about` explains it. `subject` says in a few words what such a
+    study is, and `viewer` is the command that shows one.
     """
 
     role = "driver"
     title: ClassVar[str]
+    about: ClassVar[str]
     subject: ClassVar[str]
     viewer: ClassVar[str]
 

@@ -3,13 +3,15 @@
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from llmrl.core.bounds import Bounds
 from llmrl.core.record import Record
 from llmrl.core.text import count
 from llmrl.core.trials import Measurement
@@ -60,45 +62,79 @@ def save_figure(figure: "Figure", path: Path, pdf: bool) -> None:
         draft.replace(path.with_suffix(".pdf"))
 
 
+class Panel(NamedTuple):
+    draw: Callable[["Axes"], None]
+    caption: str
+
+
 def save_plots(record: Record, folder: Path) -> list[Path]:
     """Write curves.png, and policy.png where the environment draws policies."""
-    test, saved = record.test, []
-    if test is None:
-        return []
-    if (test.baseline.curve or record.cycles) and not has_many_cycles(record.spec):
+    saved = []
+    if curves := curve_panels(record):
         saved.append(folder / "curves.png")
-        _save_curves(record, test, saved[-1])
-    names = [name for name in _sides(record, test) if test.drawings.get(name, "").strip()]
-    if names:
+        with drawing(saved[-1], 0.6 + 5.4 * len(curves), 5.4) as figure:
+            figure.suptitle(_heading(record, 8 + 62 * len(curves)), fontsize=10)
+            _draw_row(figure, curves)
+    if policies := policy_panels(record):
         saved.append(folder / "policy.png")
-        with drawing(saved[-1], 4.6 * len(names), 5.1) as figure:
-            for axes, name in zip(
-                figure.subplots(1, len(names), squeeze=False)[0], names, strict=True
-            ):
-                _draw_policy(axes, test.drawings[name])
-                axes.set_title(f"{name} policy")
-            key = study_text.grid_key(record.spec, [test.drawings[name] for name in names])
-            figure.supxlabel(key, fontsize=10)
+        with drawing(saved[-1], 4.6 * len(policies), 5.1) as figure:
+            _draw_row(figure, policies)
+            figure.supxlabel(policies[0].caption, fontsize=10)
     return saved
+
+
+def save_panel(panel: Panel, path: Path) -> Path:
+    """Alone, and narrow enough for a phone."""
+    with drawing(path, 5.2, 4.4) as figure:
+        _draw_row(figure, [panel])
+    return path
+
+
+def curve_panels(record: Record) -> list[Panel]:
+    spec, test, panels = record.spec, record.test, []
+    if test is None or has_many_cycles(spec):
+        return []
+    if test.baseline.curve:
+        caption = "Training in the final test: the mean over seeds, and one standard deviation."
+        if spec.setup.is_script and not spec.is_self_reported:
+            caption += " This is what the training logged, which need not be in the score's units."
+        panels.append(Panel(partial(_draw_learning, record=record, test=test), caption))
+    if record.cycles and not (spec.sides and test.baseline.curve):
+        draw, caption = _draw_search, "Each variant's result in screening, cycle by cycle."
+        if spec.is_race:
+            draw, caption = _draw_race, "Each run's result, in the order that they began."
+        panels.append(Panel(partial(draw, record=record, test=test), caption))
+    return panels
+
+
+def policy_panels(record: Record) -> list[Panel]:
+    if (test := record.test) is None:
+        return []
+    drawn = {name: test.drawings.get(name, "") for name in _sides(record, test)}
+    key = study_text.grid_key(record.spec, drawn.values())
+    return [
+        Panel(partial(_draw_policy, text=text, title=f"{name} policy"), key)
+        for name, text in drawn.items()
+        if text.strip()
+    ]
+
+
+def _draw_row(figure: "Figure", panels: Sequence[Panel]) -> None:
+    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+        panel.draw(axes)
+
+
+def _legend(axes: "Axes") -> None:
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, columnspacing=1)
 
 
 def _sides(record: Record, test: SealedTest) -> dict[str, Measurement]:
     old, new = ("A", "B") if record.spec.sides else ("baseline", "best")
+    if test.finalist:
+        return {old: test.baseline, "best variant": test.finalist.measurement}
     if test.best_id == record.spec.baseline.id:
         return {old: test.baseline}
     return {old: test.baseline, new: test.best}
-
-
-def _save_curves(record: Record, test: SealedTest, path: Path) -> None:
-    searched = bool(record.cycles) and not (record.spec.sides and test.baseline.curve)
-    panels = bool(test.baseline.curve) + searched
-    with drawing(path, 2 + 4.8 * panels, 4.8) as figure:
-        row = figure.subplots(1, panels, squeeze=False)[0]
-        figure.suptitle(_heading(record, 15 + 60 * panels), fontsize=10)
-        if test.baseline.curve:
-            _draw_learning(row[0], record, test)
-        if searched:
-            (_draw_race if record.spec.is_race else _draw_search)(row[-1], record, test)
 
 
 def _heading(record: Record, width: int) -> str:
@@ -109,20 +145,24 @@ def _heading(record: Record, width: int) -> str:
 def _draw_learning(axes: "Axes", record: Record, test: SealedTest) -> None:
     length, unit = record.spec.setup.training.length
     length *= test.segments
+    is_score = record.spec.is_self_reported or not record.spec.setup.is_script
+    bounded = is_score and record.spec.objective.metric == "score"
+    bounds = Bounds.of_test(record.spec, test) if bounded else Bounds()
     for (name, side), colour in zip(_sides(record, test).items(), (GREY, BLUE), strict=False):
         curve = np.array(side.curve)
         times = (np.arange(len(curve)) + 0.5) * length / len(curve)
         axes.plot(times, curve, color=colour, label=name)
         if side.curve_spread:
             spread = np.array(side.curve_spread)
-            axes.fill_between(times, curve - spread, curve + spread, color=colour, alpha=0.18, lw=0)
+            band = np.clip([curve - spread, curve + spread], bounds.low, bounds.high)
+            axes.fill_between(times, band[0], band[1], color=colour, alpha=0.18, lw=0)
     _draw_optimum(axes, record)
-    axes.set_title(f"Learning: mean and standard deviation of {count(test.baseline.seeds, 'seed')}")
+    axes.set_title(f"Learning curves on {count(test.baseline.seeds, 'held-out seed')}")
+    axes.locator_params("x", nbins=5)
     axes.set_xlabel(f"training {unit}" if record.spec.counts_steps else "percent of training")
-    axes.set(
-        ylabel="score while training" + ", exploration included" * (not record.spec.setup.is_script)
-    )
-    axes.legend()
+    ylabel = "score while training" + ", exploration included" * (not record.spec.setup.is_script)
+    axes.set_ylabel(ylabel if is_score else "return, as the training logs it")
+    _legend(axes)
 
 
 def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
@@ -144,13 +184,13 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
             tried,
             {"label": "variant", "color": GREY, "marker": "o", "ms": 4, "ls": "", "alpha": 0.5},
         ),
-        (held, {"label": "incumbent", "color": BLUE, "marker": "."}),
+        (held, {"label": "current best", "color": BLUE, "marker": "."}),
         (kept, {"label": "accepted", "color": GREEN, "marker": "^", "ms": 8, "ls": ""}),
     ):
         if points:
             axes.plot(*zip(*points, strict=True), **style)  # type: ignore[arg-type]
     end = len(record.cycles) + math.ceil(len(record.cycles) / 10)
-    axes.plot([end], [test.best.metrics[metric]], "*", color=BLUE, ms=12, label="sealed test")
+    axes.plot([end], [test.best.metrics[metric]], "*", color=BLUE, ms=12, label="final test")
     axes.axhline(test.baseline.metrics[metric], color=GREY, lw=1, label="baseline")
     if test.warm_start:
         axes.axhline(test.warm_start.metrics[metric], color=GREY, lw=1, ls=":", label="warm start")
@@ -159,33 +199,35 @@ def _draw_search(axes: "Axes", record: Record, test: SealedTest) -> None:
     last = len(record.cycles)
     ticks = [int(t) for t in MaxNLocator(6, integer=True).tick_values(0, last) if 1 <= t <= last]
     axes.set_xticks([*ticks, end], [*map(str, ticks), "test"])
-    axes.set(title="Search: each cycle's screen", xlabel="cycle", ylabel=safe(metric))
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set(title="The search, cycle by cycle", xlabel="cycle", ylabel=safe(metric))
+    _legend(axes)
 
 
 def _draw_race(axes: "Axes", record: Record, test: SealedTest) -> None:
     metric, runs = record.spec.objective.metric, record.race.runs
-    named = {record.race.tests[-1].finalist.id: "finalist", record.spec.baseline.id: "baseline"}
+    old, new = ("A", "B") if record.spec.sides else ("baseline", "best variant")
+    named = {record.race.tests[-1].finalist.id: new, record.spec.baseline.id: old}
     for name, colour, marker in (
         ("variant", GREY, "."),
-        ("baseline", "black", "s"),
-        ("finalist", BLUE, "^"),
+        (old, "black", "s"),
+        (new, BLUE, "^"),
     ):
         own = (run for run in runs if named.get(run.candidate.id, "variant") == name)
         if points := [(run.number, run.outcome.metrics[metric]) for run in own if run.outcome]:
             axes.plot(*zip(*points, strict=True), marker, color=colour, ms=6, label=name)
     axes.margins(y=0.12)
+    axes.locator_params("x", integer=True)
     for state, colour, marker in (("stopped", GREY, "|"), ("failed", RED, "x")):
         if numbers := [run.number for run in runs if run.state == state]:
             floor, place = [0.03] * len(numbers), axes.get_xaxis_transform()
             axes.plot(
-                numbers, floor, marker, color=colour, transform=place, label=f"{state}: no score"
+                numbers, floor, marker, color=colour, transform=place, label=f"{state}, no score"
             )
     for index, number in enumerate(run.number for run in runs if run.sealed):
-        label = None if index else "sealed test"
+        label = None if index else "final test"
         axes.axvspan(number - 0.5, number + 0.5, color=GREEN, alpha=0.12, lw=0, label=label)
-    axes.set(title="Search: each run's result", xlabel="run", ylabel=safe(metric))
-    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    axes.set(title="Every run's result", xlabel="run", ylabel=safe(metric))
+    _legend(axes)
 
 
 def _draw_optimum(axes: "Axes", record: Record) -> None:
@@ -193,7 +235,7 @@ def _draw_optimum(axes: "Axes", record: Record) -> None:
         axes.axhline(record.spec.problem.optimum, color="black", ls="--", lw=1, label="optimum")
 
 
-def _draw_policy(axes: "Axes", text: str) -> None:
+def _draw_policy(axes: "Axes", text: str, title: str) -> None:
     from matplotlib.colors import to_rgb
 
     rows = [line.translate(_ARROWS)[::2] for line in safe(text).splitlines()]
@@ -208,5 +250,5 @@ def _draw_policy(axes: "Axes", text: str) -> None:
                 colour = "white" if cell in _CELL_COLOURS else "black"
                 axes.text(x + 0.5, y + 0.5, cell, ha="center", va="center", size=size, color=colour)
     axes.set(xlim=(-width / 40, width * 41 / 40), ylim=(len(rows), 0))
-    axes.set_aspect("equal")
+    axes.set(title=title, aspect="equal")
     axes.set_axis_off()

@@ -112,7 +112,7 @@ def _difference(
 
 def _compare(problem: str, groups: Mapping[str, Sequence[Record]]) -> Comparison:
     every = [record for records in groups.values() for record in records]
-    bounds = Bounds.of(every[0].spec, *(record.test and record.test.tested for record in every))
+    bounds = Bounds.of(every[0].spec, *(record.test.tested for record in every if record.test))
     arms = [_arm(name, records, bounds) for name, records in groups.items()]
     objective = every[0].spec.objective
     arms.sort(key=lambda arm: -objective.sign * arm.mean)

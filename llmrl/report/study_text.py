@@ -1,5 +1,6 @@
 """A study in words: its claim, its verdicts and its changes, which every view shares."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from llmrl.core.candidates import USER, Candidate, Patch, describe_changes
@@ -19,7 +20,7 @@ FLAGS = {
     "guardrail": "broke a guardrail",
 }
 _CHANGES_IN_A_VERDICT = 4
-_MANUAL = "manual: "
+_MANUAL = re.compile("(replay of )?manual: (.*)")
 
 
 def proposer_of(spec: Spec) -> str:
@@ -221,7 +222,7 @@ def _claim(record: Record) -> str:
         return f"{verb(spec).title()} as configured, with no search: {metric} {before} on {seeds}."
     if spec.is_race and (found := origin(record, record.race.tests[-1].finalist)):
         by = found[1].author  # the sampler may have found what the model did not
-        who = credit(spec, by) if by != "sampler" else "the race's sampler"
+        who = credit(spec, by) if by != "sampler" else "a Bayesian optimizer"
         changed = found[1].candidate.changes_from(spec.baseline)
         if by == "sampler" and any(k.kind == "code" and k.name in changed for k in spec.knobs):
             who = f"{author(spec)} and {who}"  # which writes no code
@@ -229,9 +230,9 @@ def _claim(record: Record) -> str:
         return f"No variant was tested, so the baseline stands: {metric} {before} on {seeds}."
     elif by_user := {cycle.is_users for cycle in record.cycles if cycle.verdict.kind == "accepted"}:
         who = " and ".join([who] * (False in by_user) + ["the user"] * (True in by_user))
-    if spec.model and spec.model.startswith(_MANUAL):
-        model = spec.model.removeprefix(_MANUAL).replace("unnamed", "an unnamed")
-        who = who.replace(spec.model, f"{model} (llm=manual)")
+    if spec.model and (pasted := _MANUAL.fullmatch(spec.model)):
+        model = pasted[2].replace("unnamed", "an unnamed")
+        who = who.replace(spec.model, f"{model} ({'replayed' if pasted[1] else 'llm=manual'})")
     if not record.cycles:
         return f"No cycle was run, so the baseline stands: {metric} {before} on {seeds}."
     if test.best_id == spec.baseline.id and not test.finalist:

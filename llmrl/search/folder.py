@@ -20,6 +20,7 @@ from llmrl.storage.files import check_format, read_json, write_json
 SWEEP_FORMAT = SPEC_FORMAT  # it holds specs
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
+CONFIG_COPY = ".hydra/conf"  # of the user's config folder
 _LOCK_FILE = ".lock"
 _LOCK_TRIES = 5  # as `is_locked` holds the lock for a moment
 _USERS_FILES = ("snapshot", "trials", "workspace", "sides")

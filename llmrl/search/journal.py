@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.watcher import Watcher
 from llmrl.storage.logfile import LogFile
 
+JOURNAL = "journal.jsonl"
 JOURNAL_FORMAT = 1
 _SYNC_SECONDS = 1.0
 
@@ -25,8 +27,15 @@ def read_events(folder: Path, kind: type[E]) -> list[E]:
     return [decode(kind, entry["fields"]) for entry in entries]
 
 
+def write_events(folder: Path, events: Sequence[Event]) -> None:
+    """A journal of these alone, for `read_events`."""
+    file = _file(folder)
+    for event in events:
+        file.append({"event": type(event).__name__, "seconds": 0.0, "fields": encode(event)})
+
+
 def _file(folder: Path) -> LogFile:
-    return LogFile(folder / "journal.jsonl", "journal", JOURNAL_FORMAT)
+    return LogFile(folder / JOURNAL, "journal", JOURNAL_FORMAT)
 
 
 class Journal:

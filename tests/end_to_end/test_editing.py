@@ -155,7 +155,7 @@ def test_a_race_repairs_builds_on_tunes_and_explains_its_edits(tmp_path, reposit
     assert abs(record.incumbent.values["rewards.py:fuel"] - 1.25) < 0.1  # which no reply gave
     assert not any(run.tested for run in runs if run.seed or run.sealed)
     assert sum(run.cost for run in runs) + 4 == pytest.approx(record.spent.trainings)
-    assert record.spent.trainings <= 30 and "(no model) and the race's sampler" in claim(record)
+    assert record.spent.trainings <= 30 and "(no model) and a Bayesian optimizer" in claim(record)
     drawn = [line for run in runs if " sampler: " in (line := subject(record, run))]
     edit = record.variant_number(runs[3].candidate)
     assert drawn and all(f" sampler: #{edit} with rewards.py:fuel " in line for line in drawn)

@@ -48,6 +48,12 @@ from llmrl.storage.files import write_json
 
 class PlayDriver(Driver):
     title, subject, viewer = "The model as the agent", "a model is the agent", "analyze"
+    about = (
+        "This is a report by llmrl, a tool for reinforcement-learning experiments. Here nothing is "
+        "trained: a language model is shown its history so far, and picks each action itself. Does "
+        "it beat random play on the same seeds, and does it improve within a run? A reply with no "
+        "legal action is sent back to be repaired, and failing that, a fallback picks the action."
+    )
 
     def check(self, specs: Sequence[Spec], terminal: Terminal, asks_model: bool) -> None:
         """Runs begin with the first study's, so the caps must pay for one of those."""

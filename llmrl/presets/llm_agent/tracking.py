@@ -39,6 +39,7 @@ from llmrl.report.mlflow import artifacts
 from llmrl.report.mlflow.tracking import BackgroundTracker
 from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
 
+_COUNTERS = {"episodes"}  # which MLflow would chart as if they measured the play
 _CURVE_POINTS = 50
 
 
@@ -116,7 +117,7 @@ def _study_run(record: Record, folder: Path, running: bool) -> Run:
     points: dict[Point, float] = {}
     for role in whole[0].metrics if record.finished and whole else ():
         found = [run.metrics[role] for run in whole_runs(record, role)]
-        for name in {name for metrics in found for name in metrics}:
+        for name in {name for metrics in found for name in metrics} - _COUNTERS:
             mean = fmean(metrics[name] for metrics in found if name in metrics)
             points[f"{'test' if role == MODEL else role}.{name}", len(found)] = mean
     if record.finished:
@@ -149,7 +150,7 @@ def _child(record: Record, run: PlayedRun, folder: Path) -> tuple[Run, Call]:
     table: list[list[object]] = [["player", "step", *Step._fields, "replies"]]
     for role, steps in read_playthrough(folder).players.items():
         prefix = "" if role == MODEL else f"{role}."
-        points |= {(prefix + name, 0): value for name, value in run.metrics[role].items()}
+        points |= {(prefix + k, 0): v for k, v in run.metrics[role].items() if k not in _COUNTERS}
         totals = list(accumulate(step.reward for step in steps))
         points |= _curve(f"{prefix}curve.cumulative_reward", totals)
         points |= _curve(f"{prefix}curve.episode_return", episode_returns(steps))

@@ -101,10 +101,10 @@ def save_progress(record: Record, path: Path) -> None:
     sealed = [(len(record.cycles), record.test.best.metrics[metric])] if record.test else []
     dots = {"marker": ".", "ls": ""}
     faint = {"ms": 3, "alpha": 0.35, **dots}
-    with drawing(path, 9, 4.8) as figure:
+    with drawing(path, 7, 5) as figure:
         axes = figure.subplots()
         for points, style in (
-            (sampled, {"label": "sampled, often on\nfew episodes", "color": GREY, **faint}),
+            (sampled, {"label": "sampled, often on few episodes", "color": GREY, **faint}),
             (written, {"label": "the model's", "color": RED, "ms": 7, **dots}),
             (best, {"label": "best seen", "color": BLUE, "drawstyle": "steps-post"}),
             (accepted, {"label": "confirmed", "color": GREEN, "marker": "^", "ms": 12, "ls": ""}),
@@ -116,7 +116,7 @@ def save_progress(record: Record, path: Path) -> None:
         title = f"{spec.choices.get('env', '')}, {study_text.author(spec)}"
         axes.set(title=safe_line(title, 100), xlabel="iteration", ylabel=metric)
         _leave_out_the_worst(axes, sorted(score for _, score in sampled + written), best, record)
-        axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=3)
 
 
 def _leave_out_the_worst(

@@ -1,14 +1,17 @@
 import base64
 import csv
 import io
-import re
+import json
 import shlex
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
 
 from llmrl.cli.main import main
-from tests.support.own import FEW, corridor, script
+from tests.support.chat_server import KEY
+from tests.support.own import FEW, NOISY, corridor, script, write
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, stop, summary_of, tune
 
 HOSTILE = '=1+1 </pre></details><script>alert(1)</script><img src=x onerror="alert(2)"> {{ 7 * 7 }}'
@@ -17,7 +20,7 @@ HOSTILE = '=1+1 </pre></details><script>alert(1)</script><img src=x onerror="ale
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.text = [], ""
+        self.tags, self.text, self.commands = [], "", []
         self.feed(path.read_text())
 
     def handle_starttag(self, tag, attributes):
@@ -25,6 +28,8 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+        if self.tags and self.tags[-1][1].pop("class", "") == "command":
+            self.commands.append(data)
 
     def values(self, name):
         return [attributes[name] for _, attributes in self.tags if name in attributes]
@@ -50,14 +55,15 @@ def test_a_report_holds_the_whole_study_and_changes_none_of_it(study, tmp_path):
     assert contents(study) == before and f"{gain['mean']:+.3f}" in page.text
     for part in (
         "95% interval",
-        "+ agent.learning_rate: 0.5",
+        "agent.learning_rate0.10.5Higher learns faster but more noisily.",
+        "trap_ratemay rise by at most 0.05",
         "Settings that you may change",
         "Cycle 1 accepted",
-        "it alone is undone",
-        "2 LLM calls",
+        "need not add up",
+        "2 calls",
     ):
         assert part in page.text
-    assert len(page.values("src")) == 2
+    assert len(page.values("src")) == 4
     assert all(
         address.startswith(("data:", "#")) for address in page.values("src") + page.values("href")
     )
@@ -74,10 +80,71 @@ def test_a_models_words_stay_text_on_the_page_and_in_its_csv(study, tmp_path):
     assert len(rows) == 2 and not any(cell.startswith(("=", "+", "@")) for cell in rows[1])
 
 
-def test_its_command_repeats_the_study_from_the_tape(study, tmp_path):
-    (line,) = re.findall(r"llmrl (.*llm=replay.*)", report(study, out=tmp_path / "r.html").text)
-    assert main([*shlex.split(line), f"hydra.run.dir='{tmp_path / 'again'}'"]) == 0
-    assert summary_of(tmp_path / "again")["gain"] == summary_of(study)["gain"]
+PROJECT = """
+    defaults:
+      - override /agent: script
+      - override /gate: mine
+    agent:
+      command: "{python} -S train.py {x} {seed} --token {env:MY_TOKEN}"
+      knobs:
+        x: {value: 0.1, low: -1, high: 1, meaning: How far to lean.}
+    objective: {bounds: [-2, 2]}
+"""
+
+
+def test_every_command_works_from_the_file_in_another_copy_of_the_project(tmp_path, monkeypatch):
+    mine, theirs = tmp_path / "mine", tmp_path / "theirs"
+    for project in (mine, theirs):
+        write(project / "train.py", NOISY)
+    write(mine / "conf/project.yaml", PROJECT)
+    write(mine / "conf/gate/mine.yaml", "defaults:\n  - few\n")
+    write(mine / "conf/gate/few.yaml", "defaults:\n  - sequential\nscreen_seeds: 1\nlooks: [2]\n")
+    write(mine / "conf/llm/unused.yaml", "api_key: open-sesame\n")
+    monkeypatch.setenv("MY_TOKEN", KEY)
+    monkeypatch.chdir(mine)
+    replies = scripted(tmp_path, tune({"agent.x": 0.9}, explanation=f"Lean, {KEY}."))
+    small = [
+        "variants=1",
+        "budget.cycles=1",
+        "test_seeds=2",
+        "tracking.uri=null",
+        "ablation_seeds=0",
+    ]
+    assert main(["--config-dir", "conf", *replies, *small, "hydra.run.dir=out"]) == 0
+    gain, page = summary_of(mine / "out")["gain"], report("out", out=theirs / "r.html")
+    shutil.rmtree(mine)
+    (tmp_path / "replies.json").unlink()
+
+    monkeypatch.chdir(theirs)
+    printed = ""
+    for number, line in enumerate(page.commands):
+        assert str(tmp_path) not in line
+        if line.startswith("llmrl "):
+            folder = [] if "unpack" in line else [f"hydra.run.dir=outputs/{number}"]
+            assert main([*shlex.split(line)[1:], *folder]) == 0
+        else:
+            printed = subprocess.run(line, shell=True, check=True, capture_output=True).stdout
+    replayed, measured = (summary_of(folder) for folder in sorted(theirs.glob("outputs/*")))
+    assert replayed["gain"] == gain and measured["baseline"]["values"] == {"agent.x": 0.9}
+    assert json.loads(printed)["score"] == pytest.approx(0.9, abs=0.1)
+    assert "How far to lean." in page.text and '--token "$MY_TOKEN"' in page.text
+    carried = page.text + "".join(p.read_text() for p in theirs.glob("study-*/**/*.*"))
+    assert "Lean, [redacted]." in carried and KEY not in carried and "sesame" not in carried
+
+
+def test_unpacking_writes_only_new_files_in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def unpack(path, content="aGk="):
+        write(tmp_path / "r.html", f'<a href="data:;base64,{content}" data-path="{path}">')
+        return main(["unpack", "r.html"])
+
+    for path in ("train.py", "study-abc123/../train.py", str(tmp_path / "train.py"), ""):
+        assert unpack(path) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["r.html"]
+    own = "study-abc123/conf/a.yaml"
+    assert [unpack(own), unpack(own), unpack(own, "bm8="), unpack(own, "a")] == [0, 0, 2, 2]
+    assert (tmp_path / own).read_text() == "hi"
 
 
 def test_several_studies_of_any_kind_share_a_page(study, tmp_path):
@@ -105,7 +172,9 @@ def test_several_studies_of_any_kind_share_a_page(study, tmp_path):
     ids=lambda path: path.parent.name,
 )
 def test_a_study_of_any_release_has_a_report(stored, tmp_path):
-    assert "llmrl " in report(stored, out=tmp_path / "r.html").text.partition("epeat")[2]
+    assert any(
+        line.startswith("llmrl ") for line in report(stored, out=tmp_path / "r.html").commands
+    )
 
 
 def test_only_an_earlier_report_is_overwritten(study, tmp_path):

@@ -114,7 +114,7 @@ def test_the_models_guesses_come_first_and_are_trained_as_written(tmp_path):
 def test_the_sampler_goes_on_without_the_model(tmp_path, replies):
     spec = race_spec(tmp_path, "budget.trainings=20", *scripted(tmp_path, *replies))
     record = race(tmp_path / "s", spec)
-    assert record.spent.trainings > 18 and "the race's sampler" in study_text.claim(record)
+    assert record.spent.trainings > 18 and "a Bayesian optimizer" in study_text.claim(record)
     assert record.spent.llm_calls <= len(replies)
 
 

@@ -3,6 +3,9 @@ defaults:
 
 task: Keep CartPole-v1's pole upright for as long as possible, up to 500 steps.
 
+objective:
+  bounds: [0, 500]  # of the score
+
 budget:
   trainings: 40
 

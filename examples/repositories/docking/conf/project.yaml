@@ -3,6 +3,9 @@ defaults:
 
 task: Bring a four-thruster tug to rest at the dock in the middle of a walled basin within 60 steps.
 
+objective:
+  bounds: [0, 1]  # of the score
+
 budget:
   trainings: 40
 

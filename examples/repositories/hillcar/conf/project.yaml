@@ -3,6 +3,9 @@ defaults:
 
 task: Drive MountainCar-v0's underpowered car to the flag within 200 steps.
 
+objective:
+  bounds: [0, 1]  # of the score
+
 budget:
   trainings: 40
 
