@@ -76,7 +76,7 @@ language:  # for a task in words: see docs/language.md
   versions: {}  # easier versions of the environment for a curriculum, as NAME: {meaning: ..., env: {KEY: VALUE}}
 
 published:  # what the ProPS paper's prompts say of a task; its file in conf/env fills these in
-  optimum: null  # the score to aim at
+  optimum: null  # the score to aim at; it is the paper's hint, and may be out of reach or too low
   step_size: null  # the size of change to try
   warmup: null  # random policies that are scored before the first prompt
   description: null  # of the observations, actions and rewards

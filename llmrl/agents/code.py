@@ -91,6 +91,8 @@ class SaveableCodeAgent(CodeAgent):
     from its own. If it fails, or loading leaves it untrained, the error goes back to the model. If
     an accepted rewrite fails later, it is withdrawn: its parent trains those segments again, and
     the final test leaves it out.
+
+    `warm_start.checkpoint=DIR agent.file=DIR/best_agent.py` trains a study's winner further.
     """
 
     def make(self, observation_space: Any, action_space: Any, seed: int) -> Agent:

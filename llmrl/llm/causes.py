@@ -6,7 +6,8 @@
   stops with status 1. `llmrl resume` goes on from there.
 - A wrong key or model name stops the study at once, with status 2. On your own server,
   `openai/NAME` is tried with and without its prefix.
-- A schema, seed, temperature or reasoning effort that is refused is left out from then on.
+- A schema, seed, temperature or reasoning effort that is refused is left out from then on, as is
+  a setting that LiteLLM will not pass on.
 - If the prompt is too long, or over the account's tokens per minute, later requests are kept within
   the limit. Ollama is told to give that error, since it would cut the prompt silently.
 - A 400 for a reply that is all thinking, or that fails the server's JSON check, counts as a reply

@@ -4,6 +4,8 @@ A reply that is cut off is asked for again with twice the room, up to four times
 later replies keep that room. An `llm.max_tokens` or `llm.num_ctx` that you set holds, and then
 three replies that are all thinking end the cycle. A model that LiteLLM's table lacks has no known
 window until you set `llm.num_ctx`.
+
+Anthropic's thinking budget is lowered to fit the reply's room.
 """
 
 import math
