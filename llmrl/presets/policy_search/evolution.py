@@ -1,4 +1,10 @@
-"""CMA-ES for policies, with restarts, written as a sequence of steps that the history replays."""
+"""CMA-ES for policies, with restarts, written as a sequence of steps that the history replays.
+
+Advice does not steer the search until it has earned that. It plays one screen, and CMA-ES draws
+what it would have drawn without it. Only advice that is still ahead some generations later becomes
+the start of a run. The first generation around a vector cannot decide this: a policy that stands
+still beats random ones there, and leads nowhere.
+"""
 
 import math
 from dataclasses import dataclass
@@ -15,12 +21,15 @@ from llmrl.presets.policy_search.frames import Frame, Observed, TableFrame
 from llmrl.presets.policy_search.planning import MOST_STATES, Counts
 from llmrl.presets.policy_search.vectors import Vector, is_table, knob_of, random_vector, vector_of
 
+MEMO_FORMAT = 2
+
 _FIRST_SERIES = 1000  # those below are the finalists'
 _FINALS_SHARE = 0.2  # of the episodes
 _SCOUTS = 8  # random policies that show what the observations are like
 _PATIENCE = 4  # generations without progress
 _PLANS = (50, 600, 1800)  # the planner's episodes after which its best table is a finalist
 _NEARBY = 0.4  # the first step size of a run that starts from a policy
+_ADVICE_WAIT = 10  # generations that CMA-ES has by itself before advice is compared with it
 
 
 @dataclass(frozen=True)
@@ -61,34 +70,49 @@ class Evolution:
         self._evidence, self._plan = evidence, plan
         self._rng = np.random.default_rng(seed)
         self._series, self._observed = count(_FIRST_SERIES), Observed()
-        self._episodes = self._in_finals = self._next_advice = 0
-        self._advice: Vector | None = None
+        self._episodes = self._in_finals = self._generations = self._next_advice = 0
+        self._advice: Finalist | None = None  # while it waits to be compared
         baseline = vector_of(evidence.baseline)
         first = self._told(0, baseline, (), evidence.baseline_measurement)
+        self._count(first)
         optimum = plan.optimum if evidence.problem.optimum is None else evidence.problem.optimum
         ceiling = optimum if evidence.objective.metric == "score" else None
         self.finals = Finals(Finalist(baseline, "cmaes", [first]), ceiling)
         self._steps = self._search()
         self.step: Step | None = next(self._steps)
 
+    @property
+    def favourite(self) -> Finalist:
+        """What to confirm if the search ended now."""
+        best, advice = self.finals.favourite, self._advice
+        return advice if advice and advice.merit() > best.merit(screens=1) else best
+
     def read(self, cycle: Cycle) -> None:
+        if self._plan.adviser and cycle.proposal.memo.get("format") == 1:
+            return  # a hybrid of that format took other steps, so its search starts again
         patches, point = cycle.proposal.patches, tuple(cycle.proposal.memo.get("point", ()))
         vector = vector_of(patches[0].candidate) if patches else ()
         measurement = cycle.verdict.variants[0].measurement if patches else None
-        step = self._steps.send(self._told(cycle.number, vector, point, measurement))
+        told = self._told(cycle.number, vector, point, measurement)
+        if self.step and self.step.vector is not None:  # advice must not shift the normalisation
+            self._count(told)
+        step = self._steps.send(told)
         self.step = None if self.finals.unbeatable else step
 
     def _told(self, cycle: int, vector: Vector, point: Vector, found: Measurement | None) -> Told:
         if found is None:
             return Told(cycle, vector, point, -math.inf, 0.0, None)
-        self._episodes += found.seeds
-        self._observed.add(found)
         aim = self._evidence.objective
         merit = aim.sign * found.metrics[aim.metric]
         return Told(cycle, vector, point, merit, found.spread.get(aim.metric, 0.0), found)
 
+    def _count(self, told: Told) -> None:
+        if told.measurement:
+            self._episodes += told.measurement.seeds
+            self._observed.add(told.measurement)
+
     def _search(self) -> Steps[None]:
-        yield from self._consult()
+        yield from self._ask_advice()
         series = next(self._series)
         for _ in range(0 if is_table(self._evidence) else _SCOUTS):
             vector = random_vector(self._evidence, self._rng)
@@ -127,13 +151,8 @@ class Evolution:
                 author = champion.author.removesuffix("cmaes").removesuffix("+") + "+cmaes"
                 origin = f"the best so far, in {name} coordinates"
                 starts.append(self._start(frame, champion.vector, author.lstrip("+"), origin))
-                continue
-            starts.append(self._start(frame, None, "cmaes", f"scratch, in {name} coordinates"))
-            if self._advice:
-                author, origin = f"{self._plan.adviser}+cmaes", f"the advice, in {name} coordinates"
-                starts.append(self._start(frame, self._advice, author, origin))
-        if not from_champion:
-            self._advice = None
+            else:
+                starts.append(self._start(frame, None, "cmaes", f"scratch, in {name} coordinates"))
         series = next(self._series)
         for run in starts:
             yield from self._generation(run, series, 1)
@@ -162,7 +181,9 @@ class Evolution:
             if overtaken or self._in_finals <= _FINALS_SHARE * self._episodes:
                 mean = run.frame.policy(np.array(run.strategy.mean))
                 yield from self._challenge(Finalist(mean if turn % 2 else best.vector, run.author))
-            if (yield from self._consult()):
+            self._generations += 1
+            yield from self._ask_advice()
+            if (yield from self._advice_beats(run)):
                 return
             trend = run.promise if trend == -math.inf else 0.7 * trend + 0.3 * run.promise
             record, stalled = (trend, 0) if trend > record + 1e-9 else (record, stalled + 1)
@@ -199,17 +220,30 @@ class Evolution:
             played[: len(half)] = sorted(half, key=lambda told: -told.merit - again[told.cycle])
         strategy.tell([(np.array(told.point), rank) for rank, told in enumerate(played)])
 
-    def _consult(self) -> Steps[bool]:
-        """Ask the adviser if that is due. True if its vector became the champion."""
+    def _ask_advice(self) -> Steps[None]:
+        """If that is due. Advice that may be optimal does not wait, as it can end the search."""
         adviser = self._plan.adviser
-        if not adviser or self._episodes < self._next_advice:
-            return False
+        if not adviser or self._advice or self._episodes < self._next_advice:
+            return
         self._next_advice = self._episodes + self._plan.every
         told = yield Step(None, 0, FULL_SCREEN, adviser, "")
-        if told.measurement is None:
+        advice = Finalist(told.vector, adviser, [told])
+        if self.finals.is_flawless(advice):
+            yield from self._challenge(advice)
+        elif told.measurement:
+            self._advice = advice
+
+    def _advice_beats(self, run: _Run) -> Steps[bool]:
+        """Whether waiting advice is ahead of both the champion and the run's latest generation.
+
+        Advice that trails on the screen that it has played gets no more episodes.
+        """
+        advice = self._advice
+        if advice is None or self._generations < _ADVICE_WAIT:
             return False
-        self._advice = told.vector
-        return (yield from self._challenge(Finalist(told.vector, adviser, [told])))
+        won = self.favourite is advice and (yield from self._challenge(advice))
+        self._advice = None
+        return won and advice.merit() > run.promise
 
     def _challenge(self, rival: Finalist) -> Steps[bool]:
         before = self._episodes

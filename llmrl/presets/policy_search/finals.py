@@ -86,14 +86,14 @@ class Finals:
     def favourite(self) -> Finalist:
         """A rival that has yet to fall short of the ceiling, or else the champion."""
         rival = next(reversed(self.finalists.values()))
-        return rival if rival.screens and self._flawless(rival) else self.champion
+        return rival if rival.screens and self.is_flawless(rival) else self.champion
 
     def challenge(self, rival: Finalist) -> Steps[bool]:
         """Whether the rival became the champion. One that has had its turn gets no other."""
         if rival.vector in self.finalists:
             return False
         self.finalists[rival.vector] = rival
-        while not rival.screens or self._flawless(rival):
+        while not rival.screens or self.is_flawless(rival):
             played = sum(told.measurement.seeds for told in rival.screens if told.measurement)
             if played >= FLAWLESS_EPISODES:
                 self.champion, self.unbeatable = rival, True
@@ -115,7 +115,7 @@ class Finals:
                 return lead > 0
             yield from rival.play()
 
-    def _flawless(self, rival: Finalist) -> bool:
+    def is_flawless(self, rival: Finalist) -> bool:
         ceiling = self._ceiling
         return ceiling is not None and all(
             told.spread < 1e-9 and told.merit >= ceiling - 1e-9 for told in rival.screens

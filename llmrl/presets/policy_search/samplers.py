@@ -10,7 +10,7 @@ from llmrl.core.candidates import Proposal, Screening
 from llmrl.core.errors import BadValue, NoValidReply
 from llmrl.core.evidence import Evidence
 from llmrl.llm.interface import Question
-from llmrl.presets.policy_search.evolution import Evolution, Plan
+from llmrl.presets.policy_search.evolution import MEMO_FORMAT, Evolution, Plan
 from llmrl.presets.policy_search.finals import FLAWLESS_EPISODES
 from llmrl.presets.policy_search.prompting import Answer, Brief, Entry, question
 from llmrl.presets.policy_search.vectors import Bookmark, VectorProposer, patch_to, random_vector
@@ -53,7 +53,7 @@ class PolicyCMAES(VectorProposer):
         history = [cycle for cycle in evidence.history if not cycle.is_users]
         seed = history[0].proposal.memo["seed"] if history else int(rng.integers(2**31))
         search = self._bookmark.catch_up(history, lambda: Evolution(evidence, self._plan, seed))
-        step, memo = search.step, {"format": 1, "seed": seed}
+        step, memo = search.step, {"format": MEMO_FORMAT, "seed": seed}
         if step is None:
             reason = f"a policy earned the optimum in each of {FLAWLESS_EPISODES} episodes."
             return Proposal(stop=True, explanation=reason)
@@ -67,7 +67,7 @@ class PolicyCMAES(VectorProposer):
             (patch_to(evidence, vector, explanation, step.author),),
             memo={**memo, "point": list(step.point)},
             screening=Screening(step.series, step.seeds),
-            recommended=search.finals.favourite.screens[0].cycle or None,
+            recommended=search.favourite.screens[0].cycle or None,
         )
 
     @property
