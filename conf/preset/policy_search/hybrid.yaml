@@ -1,5 +1,5 @@
 # @package _global_
-# The model writes a policy from the task's description, and CMA-ES may start from it.
+# The model writes a policy from the task's description, and CMA-ES refines it if it beats its own.
 defaults:
   - /preset/no_proposer
 

@@ -30,7 +30,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Told:
+class StepResult:
     """A step's result, all of it from the history. `merit` has better positive, and is minus
     infinity, for ranking only, where the step failed."""
 
@@ -42,8 +42,8 @@ class Told:
     measurement: Measurement | None
 
 
-# A part of a search: it yields steps, is told their results, and returns what it found.
-Steps = Generator[Step, Told, T]
+# A part of a search: it yields steps, receives their results, and returns what it found.
+Steps = Generator[Step, StepResult, T]
 
 
 @dataclass
@@ -52,19 +52,19 @@ class Finalist:
 
     vector: Vector
     author: str
-    screens: list[Told] = field(default_factory=list)
+    screens: list[StepResult] = field(default_factory=list)
 
     def merit(self, screens: int | None = None) -> float:
-        return fmean(told.merit for told in self.screens[:screens])
+        return fmean(result.merit for result in self.screens[:screens])
 
     def error(self, screens: int) -> float:
         played = self.screens[:screens]
-        seeds = sum(told.measurement.seeds for told in played if told.measurement)
-        return math.sqrt(fmean(told.spread**2 for told in played) / max(seeds, 1))
+        seeds = sum(result.measurement.seeds for result in played if result.measurement)
+        return math.sqrt(fmean(result.spread**2 for result in played) / max(seeds, 1))
 
     def outclassed_by(self, merit: float) -> bool:
         """Whether that is far beyond even this policy's lucky episodes."""
-        return merit > self.merit() + 3 * max(told.spread for told in self.screens)
+        return merit > self.merit() + 3 * max(result.spread for result in self.screens)
 
     def play(self) -> Steps[None]:
         reason = "A finalist, on seeds that all finalists share."
@@ -94,7 +94,7 @@ class Finals:
             return False
         self.finalists[rival.vector] = rival
         while not rival.screens or self.is_flawless(rival):
-            played = sum(told.measurement.seeds for told in rival.screens if told.measurement)
+            played = sum(result.measurement.seeds for result in rival.screens if result.measurement)
             if played >= FLAWLESS_EPISODES:
                 self.champion, self.unbeatable = rival, True
                 return True
@@ -118,5 +118,5 @@ class Finals:
     def is_flawless(self, rival: Finalist) -> bool:
         ceiling = self._ceiling
         return ceiling is not None and all(
-            told.spread < 1e-9 and told.merit >= ceiling - 1e-9 for told in rival.screens
+            result.spread < 1e-9 and result.merit >= ceiling - 1e-9 for result in rival.screens
         )

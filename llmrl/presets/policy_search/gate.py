@@ -23,7 +23,10 @@ _FINAL_SHARE = 0.1  # of budget.episodes
 
 @dataclass(frozen=True)
 class PeriodicGate(SearchGate):
-    """A screen never changes the incumbent. A confirmation is that of the sequential gate."""
+    """A screen never changes the incumbent. A confirmation is that of the sequential gate.
+
+    A study's episodes run one after another in one worker, as each is too short to hand out.
+    """
 
     screen_seeds: int
     first_seeds: int

@@ -8,7 +8,7 @@ import numpy as np
 
 from llmrl.core.knobs import Knob
 from llmrl.core.trials import MAX_TRAJECTORY, Trajectory
-from llmrl.presets.policy_search.frames import Array
+from llmrl.presets.policy_search.coordinates import Array
 from llmrl.presets.policy_search.vectors import Vector
 
 MOST_STATES = 500

@@ -17,7 +17,7 @@ from llmrl.llm.interface import Question
 from llmrl.presets.policy_search.prompting import Answer, Brief, Entry, question
 from llmrl.presets.policy_search.state import ScreensState
 from llmrl.presets.policy_search.vectors import (
-    Bookmark,
+    HistoryCache,
     Vector,
     VectorProposer,
     candidate_of,
@@ -25,6 +25,7 @@ from llmrl.presets.policy_search.vectors import (
     random_vector,
     vector_of,
 )
+from llmrl.proposers.sampler import at_least
 from llmrl.storage.files import read_text
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class PolicySearch(VectorProposer):
     llm: "Conversation | None" = None
 
     def __post_init__(self) -> None:
-        self.at_least(best=0, latest=0, feedback_interval=0)
+        at_least(self, best=0, latest=0, feedback_interval=0)
         if not 0 <= (self.warmup or 0) <= _MOST_WARMUP:
             raise BadValue(f"proposer.warmup={self.warmup} must be 0 to {_MOST_WARMUP:,}.")
         if self.step_size is not None and self.step_size <= 0:
@@ -89,7 +90,7 @@ class PolicySearch(VectorProposer):
         return Proposal((patch_to(evidence, vector, explanation, "llm"),), explanation)
 
     def _question(self, evidence: Evidence, seed: int) -> Question[Answer]:
-        seen = self._bookmark.catch_up(
+        seen = self._cache.catch_up(
             evidence.history, lambda: _Seen(evidence, self.best, self.latest)
         )
         brief = Brief(
@@ -104,8 +105,8 @@ class PolicySearch(VectorProposer):
         return question(evidence, brief, seen.best, latest, seen.tried, seed)
 
     @cached_property
-    def _bookmark(self) -> "Bookmark[_Seen]":
-        return Bookmark()
+    def _cache(self) -> "HistoryCache[_Seen]":
+        return HistoryCache()
 
 
 class _Seen:

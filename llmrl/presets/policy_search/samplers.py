@@ -10,10 +10,16 @@ from llmrl.core.candidates import Proposal, Screening
 from llmrl.core.errors import BadValue, NoValidReply
 from llmrl.core.evidence import Evidence
 from llmrl.llm.interface import Question
-from llmrl.presets.policy_search.evolution import MEMO_FORMAT, Evolution, Plan
+from llmrl.presets.policy_search.evolution import MEMO_FORMAT, Evolution, Settings
 from llmrl.presets.policy_search.finals import FLAWLESS_EPISODES
 from llmrl.presets.policy_search.prompting import Answer, Brief, Entry, question
-from llmrl.presets.policy_search.vectors import Bookmark, VectorProposer, patch_to, random_vector
+from llmrl.presets.policy_search.vectors import (
+    HistoryCache,
+    VectorProposer,
+    patch_to,
+    random_vector,
+)
+from llmrl.proposers.sampler import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -32,7 +38,12 @@ class RandomPolicies(VectorProposer):
 
 @dataclass(frozen=True)
 class PolicyCMAES(VectorProposer):
-    """A cycle screens one vector. The memo keeps its place in the search, before rounding."""
+    """A cycle screens one vector. The memo keeps its place in the search, before rounding.
+
+    CMA-ES tries both normalised and raw observations, and goes on with whichever starts better. A
+    generation shares one episode, and more once progress stalls. A fifth of the episodes go to
+    comparing its best vectors, and the winner of those is what it recommends.
+    """
 
     population: int | None
     sigma: float
@@ -52,7 +63,7 @@ class PolicyCMAES(VectorProposer):
     def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
         history = [cycle for cycle in evidence.history if not cycle.is_users]
         seed = history[0].proposal.memo["seed"] if history else int(rng.integers(2**31))
-        search = self._bookmark.catch_up(history, lambda: Evolution(evidence, self._plan, seed))
+        search = self._cache.catch_up(history, lambda: Evolution(evidence, self._settings, seed))
         step, memo = search.step, {"format": MEMO_FORMAT, "seed": seed}
         if step is None:
             reason = f"a policy earned the optimum in each of {FLAWLESS_EPISODES} episodes."
@@ -71,15 +82,15 @@ class PolicyCMAES(VectorProposer):
         )
 
     @property
-    def _plan(self) -> Plan:
-        return Plan(self.population, self.sigma, self.bias, self.optimum)
+    def _settings(self) -> Settings:
+        return Settings(self.population, self.sigma, self.bias, self.optimum)
 
     def _advise(self, evidence: Evidence, search: Evolution, rng: "Generator") -> Answer:
         return random_vector(evidence, rng), "Random advice."
 
     @cached_property
-    def _bookmark(self) -> Bookmark[Evolution]:
-        return Bookmark()
+    def _cache(self) -> HistoryCache[Evolution]:
+        return HistoryCache()
 
 
 @dataclass(frozen=True)
@@ -90,16 +101,16 @@ class RandomPolicyHybrid(PolicyCMAES):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.at_least(every=1)
+        at_least(self, every=1)
 
     @property
-    def _plan(self) -> Plan:
-        return replace(super()._plan, adviser="random", every=self.every)
+    def _settings(self) -> Settings:
+        return replace(super()._settings, adviser="random", every=self.every)
 
 
 @dataclass(frozen=True)
 class PolicyHybrid(RandomPolicyHybrid):
-    """The model writes a policy from the task's description, and CMA-ES may start from it."""
+    """The model writes a policy from the task's description, and CMA-ES may refine it."""
 
     best: int
     description: str | None
@@ -107,18 +118,18 @@ class PolicyHybrid(RandomPolicyHybrid):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.at_least(best=0)
+        at_least(self, best=0)
 
     def calls(self, cycles: int) -> int:
         """A cycle takes a few episodes, so this is a guess."""
         return min(math.ceil(2 * cycles / self.every), cycles)
 
     def sample_question(self, evidence: Evidence, n: int) -> Question[Answer]:
-        return self._question(evidence, Evolution(evidence, self._plan, 0), seed=0)
+        return self._question(evidence, Evolution(evidence, self._settings, 0), seed=0)
 
     @property
-    def _plan(self) -> Plan:
-        return replace(super()._plan, adviser="llm")
+    def _settings(self) -> Settings:
+        return replace(super()._settings, adviser="llm")
 
     def _advise(self, evidence: Evidence, search: Evolution, rng: "Generator") -> Answer:
         assert self.llm is not None

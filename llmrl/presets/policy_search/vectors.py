@@ -10,7 +10,6 @@ from llmrl.core.evidence import Evidence
 from llmrl.core.knobs import Knob
 from llmrl.core.record import Cycle
 from llmrl.core.space import Space
-from llmrl.proposers.sampler import at_least
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -30,9 +29,6 @@ class VectorProposer:
                 f"This proposer searches {PARAMS}, which is not open here.\n"
                 f"Use experiment=policy_search with agent=policy, and keep {PARAMS} in tune=."
             )
-
-    def at_least(self, **least: float) -> None:
-        at_least(self, **least)
 
 
 def knob_of(evidence: Evidence) -> Knob:
@@ -76,7 +72,7 @@ R = TypeVar("R", bound=Reader)
 
 
 @dataclass
-class Bookmark(Generic[R]):
+class HistoryCache(Generic[R]):
     """Saves reading the whole history in every cycle. It never changes what is read."""
 
     _reader: R | None = None

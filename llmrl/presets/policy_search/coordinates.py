@@ -16,7 +16,7 @@ Array = NDArray[Any]
 _MOST_RATIO = 30.0  # between two inputs' steps: beyond it, rounding would erase the smaller
 
 
-class Frame(Protocol):
+class Coordinates(Protocol):
     """A first step of 1 in every coordinate is a broad search."""
 
     @property
@@ -30,7 +30,7 @@ class Frame(Protocol):
 
 
 @dataclass(frozen=True)
-class TableFrame:
+class TableCoordinates:
     """A preference for each action in each state."""
 
     knob: Knob
@@ -49,7 +49,7 @@ class TableFrame:
 
 
 @dataclass(frozen=True)
-class LinearFrame:
+class LinearCoordinates:
     """The weights of observations less their `centre`, each row in units of its `steps`.
 
     Without a bias there is no last row, and the centre is zero.
@@ -87,7 +87,7 @@ class LinearFrame:
         return rows.ravel()
 
 
-class Observed:
+class ObservationStats:
     """The mean and variance of each observation, with every screen counting alike."""
 
     def __init__(self) -> None:
@@ -100,14 +100,14 @@ class Observed:
             self._sums = self._sums + np.array([mean, np.array(seen.variance) + mean**2])
             self._screens += 1
 
-    def frames(self, evidence: Evidence, bias: bool) -> dict[str, Frame]:
+    def coordinates(self, evidence: Evidence, bias: bool) -> dict[str, Coordinates]:
         """Both are offered: where the range is tight, normalising can cost more than it gives."""
         knob, argmax = knob_of(evidence), evidence.problem.action_space.startswith("Discrete")
         mean, square = self._sums / self._screens
         centre = mean if bias else np.zeros_like(mean)
         spread = np.sqrt(np.maximum(square - centre**2, 1e-12))
         spreads = {"normalised": (centre, spread), "raw": (0 * mean, np.ones_like(mean))}
-        frames: dict[str, Frame] = {}
+        options: dict[str, Coordinates] = {}
         for name, (origin, unit) in spreads.items():
             steps = 1 / np.append(np.where(unit > 1e-5, unit, 1.0), [1.0] * bias)
             if argmax:
@@ -115,5 +115,5 @@ class Observed:
             else:
                 finest = 0.0 if knob.decimals is None else 10.0**-knob.decimals
                 steps = np.clip(steps / np.sqrt(len(steps)), finest, (knob.high - knob.low) / 4)
-            frames[name] = LinearFrame(knob, argmax, origin, steps)
-        return frames
+            options[name] = LinearCoordinates(knob, argmax, origin, steps)
+        return options
