@@ -132,6 +132,7 @@ SECTIONS = {
         "Comparing trained agents": "report/model_comparison.py cli/model_files.py",
     },
     "Studies": {
+        "MLflow": "report/mlflow/__init__.py",
         "Watching a policy": "cli/watch.py",
     },
     "Presets": {},

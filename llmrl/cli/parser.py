@@ -245,7 +245,10 @@ def all_parsers() -> dict[str, _Parser]:
     add = command(
         "sync",
         "DIR [DIR ...] [tracking.uri=URI]",
-        more="Without tracking.uri, each study goes to its own store.",
+        more="It adds only what is missing, and restores deleted runs. Without tracking.uri, each "
+        "study goes to its own store, or to MLFLOW_TRACKING_URI if it named none. A folder that "
+        "was moved keeps its run, and a copy gets its own. MLflow stores absolute paths, so after "
+        "moving mlruns/, delete it and sync again.",
     ).add_argument
     add("words", nargs="*", metavar="DIR", help="a folder with studies in or below it")
 

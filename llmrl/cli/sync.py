@@ -1,5 +1,7 @@
 """`llmrl sync`: rebuilding MLflow's view of studies from their folders."""
 
+from pathlib import Path
+
 from llmrl.cli.arguments import folders_and_overrides, read_studies, tracking_uri
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
@@ -7,13 +9,14 @@ from llmrl.core.spec import Spec
 from llmrl.driver.preset_driver import driver_of
 from llmrl.report.commands import short, ui_command
 from llmrl.report.mlflow import tracking
+from llmrl.report.mlflow.sweep_view import final_view, group_of
 from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable, unmasked
 from llmrl.search.folder import sweep_of
 
 
 def sync(words: list[str]) -> None:
     folders, overrides = folders_and_overrides(words, "sync")
-    given, done = tracking_uri(overrides, "sync"), set()
+    given, done, sweeps = tracking_uri(overrides, "sync"), set(), dict[Path, str]()
     for folder, record in read_studies(folders):
         uri = given or _store_of(record.spec)
         store = unmasked(uri) if uri else None
@@ -29,8 +32,11 @@ def sync(words: list[str]) -> None:
             driver.sync(home, store)
         else:
             tracking.sync(record, folder, store)
+            sweeps |= {group.home: store} if (group := group_of(folder)) else {}
         done.add(home)
         print(f"{short(home)} is up to date. See it with: {ui_command(uri)}")
+    for home, store in sweeps.items():
+        tracking.send([final_view(home)], store)
 
 
 def _store_of(spec: Spec) -> str | None:

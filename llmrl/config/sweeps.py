@@ -2,7 +2,8 @@
 
 import tempfile
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,9 @@ from llmrl.prompts import replaced_by
 from llmrl.report.commands import short
 from llmrl.report.comparison import compare
 from llmrl.report.console.terminal import Terminal
+from llmrl.report.mlflow.sweep_view import group_of
+from llmrl.report.mlflow.tracking import SweepTracker
+from llmrl.report.mlflow.uri import unmasked
 from llmrl.report.status import is_complete
 from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
 
@@ -72,19 +76,33 @@ def run_sweep(
         if finished:
             terminal.notice(f"{len(finished)} of {len(specs)} studies have finished already")
     launcher = Launcher(context, config, folder, _most_at_once(list(specs.values())))
+    left = {
+        study: label for study, label in zip(specs, labels, strict=True) if study not in finished
+    }
+    with _tracked(next(iter(specs)), changes.tracking.get("uri", first.tracking.uri)):
+        if errors := _run_studies(launcher, left, changes):
+            kind = BadInput if all(isinstance(error, BadInput) for error in errors) else Halt
+            reasons = "\n".join(map(str, errors))
+            raise kind(f"{len(errors)} of {len(specs)} studies did not finish.\n{reasons}")
+        compare([(study, read_study(study)) for study in specs], folder)
+
+
+def _tracked(study: Path, uri: str | None) -> AbstractContextManager[object]:
+    """Keeps the run of this study's sweep current in MLflow."""
+    store, group = unmasked(uri) if uri else None, group_of(study)
+    return SweepTracker(group.home, store, Terminal("sweep")) if store and group else nullcontext()
+
+
+def _run_studies(
+    launcher: Launcher, labels: Mapping[Path, str], changes: Changes
+) -> list[LlmrlError]:
     try:
         with tempfile.TemporaryDirectory(prefix="llmrl-cores-") as locks:
             cores = Slots(Path(locks), range(count)) if (count := launcher.cores()) else None
-            studies = (each for each in zip(specs, labels, strict=True) if each[0] not in finished)
-            jobs = [partial(_run_study, *study, changes, cores) for study in studies]
-            errors = [error for error in launcher.call(jobs) if error] if jobs else []
+            jobs = [partial(_run_study, *study, changes, cores) for study in labels.items()]
+            return [error for error in launcher.call(jobs) if error] if jobs else []
     except MachineFault as fault:
         raise Halt(f"The sweep stopped: {fault}.") from None
-    if errors:
-        kind = BadInput if all(isinstance(error, BadInput) for error in errors) else Halt
-        reasons = "\n".join(map(str, errors))
-        raise kind(f"{len(errors)} of {len(specs)} studies did not finish.\n{reasons}")
-    compare([(study, read_study(study)) for study in specs], folder)
 
 
 def _run_study(

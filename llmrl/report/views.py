@@ -15,7 +15,7 @@ from llmrl.search.journal import Journal
 
 if TYPE_CHECKING:
     from llmrl.report.console.terminal import Terminal
-    from llmrl.report.mlflow.view import Point, Run
+    from llmrl.report.mlflow.runs import Point, Run
 
 Rows = list[tuple[str, str]]  # each is a heading and its text
 

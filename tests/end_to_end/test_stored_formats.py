@@ -52,7 +52,8 @@ def test_its_winner_can_start_a_new_study(study, tmp_path, monkeypatch):
 def test_its_mlflow_view_has_every_variant(study):
     view = build_view(read_study(study), study, list(read_calls(study)))
     variants = sum(len(cycle["variants"]) for cycle in summary_of(study)["cycles"])
-    assert variants <= len(view.children) <= variants + 1
+    kinds = [run.tags["kind"] for run in view.children]
+    assert (kinds.count("variant"), kinds.count("baseline")) == (variants, 1)
 
 
 def test_a_stored_race_opens_whole_and_can_be_extended(tmp_path):
@@ -111,5 +112,5 @@ def test_it_syncs_to_mlflow_once_even_after_the_store_is_deleted(tmp_path):
         client = MlflowClient(uri)
         runs = client.search_runs([client.get_experiment_by_name("llmrl").experiment_id])
         assert sum("mlflow.parentRunId" not in r.data.tags for r in runs) == 1
-        assert variants < len(runs) <= variants + 2
+        assert sum(run.data.tags["kind"] == "variant" for run in runs) == variants
         shutil.rmtree(tmp_path / store)

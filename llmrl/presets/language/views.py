@@ -28,7 +28,7 @@ from llmrl.presets.language.skill_library import SkillLibrary
 from llmrl.presets.language.state import Compared, LanguageState, Taught
 from llmrl.report.commands import short
 from llmrl.report.formatting import figure
-from llmrl.report.mlflow.view import Point
+from llmrl.report.mlflow.runs import Point
 from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import component_class
 

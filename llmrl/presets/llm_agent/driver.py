@@ -40,6 +40,7 @@ from llmrl.report.console.printing import say
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import figure, spending
 from llmrl.report.mlflow import tracking
+from llmrl.report.mlflow.sweep_view import final_view, group_of
 from llmrl.runtime.components import has_field
 from llmrl.search.folder import SPEC_FILE, SWEEP_FILE, read_study, read_sweep
 from llmrl.search.journal import Journal
@@ -92,10 +93,13 @@ class PlayDriver(Driver):
         studies = [
             (folder, read_study(folder)) for folder in folders if (folder / SPEC_FILE).exists()
         ]
-        views = [study_views(record, folder) for folder, record in studies]
+        group = group_of(folders[0])
+        views = [study_views(record, folder, group) for folder, record in studies]
         names = (RESULTS, TRAJECTORIES, "results.png", "results.pdf", "returns.png", "returns.pdf")
         if files := [home / name for name in names if (home / name).is_file()]:
             views.append(iter([report_view(studies, home, files)]))
+        if group:
+            views.append(iter([final_view(home, players_report)]))
         tracking.send(chain.from_iterable(views), uri)
 
 

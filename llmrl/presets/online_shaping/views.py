@@ -22,7 +22,7 @@ from llmrl.core.watcher import Watcher
 from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Segments
 from llmrl.presets.online_shaping.state import SegmentState, Trained, WarmStarted, schedule
 from llmrl.report.formatting import csv_text, safe
-from llmrl.report.mlflow.view import Point
+from llmrl.report.mlflow.runs import Point
 from llmrl.report.study_text import figures
 from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import build, component_class, with_values

@@ -25,7 +25,7 @@ from llmrl.presets.policy_search.state import (
 from llmrl.report import verdict_text
 from llmrl.report.console.terminal import COLOURS, Terminal
 from llmrl.report.formatting import figure, safe_line
-from llmrl.report.mlflow.view import Point, Run, identity, measured_points, safe_run
+from llmrl.report.mlflow.runs import Point, Run, identity, measured_points, safe_run
 from llmrl.report.study_text import key_metrics
 from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import component_class

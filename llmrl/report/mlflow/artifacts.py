@@ -1,7 +1,10 @@
 """The files that a study's runs carry in MLflow, by their paths there."""
 
+import json
 import re
+import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +13,14 @@ from llmrl.core.diffs import file_patch
 from llmrl.core.record import Cycle, Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count
+from llmrl.core.trials import Failure
 from llmrl.core.verdicts import Objective
 from llmrl.llm.interface import Call
-from llmrl.report import study_text, verdict_text
-from llmrl.report.formatting import csv_text
+from llmrl.report import race_text, request_text, study_text, verdict_text
+from llmrl.report.formatting import csv_text, safe
 from llmrl.report.views import handed_on_files
+
+_WIDTH = 72  # characters that the viewer has room for on a laptop, beside MLflow's side panels
 
 
 def legal_name(name: str) -> str:
@@ -22,16 +28,34 @@ def legal_name(name: str) -> str:
     return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[:240] or "_"
 
 
+def readable(text: str) -> str:
+    """With long lines broken, as the UI's viewer would scroll sideways. Keys are masked first."""
+    lines = []
+    for line in safe(text).split("\n"):
+        indent = " " * min(len(line) - len(line.lstrip()) + 2, _WIDTH // 2) * line.startswith(" ")
+        wrapper = textwrap.TextWrapper(_WIDTH, subsequent_indent=indent, break_on_hyphens=False)
+        lines.append(line if len(line) <= _WIDTH else wrapper.fill(line))
+    return "\n".join(lines)
+
+
+def result_lines(record: Record) -> list[str]:
+    """The claim, and then all that qualifies it, such as what the user did along the way."""
+    lines, rows = [study_text.claim(record)], request_text.request_rows(record)
+    if test := record.test:
+        lines += [verdict_text.plain(test.note), study_text.retries(record)]
+        rows = [*study_text.preset_results(record), *race_text.result_rows(record), *rows]
+    lines += [f"{head.capitalize()}: {body}" for head, body in rows]
+    return [line for line in lines if line]
+
+
 def study_texts(record: Record) -> dict[str, str]:
     texts = {"cycles.csv": _cycle_table(record)} if record.cycles else {}
     if record.test:
-        lines = [
-            study_text.claim(record),
-            verdict_text.plain(record.test.note),
-            record.ablation_note,
-        ]
-        lines += [f"{part.knob}: {study_text.contribution(part)}" for part in record.ablation]
-        texts["result.txt"] = "".join(f"{line}\n" for line in lines if line)
+        changes = describe_changes(record.spec.baseline, record.incumbent)
+        blocks = [*result_lines(record), changes and f"Changes: {changes}", record.ablation_note]
+        if parts := [f"  {part.knob}: {study_text.contribution(part)}" for part in record.ablation]:
+            blocks.append("\n".join(["What is lost when each change alone is undone:", *parts]))
+        texts["result.txt"] = readable("\n\n".join(filter(None, blocks)) + "\n")
         if diff := unified_diff(record.spec.baseline, record.incumbent):
             texts["best.diff.txt"] = diff
     return texts
@@ -76,6 +100,25 @@ def exchange(calls: Sequence[Call]) -> dict[str, str]:
     return texts
 
 
+def exchange_files(calls: Sequence[Call]) -> dict[str, str]:
+    """The exchange, laid out for reading. The tape and the traces have it as it was."""
+    return {path: readable(_indented(text)) for path, text in exchange(calls).items()}
+
+
+def _indented(text: str) -> str:
+    """JSON that came on long lines, with a line for each key and each line of code in it."""
+    if max(map(len, text.split("\n"))) <= _WIDTH:
+        return text
+    with suppress(ValueError, RecursionError):
+        text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+        return re.sub(r"\\.", lambda found: found[0] + "\n" * (found[0] == "\\n"), safe(text))
+    return text
+
+
+def failure_files(failure: Failure | None) -> dict[str, str]:
+    return {"failure.txt": readable(f"{failure.kind}: {failure.message}")} if failure else {}
+
+
 def cycle_text(cycle: Cycle, aim: Objective) -> str:
     verdict, proposal = cycle.verdict, cycle.proposal
     lines = [
@@ -91,7 +134,7 @@ def cycle_text(cycle: Cycle, aim: Objective) -> str:
             "changes": describe_changes(cycle.parent, patch.candidate),
             "explanation": own,
             "advice": patch.advice,
-            "screen": count(variant.measurement.seeds, "seed") if variant.measurement else "",
+            "screening": count(variant.measurement.seeds, "seed") if variant.measurement else "",
             "reason": verdict_text.reason(verdict, aim, number - 1),
             "flags": ", ".join(study_text.FLAGS[flag] for flag in variant.flags),
         }
@@ -100,7 +143,7 @@ def cycle_text(cycle: Cycle, aim: Objective) -> str:
             f"variant {number}, by {patch.author}: {verdict_text.name(verdict, number - 1)}",
         ]
         lines += [f"  {name}: {text}" for name, text in details.items() if text]
-    return "\n".join(lines) + "\n"
+    return readable("\n".join(lines) + "\n")
 
 
 def final_files(spec: Spec, folder: Path) -> list[Path]:

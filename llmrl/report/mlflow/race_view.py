@@ -1,7 +1,7 @@
-"""A race in MLflow: a run for each training as it ends, each question, and each sealed test."""
+"""A race in MLflow: a run for each training as it ends, each question, and each final test."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 
 from llmrl.core.candidates import describe_changes, unified_diff
 from llmrl.core.race import TrainingRun
@@ -9,34 +9,28 @@ from llmrl.core.record import Cycle, Record
 from llmrl.llm.interface import Call
 from llmrl.report import race_text, study_text, verdict_text
 from llmrl.report.mlflow import artifacts
-from llmrl.report.mlflow.view import Point, Run, View, identity, safe_run
+from llmrl.report.mlflow.runs import Point, Run, identity, safe_run
 
 _VERDICTS = {"complete": "explored", "failed": "invalid"}
 
 
-def with_race(view: View, record: Record, calls: Sequence[Call]) -> View:
-    """Each child is whole when it is first shown, as the store never rewrites one."""
-    if not record.spec.is_race:
-        return view
-    said = {
-        cycle.number: artifacts.exchange([call for call in calls if call.cycle == cycle.number])
-        for cycle in record.cycles
-    }
+def race_runs(record: Record, asked: Mapping[int, Sequence[Call]]) -> Iterator[Run]:
+    """Each is whole when it is first shown, as the store never rewrites one."""
+    said = {c.number: artifacts.exchange_files(asked.get(c.number, [])) for c in record.cycles}
     answered = record.cycles[: len(record.cycles) - bool(record.race.asking)]
-    ended = [run for run in record.race.runs if run.state != "running"]
-    children = [
-        *(_question(record, cycle, said[cycle.number]) for cycle in answered if said[cycle.number]),
-        *(_training(record, run, said) for run in ended),
-        *_verdicts(record),
-    ]
+    yield from (_question(record, c, said[c.number]) for c in answered if said[c.number])
+    yield from (_training(record, run, said) for run in record.race.runs if run.state != "running")
+    yield from _verdicts(record)
+
+
+def race_points(record: Record) -> dict[Point, float]:
+    """Steps are the numbers of runs."""
     metric = record.spec.objective.metric
-    points = {
-        (f"search.{metric}", run.number): float(f"{run.outcome.metrics[metric]:.6g}")
-        for run in ended
+    return {
+        (f"search.{metric}", run.number): run.outcome.metrics[metric]
+        for run in record.race.runs
         if run.outcome and not run.sealed
     }
-    parent = replace(view.parent, points={**view.parent.points, **points})
-    return replace(view, parent=parent, children=children)
 
 
 def _question(record: Record, cycle: Cycle, texts: dict[str, str]) -> Run:
@@ -62,17 +56,18 @@ def _training(record: Record, run: TrainingRun, said: dict[int, dict[str, str]])
         tags |= {"author": patch.author, "changes": describe_changes(baseline, run.candidate)}
         texts["patch.diff.txt"] = unified_diff(baseline, run.candidate)
         texts |= said[cycle.number] if "llm" in patch.author.split("+") else {}
-    if run.failure:
-        texts["failure.txt"] = f"{run.failure.kind}: {run.failure.message}"
+    texts |= artifacts.failure_files(run.failure)
     points: dict[Point, float] = {("trainings", 0): run.cost}
     points |= {(name, 0): v for name, v in run.outcome.metrics.items()} if run.outcome else {}
     for index, point in enumerate(run.curve, start=1):
         place = index * run.points // len(run.curve) if point.step is None else point.step
         points["curve", place] = point.score
-    role = f"test {'finalist' if found else 'baseline'}" if run.sealed else kind
+    role = f"test {'best variant' if found else 'baseline'}" if run.sealed else kind
+    if record.spec.sides:
+        role = "B" if found else "A (baseline)"
     name = f"run {run.number} {role}" + f" {run.state}" * (run.state != "complete")
     status = "FINISHED" if run.outcome else "FAILED" if run.failure else "KILLED"
-    return safe_run(f"run.{run.number}", name, status, params, tags, points, texts)
+    return safe_run(f"run.{run.number}", name, status, params, tags, points, texts, run.seconds)
 
 
 def _verdicts(record: Record) -> Iterator[Run]:
@@ -83,11 +78,12 @@ def _verdicts(record: Record) -> Iterator[Run]:
                 "verdict": test.verdict,
                 "reason": verdict_text.plain(test.note),
                 "author": found[1].author,
+                "changes": describe_changes(record.spec.baseline, plan.finalist),
                 "candidate": plan.finalist.id,
             }
             yield safe_run(
                 f"test.{number}",
-                f"finalist on sealed seeds: {test.verdict}",
+                f"final test: {test.verdict}",
                 "FINISHED",
                 {**identity(record), "cycle": found[0].number, **plan.finalist.values},
                 {name: text for name, text in tags.items() if text},

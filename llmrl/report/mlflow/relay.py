@@ -18,8 +18,8 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from llmrl.report.formatting import safe_line
+from llmrl.report.mlflow.runs import View
 from llmrl.report.mlflow.store import Writer, prepare
-from llmrl.report.mlflow.view import View
 from llmrl.runtime.process import collect_seldom, keep_libraries_offline
 
 _SETTINGS = {

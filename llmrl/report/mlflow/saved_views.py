@@ -1,53 +1,87 @@
 """Saved views for MLflow's table of runs, which by default shows no metric, param or tag."""
 
 import json
+from typing import NamedTuple
 
 _VIEW_TAG = "mlflow.sharedViewState."
-_LANDING = "variants"
+_LANDING = "studies"
 LANDING_TAG = _VIEW_TAG + _LANDING
+# Without it, the UI opens an experiment on its traces.
+KIND_TAG = {"mlflow.experimentKind": "custom_model_development"}
 
-_FIXED = {"attributes.`Run Name`": 240, "runDateAndNestInfo": 140, "duration": 80}
-# A view's filter, and the width in pixels of each of its columns.
+
+class _Table(NamedTuple):
+    """`widths` are the columns', in pixels. Runs are nested only while they are ordered by time."""
+
+    name: str
+    widths: dict[str, int]
+    query: str = ""
+    order: str = "attributes.start_time"
+
+
+_NAME = {"attributes.`Run Name`": 290}
+_TIMES = {"duration": 80, "runDateAndNestInfo": 150}
+_GAIN = {
+    "metrics.`test.gain`": 85,
+    "metrics.`test.gain_low`": 110,
+    "metrics.`test.gain_high`": 115,
+}
 _VIEWS = {
-    _LANDING: (
-        "",
+    _LANDING: _Table(
+        "Studies",
         {
-            "metrics.`test.score`": 100,
-            "metrics.`score`": 100,
-            "tags.`changes`": 440,
+            **_GAIN,
+            "duration": 80,
+            "params.`objective`": 125,
+            "params.`agent`": 90,
+            "tags.`budget`": 120,
+            "tags.`changes`": 420,
+            "tags.`result`": 1000,
+        },
+        "tags.kind LIKE 's%'",  # study and sweep: a filter has no OR
+    ),
+    "variants": _Table(
+        "Variants",
+        {
+            "metrics.`test.score`": 90,
+            "metrics.`score`": 90,
+            "tags.`author`": 80,
+            "tags.`changes`": 420,
             "tags.`reason`": 480,
         },
     ),
-    "arms": (
-        "tags.kind = 'study'",
+    "arms": _Table(
+        "Proposers",
         {
-            "metrics.`test.score`": 110,
-            "metrics.`test.gain`": 110,
-            "metrics.`test.gain_low`": 130,
-            "metrics.`test.gain_high`": 130,
-            "metrics.`spent.env_steps`": 140,
-            "metrics.`spent.tokens`": 120,
-            "params.`env`": 120,
-            "params.`proposer`": 100,
+            "metrics.`test.score`": 90,
+            **_GAIN,
+            "metrics.`spent.env_steps`": 130,
+            "metrics.`spent.tokens`": 110,
+            "metrics.`spent.usd`": 90,
+            "params.`env`": 110,
+            "params.`proposer`": 90,
             "params.`model`": 220,
-            "params.`seed`": 80,
+            "params.`seed`": 70,
         },
+        "tags.kind = 'study'",
+        "metrics.`test.gain`",
     ),
 }
 
 
-def experiment_tags() -> dict[str, str]:
-    """The tags that hold the views, and that make the UI open on runs rather than traces."""
-    tags = {"mlflow.experimentKind": "custom_model_development"}
-    for name, (query, widths) in _VIEWS.items():
+def view_tags() -> dict[str, str]:
+    """The experiment's tags that hold the views."""
+    tags = {}
+    for key, (name, widths, query, order) in _VIEWS.items():
         state = {
             "searchFilter": query,
-            "selectedColumns": list(widths),
-            "columnOrder": [*_FIXED, *widths],
-            "columnWidths": _FIXED | widths,
+            "orderByKey": order,
+            "selectedColumns": [column for column in widths if column not in _TIMES],
+            "columnOrder": list(_NAME | widths | _TIMES),
+            "columnWidths": _NAME | widths | _TIMES,
         }
-        view = {"name": name.title(), "createdAt": 0, "state": json.dumps(state)}
-        tags[_VIEW_TAG + name] = json.dumps(view)
+        view = {"name": name, "createdAt": 0, "state": json.dumps(state)}
+        tags[_VIEW_TAG + key] = json.dumps(view)
     return tags
 
 

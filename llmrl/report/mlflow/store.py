@@ -5,9 +5,10 @@ import hashlib
 import json
 import re
 import tempfile
+import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,21 @@ from typing import Any
 from llmrl.core.errors import BadInput
 from llmrl.core.text import digest
 from llmrl.report.mlflow import traces
-from llmrl.report.mlflow.saved_views import experiment_tags
+from llmrl.report.mlflow.runs import BEST_PREFIX, DESCRIPTION_TAG, Point, Run, View
+from llmrl.report.mlflow.saved_views import KIND_TAG, view_tags
 from llmrl.report.mlflow.uri import database_of
-from llmrl.report.mlflow.view import Point, Run, View
 from llmrl.storage.files import read_json
 
 LAYOUT_FORMAT = 1
 STUDY_TAG, KEY_TAG = "llmrl.study", "llmrl.key"
 COPY_TAG = "llmrl.copy_of"  # the study's id, on a run whose STUDY_TAG is a copy's own
+_PARENT_TAG = "mlflow.parentRunId"
+# What a user writes in a description after this is theirs. The UI does not render it.
+_END_OF_OURS = "\n\n<!-- llmrl rewrites the text above. Put your own notes below. -->\n\n"
 
 _BATCH = 100  # the most params or tags that MLflow takes in a request
 _METRIC_BATCH = 800
+_LONGEST_TAG = 8000
 
 
 @contextmanager
@@ -65,6 +70,7 @@ class _Stored:
 
     id: str
     started: int
+    ended: int | None
     status: str
     params: dict[str, str]
     tags: dict[str, str]
@@ -87,15 +93,11 @@ class Writer:
         self._traced: set[str] | None = None
         self._takes_traces = True
         self._written: set[str] = set()
+        self._last_start = 0
 
     def write(self, view: View) -> str:
         """Add what is missing, and return the id of the study's run."""
-        if self._parent is None:
-            self._experiment = self._find_experiment(view.experiment)
-            self._id, self._found = self._find_study(view)
-            copied = {} if self._id == view.study_id else {COPY_TAG: _tag_of(view.study_id)}
-            self._parent = self._open(view.parent, copied)
-        parent = self._parent
+        parent = self._parent = self._parent or self._open_parent(view)
         self._fill(parent, view.parent)
         for child in view.children:
             found = self._found.get(child.key)
@@ -104,13 +106,15 @@ class Writer:
                 continue
             if child.key in self._written:
                 continue
-            stored = self._open(child, {"mlflow.parentRunId": parent.id})
+            stored = self._open(child, {_PARENT_TAG: parent.id})
             self._fill(stored, child)
-            self._set_status(stored, child.status)
+            self._set_status(stored, child)
             self._written.add(child.key)
         if view.calls and self._takes_traces:
             try:
                 self._trace(view, parent.id)
+                if parent.tags.pop("traces", None):  # the server has been upgraded
+                    self._client.delete_tag(parent.id, "traces")
             except Exception as error:
                 if not traces.is_unsupported(error):
                     raise
@@ -118,8 +122,21 @@ class Writer:
                 self._client.set_tag(parent.id, "traces", traces.UNSUPPORTED)
         for path in view.files:
             self._client.log_artifact(parent.id, str(path))
-        self._set_status(parent, view.parent.status)
+        self._set_status(parent, view.parent)
         return parent.id
+
+    def _open_parent(self, view: View) -> _Stored:
+        tags = {}
+        if view.sweep:
+            tags[_PARENT_TAG] = Writer(self._uri, self._beat)._open_parent(view.sweep).id
+        self._experiment = self._find_experiment(view.experiment)
+        with _one_at_a_time(view):
+            self._id, self._found = self._find_study(view)
+            tags |= {} if self._id == view.study_id else {COPY_TAG: _tag_of(view.study_id)}
+            parent = self._open(view.parent, tags)
+        if view.sweep and parent.tags.get(_PARENT_TAG) != tags[_PARENT_TAG]:
+            self._client.set_tag(parent.id, _PARENT_TAG, tags[_PARENT_TAG])
+        return parent
 
     def _trace(self, view: View, run_id: str) -> None:
         if self._traced is None:
@@ -139,6 +156,9 @@ class Writer:
         with _locked(database) if database else nullcontext():
             found = client.get_experiment_by_name(name)
             if found and not _is_deleted(found):
+                for key, saved_view in view_tags().items():
+                    if key not in found.tags:
+                        client.set_experiment_tag(found.experiment_id, key, saved_view)
                 return str(found.experiment_id)
             if found:
                 # A deleted experiment keeps its name. Free that, and leave its runs deleted.
@@ -150,7 +170,7 @@ class Writer:
             folder = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:80]
             location = f"{_artifact_root(database)}/{folder}" if database else None
             try:
-                return str(client.create_experiment(name, location, experiment_tags()))
+                return str(client.create_experiment(name, location, KIND_TAG | view_tags()))
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":
                     raise
@@ -201,23 +221,31 @@ class Writer:
                 KEY_TAG: run.key,
                 "llmrl.format": str(LAYOUT_FORMAT),
             }
-            found = self._client.create_run(
-                self._experiment, tags={**run.tags, **tags, **own}, run_name=run.name
-            )
+            # The table is ordered by start, so each run starts after the one before it.
+            began = int(1000 * (time.time() - (run.seconds or 0)))
+            self._last_start = max(began, self._last_start + 1)
+            tags = {**_described(run.tags, ""), **tags, **own}
+            found = self._client.create_run(self._experiment, self._last_start, tags, run.name)
         elif _is_deleted(found.info):
             self._client.restore_run(found.info.run_id)
         info, data, points = found.info, found.data, self._points(found)
         self._beat()
         params, tags = dict(data.params), dict(data.tags)
-        return _Stored(
-            info.run_id, info.start_time, info.status, params, tags, points, info.artifact_uri
-        )
+        times = info.start_time, info.end_time
+        return _Stored(info.run_id, *times, info.status, params, tags, points, info.artifact_uri)
 
     def _fill(self, stored: _Stored, run: Run) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
+        wanted = _described(run.tags, stored.tags.get(DESCRIPTION_TAG, ""))
+        if wanted.get(DESCRIPTION_TAG) not in (None, stored.tags.get(DESCRIPTION_TAG)):
+            now = self._client.get_run(stored.id).data.tags  # the user may have written since
+            wanted = _described(run.tags, now.get(DESCRIPTION_TAG, ""))
+        for stale in [key for key in stored.tags.keys() - wanted if key.startswith(BEST_PREFIX)]:
+            self._client.delete_tag(stored.id, stale)
+            del stored.tags[stale]
         params = [Param(*item) for item in run.params.items() if item[0] not in stored.params]
-        tags = [RunTag(*item) for item in run.tags.items() if stored.tags.get(item[0]) != item[1]]
+        tags = [RunTag(*item) for item in wanted.items() if stored.tags.get(item[0]) != item[1]]
         metrics = [
             Metric(name, value, stored.started, step)
             for (name, step), value in run.points.items()
@@ -232,7 +260,7 @@ class Writer:
         if texts:
             self._upload(stored, texts)
         stored.params |= run.params
-        stored.tags |= run.tags
+        stored.tags |= wanted
         stored.points |= run.points.keys()
         stored.texts |= texts
 
@@ -249,14 +277,36 @@ class Writer:
                 self._client.log_artifacts(stored.id, draft)
         self._beat()
 
-    def _set_status(self, stored: _Stored, status: str) -> None:
-        if stored.status == status:
+    def _set_status(self, stored: _Stored, run: Run) -> None:
+        """The UI's duration is the end less the start, so the end leaves out any pauses."""
+        ended = stored.started + int(1000 * run.seconds) if run.seconds else None
+        if stored.status == run.status and ended in (None, stored.ended):
             return
-        if status == "RUNNING":
-            self._client.update_run(stored.id, status)
+        if ended is None:
+            self._client.update_run(stored.id, run.status)
         else:
-            self._client.set_terminated(stored.id, status)
-        stored.status = status
+            self._client.set_terminated(stored.id, run.status, ended)
+        stored.status, stored.ended = run.status, ended
+
+
+@contextmanager
+def _one_at_a_time(view: View) -> Iterator[None]:
+    """A sweep's studies start together in several processes, and only one may create its run."""
+    with ExitStack() as stack:
+        if view.parent.key == "sweep":
+            with suppress(OSError):  # no study runs in a folder that cannot be written to
+                stack.enter_context(_locked(Path(view.parent.tags["folder"], "mlflow")))
+        yield
+
+
+def _described(tags: Mapping[str, str], stored: str) -> dict[str, str]:
+    """The tags, with whatever the user wrote in the `stored` description kept beneath ours."""
+    if DESCRIPTION_TAG not in tags:
+        return dict(tags)
+    notes = stored.rpartition(_END_OF_OURS.strip())[2].strip()
+    text = (tags[DESCRIPTION_TAG] + _END_OF_OURS + notes).strip()
+    # If both do not fit, it is the user's words that cannot be made again.
+    return {**tags, DESCRIPTION_TAG: text if len(text) <= _LONGEST_TAG else stored}
 
 
 def _tag_of(study_id: str) -> str:

@@ -5,6 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,9 +15,10 @@ from llmrl.core.record import Record
 from llmrl.core.watcher import Watcher
 from llmrl.llm.tape import read_calls
 from llmrl.report.formatting import safe
-from llmrl.report.mlflow.race_view import with_race
 from llmrl.report.mlflow.relay import Relay, StoreError, StoreSilent
-from llmrl.report.mlflow.view import MANY_CYCLES, View, build_view
+from llmrl.report.mlflow.runs import View
+from llmrl.report.mlflow.sweep_view import Group, final_view, group_of, running_view
+from llmrl.report.mlflow.view import MANY_CYCLES, build_view
 
 # All in seconds. Patience is how long a store may stay silent.
 _PATIENCE, _PATIENCE_AT_EXIT = 30.0, 10.0
@@ -27,8 +29,8 @@ _CPU_SHARE = 0.05
 
 def sync(record: Record, folder: Path, uri: str) -> str:
     """Make MLflow show the study as it stands, with no duplicates. Returns the id of its run."""
-    calls = list(read_calls(folder))
-    return send([with_race(build_view(record, folder.absolute(), calls), record, calls)], uri)
+    calls, group = list(read_calls(folder)), group_of(folder)
+    return send([build_view(record, folder.absolute(), calls, group=group)], uri)
 
 
 def send(views: Iterable[View], uri: str) -> str:
@@ -77,7 +79,6 @@ class BackgroundTracker(Watcher, ABC):
     def _views(self, running: bool) -> Iterator[View]:
         """What the store has yet to be given. Each is written before the next is asked for."""
 
-    @abstractmethod
     def _forget(self) -> None:
         """Take nothing as sent."""
 
@@ -153,19 +154,34 @@ class Tracker(BackgroundTracker):
         self._latest, self._copied = record.snapshot(), time.monotonic()
         self._wake()
 
+    @cached_property
+    def _group(self) -> Group | None:
+        return group_of(self._folder)
+
     def _views(self, running: bool) -> Iterator[View]:
         record, calls = self._latest, list(read_calls(self._folder))
         assert record is not None
-        view = build_view(
+        yield build_view(
             record,
             self._folder,
             calls,
+            group=self._group,
             running=running,
             skip_cycles=self._sent_cycles,
             skip_calls=self._sent_calls,
         )
-        yield with_race(view, record, calls)
         self._sent_cycles, self._sent_calls = len(record.cycles), len(calls)
 
     def _forget(self) -> None:
         self._sent_cycles = self._sent_calls = 0
+
+
+class SweepTracker(BackgroundTracker):
+    """Shows a sweep as running, and on leaving compares its studies, which track themselves."""
+
+    def __enter__(self) -> Self:
+        self._wake()
+        return super().__enter__()
+
+    def _views(self, running: bool) -> Iterator[View]:
+        yield running_view(self._folder) if running else final_view(self._folder)

@@ -1,52 +1,36 @@
-"""What MLflow shows of a study, as plain data that holds no key."""
+"""What MLflow shows of a study: its own run, and a child for the baseline and each variant."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from llmrl.core.candidates import describe_changes, unified_diff
+from llmrl.core.candidates import Candidate, describe_changes, unified_diff
 from llmrl.core.codec import decode, encode
 from llmrl.core.record import Cycle, Record
-from llmrl.core.text import show
 from llmrl.core.trials import Measurement
 from llmrl.keys.redaction import redact_data
 from llmrl.llm.interface import Call
 from llmrl.report import study_text, verdict_text
-from llmrl.report.formatting import safe, safe_line
-from llmrl.report.mlflow import artifacts
-from llmrl.report.mlflow.artifacts import legal_name
+from llmrl.report.formatting import safe_line
+from llmrl.report.mlflow import artifacts, names
+from llmrl.report.mlflow.description import describe_study
+from llmrl.report.mlflow.race_view import race_points, race_runs
+from llmrl.report.mlflow.runs import (
+    BEST_PREFIX,
+    DESCRIPTION_TAG,
+    Point,
+    Run,
+    View,
+    identity,
+    measured_points,
+    param_text,
+    safe_run,
+)
+from llmrl.report.mlflow.sweep_view import Group
 from llmrl.report.views import Views, has_many_cycles
 
-# In a study planned for more cycles than this, only nominees get runs of their own.
+# In a study planned for more cycles than this, only retested variants get runs of their own.
 MANY_CYCLES = 100
-
-Point = tuple[str, int]  # a metric's name and step
-
-
-@dataclass(frozen=True)
-class Run:
-    """`key` names the run within its study. `texts` maps an artifact's path to its content."""
-
-    key: str
-    name: str
-    status: str
-    params: Mapping[str, str] = field(default_factory=dict)
-    tags: Mapping[str, str] = field(default_factory=dict)
-    points: Mapping[Point, float] = field(default_factory=dict)
-    texts: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class View:
-    """`calls` maps a place on the tape to its call."""
-
-    study_id: str
-    experiment: str
-    parent: Run
-    children: Sequence[Run]
-    calls: Mapping[int, Call]
-    files: Sequence[Path]
 
 
 def build_view(
@@ -54,6 +38,7 @@ def build_view(
     folder: Path,
     calls: Sequence[Call],
     *,
+    group: Group | None = None,
     running: bool = False,
     skip_cycles: int = 0,
     skip_calls: int = 0,
@@ -63,11 +48,11 @@ def build_view(
     asked: dict[int, list[Call]] = {}
     for call in calls:
         asked.setdefault(call.cycle, []).append(call)
-    children: list[Run] = []
+    children = list(race_runs(record, asked) if spec.is_race else _baseline_runs(record))
     texts = artifacts.study_texts(record)
 
     def files_of(cycle: Cycle) -> dict[str, str]:
-        return artifacts.exchange(asked.get(cycle.number, [])) | {
+        return artifacts.exchange_files(asked.get(cycle.number, [])) | {
             "verdict.txt": artifacts.cycle_text(cycle, record.spec.objective)
         }
 
@@ -78,73 +63,46 @@ def build_view(
     for views in Views.all(spec.setup):
         texts |= views.texts(record, skip_cycles)
         children += views.runs(record, skip_cycles, files_of)
+    children += [] if spec.is_race else _test_runs(record)
     if record.stopped and (last := asked.get(len(record.cycles) + 1)):
-        ending = artifacts.exchange(last) | {"reason.txt": record.stopped.reason}
+        ending = artifacts.exchange_files(last)
+        ending["reason.txt"] = artifacts.readable(record.stopped.reason)
         texts |= {f"stop/{name}": text for name, text in ending.items()}
     status = "RUNNING" if running else "FINISHED" if record.finished else "KILLED"
     parent = safe_run(
         "study",
-        f"{study_text.proposer_of(spec)} seed={spec.seed} {spec.choices.get('env', '')}",
+        _study_name(record, group),
         status,
         identity(record) | _study_params(record),
         _study_tags(record, folder),
         _study_points(record),
         texts,
+        record.seconds,
     )
     new_calls = {
         place: decode(Call, redact_data(encode(calls[place])))
         for place in range(skip_calls, len(calls))
     }
     final = [] if running or not record.finished else artifacts.final_files(spec, folder)
-    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final)
+    sweep = group.view if group else None
+    return View(spec.study_id, spec.tracking.experiment, parent, children, new_calls, final, sweep)
 
 
-def safe_run(
-    key: str,
-    name: str,
-    status: str,
-    params: Mapping[str, object],
-    tags: Mapping[str, str],
-    points: Mapping[Point, float],
-    texts: Mapping[str, str],
-) -> Run:
-    """A run that is safe to show, and within MLflow's limits on names and lengths."""
-    return Run(
-        key,
-        safe_line(name, 200),
-        status,
-        {legal_name(name): _param(value) for name, value in params.items()},
-        {name: safe(text)[:4000] for name, text in tags.items()},
-        {(legal_name(name), step): _metric(value) for (name, step), value in points.items()},
-        {path: safe(text) for path, text in texts.items()},
-    )
-
-
-def _metric(value: float) -> float:
-    """Rounded, as the UI's table prints every digit."""
-    return float(value if isinstance(value, int) else f"{value:.6g}")
-
-
-def _param(value: object) -> str:
-    if isinstance(value, str):
-        return show(value) if "\n" in value else safe_line(value, 2000)
-    return safe_line(json.dumps(value), 2000)
-
-
-def identity(record: Record) -> dict[str, object]:
-    """The params that tell arms apart. Variants carry them too, so that one filter finds both."""
+def _study_name(record: Record, group: Group | None) -> str:
     spec = record.spec
-    groups = ("env", "agent", "rewards", "proposer", "gate", "experiment")
-    chosen = {group: spec.choices[group] for group in groups if group in spec.choices}
-    return {**chosen, "model": spec.model or "none", "seed": spec.seed}
+    method = (
+        f"{spec.sides.b} against {spec.sides.a}" if spec.sides else study_text.proposer_of(spec)
+    )
+    lead = f"{names.subject(record)} {safe_line(method, 80)}"
+    return names.study_name(spec, lead, group.varied if group else ())
 
 
 def _study_params(record: Record) -> dict[str, object]:
     spec = record.spec
     length, unit = spec.setup.training.length
     return {
-        **spec.baseline.values,
-        "objective": f"{spec.objective.goal} {spec.objective.metric}",
+        **{f"baseline.{name}": value for name, value in spec.baseline.values.items()},
+        "objective": names.objective_words(spec),
         "variants": spec.variants,
         **({f"training.{unit}s": length} if spec.counts_steps else {}),
         "test_seeds": spec.test_seeds,
@@ -152,19 +110,24 @@ def _study_params(record: Record) -> dict[str, object]:
 
 
 def _study_tags(record: Record, folder: Path) -> dict[str, str]:
+    changes = describe_changes(record.spec.baseline, record.incumbent)
+    best = record.incumbent.values if record.test else {}
     return {
         "kind": "study",
         "folder": str(folder),
         "overrides": " ".join(record.spec.overrides),
+        "budget": names.budget_words(record),
         "result": study_text.claim(record),
-        "changes": describe_changes(record.spec.baseline, record.incumbent),
-        "stop_reason": record.stopped.reason if record.stopped else "",
+        "changes": f"unproven: {changes}" if changes and not record.test else changes,
+        "stop_reason": verdict_text.plain(record.stopped.reason) if record.stopped else "",
+        **{BEST_PREFIX + name: param_text(value) for name, value in best.items()},
+        DESCRIPTION_TAG: describe_study(record),
     }
 
 
 def _study_points(record: Record) -> dict[Point, float]:
     """Steps are cycles, and 0 is the baseline."""
-    points: dict[Point, float] = {}
+    points = race_points(record)
 
     def add(prefix: str, values: Mapping[str, float], step: int) -> None:
         points.update({(f"{prefix}.{name}", step): value for name, value in values.items()})
@@ -198,7 +161,8 @@ def _study_points(record: Record) -> dict[Point, float]:
     for views in Views.all(record.spec.setup):
         points |= views.points(record)
     if record.finished:
-        add("spent", asdict(record.spent), len(record.race.runs) or len(record.cycles))
+        spent = {**asdict(record.spent), "minutes": record.seconds / 60}
+        add("spent", spent, len(record.race.runs) or len(record.cycles))
     return points
 
 
@@ -239,8 +203,7 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
             points |= {(f"confirm.gain_{k}", 0): v for k, v in asdict(verdict.gain).items()}
         texts = {**shared, "patch.diff.txt": unified_diff(cycle.parent, patch.candidate)}
         texts |= artifacts.sources(record, patch.candidate)
-        if variant.failure:
-            texts["failure.txt"] = f"{variant.failure.kind}: {variant.failure.message}"
+        texts |= artifacts.failure_files(variant.failure)
         yield safe_run(
             f"{cycle.number}.{index + 1}",
             f"cycle {cycle.number}.{index + 1} {tags['verdict']}",
@@ -252,12 +215,47 @@ def _cycle_runs(record: Record, cycle: Cycle, shared: Mapping[str, str]) -> Iter
         )
 
 
-def measured_points(record: Record, measurement: Measurement) -> dict[Point, float]:
-    points = {(name, 0): value for name, value in measurement.metrics.items()}
-    points["training_reward", 0] = measurement.training_reward
-    length, slices = record.spec.setup.training.length[0], len(measurement.curve)
-    for index, score in enumerate(measurement.curve, start=1):
-        points["curve", index * length // slices] = score
-    for views in Views.all(record.spec.setup):
-        points |= views.variant_points(record, measurement)
-    return points
+def _baseline_runs(record: Record) -> Iterator[Run]:
+    if measurement := record.baseline_measurement:
+        yield _measured_run(record, "baseline", "baseline", record.spec.baseline, measurement)
+
+
+def _test_runs(record: Record) -> Iterator[Run]:
+    """Both sides of the final test, whose curves come from the same seeds."""
+    if not (test := record.test):
+        return
+    number, baseline = len(record.tests), record.spec.baseline
+    tested = test.finalist.candidate if test.finalist else record.incumbent
+    sides = {"baseline": (baseline, test.baseline)}
+    if tested != baseline:
+        sides["best variant"] = tested, test.tested
+    title = f"final test {number}" if number > 1 else "final test"
+    for side, (candidate, measurement) in sides.items():
+        yield _measured_run(
+            record, "test", f"{title}: {side}", candidate, measurement, test.segments
+        )
+
+
+def _measured_run(
+    record: Record,
+    kind: str,
+    name: str,
+    candidate: Candidate,
+    measurement: Measurement,
+    segments: int = 1,
+) -> Run:
+    tags = {
+        "kind": kind,
+        "reason": study_text.glance(record.spec, measurement),
+        "changes": describe_changes(record.spec.baseline, candidate),
+        "candidate": candidate.id,
+    }
+    return safe_run(
+        name,
+        name,
+        "FINISHED",
+        {**identity(record), **candidate.values},
+        {tag: text for tag, text in tags.items() if text},
+        measured_points(record, measurement, segments),
+        artifacts.sources(record, candidate),
+    )

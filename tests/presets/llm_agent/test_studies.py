@@ -59,11 +59,14 @@ def test_a_sweep_keeps_to_its_limit_and_gives_mlflow_the_pictures(tmp_path, caps
     client = MlflowClient(uri)
     logged = client.search_runs([client.get_experiment_by_name("llmrl").experiment_id])
     kinds = {run.data.tags["kind"]: run for run in logged}
-    assert len(logged) == 4 + 8 + 1 and {run.info.status for run in logged} == {"FINISHED"}
+    assert len(logged) == 4 + 8 + 2 and {run.info.status for run in logged} == {"FINISHED"}
     files = {k: {f.path for f in client.list_artifacts(r.info.run_id)} for k, r in kinds.items()}
     assert {"results.json", "trajectories.jsonl", "results.png", "findings.csv"} <= files["report"]
     assert {"steps.csv", "prompt.txt"} <= files["run"] and "summary.json" in files["study"]
     assert {"test.score", "random.score", "q_learning.score"} <= set(kinds["study"].data.metrics)
+    study, parent = kinds["study"].data, kinds["sweep"]
+    assert study.tags["mlflow.parentRunId"] == parent.info.run_id
+    assert "over random play" in study.tags["result"] and "test.gain_low" in study.metrics
 
 
 def test_the_controls_play_further_seeds_within_the_cap_and_without_the_model(tmp_path):

@@ -57,7 +57,7 @@ def test_a_sampler_s_cycles_stay_readable_and_take_no_hydra_job(tmp_path, capsys
     assert float(rows[-1]["best_seen"]) == pytest.approx(seen)
     assert (folder / "training_progress.png").read_bytes().startswith(b"\x89PNG")
     children = build_view(read_study(folder), folder, []).children
-    assert [child.tags["verdict"] for child in children] == ["accepted"]
+    assert [run.tags["verdict"] for run in children if "verdict" in run.tags] == ["accepted"]
 
 
 def test_a_finalist_s_luck_on_other_episodes_is_not_the_best_seen(tmp_path):

@@ -32,7 +32,7 @@ def relays():
 
 
 def runs_in(uri):
-    return {run.info.run_name: run for run in MlflowClient(uri).search_runs(["1"])}
+    return {run.data.tags["llmrl.key"]: run for run in MlflowClient(uri).search_runs(["1"])}
 
 
 def test_runs_appear_during_a_study_and_an_interrupted_one_is_killed(folder, uri, monkeypatch):
@@ -40,14 +40,14 @@ def test_runs_appear_during_a_study_and_an_interrupted_one_is_killed(folder, uri
     notices, deadline = Notices(), time.monotonic() + 120
     with pytest.raises(KeyboardInterrupt), Tracker(folder, uri, notices) as tracker:
         fold(search_events()[:4], watcher=tracker)
-        while "cycle 1.3 invalid" not in runs_in(uri):
+        while "1.3" not in runs_in(uri):
             assert time.monotonic() < deadline
             time.sleep(0.2)
-        assert runs_in(uri)["llm seed=100 gridworld"].info.status == "RUNNING" and relays()
+        assert runs_in(uri)["study"].info.status == "RUNNING" and relays()
         fold(search_events(), watcher=tracker)
         raise KeyboardInterrupt
-    assert runs_in(uri)["llm seed=100 gridworld"].info.status == "KILLED"
-    assert len(runs_in(uri)) == 5
+    assert runs_in(uri)["study"].info.status == "KILLED"
+    assert len(runs_in(uri)) == 6
     assert notices.heard == relays() == []
 
 
