@@ -13,14 +13,14 @@ from llmrl.core.errors import BadInput, suggest
 RUN = "run"  # what llmrl does when no command is named
 COMMANDS = {
     "init": "write a config folder for your own environment or training script",
-    "check": "validate the settings, and show the plan and its cost",
+    "check": "train the baseline to test the settings, and show the plan and its cost",
     "ping": "make one call to each model, to see that it answers",
     "ab": "test whether one revision or set of overrides is better than another",
     "status": "show how a study or a sweep is doing",
     "note": "add a note for the model to a study that is under way",
     "queue": "add a variant of your own to a study that is under way",
     "finish": "end a study's search now, and run its final test",
-    "resume": "finish a study or a sweep, or raise its caps",
+    "resume": "go on with a study or a sweep, or raise its budget",
     "report": "write one HTML file to hand on",
     "unpack": "write out the files that a report's commands need",
     "compare": "compare finished studies, or play their agents side by side",
@@ -36,8 +36,9 @@ _CONFIG_DIR = ("-cd", "--config-dir")
 _STUDY = "a study's or a sweep's folder"
 _STEERING = "A study that is not running takes this in when it is resumed."
 _ABOUT = """\
-An LLM proposes changes to an RL setup, and a statistical gate keeps those that help.
+An LLM proposes changes to an RL setup, and a statistical test keeps those that help.
 With no command, llmrl runs a study. Each command has its own --help.
+The exit status is 0 when finished, 2 for bad input and 1 for anything else.
 
 commands:
 {commands}"""
@@ -134,7 +135,7 @@ def all_parsers() -> dict[str, _Parser]:
     add("--evaluate", metavar="COMMAND", help="scores what the training left in {trained}")
 
     for name, more in (
-        ("check", "The baseline is tried, to time it. No model is asked, and nothing is stored."),
+        ("check", "It trains the baseline, to time it. No model is asked, and nothing is stored."),
         ("ping", "Each call is paid for. Nothing is stored."),
     ):
         parser = command(name, "[--config-dir DIR] [KEY=VALUE ...]", more=more)

@@ -67,7 +67,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
     _refuse_keys_of_other_options(name, kind, data)
     declarations = data.get("knobs") or {}
     if not isinstance(declarations, Mapping):
-        raise BadInput(f"{name}.knobs must map each knob to its range and meaning.")
+        raise BadInput(f"{name}.knobs must map each hyperparameter to its range and meaning.")
     for key in declarations if "source" in declarations else ():
         if key != "source":
             raise BadInput(
@@ -79,7 +79,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
     own = {knob.name.partition(".")[2]: knob for knob in knobs}
     for key, knob in own.items():
         if key not in given:
-            raise BadInput(f"{knob.name} is declared as a knob but has no value.\nGive it one.")
+            raise BadInput(f"{knob.name} has a range but no value.\nGive it one.")
         if knob.kind not in ("code", "text"):  # those may yet come from a file
             given[key] = knob.check(given[key])
 
@@ -92,7 +92,7 @@ def read_group(name: str, data: Mapping[str, Any], without: Collection[str] = ()
             names = [f"{name}.{known}" for known in (*fields, *own)]
             raise BadInput(
                 f"{name}.{key} is not a setting. {suggest(f'{name}.{key}', names)}\n"
-                f"If it is meant as a new knob, give it a range under {name}.knobs."
+                f"If it is a new hyperparameter, give it a range under {name}.knobs."
             )
     typed = checked(kind, {k: v for k, v in given.items() if k not in extra}, f"{name}.", SUPPLIED)
     section = {"type": data["type"], **typed, **extra}

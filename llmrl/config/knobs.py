@@ -37,7 +37,7 @@ def read_knob(group: str, key: str, entry: Any) -> Knob:
 def _check_form(place: str, entry: Mapping[str, Any]) -> None:
     if "value" in entry:
         setting = f"{place.replace('.knobs.', '.')}={show(entry['value'])}"
-        raise BadInput(f"{place}.value is for a script's knobs.\nWrite {setting} beside the knobs.")
+        raise BadInput(f"{place}.value is only for a script.\nWrite {setting} instead.")
     choices = entry.get("choices", [])
     if not isinstance(choices, list):
         raise BadInput(f"{place}.choices={show(choices)} is not a list.\nWrite it as [a, b].")
@@ -46,7 +46,7 @@ def _check_form(place: str, entry: Mapping[str, Any]) -> None:
         if any(isinstance(item, list | Mapping) for item in items):
             raise BadInput(
                 f"{place}.choices has {show(choice)}, but a choice is one value or a flat list.\n"
-                "Put it in quotes, as the text that your code reads, or make a knob of each part."
+                "Put it in quotes, as the text that your code reads, or tune each part by itself."
             )
     if choices == [None]:
         raise BadInput(
@@ -80,7 +80,7 @@ def with_full_names(knobs: Sequence[Knob], sections: Mapping[str, Section]) -> t
     except CycleError as error:
         raise BadInput(
             f"The `when` of {error.args[1][0]} depends on itself: {' -> '.join(error.args[1])}.\n"
-            "Let it name other knobs. To rule out values, use `constraint`."
+            "Let it name other settings. To rule out values, use `constraint`."
         ) from None
     return tuple(knobs)
 
@@ -99,7 +99,7 @@ def _rewritten(text: str, group: str, knobs: Mapping[str, Knob], fixed: Mapping[
         if name not in knobs and name not in fixed:
             is_choice = any(written in knob.choices for knob in knobs.values())
             fix = f"Write text in quotes: '{written}'." if is_choice else suggest(name, knobs)
-            raise BadValue(f"names {written}, which is neither a knob nor a setting.", fix)
+            raise BadValue(f"names {written}, which is not a setting.", fix)
 
     class Renamed(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:

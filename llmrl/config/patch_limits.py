@@ -42,8 +42,8 @@ def read_patch_limits(
         for name in names:
             if name not in baseline.values:
                 raise BadInput(
-                    f"{key} has {shorten(name, 60)}, which is not a knob here. "
-                    f"{suggest(name, tunable)}\nList your own as 'patch.groups={{NAME:[KNOB,...],"
+                    f"{key} has {shorten(name, 60)}, which is not a setting here. "
+                    f"{suggest(name, tunable)}\nList your own as 'patch.groups={{NAME:[KEY,...],"
                     "...}', or drop the groups with patch.groups=null."
                 )
             if name in grouped:
@@ -51,13 +51,13 @@ def read_patch_limits(
         grouped.update(names)
         if not movable.keys() & names:
             raise BadInput(
-                f"No knob of {key} can move: each is outside tune, or is 0, of which a share is "
+                f"No setting of {key} can move: each is outside tune, or is 0, of which a share is "
                 f"nothing.\nChange one of those, or drop the group with {key}=null."
             )
     least, most = max(len(groups), 1), len(groups) + len(movable.keys() - grouped)
     if limits.restricts_values and not most:
         raise BadInput(
-            f"tune=[{','.join(space.tune)}] opens no knob that the limits under patch let move.\n"
+            f"tune=[{','.join(space.tune)}] opens nothing that the limits under patch let move.\n"
             "Name one in tune, or use proposer=none."
         )
     if limits.changes and not least <= limits.changes <= most:

@@ -281,7 +281,7 @@ def _baseline(
     for name in values:
         if origin and name in inherited and name not in baseline.values:
             raise BadInput(
-                f"start has a value for {name}, which is not a knob here.\n"
+                f"start has a value for {name}, which is not a tunable setting here.\n"
                 f"It was made with {_made_with(origin)}: add those."
             )
         if name not in baseline.values:
@@ -307,7 +307,9 @@ def _check_tune(space: Space, baseline: Candidate) -> None:
         matches = any(fnmatchcase(name, pattern) for name in baseline.values)
         # A whole group may have no knobs, as rewards=native has none.
         if not matches and pattern not in ("agent.*", "rewards.*", "env.*"):
-            raise BadInput(f"tune: {pattern} is not a knob. {suggest(pattern, baseline.values)}")
+            raise BadInput(
+                f"tune: {pattern} is not a tunable setting. {suggest(pattern, baseline.values)}"
+            )
 
 
 def _check_unused_llm(data: Mapping[str, Any]) -> None:

@@ -1,4 +1,21 @@
-"""Resuming a study or a sweep, with the few overrides that leave it the same one."""
+"""Resuming a study or a sweep, with the few overrides that leave it the same one.
+
+A resumed study in cycles gives the result of an unbroken one. No recorded call and no saved trial
+is repeated. A trial or a request that was under way is, and so is up to a second of trials that
+take milliseconds.
+
+- Only caps, `snapshot.ignore` and connection settings may change. `llm.api_key_file`, `timeout`,
+  `retries`, `backoff`, `num_ctx` and `context` are kept from then on. `llm.api_key`, `tracking.uri`
+  and a sweep's `hydra/launcher` hold for that run.
+- Raising a cap reopens a finished study, unless its proposer chose to stop. It gets a new final
+  test on new seeds, and the summary lists the earlier ones. A race widens each later interval to
+  allow for that. A study in cycles does not, so extending it until it looks good spoils the test.
+- Resuming a finished study shows it again and rebuilds its final files. A sweep of several leaves
+  its finished studies alone, unless their budget is raised or `tracking.uri` is given.
+- A folder that another process is using is refused.
+- A torn last line in the journal or the recorded replies is mended. Other damage, or a newer
+  format, is reported, and the folder is left as it is.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields

@@ -24,8 +24,7 @@ def refuse_beside_a_script(
         if choices[group] != only:
             raise BadInput(
                 f"{group}={choices[group]} would do nothing: a script brings its own.\n"
-                f"Leave it out, "
-                "and make knobs of the script's arguments."
+                "Leave it out, and list the script's arguments under agent.knobs."
             )
     if settings["objective"]["metric"] == "score" and settings["objective"]["goal"] == "minimize":
         name = settings["agent"].get("score")

@@ -1,4 +1,13 @@
-"""The values that `start` names: a study's winner, a candidate's file, or a plain file."""
+"""The values that `start` names: a study's winner, a candidate's file, or a plain file.
+
+`start` supplies every tunable value, over those of the YAML files, presets included. Only a setting
+that you name, as in `agent.discount=0.95`, wins over it, or a file of code, as in
+`agent.file=edited.py`. It does not choose `env`, `agent` or `rewards`: give those again, or it is
+refused. The new study draws seeds that the old one never used.
+
+A plain YAML or JSON file may hold only some values, under the same names as earlier runs, or be an
+entry in RL Zoo's form. Any other key is refused, unless the agent's setting has that value already.
+"""
 
 import json
 from collections.abc import Collection, Mapping
@@ -107,7 +116,7 @@ def _plain_values(
     try:
         columns = KnobNames(knobs, setup).match(written)
     except BadInput as error:
-        raise BadInput(f"start: {path}: {error}\nWrite each knob once, by its full name.") from None
+        raise BadInput(f"start: {path}: {error}\nWrite each once, by its full name.") from None
     fixed = dotted_keys(zoo["entry"]) if zoo else {}
     fixed |= fixed_settings(setup.agent)
     for key in written.keys() - columns.values():
@@ -115,9 +124,9 @@ def _plain_values(
         if not (name in fixed and same(written[key], fixed[name])):
             free = [knob for knob in knobs if knob not in columns] or knobs
             raise BadInput(
-                f"start: {path} has {shorten(key, 60)}, which is not a knob here. "
+                f"start: {path} has {shorten(key, 60)}, which is not tunable here. "
                 f"{suggest(key if '.' in key else f'agent.{key}', free)}\n"
-                "Rename it in the file, or remove it. A setting that is no knob goes in the config."
+                "Rename it in the file, or remove it. A fixed setting goes in the config."
             )
     return {
         knob: knob_value(written[key]) if zoo else written[key] for knob, key in columns.items()

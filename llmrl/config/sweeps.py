@@ -1,4 +1,18 @@
-"""Running the studies that a sweep's folder lists, whether it is new or resumed."""
+"""Running the studies that a sweep's folder lists, whether it is new or resumed.
+
+A sweep holds up to 10,000 studies, in `0/`, `1/` and so on, and all are checked before any starts.
+With `-m`, either `hydra.run.dir` or `hydra.sweep.dir` names its folder. A folder that holds a study
+is never overwritten.
+
+With one study in cycles, each variant's seeds are shared among the cores, and `-m` changes no
+verdict or score. A batch of under two seconds runs as it would without `-m`. A variant that fails
+may by then have spent trials on other cores, so under a cap on steps, episodes or trainings it
+stays in one job. `trials_per_job` overrides all this.
+
+With several studies, each is one job with its own caps, and on one machine they share the cores.
+Each job that uses the local model loads its own copy, so by default there is at most one for each
+6 GB of free memory.
+"""
 
 import tempfile
 import traceback

@@ -176,7 +176,7 @@ class Knob:
             hint = " or ".join(show(self.level(i)) for i in near)
             raise BadValue(
                 problem(f"is not allowed: it must be {self.range}, such as {hint}"),
-                "Choose such a value, or change the knob's step or scale.",
+                "Choose such a value, or change its step or scale.",
             )
         if (self.kind == "integer" or self.decimals == 0) and value % 1:
             raise BadValue(problem("must be a whole number"))

@@ -114,6 +114,11 @@ class Record:
         """A judged cycle's variant."""
         return self.cycles[cycle - 1].proposal.patches[index].candidate
 
+    @property
+    def variants_proposed(self) -> int:
+        """Without those that await their verdict."""
+        return sum(len(cycle.proposal.patches) for cycle in self.cycles)
+
     def variant_number(self, candidate: Candidate) -> int | None:
         """As the model knows it: the baseline is 0, and the variants follow in their order."""
         patches = (patch for cycle in self.cycles for patch in cycle.proposal.patches)

@@ -85,7 +85,7 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
         and not llm.compares_prompts(wording())
     ):
         _check_same_study(spec, llm.folder)
-        why = "The tape is of another version" if llm.exact else "llm.exact is false"
+        why = "The recording is from another version" if llm.exact else "llm.exact is false"
         lines.append(f"{why}, so its prompts are not compared.")
     if budget.usd is not None and llm.price(1, 1) is None:
         raise BadInput(
@@ -107,7 +107,8 @@ def _check_same_study(spec: Spec, folder: Path) -> None:
     )
     for key in (key for key in now if now[key] != taped[key]):
         raise BadInput(
-            f"The tape in {folder} was made with {key}={show(taped[key])}, not {show(now[key])}.\n"
+            f"The replies in {folder} were recorded with {key}={show(taped[key])}, "
+            f"not {show(now[key])}.\n"
             "Replay with the original study's settings, or choose a live model."
         )
 

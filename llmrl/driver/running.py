@@ -172,7 +172,7 @@ def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) ->
         ("search from it", start_command(spec, best, search=True)),
         *_model_note(spec),
         (
-            "or any nominee" if has_many_cycles(spec) else "or any version",
+            "or any retested" if has_many_cycles(spec) else "or any variant",
             f"{any_version}, with an id from summary.json",
         ),
     ]

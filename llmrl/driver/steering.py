@@ -1,16 +1,33 @@
-"""Checking what the user asks of a study, and leaving it in the study's inbox."""
+"""Checking what the user asks of a study, and leaving it in the study's inbox.
+
+A request is checked, then saved in `requests.jsonl`, and the study copies it into its journal. It
+is never lost or applied twice, even across a kill. `llm=replay` makes the original study's
+requests again at the same points. Given a sweep's folder, each of its studies gets the request.
+
+- **A note** follows `notes` in every prompt from the next one on. A race that is still exploring
+  asks the model again for it, even past `gate.model_cycles`, but never past a cap.
+- **A queued variant** must keep to the study's ranges, `tune` and `patch`. In a race it is the next
+  to train, and may be stopped early like any other. In cycles, up to `variants` of them get a
+  cycle of their own, where the changes go onto the current best of that time. One that the budget
+  cannot pay for waits until you raise it.
+- **Finishing** ends the search as a cap does. The final test keeps its planned size, and no score
+  of its seeds is shown before it begins, so the moment that you choose cannot raise its error rate.
+
+Nothing is accepted once the search has ended. `llmrl ab` and the model as the agent take no
+request, since all their runs are their test.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from llmrl.core.candidates import USER, Candidate, describe_changes
-from llmrl.core.errors import BadInput, BadValue
+from llmrl.core.errors import BadInput, BadValue, suggest
 from llmrl.core.evidence import searches
 from llmrl.core.record import Record
 from llmrl.core.requests import UserRequest
 from llmrl.core.spec import Spec
-from llmrl.core.text import count, printable
+from llmrl.core.text import count, printable, shorten
 from llmrl.driver.building import space_of
 from llmrl.driver.user_code import code_of
 from llmrl.execution.snapshot import Snapshot
@@ -53,7 +70,11 @@ def send_variant(folder: Path, changes: Mapping[str, object], from_baseline: boo
     _remember_keys(folder, spec)
     best = current_best(record)
     parent = best.candidate if best and not from_baseline else spec.baseline
-    code = {knob.name for knob in spec.knobs if knob.kind == "code"}
+    known = space_of(spec).tunable(parent)
+    code = {name for name, knob in known.items() if knob.kind == "code"}
+    if code.isdisjoint(changes):  # new code may declare more
+        for name in sorted(changes.keys() - known.keys()):
+            raise BadInput(f"{shorten(name, 60)} is not tuned here. {suggest(name, known)}")
     changes = {n: read_text(Path(str(v)), n) if n in code else v for n, v in changes.items()}
     for name, value in changes.items():
         if redact(str(value)) != str(value):

@@ -1,4 +1,32 @@
-"""The executors of Slurm and Ray. Each takes the settings of Hydra's launcher for that engine."""
+"""The executors of Slurm and Ray. Each takes the settings of Hydra's launcher for that engine.
+
+With joblib, submitit and Ray, llmrl submits and cancels jobs one by one. Any other launcher gets
+plain batches, in which no trial can be stopped early. Seeds do not depend on where a trial runs.
+A job holds one trial of a script or a race, and otherwise all of one variant's seeds, unless
+`trials_per_job` says fewer. A policy search and the model as the agent do not use the launcher for
+one study, as their steps take less time than a job needs to start.
+
+| What happens | Then |
+|---|---|
+| Slurm pre-empts a job | submitit requeues it, and it skips the trials that it had finished |
+| A Ray node dies | Ray runs its tasks on another |
+| A job is cancelled, or passes `timeout_min` | Its missing trials get three tries, then a pause |
+| You interrupt llmrl | Its jobs end within moments |
+| llmrl is killed | Its jobs run on, and `llmrl resume` takes their results |
+
+With several studies, a requeued job resumes its study. One that is lost otherwise needs
+`llmrl resume`. submitit learns of a cancelled job from `sacct`, so on a Slurm with no accounting it
+waits for that job until you interrupt and resume.
+
+A study in cycles waits for each batch, so workers beyond its width stay idle. Screening is
+`(variants + 1) * gate.screen_seeds` trials, a confirmation's step is 16 to 64, and the final test
+is `2 * test_seeds`. To fill more workers, raise the first two or sweep over `seed`. With submitit
+each job takes 5 to 10 s to start, so its jobs should last a minute or more.
+
+The tests run submitit's local executor with a job pre-empted and one killed, and a Ray cluster of
+two nodes on one machine with a node killed. `scripts/slurm_trial` runs a one-node Slurm with a job
+requeued. Each gave the summary of a plain local run.
+"""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -78,7 +78,7 @@ class Command:
                 raise
             said = keeper.stdout.read()
         if not said:
-            raise OSError(errno.EINTR, "the script was ended by a signal to its keeper")
+            raise OSError(errno.EINTR, "the script was ended by a signal to its supervisor")
         status: Status = json.loads(said)
         return status
 

@@ -153,7 +153,7 @@ class Conversation:
             if fingerprint(compose(history, taped.quoted)) != taped.prompt:
                 self._watcher.warn(
                     f"The prompt for cycle {question.cycle}, attempt {attempt} has changed since "
-                    "it was taped. Its taped reply is used."
+                    "it was recorded. Its recorded reply is used."
                 )
         else:
             self._call(question, attempt, compose)

@@ -70,7 +70,7 @@ class Replay(LLM):
         while cursor.number < number:
             cursor.call, cursor.number = next(cursor.calls, None), cursor.number + 1
         if cursor.call is None:
-            raise OutOfBudget(f"The replayed tape ends after {count(number, 'call')}.")
+            raise OutOfBudget(f"The recorded replies end after {count(number, 'call')}.")
         # A study keeps the taped prompt of a call whose wording is not its own.
         return cursor.call if self.exact else replace(cursor.call, wording="inexact")
 
@@ -79,7 +79,7 @@ class Replay(LLM):
         if _compared(call.messages) != _compared(request.messages):
             raise BadInput(
                 f"The prompt for cycle {call.cycle}, attempt {call.attempt} differs from the one "
-                f"taped in {self.folder}:\n{_difference(call.messages, request.messages)}\n"
+                f"recorded in {self.folder}:\n{_difference(call.messages, request.messages)}\n"
                 "Replay with the original study's settings, or choose a live model. If only "
                 "measured numbers differ, add llm.exact=false."
             )
@@ -92,7 +92,7 @@ class Replay(LLM):
     @cached_property
     def folder(self) -> Path:
         if self.tape is None:
-            raise BadInput("llm=replay has no tape.\nAdd llm.tape=DIR, an earlier study's folder.")
+            raise BadInput("llm=replay needs llm.tape=DIR.\nGive an earlier study's folder.")
         path = Path(self.tape).expanduser()
         return path.parent if path.name == TAPE else path
 

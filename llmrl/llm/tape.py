@@ -132,7 +132,7 @@ def _records(log: LogFile) -> Iterator[Call | _Charge]:
             record = _decode(data, opening)
         except (LookupError, TypeError):
             raise BadInput(
-                f"{log.path}, line {line} is not a record of a tape. Nothing was changed.\n"
+                f"{log.path}, line {line} is not a recorded call. Nothing was changed.\n"
                 "Restore the file from a copy."
             ) from None
         opening = _opening(record) if isinstance(record, Call) else opening

@@ -1,4 +1,19 @@
-"""How a study is doing. Until its final test has ended, no held-out score is read here."""
+"""How a study is doing. Until its final test has ended, no held-out score is read here.
+
+| Key of `llmrl status --json` | Holds |
+|---|---|
+| `state`, `activity` | `running`, `stopped` or `finished`, and what it is doing or why it stopped |
+| `seconds`, `seconds_left` | the time so far, and an estimate of the rest, or null |
+| `budget` | for each cap, what is used and the cap |
+| `training` | each training that is under way in a race, or each variant of the cycle |
+| `best` | the best so far, with the search's scores. It is null once there is a `result` |
+| `result`, `gain` | the final test's claim and its interval, or null |
+| `requests` | the user's notes, variants and request to finish, each with what came of it |
+
+A sweep of several studies has `state`, and each of these under `studies`. The time left assumes
+that the rest goes at the pace so far. In a race, the best so far is the variant that would be
+tested now. That allows for noise, so it need not have the highest score.
+"""
 
 import contextlib
 import json
@@ -12,7 +27,9 @@ from typing import Literal, NamedTuple
 from llmrl.core.candidates import Candidate, describe_changes
 from llmrl.core.record import Record
 from llmrl.core.space import Space
+from llmrl.core.text import count
 from llmrl.core.trials import Measurement, summarize
+from llmrl.core.verdicts import Interval
 from llmrl.report import race_text, request_text, study_text
 from llmrl.search.folder import is_locked, read_study
 from llmrl.search.inbox import Inbox
@@ -69,6 +86,7 @@ class Status:
     training: Sequence[Training]
     best: BestSoFar | None
     result: str | None
+    gain: Interval | None
     requests: Sequence[tuple[str, str]]
 
 
@@ -108,6 +126,7 @@ def status_of(folder: Path, record: Record, progress: Progress | None) -> Status
         training=training,
         best=None if record.test or spec.sides else _best_so_far(record),
         result=study_text.claim(record) if record.test else None,
+        gain=record.test.tested_gain if record.test else None,
         requests=request_text.request_rows(record, Inbox(folder).unread(record)),
     )
 
@@ -170,7 +189,9 @@ def _activity(record: Record, progress: Progress | None) -> str:
             return "it was interrupted"
         if record.paused:
             return f"it ended with an error ({record.paused})"
-        return "its process was killed" if record.seconds else "it has trained nothing yet"
+        cut_off = sum(run.state == "running" for run in record.race.runs)
+        killed = "its process was killed" + f" with {count(cut_off, 'run')} under way" * bool(cut_off)
+        return killed if record.seconds else "it has trained nothing yet"
     activity = progress.activity or "working"
     if record.proposal and not record.stopped:
         activity = f"cycle {len(record.cycles) + 1}: {activity}"
@@ -192,10 +213,9 @@ def _budget(record: Record, seconds: float) -> dict[str, tuple[float, float]]:
 
 def _variants(record: Record) -> list[Training]:
     patches = record.proposal.patches if record.proposal and not record.stopped else ()
-    first = 1 + sum(len(cycle.proposal.patches) for cycle in record.cycles)
     return [
         Training(f"#{number} {patch.author}: {describe_changes(record.incumbent, patch.candidate)}")
-        for number, patch in enumerate(patches, start=first)
+        for number, patch in enumerate(patches, start=record.variants_proposed + 1)
     ]
 
 

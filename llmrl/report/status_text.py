@@ -6,7 +6,7 @@ from pathlib import Path
 
 from llmrl.core.text import count, duration
 from llmrl.report.commands import short
-from llmrl.report.formatting import figure, safe_line
+from llmrl.report.formatting import figure, interval, safe_line
 from llmrl.report.status import BestSoFar, Status, Training
 
 _UNITS = {"env_steps": "env steps", "llm_calls": "model calls", "usd": "dollars"}
@@ -43,7 +43,7 @@ def sweep_table(studies: Mapping[Path, Status]) -> list[list[str]]:
     for folder, status in studies.items():
         left = "-" if status.seconds_left is None else duration(status.seconds_left)
         state = "waiting" if status.activity.startswith("waiting for its turn") else status.state
-        best = "tested" if status.result else "-"
+        best = f"gain {interval(status.gain)}" if status.gain else "-"
         if status.best and status.best.score is not None:
             best = f"{status.best.metric} {figure(status.best.score)}, unproven"
         rows.append([short(folder), state, _budget(status).partition(", ")[0], left, best])

@@ -1,4 +1,18 @@
-"""What the budget still allows. The model's calls, tokens and dollars are the tape's to count."""
+"""What the budget still allows. The model's calls, tokens and dollars are the tape's to count.
+
+Caps are hard, and hold across a resume. `llmrl check` refuses a budget that cannot pay for one
+cycle, and names one that can.
+
+- **Steps.** A cycle begins only if all of it would fit at the pace so far. Each batch of trials
+  must then fit at its worst case, with every episode running to the step limit and as much set
+  aside for the final test, so a study usually ends well under the cap. A failed trial is charged
+  its worst case. The ablation is skipped if it does not fit.
+- **Time** for the final test is reserved at twice what trials, and starting a worker, have taken so
+  far. A cycle or a call that would use that time is cut off, and resuming with a higher cap
+  finishes it. If even the final test does not fit, the study stops and can be resumed. Python's
+  start-up, the final plots and MLflow's last update are outside the cap, and loading a local model
+  is not interrupted.
+"""
 
 import math
 from typing import Literal
@@ -99,7 +113,7 @@ def check_budget(spec: Spec, gate: Gate) -> None:
     least = least_steps(spec, gate)
     if spec.budget.env_steps is not None and spec.budget.env_steps < least:
         raise BadInput(
-            f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the sealed "
+            f"budget.env_steps={spec.budget.env_steps} cannot pay for the baseline and the final "
             f"test, which can take {least:,} steps.\nRaise it (budget.env_steps="
             f"{first_cycle_steps(spec, gate)} pays for one cycle), "
             f"or lower test_seeds or training.{spec.setup.training.length[1]}s."
@@ -107,7 +121,7 @@ def check_budget(spec: Spec, gate: Gate) -> None:
     trainings, least = spec.budget.trainings, gate.screen_seeds + spec.test_trials(spec.budget)
     if trainings is not None and trainings < least:
         raise BadInput(
-            f"budget.trainings={trainings} cannot pay for the baseline and the sealed test, which "
+            f"budget.trainings={trainings} cannot pay for the baseline and the final test, which "
             f"take {least} under this gate.\nUse gate=race, which fits itself to the budget, or "
             f"budget.trainings={first_cycle_trainings(spec, gate)}, which pays for one cycle."
         )

@@ -1,4 +1,20 @@
-"""Getting trials' results: from the journal, from what workers saved, or by running them."""
+"""Getting trials' results: from the journal, from what workers saved, or by running them.
+
+| What happens | Result |
+|---|---|
+| NaN in the objective or a guardrail, or an illegal action | The variant is invalid |
+| An exception, `sys.exit`, a segfault or a missing result | The seed is tried again |
+| It passes `limits.seconds` or `limits.memory_mb` | Likewise. Compiling is not timed |
+| A full disk, a busy GPU, or a worker killed from outside | After three tries the study pauses |
+| The baseline fails | The study stops with the traceback |
+| An accepted variant fails later | It is withdrawn, and the best before it returns |
+
+In cycles, a seed gets two tries in screening, and three in a confirmation or the final test. If it
+fails each time, the variant is invalid and the model is told why. Before the last try the baseline
+runs once, to tell a broken machine from a broken variant. These runs count against the caps. The
+result and the summary's `retries` count each variant's retries, so that one which fails at random
+cannot hide behind them. If the best variant fails in the final test, the baseline stands.
+"""
 
 import math
 import time
@@ -42,7 +58,7 @@ _ACTIVITIES = {
     "smoke": "trying the new code",
     "screen": "screening",
     "confirm": "confirming on fresh seeds",
-    "test": "running the sealed test",
+    "test": "running the final test",
     "ablation": "reverting each change in turn",
 }
 

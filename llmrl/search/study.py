@@ -84,7 +84,7 @@ class Study:
                 self.journal.add(events.Tested(test))
         except OutOfBudget as error:
             raise Halt(
-                f"{error} before the sealed test could finish.\nResume with a larger one."
+                f"{error} before the final test could finish.\nResume with a larger one."
             ) from None
         if not record.finished:
             self.explain()

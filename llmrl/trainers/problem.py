@@ -167,7 +167,7 @@ def _check_env_knobs(setup: Setup, baseline: Candidate) -> None:
     for field in fields(component_class(setup.env)):
         if f"env.{field.name}" in baseline.values and field.default is MISSING:
             raise BadInput(
-                f"env.{field.name} cannot be a knob: it shapes the environment that keeps the "
+                f"env.{field.name} cannot be tuned: it shapes the environment that keeps the "
                 "score.\nRemove it from env.knobs."
             )
 

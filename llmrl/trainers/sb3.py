@@ -129,7 +129,9 @@ class Deep(TrainsItself):
         if self.policy == "CnnPolicy" and "policy" in self.kwargs:
             raise BadInput("agent.kwargs has a policy too.\nKeep agent.policy.")
         for key in sorted(self.kwargs.keys() & self.settings.keys()):
-            raise BadInput(f"agent.kwargs.{key} is a knob already.\nSet it as agent.{key}.")
+            raise BadInput(
+                f"agent.kwargs.{key} is a hyperparameter already.\nSet it as agent.{key}."
+            )
 
     def check_spaces(self, observation_space: Any, action_space: Any) -> None:
         name = f"agent={self.algorithm.lower()}"

@@ -258,7 +258,7 @@ def test_start_takes_a_plain_file(spec, tmp_path, name, text):
     ("text", "problem"),
     [
         ("nett: [128]", "Did you mean agent.net"),
-        ("workdir: project", "not a knob"),
+        ("workdir: project", "not tunable"),
         ("- 1", "NAME:"),
     ],
 )

@@ -179,7 +179,7 @@ def test_a_reply_that_never_parses_costs_one_cycle(tmp_path):
 def test_the_placebo_runs_under_the_threshold_gate(tmp_path, capsys):
     summary = run(tmp_path, "proposer=placebo", "gate=threshold", "budget.cycles=12")
     assert {cycle["verdict"] for cycle in summary["cycles"]} == {"accepted", "rejected"}
-    assert "of 12 cycles accepted a placebo" in capsys.readouterr().out
+    assert "of 12 cycles accepted a variant that changes nothing" in capsys.readouterr().out
     assert summary["gain"]["low"] < 0 < summary["gain"]["high"]
 
 

@@ -75,7 +75,7 @@ def test_a_missing_extra_is_named():
 def test_a_setting_of_the_scoring_environment_cannot_be_a_knob():
     setup, baseline = make()
     env = {key: value for key, value in setup.env.items() if key != "slip"}
-    with pytest.raises(BadInput, match=r"env\.slip cannot be a knob"):
+    with pytest.raises(BadInput, match=r"env\.slip cannot be tuned"):
         describe(replace(setup, env=env), Candidate({**baseline.values, "env.slip": 0.0}))
 
 

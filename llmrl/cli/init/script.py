@@ -183,7 +183,9 @@ def _find_knobs(draft: _Draft) -> None:
     open_knobs(template)
     draft.advice += [f"leave closed {each}" for each in draft.closed]
     if not template.knobs:
-        draft.advice.append("add knobs: no hyperparameter was found among its arguments")
+        draft.advice.append(
+            "add hyperparameters under agent.knobs: none was found among its arguments"
+        )
     if not template.seeded:
         draft.advice.append("pass it {seed} if it takes one: no option for a seed was found")
 

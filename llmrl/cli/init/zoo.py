@@ -16,7 +16,7 @@ task: Earn the highest return in {env}.  # tell the model what the agent is for
 {budget}{steps}
 agent:
   command: {command}{variables}
-  zoo: {zoo}  # the entry is the baseline, and its usual hyperparameters are the knobs
+  zoo: {zoo}  # the entry is the baseline, and its usual hyperparameters are tuned
 """
 
 

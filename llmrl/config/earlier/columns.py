@@ -24,7 +24,9 @@ def setting_columns(
     given = {}
     for written, column in source.names.items():
         if not (knob := next((k for k in knobs if written in (k, k.partition(".")[2])), None)):
-            raise BadInput(f"`names` has {written}, which is no knob. {suggest(written, knobs)}")
+            raise BadInput(
+                f"`names` has {written}, which is not a hyperparameter. {suggest(written, knobs)}"
+            )
         given[knob] = column and column_named(path, column, columns)
     try:
         found = names.match([c for c in columns if c not in given.values()], without=given)

@@ -172,7 +172,7 @@ def cap_warnings(spec: Spec, budget: Budget) -> list[tuple[str, str]]:
 def check_one_cycle(spec: Spec, outcomes: Sequence[Outcome], seconds: float) -> None:
     """Refuse caps under which a search could not finish a cycle. A trial took `seconds`."""
     if planned_cycles(spec, spec.budget):
-        least = "one variant and the sealed test" if spec.is_race else "one cycle"
+        least = "one variant and the final test" if spec.is_race else "one cycle"
         refuse_caps(spec.budget, list(_cycle_needs(spec, outcomes, seconds)), least)
 
 

@@ -29,7 +29,7 @@ from llmrl.execution.trial_folders import EVALUATION, files_in
 from llmrl.prompts import replaced_by
 from llmrl.report import study_text
 from llmrl.report.console.terminal import Row, Terminal
-from llmrl.runtime.components import build
+from llmrl.runtime.components import build, trains
 from llmrl.search.exports import trial_folder
 from llmrl.search.repeated_runs import refuse_one_run
 from llmrl.trainers.own_tests import run_tests
@@ -48,10 +48,12 @@ def dry_run(specs: list[Spec]) -> None:
         check_models(specs)
     except NoKey as error:  # reported after the plan, as the price is wanted before a key is
         no_key = error
+    began = time.monotonic()
     with Terminal() as terminal:
         if driver := driver_of(specs[0]):
             driver.check(specs, terminal, asks_model=not no_key)
         for spec, *others in [] if driver else arms_of(specs):
+            terminal.notice(_about_to_train(spec))
             terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
                 rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
@@ -68,12 +70,22 @@ def dry_run(specs: list[Spec]) -> None:
             terminal.plan(rows)
     if no_key:
         raise no_key
+    seconds = duration(time.monotonic() - began)
+    spent = "No model was asked" + f", and trying the baseline took {seconds}" * (not driver)
     try:
         check_default_cap(specs)
     except BadInput as error:  # pricing such a plan is what check is for
-        print(f"Nothing was spent. A run would be refused until you set a cap.\n{error}")
+        print(f"{spent}. A run would be refused until you set a cap.\n{error}")
         return
-    print("The settings are valid. Nothing was spent.")
+    print(f"The settings are valid. {spent}.")
+
+
+def _about_to_train(spec: Spec) -> str:
+    verb = "trains" if trains(spec.setup) else "plays"
+    times = "a few times"
+    if spec.setup.is_script:
+        times = f"once if that takes over {_QUICK_SCRIPT} s, and otherwise 3 to 5 times"
+    return f"The check now {verb} the baseline, {times}. That is outside the study's budget."
 
 
 def _estimate_rows(spec: Spec) -> list[Row]:

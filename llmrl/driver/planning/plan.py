@@ -97,7 +97,7 @@ def _search_rows(spec: Spec) -> list[Row]:
             room = show(guardrail.limit) if spec.is_race else room
             rows.append(("guardrail", f"{guardrail.metric} may {way} by {room}"))
     if proposer != "none" and all(views.lists_knobs(spec) for views in Views.all(spec.setup)):
-        rows.append(("knobs", _tunable(spec)))
+        rows.append(("may change", _tunable(spec)))
     for each in spec.earlier:
         runs, way = (
             count(len(each.runs), "configuration"),
@@ -107,7 +107,7 @@ def _search_rows(spec: Spec) -> list[Row]:
     if spec.earlier and proposer in ("random", "placebo", *["rules"] * (not spec.is_race)):
         rows.append(("warning", f"proposer={proposer} makes no use of earlier runs."))
     if spec.patch_limits.restricts_values:
-        rows.append(("a patch", f"changes {spec.patch_limits.words}"))
+        rows.append(("a variant", f"changes {spec.patch_limits.words}".replace("knob", "setting")))
     return [*rows, ("proposer", study_text.author(spec).removeprefix("proposer="))]
 
 
@@ -116,7 +116,7 @@ def _work_rows(spec: Spec, budget: Budget) -> list[Row]:
     first = f"up to {count(cycles, 'cycle')} of {count(spec.variants, 'variant')}"
     if not cycles:
         first = f"the baseline on {count(build(spec.gate).screen_seeds, 'seed')}"
-    rows = [("work", f"{first}, then a sealed test on {count(spec.test_seeds, 'seed')}")]
+    rows = [("work", f"{first}, then a final test on {count(spec.test_seeds, 'seed')}")]
     if spec.is_race:
         rows = _race_rows(spec, budget) if cycles else [("work", "the baseline alone")]
     elif spec.counts_steps:
@@ -139,12 +139,12 @@ def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
             stops += "\none final score is no curve: llmrl check tells if agent.curve is needed"
     rows = [("", stops)] if build(spec.gate).stops_early(spec) else []
     if budget != spec.budget or (shares := planned_split(spec, budget)) is None:
-        return [("work", "explore on one seed, race the leaders, then one sealed test"), *rows]
+        return [("work", "explore on one seed, race the leaders, then one final test"), *rows]
     parts = [
         f"{shares.baseline} for the baseline",
         f"{shares.explore} to explore",
         f"{shares.race} to race the leaders",
-        f"{shares.test} for the sealed test",
+        f"{shares.test} for the final test",
     ]
     parts += [f"{more} for the ablation"] if (more := ablation_trainings(spec)) else []
     total = count(shares.search + shares.test + more, "training")

@@ -56,7 +56,7 @@ class Grammar:
         if problem:
             raise BadInput(
                 f"No reply can be written to the schema ({shorten(problem)}).\n"
-                "Check the ranges and choices of the knobs."
+                "Check the ranges and choices of the hyperparameters."
             )
 
     def allowed(self, reply: list[int]) -> Any:
@@ -92,7 +92,7 @@ class Grammar:
         if self.matcher.is_error():
             raise Halt(
                 f"Decoding to the schema failed ({shorten(self.matcher.get_error())}).\n"
-                "Tune fewer knobs, or choose another llm."
+                "Tune fewer hyperparameters, or choose another llm."
             )
 
 

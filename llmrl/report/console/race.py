@@ -5,7 +5,7 @@ from rich.text import Text
 from llmrl.core import events
 from llmrl.core.record import Record
 from llmrl.core.text import count
-from llmrl.report import race_text, study_text
+from llmrl.report import race_text, study_text, verdict_text
 from llmrl.report.console.terminal import Terminal
 from llmrl.report.formatting import safe_line
 
@@ -39,9 +39,10 @@ class RaceTerminal(Terminal):
             self._answer(record, event)
         elif isinstance(event, events.FinalistChosen) and not study_text.is_demo(record):
             self._print()
-            self._row("finalist", race_text.finalist(record, event.test))
+            self._row("to test", race_text.finalist(record, event.test))
         elif isinstance(event, events.Stopped) and record.test:  # no further test is to come
-            self._row("stopped", f"{safe_line(event.reason, 300)}. The earlier test stands:")
+            reason = safe_line(verdict_text.plain(event.reason), 300)
+            self._row("stopped", f"{reason}. The earlier test stands:")
             self._print()
         elif isinstance(event, events.Tested):
             self._print()

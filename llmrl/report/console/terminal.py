@@ -91,7 +91,7 @@ class Terminal(Watcher):
         elif isinstance(event, events.Proposed):
             self._proposal(event.cycle, event.proposal, record)
         elif isinstance(event, events.Stopped) and not study_text.is_demo(record):
-            self._row("stopped", safe_line(event.reason, 600))
+            self._row("stopped", safe_line(verdict_text.plain(event.reason), 600))
             self._print()
 
     def result(self, record: Record, rows: Rows = ()) -> None:
@@ -118,10 +118,8 @@ class Terminal(Watcher):
         if study_text.proposer_of(record.spec) == "placebo" and record.cycles:
             fooled = sum(cycle.verdict.kind == "accepted" for cycle in record.cycles)
             cycles = count(len(record.cycles), "cycle")
-            self._row(
-                "fooled",
-                f"{fooled} of {cycles} accepted a placebo ({fooled / len(record.cycles):.1%})",
-            )
+            words = f"{fooled} of {cycles} accepted a variant that changes nothing"
+            self._row("fooled", f"{words} ({fooled / len(record.cycles):.1%})")
         self._changes(record)
         self._row("spent", f"{spending(record.spent)}, {duration(record.seconds)}")
         if rows:
@@ -138,9 +136,11 @@ class Terminal(Watcher):
         said = {"", proposal.explanation}
         if proposal.explanation:
             self._row("", safe_line(proposal.explanation, 400), "italic")
+        earlier = record.variants_proposed
         for number, patch in enumerate(proposal.patches, start=1):
             changes = describe_changes(record.incumbent, patch.candidate)
-            suffix = f" ({patch.author})" if len(authors) > 1 else ""
+            # The model's explanations use this number, which counts over all the cycles.
+            suffix = f" (#{earlier + number}{f', {patch.author}' * (len(authors) > 1)})"
             self._row(f"{number}.".rjust(MARGIN - 1), changes + suffix)
             if patch.explanation not in said:
                 self._row("", safe_line(patch.explanation, 300), "italic")

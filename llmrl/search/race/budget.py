@@ -67,7 +67,7 @@ def planned_split(spec: Spec, budget: Budget) -> Split | None:
             needed = f"budget.env_steps={fewest * spec.steps_per_trial}"
         savings = ", or ablation_seeds=0" * bool(ablation) + ", or test_seeds=null" * bool(seeds)
         raise BadInput(
-            f"{cap} cannot pay for the baseline, one variant and the sealed test"
+            f"{cap} cannot pay for the baseline, one variant and the final test"
             f"{' and ablation' * bool(ablation)}.\nUse at least {needed}{savings}."
         )
     if trainings == budget.trainings and trainings - ablation > MOST_TRAININGS:

@@ -95,6 +95,6 @@ def _too_little_left(record: Record, missing: int) -> Halt:
     steps = spent.env_steps + missing * max(run.env_steps for run in record.race.runs)
     caps += [f"budget.env_steps={max(steps, budget.env_steps)}"] if budget.env_steps else []
     return Halt(
-        "Runs that failed or were cut off have used up the sealed test's share of the budget.\n"
+        "Runs that failed or were cut off have used up the final test's share of the budget.\n"
         f"Resume with at least {' '.join(caps)}."
     )

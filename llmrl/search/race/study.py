@@ -81,7 +81,7 @@ class RaceStudy(Study):
                 trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
             elif trainings.running:
                 ended = len(self._budget.sealed_runs()) - len(trainings.running)
-                self.watcher.progress("running the sealed test", ended, 2 * plan.seeds)
+                self.watcher.progress("running the final test", ended, 2 * plan.seeds)
                 if just_ended := trainings.poll()[1]:
                     self._tidy(just_ended)
                     if plan.finalist != record.spec.baseline:

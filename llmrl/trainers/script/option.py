@@ -72,7 +72,7 @@ class Script:
             and all(isinstance(k, Mapping | None) for k in knobs.values())
         ):
             raise BadInput(
-                "agent.knobs must map each knob to its value, range and meaning.\n"
+                "agent.knobs must map each hyperparameter to its value, range and meaning.\n"
                 "See docs/scripts.md."
             )
         if isinstance(zoo, Mapping):
@@ -119,7 +119,7 @@ class Script:
         used = training | placeholders(self.evaluate or ())
         for name in sorted(used - {*_OURS, *self.settings}):
             raise BadInput(
-                f"{{{name}}} in the script's command is not a knob. "
+                f"{{{name}}} in the script's command is not in agent.knobs. "
                 f"{suggest(name, [*self.settings, *_OURS])}"
             )
         for name in () if "zoo" in training else sorted(self.settings.keys() - training):
