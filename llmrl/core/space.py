@@ -1,10 +1,10 @@
 """The knobs of a study, and the one place that decides whether a patch is allowed."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from llmrl.core.candidates import Candidate, Patch
+from llmrl.core.candidates import USER, Candidate, Patch
 from llmrl.core.code import check_names, check_regions, declared_knobs, is_path
 from llmrl.core.conditions import active_values, holds, names_in
 from llmrl.core.errors import BadValue, suggest
@@ -114,6 +114,10 @@ class Space:
         patch = Patch(parent.id, candidate, changed, explanation, author, advice)
         self.limits.enforce(parent, patch)
         return patch
+
+    def users_patch(self, parent: Candidate, changes: Mapping[str, object]) -> Patch:
+        """The `limits` are rules for a proposer, and do not bind the user."""
+        return replace(self, limits=NO_LIMITS).patch(parent, changes, explanation="", author=USER)
 
     def _broken(self, values: Mapping[str, object]) -> list[Knob]:
         """The active knobs whose constraints are false."""

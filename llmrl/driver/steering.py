@@ -6,7 +6,7 @@ requests again at the same points. Given a sweep's folder, each of its studies g
 
 - **A note** follows `notes` in every prompt from the next one on. A race that is still exploring
   asks the model again for it, even past `gate.model_cycles`, but never past a cap.
-- **A queued variant** must keep to the study's ranges, `tune` and `patch`. In a race it is the next
+- **A queued variant** must keep to the study's ranges and to `tune`. In a race it is the next
   to train, and may be stopped early like any other. In cycles, up to `variants` of them get a
   cycle of their own, where the changes go onto the current best of that time. One that the budget
   cannot pay for waits until you raise it.
@@ -21,7 +21,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from llmrl.core.candidates import USER, Candidate, describe_changes
+from llmrl.core.candidates import Candidate, describe_changes
 from llmrl.core.errors import BadInput, BadValue, suggest
 from llmrl.core.evidence import searches
 from llmrl.core.record import Record
@@ -81,7 +81,7 @@ def send_variant(folder: Path, changes: Mapping[str, object], from_baseline: boo
             raise BadInput(f"{name} holds a key, and would be saved with the study.\nTake it out.")
     try:
         with code_of(folder, spec):
-            patch = space_of(spec).patch(parent, changes, explanation="", author=USER)
+            patch = space_of(spec).users_patch(parent, changes)
     except BadValue as error:  # whose own advice is to change the study's ranges
         fix = "Nothing was queued. A study keeps the settings and ranges that it began with."
         raise BadInput(f"{error.problem}\n{fix}") from None

@@ -167,19 +167,20 @@ def _leader(record: Record) -> Best | None:
 
 
 def _best_so_far(record: Record) -> BestSoFar | None:
-    spec, old = record.spec, record.baseline_measurement
+    spec = record.spec
+    old = record.latest.get(spec.baseline.id, record.baseline_measurement)
     metric = spec.objective.metric
     before = old.metrics.get(metric) if old else None
     if not (best := current_best(record)):
         return BestSoFar(0, "", metric, before, old.seeds, before) if old else None
-    seen = best.measurement
+    seen, trains_on = best.measurement, spec.test_length(record.budget) > 1
     return BestSoFar(
         variant=record.variant_number(best.candidate),
         changes=describe_changes(spec.baseline, best.candidate),
         metric=metric,
         score=seen.metrics[metric] if seen else None,
         seeds=seen.seeds if seen else 0,
-        baseline_score=before,
+        baseline_score=None if trains_on else before,  # or it would be of an earlier segment
     )
 
 
@@ -189,9 +190,9 @@ def _activity(record: Record, progress: Progress | None) -> str:
             return "it was interrupted"
         if record.paused:
             return f"it ended with an error ({record.paused})"
-        cut_off = sum(run.state == "running" for run in record.race.runs)
-        killed = "its process was killed" + f" with {count(cut_off, 'run')} under way" * bool(cut_off)
-        return killed if record.seconds else "it has trained nothing yet"
+        if cut_off := sum(run.state == "running" for run in record.race.runs):
+            return f"its process was killed, with {count(cut_off, 'run')} under way"
+        return "its process was killed" if record.seconds else "it has trained nothing yet"
     activity = progress.activity or "working"
     if record.proposal and not record.stopped:
         activity = f"cycle {len(record.cycles) + 1}: {activity}"

@@ -41,7 +41,8 @@ ASKED_TO_FINISH = "the user asked to finish"
 _FAILURES_SHOWN = 2700  # characters, of the 3,000 that go back to the model
 
 
-def users_patch(parent: Candidate, variant: Candidate) -> Patch:
+def as_given(parent: Candidate, variant: Candidate) -> Patch:
+    """The user's variant as they queued it, whatever its parent is by now."""
     return Patch(parent.id, variant, variant.changes_from(parent), "", USER)
 
 
@@ -142,9 +143,9 @@ class Study:
         patches, best = [], self.record.incumbent
         for request in (each.request for each in queued[: self.record.spec.variants]):
             assert request.variant is not None
-            patch = users_patch(best, request.variant)
+            patch = as_given(best, request.variant)
             with suppress(BadValue):
-                patch = self.space.patch(best, request.changes, explanation="", author=USER)
+                patch = self.space.users_patch(best, request.changes)
             patches.append(patch)
         return Proposal(tuple(patches)) if patches else None
 

@@ -18,6 +18,7 @@ from llmrl.report.status_text import status_rows
 from llmrl.search.exports import summary
 from llmrl.search.folder import locked, read_spec, read_study, write_spec
 from llmrl.search.journal import Journal
+from tests.support import policies
 from tests.support.races import Killed, Simulated, race_spec
 from tests.support.studies import ROOT, contents, scripted, stop, tune
 
@@ -121,8 +122,8 @@ def test_a_note_stays_out_of_a_prompt_that_was_answered_before_a_kill(tmp_path, 
     assert authors(record)[:2] == ["llm", "user"]
 
 
-def test_a_queued_variant_outlives_the_models_wish_to_stop(tmp_path, monkeypatch):
-    study = new_study(tmp_path, *CYCLES, replies=[stop(), stop()])
+def test_a_queued_variant_outlives_the_models_wish_to_stop(tmp_path):
+    study = new_study(tmp_path, *CYCLES, "patch.explained=true", replies=[stop(), stop()])
     sent = []
 
     class Proposing(Watcher):
@@ -198,6 +199,18 @@ def test_no_held_out_score_is_shown_before_the_final_test(tmp_path, capsys):
     assert not any("777" in each for each in seen)
     assert "unproven" in seen[-1] and "it should end in about" in seen[-1]
     assert any("baseline, held-out seed" in each for each in seen)
+
+
+def test_a_policy_search_confirms_the_users_vector_whatever_its_sampler_favours(tmp_path):
+    small = "budget.cycles=4", "test_seeds=3", "gate.looks=[8]", "gate.final_looks=[8]"
+    spec = policies.spec_of("proposer=cmaes", "tracking.uri=null", *small)
+    write_spec(study := tmp_path / "study", spec)
+    send("queue", study, f"params={json.dumps(policies.BALANCER)}")
+    send("resume", study)
+    record = read_study(study)
+    assert authors(record) == ["user", "cmaes", "cmaes", "cmaes"]
+    assert record.cycles[0].verdict.kind == "accepted"
+    assert "The changes from the user helped" in study_text.claim(record)
 
 
 def test_status_reads_a_stored_study_with_requests_and_changes_nothing(tmp_path, capsys):

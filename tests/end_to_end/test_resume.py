@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from llmrl.cli.main import main
+from llmrl.report.status import read_status
 from llmrl.search.folder import locked
 from tests.support import unruly
 from tests.support.studies import (
@@ -77,6 +78,7 @@ def test_a_stopped_study_resumes_to_the_same_result(
         assert interrupt(driver, stop) == []
         output = driver.stdout.read()
     assert not (tmp_path / "out/0/summary.json").exists()
+    assert read_status(tmp_path / "out/0", None).state == "stopped"
     assert output.count(f"llmrl resume {folder}") == (1 if stop == signal.SIGKILL else 2)
     assert "Traceback" not in output
     command("resume", folder, cwd=tmp_path)
@@ -94,6 +96,12 @@ def test_a_killed_sweep_resumes_whole(settings, unbroken, tmp_path):
     command("resume", "out", cwd=tmp_path)
     assert summary_of(tmp_path / "out/2") == unbroken
     assert [summary_of(tmp_path / f"out/{number}")["seed"] for number in (0, 1)] == [1, 2]
+
+    (tmp_path / "out/1/summary.json").unlink()  # as after a kill that came just before it
+    written = (tmp_path / "out/0/summary.json").stat().st_mtime_ns
+    assert main(["resume", str(tmp_path / "out"), "hydra.launcher.n_jobs=1"]) == 0
+    assert (tmp_path / "out/0/summary.json").stat().st_mtime_ns == written
+    assert summary_of(tmp_path / "out/1")["seed"] == 2
 
 
 def test_a_full_disk_stops_the_study_resumably(settings, unbroken, home, tmp_path, monkeypatch):

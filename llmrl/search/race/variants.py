@@ -27,7 +27,7 @@ from llmrl.search.race.sampler import suggest
 from llmrl.search.race.schedule import finalist, proposals_wanted
 from llmrl.search.race.split import Split
 from llmrl.search.race.standings import SAMPLER, Standings
-from llmrl.search.study import Study, users_patch
+from llmrl.search.study import Study, as_given
 
 _AFTER_A_NOTE = 3  # variants that the model is asked for
 
@@ -64,7 +64,7 @@ class Variants:
             variant = record.queued[0].request.variant
             assert variant is not None
             save_candidates(study.folder, record.spec, [variant])
-            study.journal.add(events.Drawn(users_patch(record.cycles[-1].parent, variant)))
+            study.journal.add(events.Drawn(as_given(record.cycles[-1].parent, variant)))
         return next(iter(self._waiting(USER)), None)
 
     def next(self, runs: list[Run], shares: Split) -> Candidate | None:
