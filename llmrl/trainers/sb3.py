@@ -55,7 +55,7 @@ from llmrl.core.errors import (
 from llmrl.core.learning import Reward
 from llmrl.core.logged import Points, Series, summarized
 from llmrl.core.text import shorten
-from llmrl.envs.interface import Env
+from llmrl.envs.interface import Env, final_signals
 from llmrl.storage.files import replacing
 from llmrl.trainers import sb3_spaces
 from llmrl.trainers.plan import Lessons, Loop, Plan, TrainsItself, closed, followed
@@ -180,7 +180,9 @@ class Deep(TrainsItself):
     def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, "Greedy"]:
         world = plan.parts.training
         with closed(world.make()) as practice:
-            paid = Paid(followed(practice, reward, world), reward, report=plan.report)
+            paid = Paid(
+                followed(practice, reward, world), reward, final_signals(world), plan.report
+            )
             with self.copies(plan, paid) as envs:
                 policy = self.greedy(self.model(envs, plan.steps, plan.agent_seed), paid)
                 logs = _record_logs(policy.model)

@@ -144,3 +144,12 @@ def test_copies_share_the_steps_and_statistics_go_wherever_the_weights_do(tmp_pa
     plain = spec_for(agent, "readings")
     with pytest.raises(BadInput, match=r"needs agent\.normalize_observations=true"):
         next(playback.tallies(plain.setup, plain.baseline, 0, 1, file))
+
+
+def test_the_logged_success_rate_counts_only_the_last_step_if_asked():
+    clock = ["env=custom", "env.entry_point=tests.envs.test_info:Clock", "+env.kwargs.kind=passing"]
+    short = ["proposer=none", "agent=ppo", "agent.n_epochs=1", "training.steps=100"]
+    for way, rate in (("any", 1), ("last", 0)):
+        spec = spec_of(*clock, *short, "training.eval_episodes=1", f"env.info.is_success={way}")
+        found = run_trial(spec.setup, Trial(spec.baseline, 0))
+        assert {*found.logged["success_rate"]} == {found.metrics["success_rate"]} == {rate}
