@@ -79,10 +79,8 @@ def check_model(spec: Spec, budget: Budget) -> list[str]:
         return []
     llm = make_llm(spec.llm)
     lines = llm.check()
-    if (
-        isinstance(llm, Replay)
-        and has_field(spec.proposer, "prompt")
-        and not llm.compares_prompts(wording())
+    if isinstance(llm, Replay) and not (
+        llm.compares_prompts(wording()) if has_field(spec.proposer, "prompt") else llm.exact
     ):
         _check_same_study(spec, llm.folder)
         why = "The recording is from another version" if llm.exact else "llm.exact is false"

@@ -61,7 +61,7 @@ class Replay(LLM):
         return self.exact and all(call.wording == wording for call in islice(self._all_calls(), 1))
 
     def for_run(self, number: int) -> "Replay":
-        return Replay(run_folder(self.folder, number))
+        return replace(self, tape=run_folder(self.folder, number))
 
     def recorded(self, number: int) -> Call:
         cursor = self._cursor

@@ -179,6 +179,12 @@ def test_studies_that_ran_apart_are_compared_and_a_replay_says_that_it_is_one(tm
     assert steps["replay of openai/gpt-4o-mini", *place] == steps["openai/gpt-4o-mini", *place]
     assert len(steps) == 4 * 2
 
+    inexact = [*SMALL, *replay, "llm.exact=false"]
+    llmrl.run([*inexact, "agent.history=episode", f"hydra.run.dir='{tmp_path / 'inexact'}'"])
+    assert steps_of(tmp_path / "inexact") == steps_of(tmp_path / "replay")
+    with pytest.raises(BadInput, match="with task=Cross a slippery"):
+        llmrl.run([*inexact, "env=cartpole", f"hydra.run.dir='{tmp_path / 'other'}'"])
+
 
 def test_check_prices_the_full_preset_and_ping_asks_each_model_once(capsys):
     with ChatServer(by_prompt) as server:
