@@ -1,9 +1,13 @@
 """Telling a fault of the machine from a failure of the candidate."""
 
+import errno
 import re
+import signal
 
 from llmrl.core.trials import Failure
 
+# Signals that come from outside: an operator, a scheduler, the kernel short of memory.
+OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
 # A diverged run, an illegal action or forbidden code is the candidate's own doing.
 _MAY_PASS = ("exception", "exit", "crash", "memory", "timeout", "output")
 _OF_THE_MACHINE = re.compile(
@@ -20,6 +24,15 @@ _OF_A_RESOURCE = re.compile(
 
 class MachineFault(Exception):
     """Something failed that is not the candidate's doing, so the trial deserves another try."""
+
+
+def check_signal(command: str, status: int | str, edited: bool) -> None:
+    """Raise what a worker reports as a fault of the machine, if the command was ended from outside.
+
+    Edited code is not believed: it could signal itself, and so pause the study at every resume.
+    """
+    if isinstance(status, int) and -status in OUTSIDE_SIGNALS and not edited:
+        raise OSError(errno.EINTR, f"{command} was ended by {signal.Signals(-status).name}")
 
 
 def may_pass(failure: Failure) -> bool:

@@ -18,7 +18,7 @@ import psutil
 from llmrl.core.errors import Cancelled, OutOfBudget
 from llmrl.core.logged import Series
 from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Result, Setup, Trial
-from llmrl.execution.faults import MachineFault
+from llmrl.execution.faults import OUTSIDE_SIGNALS, MachineFault
 from llmrl.execution.interpreter import USERS_PYTHONPATH
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.redaction import redact
@@ -34,8 +34,6 @@ _STOP_SECONDS = 5.0  # for a trial to heed STOP, before it is killed
 _START_SECONDS = 600.0  # for importing and compiling on a busy machine
 _OUTPUT_KEPT = 2000
 _SCRIPT_GRACE = 30.0  # a script's trial keeps its own time, so that it can show the output
-# Signals that come from outside: an operator, a scheduler, the kernel short of memory.
-OUTSIDE_SIGNALS = {signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT}
 # Parallel trials must not fight over cores.
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
 

@@ -7,8 +7,8 @@ import sys
 from llmrl.core.errors import TrialError
 from llmrl.core.trials import Setup, Trial
 from llmrl.execution.confinement import run_confined
+from llmrl.execution.faults import OUTSIDE_SIGNALS, check_signal
 from llmrl.execution.snapshot import Snapshot
-from llmrl.execution.supervisor import OUTSIDE_SIGNALS
 from llmrl.trainers.script.command import filled
 
 _SHOWN = 2500  # characters
@@ -23,8 +23,9 @@ def run_tests(setup: Setup, trial: Trial) -> None:
     words = filled(setup.test, {"python": sys.executable, "project": "."}, keys=False)
     edits = setup.edited_files(trial.candidate)
     status, output = run_confined(setup, snapshot, edits, words, setup.limits.seconds)
-    if isinstance(status, int) and -status in OUTSIDE_SIGNALS:
-        raise OSError(f"agent.test was ended by {signal.Signals(-status).name}")
+    check_signal("agent.test", status, snapshot.differs_from(edits))
+    if isinstance(status, int) and -status in OUTSIDE_SIGNALS:  # another try may pass
+        raise TrialError("crash", f"agent.test was ended by {signal.Signals(-status).name}.")
     if status:
         why = f"ended with status {status}" if isinstance(status, int) else f"did not end: {status}"
         said = _CHANGING.sub("", output)[-_SHOWN:]

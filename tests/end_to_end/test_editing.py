@@ -1,5 +1,6 @@
 """Whole studies in which the model edits a repository."""
 
+import errno
 import json
 import random
 import shlex
@@ -11,13 +12,17 @@ import pytest
 
 import llmrl
 from llmrl.cli.main import main
-from llmrl.core.errors import BadInput
-from llmrl.core.trials import Failure, Outcome
+from llmrl.core.candidates import Candidate
+from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.trials import Failure, Outcome, Trial
 from llmrl.core.verdicts import Interval
+from llmrl.execution.inventory import Sources
+from llmrl.execution.snapshot import Snapshot
 from llmrl.llm.tape import read_calls
 from llmrl.report.race_text import result_rows, subject
 from llmrl.report.study_text import claim
 from llmrl.search.exports import export
+from llmrl.trainers.own_tests import run_tests
 from tests.support.executors import InProcess
 from tests.support.own import write
 from tests.support.races import LINES, Killed, Simulated, race
@@ -271,3 +276,17 @@ def test_under_another_gate_an_error_goes_straight_back_and_replays(tmp_path, re
     spec = spec_of(*study, "llm=replay", f"llm.tape='{tmp_path / 'study'}'", "llm.exact=false")
     assert race(tmp_path / "loose", spec, InProcess(elsewhere)).incumbent == record.incumbent
     assert prompts(tmp_path / "loose") == prompts(tmp_path / "study")
+
+
+def test_tests_that_are_killed_blame_the_machine_unless_the_code_is_edited(tmp_path, repository):
+    project = repository / "project"
+    write(project / "check.py", "import os, signal\nos.kill(os.getpid(), signal.SIGKILL)\n")
+    spec = spec_of(*STUDY, *scripted(tmp_path), "budget.trainings=9")
+    Snapshot.take(Sources(project, (project / "check.py",), ()), tmp_path / "study")
+    trial = Trial(spec.baseline, 0, study=tmp_path / "study")
+    with pytest.raises(OSError, match="was ended by SIGKILL") as caught:
+        run_tests(spec.setup, trial)
+    assert caught.value.errno == errno.EINTR
+    edited = Candidate({**spec.baseline.values, "rewards.py": "FUEL = 1\n"})
+    with pytest.raises(TrialError, match="was ended by SIGKILL"):
+        run_tests(spec.setup, replace(trial, candidate=edited))

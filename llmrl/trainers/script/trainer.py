@@ -1,6 +1,5 @@
 """The script engine: a trial is a user's command, run in a folder of its own."""
 
-import errno
 import os
 import re
 import shlex
@@ -19,9 +18,9 @@ from llmrl.core.text import shorten
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.execution.commands import STDERR, STDOUT, Command, Status, variables_in
 from llmrl.execution.confinement import confined, guard_variables
+from llmrl.execution.faults import check_signal
 from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
-from llmrl.execution.supervisor import OUTSIDE_SIGNALS
 from llmrl.execution.trial_folders import EVALUATION, WORKSPACE, files_in, next_try
 from llmrl.execution.workspace import Workspace
 from llmrl.keys.masked_files import mask_files
@@ -201,14 +200,12 @@ def _variables(
 
 
 def _check_status(name: str, status: Status, limit: float, edited: bool) -> None:
-    """Edited code could signal itself, and so pause the study each time that it is resumed."""
+    check_signal("the script", status, edited)
     kind: FailureKind
     if status == "timeout":
         kind, what = "timeout", f"ran past limits.seconds={limit:g}"
     elif isinstance(status, str):
         kind, what = "exit", f"could not start: {status}"
-    elif -status in OUTSIDE_SIGNALS and not edited:
-        raise OSError(errno.EINTR, f"the script was ended by {signal.Signals(-status).name}")
     elif status < 0:
         kind, what = "crash", f"crashed: {signal.strsignal(-status)}"
     elif status:
