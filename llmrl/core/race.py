@@ -80,6 +80,10 @@ class Race:
     def copy(self) -> "Race":
         return replace(self, runs=self.runs.copy(), tests=self.tests.copy())
 
+    def is_hidden(self, run: TrainingRun) -> bool:
+        """A held-out score that came before its test. The user may steer, so must not see it."""
+        return bool(run.outcome) and run.sealed and len(self.tests) <= run.round
+
     def outcomes(self, candidate: Candidate) -> list[Outcome]:
         """The search's. They chose the finalist, so they are no claim."""
         own = (run for run in self.runs if run.candidate.id == candidate.id and not run.sealed)

@@ -75,7 +75,7 @@ def send_variant(folder: Path, changes: Mapping[str, object], from_baseline: boo
     if code.isdisjoint(changes):  # new code may declare more
         for name in sorted(changes.keys() - known.keys()):
             raise BadInput(f"{shorten(name, 60)} is not tuned here. {suggest(name, known)}")
-    changes = {n: read_text(Path(str(v)), n) if n in code else v for n, v in changes.items()}
+    changes = {n: _source(n, v, parent) if n in code else v for n, v in changes.items()}
     for name, value in changes.items():
         if redact(str(value)) != str(value):
             raise BadInput(f"{name} holds a key, and would be saved with the study.\nTake it out.")
@@ -106,6 +106,12 @@ def send_finish(folder: Path) -> str:
     )
     dropped = f"\nThat leaves {count(waiting, 'queued variant')} untried." * bool(waiting)
     return f"{under_way}. Then the final test runs, on as many seeds as planned.{dropped}"
+
+
+def _source(name: str, path: object, parent: Candidate) -> str:
+    """With the line endings of the code that it replaces, so that its diff is only the edit."""
+    text = read_text(Path(str(path)), name)
+    return text.replace("\n", "\r\n") if "\r\n" in str(parent.values[name]) else text
 
 
 def _send(folder: Path, request: UserRequest) -> None:

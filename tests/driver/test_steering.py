@@ -12,6 +12,7 @@ from llmrl.driver.opening import make_study
 from llmrl.llm.tape import read_calls
 from llmrl.report import study_text
 from llmrl.report.console.race import RaceTerminal
+from llmrl.report.mlflow.race_view import race_runs
 from llmrl.report.request_text import request_rows
 from llmrl.report.status import Progress, status_of
 from llmrl.report.status_text import status_rows
@@ -189,14 +190,14 @@ def test_no_held_out_score_is_shown_before_the_final_test(tmp_path, capsys):
         record = read_study(study)
         if not record.race.tests:
             status = status_of(study, record, Progress("searching", workers=2))
-            seen.append(str(status_rows(status)))
+            seen.append(str([list(race_runs(record, {})), status_rows(status)]))
 
     with RaceTerminal() as terminal:
         looks = dict.fromkeys(range(0, 60, 4), look)
         run(study, Steered(looks, train=train, workers=2), terminal)
     search, test = capsys.readouterr().out.split("kept for the final test", 1)
     assert "777" not in search + test.partition("\n\n")[0] and "777" in test
-    assert not any("777" in each for each in seen)
+    assert not any("777." in each for each in seen)
     assert "unproven" in seen[-1] and "it should end in about" in seen[-1]
     assert any("baseline, held-out seed" in each for each in seen)
 

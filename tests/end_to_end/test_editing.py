@@ -22,6 +22,7 @@ from llmrl.llm.tape import read_calls
 from llmrl.report.race_text import result_rows, subject
 from llmrl.report.study_text import claim
 from llmrl.search.exports import export
+from llmrl.search.folder import write_spec
 from llmrl.trainers.own_tests import run_tests
 from tests.support.executors import InProcess
 from tests.support.own import write
@@ -143,6 +144,16 @@ def simulated(spec, workers=1):
         return [0.0, result] if isinstance(result, Failure) else [result.metrics["score"]] * LINES
 
     return Simulated(train, workers)
+
+
+def test_the_users_own_edit_is_queued_from_a_file(repository, tmp_path):
+    spec = spec_of(*STUDY, "proposer=llm", *scripted(tmp_path, BROKEN)[:2], "budget.trainings=10")
+    write_spec(folder := tmp_path / "study", spec)
+    mine = write(tmp_path / "mine.py", FILES["rewards.py"].replace("4.0", "1.25").replace("\r", ""))
+    assert main(["queue", str(folder), f"rewards.py={mine}"]) == 0
+    record = race(folder, spec, simulated(spec))
+    assert record.incumbent.values["rewards.py"] == FILES["rewards.py"].replace("4.0", "1.25")
+    assert record.race.runs[1].tested and "from the user helped" in claim(record)
 
 
 TWO_EDITS = f"```python\n{KNOB}\n\ndef label():\n    return NAME.upper()\n```"

@@ -231,7 +231,7 @@ def test_a_replay_trims_as_the_original_did_and_costs_no_dollars(tmp_path):
     assert run(replay(), "again") == (answers, Spent(llm_calls=3, tokens=spent.tokens))
     assert prompts(tmp_path / "again") == prompts(tmp_path / "original")
     assert replay().name == replay("again").name == "replay of puppet"
-    with pytest.raises(OutOfBudget, match="ends after 3 calls"):
+    with pytest.raises(OutOfBudget, match="end after 3 calls"):
         run(replay(), "again", cycles=[3])
     with pytest.raises(OutOfBudget, match=r"budget\.tokens"):
         talk(replay(), tmp_path / "capped", tokens=10).ask(question(history=40))

@@ -146,5 +146,5 @@ def test_a_tape_of_other_templates_is_replayed_only_in_its_own_study():
     tape = ["llm=replay", f"llm.tape='{ROOT}/examples/reward_rewrite/study'", "rewards=code"]
     same, other = (spec_of(*tape, "tune=[rewards.*]", f"seed={seed}") for seed in (0, 5))
     assert "not compared" in check_model(same, same.budget)[-1]
-    with pytest.raises(BadInput, match="made with seed=0, not 5"):
+    with pytest.raises(BadInput, match="recorded with seed=0, not 5"):
         check_model(other, other.budget)

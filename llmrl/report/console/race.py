@@ -25,8 +25,7 @@ class RaceTerminal(Terminal):
             if run.state != "running" and run.number not in self._shown:
                 self._shown.add(run.number)
                 words = race_text.result(record, run)
-                # The user may steer the search, so must not know the baseline's side of the test.
-                if run.outcome and run.sealed and len(record.race.tests) <= run.round:
+                if record.race.is_hidden(run):
                     words = "kept for the final test"
                 result = Text(self._clean(words), _STYLES[run.state])
                 what = self._clean(race_text.subject(record, run))

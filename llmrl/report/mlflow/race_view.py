@@ -19,7 +19,8 @@ def race_runs(record: Record, asked: Mapping[int, Sequence[Call]]) -> Iterator[R
     said = {c.number: artifacts.exchange_files(asked.get(c.number, [])) for c in record.cycles}
     answered = record.cycles[: len(record.cycles) - bool(record.race.asking)]
     yield from (_question(record, c, said[c.number]) for c in answered if said[c.number])
-    yield from (_training(record, run, said) for run in record.race.runs if run.state != "running")
+    ended = (run for run in record.race.runs if run.state != "running")
+    yield from (_training(record, run, said) for run in ended if not record.race.is_hidden(run))
     yield from _verdicts(record)
 
 
