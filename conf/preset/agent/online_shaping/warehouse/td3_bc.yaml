@@ -14,3 +14,5 @@ training:
   eval_episodes: 100
 budget:
   cycles: 5
+patch:
+  max_change: 1.0  # five patches must be able to cross a constant's range
