@@ -52,8 +52,8 @@ class FromDocument:
     """Rewards that a document defines, which may not fit the environment.
 
     `needs_env` is true if the reward works only while it follows an environment. `unread` are the
-    knobs that nothing reads. `unrepayable` maps each knob whose change cannot be applied to stored
-    steps to the reason.
+    knobs that nothing reads. `cannot_relabel` maps each knob whose change cannot be applied to
+    stored steps to the reason.
     """
 
     @property
@@ -65,7 +65,7 @@ class FromDocument:
         return ()
 
     @property
-    def unrepayable(self) -> Mapping[str, str]:
+    def cannot_relabel(self) -> Mapping[str, str]:
         return {}
 
 
@@ -79,13 +79,13 @@ class FollowsEnv(Protocol):
 
 
 @runtime_checkable
-class Repayable(Protocol):
+class Relabels(Protocol):
     """Stored steps are paid again when the reward changes. A `vectorized` one needs neither."""
 
     def facts(self) -> Mapping[str, float]:
         """The numbers behind the step just paid."""
 
-    def repaid(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
+    def relabeled(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
         """The terms, given arrays of both."""
 
 

@@ -132,8 +132,8 @@ class Setup:
         return self.agent.get("type") == SCRIPT
 
 
-class Course(Protocol):
-    """A preset's own plan for a trial, which its trainer reads."""
+class Span(Protocol):
+    """The part of a longer training that a trial covers. Its preset's trainer reads it."""
 
     @property
     def length(self) -> int:
@@ -158,7 +158,7 @@ class Trial:
 
     `real` plays a fixed policy on the Gymnasium environment itself, whatever the engine. Compiled
     training is not affected, as it equals training in Gymnasium bit for bit. A deep agent
-    saves its model in `model_file`, and so does any agent that trains a `course`.
+    saves its model in `model_file`, and so does any agent that trains a `span`.
     A script runs in `folder`, from the snapshot of the `study` in that folder. Edited code could
     derive the usual seed of the evaluation from its own, so it has another, `evaluation_seed`.
     A `tested` trial runs the setup's `test` before it trains. An `evaluator` scores in place of
@@ -172,7 +172,7 @@ class Trial:
     draw: bool = False
     real: bool = False
     model_file: Path | None = None
-    course: Course | None = None
+    span: Span | None = None
     folder: Path | None = None
     study: Path | None = None
     evaluation_seed: int | None = None
@@ -183,7 +183,7 @@ class Trial:
     def key(self) -> str:
         """Names the trial within its study. Only a length that is not the setup's is spelt out."""
         length = f"-e{self.episodes}" if self.episodes else ""
-        length += f"-x{self.course.length}" if self.course else ""
+        length += f"-x{self.span.length}" if self.span else ""
         return f"{self.candidate.id}-{self.seed}{length}"
 
 

@@ -238,8 +238,8 @@ class Runner:
     def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[int, int | None]:
         """How many of a batch's jobs run at once, and the most trials in one."""
         setup, record, trials = self._spec.setup, self._record, sum(map(len, rows))
-        # A sealed test's whole course is long enough to be a job.
-        size = 1 if rows[0][0].course and stage == "test" else setup.trials_per_job
+        # All the segments of a final test's trial are long enough to be a job.
+        size = 1 if rows[0][0].span and stage == "test" else setup.trials_per_job
         if not self.executor.local:  # the engine has its own queue
             return trials, size
         if size:
@@ -366,7 +366,7 @@ class Runner:
     def _most_steps(self, trial: Trial) -> int:
         """A trial's worst case. A failed one is charged this, as it cannot say how far it got."""
         steps = self._episodes(trial) * self._spec.problem.step_limit
-        steps += trial.course.setup_steps if trial.course else 0
+        steps += trial.span.setup_steps if trial.span else 0
         return steps if self._spec.counts_steps else 0
 
     def _share(self, trial: Trial) -> float:
@@ -376,7 +376,7 @@ class Runner:
     def _episodes(self, trial: Trial) -> int:
         training = self._spec.setup.training
         episodes = trial.episodes or training.episodes
-        episodes *= trial.course.length if trial.course else 1
+        episodes *= trial.span.length if trial.span else 1
         return episodes + (trial.eval_episodes or training.eval_episodes)
 
 

@@ -1,4 +1,4 @@
-"""A checkpoint file: numpy's .npz archive of an agent's arrays and its ledger's."""
+"""A checkpoint file: numpy's .npz archive of an agent's arrays and its `RewardLog`'s."""
 
 import zipfile
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ MAX_BYTES = 2**35  # unpacked
 
 
 class Checkpoint(NamedTuple):
-    """`kind` names the algorithm. `ledger` has a row for each step that `agent` stores."""
+    """`kind` names the algorithm. `ledger`, as the file calls it, is the `RewardLog`'s columns."""
 
     kind: str
     agent: Mapping[str, Any]

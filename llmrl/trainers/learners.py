@@ -11,8 +11,8 @@ from llmrl.core.learning import Policy, Saveable
 from llmrl.envs.interface import final_signals
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.trainers.gym import legal
-from llmrl.trainers.ledger import Ledger
 from llmrl.trainers.plan import Plan, closed, followed
+from llmrl.trainers.reward_log import RewardLog
 from llmrl.trainers.reward_wrapper import Paid
 from llmrl.trainers.sb3 import Deep, Greedy
 from llmrl.trainers.sb3_state import DeepState
@@ -45,10 +45,10 @@ class Learner(ABC):
                 raise ValueError(f"it holds {checkpoint.kind}, and this agent is {self.kind}")
             self.state.restore(checkpoint.agent)
         signals, past = self.plan.parts.training.signals, checkpoint.ledger if checkpoint else {}
-        self._ledger = Ledger(self.reward, signals, self.state.capacity, past)
-        self.env.on_step = self._ledger.note
-        if len(rewards := self._ledger.repaid()):
-            self.state.repay(rewards)
+        self._reward_log = RewardLog(self.reward, signals, self.state.capacity, past)
+        self.env.on_step = self._reward_log.note
+        if len(rewards := self._reward_log.relabeled()):
+            self.state.relabel(rewards)
 
     def load(self, path: Path) -> None:
         """`resume` from a checkpoint file, or take a model file's weights. Raises `BadInput`."""
@@ -67,7 +67,7 @@ class Learner(ABC):
             ) from None
 
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.kind, self.state.snapshot(), self._ledger.columns())
+        return Checkpoint(self.kind, self.state.snapshot(), self._reward_log.columns())
 
 
 class DeepLearner(Learner):

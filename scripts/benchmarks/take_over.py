@@ -17,7 +17,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.seeds import Seeds
 from llmrl.core.trials import Trial
 from llmrl.driver.building import space_of
-from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Course
+from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Span
 from llmrl.search.statistics import Difference
 from llmrl.trainers.trial import run_trial
 
@@ -44,8 +44,8 @@ def main() -> None:
     new = space_of(spec).patch(old, changes, explanation="", author="script").candidate
 
     def train(seed: int, schedule: list[Candidate], done: int, origin: Path | None) -> float:
-        course = Course(tuple(schedule), done, total, origin, left if done else parent)
-        return run_trial(spec.setup, Trial(schedule[-1], seed, course=course)).metrics["score"]
+        span = Span(tuple(schedule), done, total, origin, left if done else parent)
+        return run_trial(spec.setup, Trial(schedule[-1], seed, span=span)).metrics["score"]
 
     scores: dict[int, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder:

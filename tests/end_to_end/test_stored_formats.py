@@ -7,7 +7,7 @@ import pytest
 from llmrl.cli.main import main
 from llmrl.core.trials import Trial
 from llmrl.llm.tape import read_calls
-from llmrl.presets.online_shaping.preset import Course
+from llmrl.presets.online_shaping.preset import Span
 from llmrl.presets.online_shaping.state import SegmentState
 from llmrl.report.mlflow.view import build_view
 from llmrl.search.folder import read_spec, read_study
@@ -75,8 +75,8 @@ def test_stored_checkpoints_go_on_training(tmp_path):
     pytest.importorskip("stable_baselines3")
     warm = [f"warm_start.checkpoint='{stored / 'td3_bc.npz'}'", "env.rays=4"]
     spec = spec_of(*ROBOT, *warm)
-    course = Course((spec.baseline,), origin=stored / "td3_bc.npz", checkpoint=tmp_path / "on.npz")
-    run_trial(spec.setup, Trial(spec.baseline, seed=0, course=course))
+    span = Span((spec.baseline,), origin=stored / "td3_bc.npz", checkpoint=tmp_path / "on.npz")
+    run_trial(spec.setup, Trial(spec.baseline, seed=0, span=span))
     assert read_checkpoint(tmp_path / "on.npz").agent["num_timesteps"] == 160 + 160
 
 

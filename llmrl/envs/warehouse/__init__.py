@@ -1,4 +1,12 @@
-"""`env=warehouse`: a two-wheeled robot with a laser scanner, among fixed and moving obstacles."""
+"""`env=warehouse`: a two-wheeled robot with a laser scanner, among fixed and moving obstacles.
+
+The floor is 12.5 by 7.5 m, and each episode places everything anew. Coming within 0.2 m of the goal
+pays 1 and ends the episode. Touching anything blocks the move, whoever made it, and the first touch
+pays -1. So the score is the success rate less the collision rate.
+
+A requirement reads a signal or an entry of `info` as `state['NAME']`. The signal `collision` is set
+on each step in contact, and hides the entry, which stays set after a touch for a monitor file.
+"""
 
 import math
 from collections.abc import Mapping

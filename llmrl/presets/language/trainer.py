@@ -25,8 +25,8 @@ from llmrl.presets.language.hierarchy import GuidedAgent
 from llmrl.presets.language.linear import LinearAgent
 from llmrl.presets.language.rewards import Paying
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
-from llmrl.trainers.ledger import Ledger, can_repay
 from llmrl.trainers.plan import Lessons, Loop, Parts, Plan, closed, followed
+from llmrl.trainers.reward_log import RewardLog, can_relabel
 
 
 def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
@@ -42,7 +42,7 @@ def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lesso
             final = final_signals(parts.training)
             env = Curriculum(stages, guided.advance_at, len(plan.term_slice), final)
         agent = guided.make(env.observation_space, env.action_space, plan.agent_seed)
-        ledger = experienced(parts, agent, reward, guided.experience)
+        reward_log = experienced(parts, agent, reward, guided.experience)
         observer, episodes = BehaviourObserver(guided.language, parts.training.horizon), 0
 
         def paid(transition: Transition) -> Mapping[str, float]:
@@ -53,12 +53,12 @@ def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lesso
             observer.see(transition)
             terms = reward(transition)
             if plan.model_file:
-                ledger.note(transition)
+                reward_log.note(transition)
             return terms
 
         lessons = loop(plan, followed(env, reward, parts.training), agent, paid)
     if plan.model_file:
-        columns = ledger.columns() if can_repay(reward) else {}
+        columns = reward_log.columns() if can_relabel(reward) else {}
         write_checkpoint(plan.model_file, Checkpoint(Guided.__name__, agent.snapshot(), columns))
     intrinsic = np.bincount(plan.term_slice, agent.intrinsic).astype(np.float64)
     terms = {**lessons.terms, "intrinsic": intrinsic}
@@ -94,25 +94,25 @@ def experienced(
     reward: Reward,
     file: Path | None,
     relearn: bool = True,
-) -> Ledger:
+) -> RewardLog:
     """Give the agent what an earlier one learned, with its steps paid by this reward."""
     checkpoint = read_checkpoint(Path(file)) if file else None
     past = checkpoint.ledger if checkpoint else {}
-    ledger = Ledger(reward, parts.training.signals, agent.capacity, past)
+    reward_log = RewardLog(reward, parts.training.signals, agent.capacity, past)
     try:
         if file and (checkpoint is None or checkpoint.kind != Guided.__name__):
             raise ValueError("it holds another kind of agent")
         if checkpoint:
             agent.restore(checkpoint.agent)
         if checkpoint and isinstance(agent, GuidedAgent):
-            if not (past and can_repay(reward)):
+            if not (past and can_relabel(reward)):
                 raise ValueError("its steps cannot be paid again by these rewards")
-            rewards = ledger.repaid()
+            rewards = reward_log.relabeled()
             if relearn:
-                agent.repay(rewards)
+                agent.relabel(rewards)
     except (ValueError, KeyError, IndexError) as error:
         raise BadInput(
             f"agent.experience: {file} does not fit this study: {error}.\n"
             "Give a finished study of agent=guided with the same env, rewards and agent.learner."
         ) from None
-    return ledger
+    return reward_log

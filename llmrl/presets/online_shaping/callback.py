@@ -15,7 +15,7 @@ from llmrl.core.seeds import Stage
 from llmrl.core.space import Space
 from llmrl.core.trials import Failure, Measurement, Trial, summarize
 from llmrl.core.verdicts import SealedTest
-from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Course, Segments, is_rewrite
+from llmrl.presets.online_shaping.preset import AGENT_SOURCE, Segments, Span, is_rewrite
 from llmrl.presets.online_shaping.state import (
     CHECKPOINTS,
     SegmentState,
@@ -66,25 +66,24 @@ class SegmentCallback(Callback):
     ) -> list[Trial]:
         """A fork of the next segment, or after the search, the whole schedule from its beginning.
 
+        A reward cannot change a frozen policy, so each side of a comparison has to train.
         Only the screen's first seed leaves a checkpoint. So the run that training moves on from
         is fixed before any result is known, and is never the luckiest.
         """
         state, candidate = SegmentState.of(record), row[0].candidate
         total, done = record.spec.test_length(record.budget), len(state.segments)
         if stage in ("test", "ablation"):
-            course = Course(
-                _schedule_of(record, candidate), 0, total, state.first_checkpoint(folder)
-            )
+            span = Span(_schedule_of(record, candidate), 0, total, state.first_checkpoint(folder))
         else:
-            course = _fork(folder, record, candidate)
+            span = _fork(folder, record, candidate)
         if stage == "smoke" and AGENT_SOURCE in candidate.values:  # then it loads its own state
-            course = replace(course, schedule=(*course.schedule, candidate), checks_loading=True)
+            span = replace(span, schedule=(*span.schedule, candidate), checks_loading=True)
         leaves = checkpoint_file(folder, done + 1, candidate) if stage == "screen" else None
-        first = replace(row[0], course=replace(course, checkpoint=leaves))
-        return [first, *(replace(trial, course=course) for trial in row[1:])]
+        first = replace(row[0], span=replace(span, checkpoint=leaves))
+        return [first, *(replace(trial, span=span) for trial in row[1:])]
 
 
-def _fork(folder: Path, record: Record, candidate: Candidate) -> Course:
+def _fork(folder: Path, record: Record, candidate: Candidate) -> Span:
     """The next segment, after training again any that a withdrawn rewrite had.
 
     The baseline, which guardrails are measured against, has accepted no rewrite.
@@ -92,18 +91,18 @@ def _fork(folder: Path, record: Record, candidate: Candidate) -> Course:
     state = SegmentState.of(record)
     planned = schedule(record, [candidate] if candidate == record.spec.baseline else ())
     done, origin = state.latest_checkpoint(folder, planned)
-    return Course((*planned[done : len(state.segments)], candidate), done, len(planned), origin)
+    return Span((*planned[done : len(state.segments)], candidate), done, len(planned), origin)
 
 
 def _play_warm_start(study: Study, series: int, stage: Stage, seeds: int) -> Measurement:
     """On a stage's first seeds, with no training. The first call, on one seed, makes it."""
     spec, file = study.record.spec, checkpoint_file(study.folder, 0)
-    verb, course = "playing", Course((), origin=file)
+    verb, span = "playing", Span((), origin=file)
     if not SegmentState.of(study.record).warm_start:
         steps = Segments.of(spec.setup).setup_steps
-        verb, course = "making", Course((), checkpoint=file, setup_steps=steps)
+        verb, span = "making", Span((), checkpoint=file, setup_steps=steps)
     drawn = study.runner.seeds.draw(stage, series, seeds)
-    row = [Trial(spec.baseline, seed, course=course) for seed in drawn]
+    row = [Trial(spec.baseline, seed, span=span) for seed in drawn]
     sample = study.runner.run_trials(row, "owed", stage, f"{verb} the warm start")
     assert not isinstance(sample, Failure)  # a failing baseline halts the study
     return summarize(sample)

@@ -28,8 +28,8 @@ class _Step(NamedTuple):
 def demonstrate(
     model: Any,
     planner: Policy,
-    free_env: Env,
-    paid_env: Env,
+    plain_env: Env,
+    training_env: Env,
     seed: int,
     *,
     steps: int,
@@ -39,14 +39,14 @@ def demonstrate(
 ) -> None:
     """Warm-start a new `TD3BC` model.
 
-    The planner labels `steps` states of `free_env`, and the actor fits them in `updates` updates.
-    The actor then takes `kept` steps in `paid_env`, each of which adds one row to the replay
+    The planner labels `steps` states of `plain_env`, and the actor fits them in `updates` updates.
+    The actor then takes `kept` steps in `training_env`, each of which adds one row to the replay
     buffer, and the critics learn from those in `critic_updates` updates.
     """
     rng = np.random.default_rng(seed)
     model.set_random_seed(int(rng.integers(2**31)))
-    _clone(model, planner, free_env, rng, steps, updates)
-    for step in islice(_drive(model, paid_env, _greedy(model), rng, lambda: None), kept):
+    _clone(model, planner, plain_env, rng, steps, updates)
+    for step in islice(_drive(model, training_env, _greedy(model), rng, lambda: None), kept):
         ended = step.terminated or step.truncated
         info = {"TimeLimit.truncated": step.truncated and not step.terminated}
         model.replay_buffer.add(

@@ -67,7 +67,7 @@ class Segments(Preset):
 
 
 @dataclass(frozen=True)
-class Course:
+class Span:
     """What one trial trains: a segment for each candidate of `schedule`, after `done` of `total`.
 
     It begins at the checkpoint `origin`, and leaves one in `checkpoint`. With no origin it begins

@@ -27,8 +27,8 @@ from llmrl.search.contest import SearchGate
 from llmrl.search.exports import model_file
 from llmrl.search.folder import SWEEP_FILE, read_study
 from llmrl.trainers.learners import Learner, learner_for
-from llmrl.trainers.ledger import can_repay
 from llmrl.trainers.plan import Parts, closed
+from llmrl.trainers.reward_log import can_relabel
 from llmrl.trainers.sb3 import LAYERS, Deep
 from llmrl.trainers.trial import plan_trial
 
@@ -157,7 +157,7 @@ def _check_agent(setup: Setup, baseline: Candidate, tuned: Collection[str]) -> N
         )
     with learner_for(plan) as learner:
         if learner.state.capacity or "agent.replay" in tuned:
-            _check_repayable(learner, tuned)
+            _check_relabeling(learner, tuned)
         if segments.checkpoint:
             _check_checkpoint(learner, Path(segments.checkpoint))
         elif segments.demonstrations:
@@ -195,15 +195,15 @@ def _check_saveable(parts: Parts) -> None:
             )
 
 
-def _check_repayable(learner: Learner, tuned: Collection[str]) -> None:
-    if not can_repay(learner.reward):
+def _check_relabeling(learner: Learner, tuned: Collection[str]) -> None:
+    if not can_relabel(learner.reward):
         raise BadInput(
             "This agent stores past steps, and these rewards cannot pay them again after a patch."
             "\nUse rewards=hprs, weighted or native, or an agent that stores none, such as ppo."
         )
     rewards = learner.plan.parts.rewards
     for constant, reason in (
-        rewards.unrepayable.items() if isinstance(rewards, FromDocument) else ()
+        rewards.cannot_relabel.items() if isinstance(rewards, FromDocument) else ()
     ):
         if f"rewards.{constant}" in tuned:
             raise BadInput(

@@ -12,7 +12,7 @@ from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.seeds import stream_seed
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.presets.online_shaping.demonstrations import demonstrate
-from llmrl.presets.online_shaping.preset import Course, Segments
+from llmrl.presets.online_shaping.preset import Segments, Span
 from llmrl.runtime.components import build
 from llmrl.trainers import gym
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
@@ -25,25 +25,25 @@ from llmrl.trainers.trial import Trainer, plan_trial
 
 class SegmentTrainer(Trainer):
     def run(self, setup: Setup, trial: Trial, report: Report) -> Outcome:
-        return run_course(setup, trial)
+        return run_segments(setup, trial)
 
 
-def run_course(setup: Setup, trial: Trial) -> Outcome:
+def run_segments(setup: Setup, trial: Trial) -> Outcome:
     """Every segment begins from a checkpoint, so one long trial equals many short ones."""
     segments = Segments.of(setup)
-    course = trial.course if isinstance(trial.course, Course) else Course((trial.candidate,))
-    checkpoint = _origin(course.origin) if course.origin else None
+    span = trial.span if isinstance(trial.span, Span) else Span((trial.candidate,))
+    checkpoint = _origin(span.origin) if span.origin else None
     lessons: list[Lessons] = []
-    for number, candidate in enumerate(course.schedule[:-1], course.done):
+    for number, candidate in enumerate(span.schedule[:-1], span.done):
         with learner_for(_plan(setup, replace(trial, candidate=candidate), number)) as learner:
-            lessons.append(_train(learner, checkpoint, course, number))
+            lessons.append(_train(learner, checkpoint, span, number))
             checkpoint = learner.checkpoint()
 
-    number, warm_steps = course.done + len(lessons), 0
+    number, warm_steps = span.done + len(lessons), 0
     with learner_for(_plan(setup, trial, number)) as learner:
-        if course.schedule:
-            lessons.append(_train(learner, checkpoint, course, number))
-        elif course.makes_warm_start:
+        if span.schedule:
+            lessons.append(_train(learner, checkpoint, span, number))
+        elif span.makes_warm_start:
             _warm_start(learner, segments)
             warm_steps = segments.setup_steps
         else:
@@ -54,9 +54,9 @@ def run_course(setup: Setup, trial: Trial) -> Outcome:
         found = outcome(run, world, setup.training.threshold, setup.needed_metrics)
         if trial.model_file:
             learner.save(trial.model_file)
-        if course.checkpoint:
-            write_checkpoint(course.checkpoint, learner.checkpoint())
-        episodes = tuple(learner.env.episodes) if course.checkpoint and lessons else ()
+        if span.checkpoint:
+            write_checkpoint(span.checkpoint, learner.checkpoint())
+        episodes = tuple(learner.env.episodes) if span.checkpoint and lessons else ()
     return replace(found, env_steps=found.env_steps + warm_steps, episodes=episodes)
 
 
@@ -77,17 +77,17 @@ def _plan(setup: Setup, trial: Trial, number: int) -> Plan:
     )
 
 
-def _train(learner: Learner, checkpoint: Checkpoint | None, course: Course, number: int) -> Lessons:
+def _train(learner: Learner, checkpoint: Checkpoint | None, span: Span, number: int) -> Lessons:
     try:
-        if checkpoint and course.checks_loading:
-            own = number > course.done and number == course.done + course.length - 1
+        if checkpoint and span.checks_loading:
+            own = number > span.done and number == span.done + span.length - 1
             _resume_checked(learner, checkpoint, own)
         else:
             learner.resume(checkpoint)
     except ValueError as error:
         raise TrialError("exception", f"The last segment's agent does not fit: {error}") from None
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow ends as `not_finite`
-        learner.train(course.total - number)
+        learner.train(span.total - number)
     return learner.env.lessons()
 
 
@@ -119,11 +119,11 @@ def _warm_start(learner: Learner, segments: Segments) -> None:
     learner.resume(None)
     spaces = learner.env.observation_space, learner.env.action_space
     with (
-        closed(plan.parts.training.make()) as free,
+        closed(plan.parts.training.make()) as plain,
         closed(build(shown.planner).make(*spaces, plan.agent_seed)) as planner,
     ):
         demonstrate(
-            learner.model, planner.policy(), free, learner.env, plan.env_seed, **shown.sizes
+            learner.model, planner.policy(), plain, learner.env, plan.env_seed, **shown.sizes
         )
 
 

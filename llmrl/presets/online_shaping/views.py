@@ -224,7 +224,7 @@ def _json(data: Mapping[str, Any]) -> str:
 
 
 def _monitor_text(episodes: Sequence[Episode], flags: Sequence[str], env: str) -> str:
-    """A monitor file. Its clock starts with the segment."""
+    """A monitor file. Its clock starts with the segment, and the episode cut short is left out."""
     rows = [
         [episode.reward, episode.length, episode.seconds, *(getattr(episode, f) for f in flags)]
         for episode in episodes

@@ -16,7 +16,7 @@ from llmrl.core.verdicts import Verdict
 from llmrl.driver.building import space_of
 from llmrl.llm.tape import read_calls
 from llmrl.presets.online_shaping.callback import SegmentCallback
-from llmrl.presets.online_shaping.preset import Course
+from llmrl.presets.online_shaping.preset import Span
 from llmrl.presets.online_shaping.state import Trained, checkpoint_file, schedule
 from llmrl.trainers.checkpoints import read_checkpoint
 from llmrl.trainers.trial import run_trial
@@ -53,8 +53,8 @@ def rewritten(spec, source, parent=None):
 
 
 def train(spec, candidates, done=0, origin=None, file=None, checks=False):
-    course = Course(tuple(candidates), done, 4, origin, file, checks_loading=checks)
-    return run_trial(spec.setup, Trial(candidates[-1], 3, course=course))
+    span = Span(tuple(candidates), done, 4, origin, file, checks_loading=checks)
+    return run_trial(spec.setup, Trial(candidates[-1], 3, span=span))
 
 
 def state_in(file):
@@ -121,21 +121,21 @@ def test_a_withdrawn_rewrite_is_trained_again_by_its_parent(spec, tmp_path):
         ):
             record.apply(event, 0)
 
-    def course(candidate, stage="confirm"):
+    def span(candidate, stage="confirm"):
         (trial,) = SegmentCallback().prepare_trials(tmp_path, record, stage, [Trial(candidate, 0)])
-        return trial.course.schedule, trial.course.origin
+        return trial.span.schedule, trial.span.origin
 
     cycle(1, Verdict("accepted", "", nominee=0), first)
     cycle(2, Verdict("accepted", "", nominee=0), second)
-    assert course(c) == ((c,), checkpoint_file(tmp_path, 2, b))
-    assert course(a) == ((a, a), checkpoint_file(tmp_path, 1, a))  # for the guardrails
-    assert course(c, "test") == ((a, b, c, c), None)
+    assert span(c) == ((c,), checkpoint_file(tmp_path, 2, b))
+    assert span(a) == ((a, a), checkpoint_file(tmp_path, 1, a))  # for the guardrails
+    assert span(c, "test") == ((a, b, c, c), None)
     cycle(3, Verdict("invalid", "", rollback=True))
     assert schedule(record) == (a, b, b, b)
-    assert course(b) == ((b, b), checkpoint_file(tmp_path, 2, b))
+    assert span(b) == ((b, b), checkpoint_file(tmp_path, 2, b))
 
     back = Candidate({**a.values, "agent.discount": 0.5})
-    assert all(each.values.keys() == a.values.keys() for each in course(back, "ablation")[0])
+    assert all(each.values.keys() == a.values.keys() for each in span(back, "ablation")[0])
 
 
 def test_a_rewrite_is_mended_accepted_tested_from_scratch_and_resumed(tmp_path):

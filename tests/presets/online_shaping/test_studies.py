@@ -9,6 +9,7 @@ from llmrl.core.errors import BadInput
 from llmrl.core.seeds import Seeds
 from llmrl.driver.planning.plan import plan_rows
 from llmrl.llm.tape import read_calls
+from llmrl.presets.online_shaping.preset import Segments
 from llmrl.presets.online_shaping.state import SegmentState, schedule
 from llmrl.search.folder import read_study
 from tests.support.segments import FEW_DEMONSTRATIONS, GRID, ROBOT, spec_of
@@ -224,6 +225,13 @@ def test_typed_groups_replace_the_preset_s_and_an_unread_constant_is_named(tmp_p
     assert spec.patch_limits.groups == {"a": ("rewards.aim",), "b": ("rewards.spare",)}
     (warning,) = (text for label, text in plan_rows(spec, spec.budget) if label == "warning")
     assert "rewards.spare is tuned, but nothing reads it" in warning
+
+
+def test_only_the_robot_gets_the_short_warm_start_and_the_lenient_gate():
+    robot, table = spec_of(*ROBOT), spec_of(*GRID)
+    assert Segments.of(robot.setup).demonstrations.sizes["steps"] < 10_000
+    assert robot.gate["alpha"] > table.gate["alpha"] == spec_of(*ROBOT, "gate=short").gate["alpha"]
+    assert robot.patch_limits.max_change > table.patch_limits.max_change == 0.4
 
 
 def test_a_checkpoint_of_another_agent_or_task_is_refused(study):

@@ -8,14 +8,14 @@ import numpy as np
 from llmrl.core.arrays import Floats
 from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
-from llmrl.core.options import Repayable
+from llmrl.core.options import Relabels
 
 
-def can_repay(reward: Reward) -> bool:
-    return isinstance(reward, Repayable) or getattr(reward, "vectorized", False)
+def can_relabel(reward: Reward) -> bool:
+    return isinstance(reward, Relabels) or getattr(reward, "vectorized", False)
 
 
-class Ledger:
+class RewardLog:
     """The latest `capacity` steps, oldest first, as named columns."""
 
     def __init__(
@@ -24,7 +24,7 @@ class Ledger:
         self._reward: Any = reward
         self._signals, self._capacity = signals, capacity
         self._past = {name: column[-capacity:] for name, column in past.items() if capacity}
-        self._facts: Any = reward.facts if isinstance(reward, Repayable) else dict
+        self._facts: Any = reward.facts if isinstance(reward, Relabels) else dict
         self._names: list[str] = []
         self._rows: list[list[float]] = []
 
@@ -47,7 +47,7 @@ class Ledger:
             for name, column in new
         }
 
-    def repaid(self) -> Floats:
+    def relabeled(self) -> Floats:
         """What the past steps earn under this reward. Raises `ValueError` if it cannot be known."""
         past = self._past
         if not past:
@@ -56,8 +56,8 @@ class Ledger:
             signals = {name: past[f"signal.{name}"] for name in self._signals}
             steps: Any = Transition(None, None, None, past["reward"], signals, past["terminated"])  # type: ignore[arg-type]
             with np.errstate(all="ignore"):
-                factual = isinstance(self._reward, Repayable)
-                terms = self._reward.repaid(steps, past) if factual else self._reward(steps)
+                factual = isinstance(self._reward, Relabels)
+                terms = self._reward.relabeled(steps, past) if factual else self._reward(steps)
                 paid: Floats = sum(terms.values(), np.zeros(len(past["reward"])))
         except KeyError as error:
             name = str(error.args[0]).rpartition(".")[2]

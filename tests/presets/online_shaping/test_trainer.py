@@ -4,7 +4,7 @@ import pytest
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.trials import Trial
-from llmrl.presets.online_shaping.preset import Course
+from llmrl.presets.online_shaping.preset import Span
 from llmrl.trainers.checkpoints import read_checkpoint
 from llmrl.trainers.learners import learner_for
 from llmrl.trainers.trial import plan_trial, run_trial
@@ -45,8 +45,8 @@ def threads_restored():
 
 
 def train(spec, file, schedule, done=0, total=1, origin=None, seed=3):
-    course = Course(tuple(schedule), done, total, origin, file)
-    return run_trial(spec.setup, Trial(schedule[-1], seed, course=course))
+    span = Span(tuple(schedule), done, total, origin, file)
+    return run_trial(spec.setup, Trial(schedule[-1], seed, span=span))
 
 
 def patched(spec, **values):
@@ -119,8 +119,8 @@ def test_stored_steps_earn_what_they_would_have_under_the_patch(overrides, chang
     train(spec, tmp_path / "old.npz", [spec.baseline])
     train(spec, tmp_path / "new.npz", [new])
     before, lived = (stored_rewards(read_checkpoint(tmp_path / f"{n}.npz")) for n in ("old", "new"))
-    repaid = stored_rewards(resumed(spec, new, tmp_path / "old.npz"))
-    np.testing.assert_allclose(repaid, lived, atol=1e-6)
+    relabeled = stored_rewards(resumed(spec, new, tmp_path / "old.npz"))
+    np.testing.assert_allclose(relabeled, lived, atol=1e-6)
     assert not np.allclose(before, lived, atol=1e-4)
 
 
@@ -132,8 +132,8 @@ def test_stored_numbers_follow_their_definition_and_not_their_name(tmp_path):
     spec, file = spec_with(), tmp_path / "a.npz"
     train(spec, file, [spec.baseline])
     renamed, redefined = spec_with("speed", "pace"), spec_with("robot_v", "robot_omega")
-    repaid = stored_rewards(resumed(renamed, renamed.baseline, file))
-    np.testing.assert_allclose(repaid, stored_rewards(read_checkpoint(file)), atol=1e-6)
+    relabeled = stored_rewards(resumed(renamed, renamed.baseline, file))
+    np.testing.assert_allclose(relabeled, stored_rewards(read_checkpoint(file)), atol=1e-6)
     with pytest.raises(BadInput, match="lack speed, as the spec now defines it"):
         resumed(redefined, redefined.baseline, file)
 
