@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llmrl import __version__
 from llmrl.cli.arguments import can_write_in, folders_only, read_studies
+from llmrl.config.options import described
 from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
@@ -102,6 +103,7 @@ def _chapters(
                 steps=steps(folder, record, files, project, path.name),
                 files=files,
                 needs=lacking(record.spec, files, project),
+                options={group: described(group, o) for group, o in record.spec.choices.items()},
                 evaluation=evaluation_code(folder, record.spec),
                 curves=_curves(record, scratch / "curves.png"),
                 shown=shown,
@@ -200,9 +202,10 @@ def _whole(driver: Driver, studies: Sequence[Study], scratch: Path) -> Overview:
     question = [("Models", models), *{env_name(r): r.spec.task for r in records}.items()]
     spent = spending(sum((record.spent for record in records), Spent()), "run")
     cost = [("Spent", spent), ("Time", duration(max(record.seconds for record in records)))]
-    specs = (
-        portable(record.spec, project_folder(folder, record.spec)) for folder, record in studies
-    )
-    again = "\n".join(anywhere(repeat_command(spec)) for spec in specs)
-    step = Step("Each line plays one model in one environment again:", again)
-    return Overview(report, driver.about, drawn, driver.title, question, cost, [step])
+    again = []
+    for folder, record in studies:
+        spec, project = record.spec, project_folder(folder, record.spec)
+        needs = "".join(f" It needs {need}." for need in lacking(spec, (), project))
+        purpose = f"{spec.model} in {env_name(record)}.{needs}"
+        again.append(Step(purpose, anywhere(repeat_command(portable(spec, project)))))
+    return Overview(report, driver.about, drawn, driver.title, question, cost, again)

@@ -1,5 +1,6 @@
 """Where the shipped config lives."""
 
+import re
 from pathlib import Path
 
 GROUPS = ("env", "rewards", "agent", "llm", "proposer", "gate", "experiment")
@@ -19,6 +20,14 @@ def options_with(group: str, key: str) -> list[str]:
 def options_by(group: str, key: str) -> dict[object, str]:
     """The shipped option that gives each value of a key."""
     return {value: option for option, value in _values(group, key).items()}
+
+
+def described(group: str, option: str) -> str:
+    """The first sentence of a shipped option's file. Empty for a user's own."""
+    path = CONFIG_DIR / group / f"{option}.yaml"
+    text = path.read_text(encoding="utf-8") if path.is_file() else ""
+    comment = " ".join(re.findall(r"(?m)^# ([^@].*)", text))
+    return comment and re.split(r"\.(?: |$)|: see ", comment)[0] + "."
 
 
 def _values(group: str, key: str) -> dict[str, object]:

@@ -17,10 +17,10 @@ from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.execution.executors import Executor, LocalExecutor
 from llmrl.execution.trial_folders import EVALUATION, files_in, last_try
-from llmrl.keys.variables import VARIABLE
 from llmrl.report.commands import (
     command,
     resume_command,
+    shell_word,
     short,
     start_command,
     start_override,
@@ -146,17 +146,11 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
 
 def _to_type(spec: Spec, command: str) -> str:
     command = command.replace(f" {spec.setup.agent['project']}/", " ")
-    return " ".join(map(_for_the_shell, shlex.split(command)))
+    return " ".join(map(shell_word, shlex.split(command)))
 
 
 def _apply_command(folder: Path) -> str:
     return shlex.join(["git", "apply", short(folder / PATCH)])
-
-
-def _for_the_shell(word: str) -> str:
-    """Quoted, with each `{env:NAME}` as the variable that it stands for."""
-    parts = enumerate(VARIABLE.split(word))
-    return "".join(f'"${t}"' if n % 2 else shlex.quote(t) for n, t in parts if t) or "''"
 
 
 def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split
 from llmrl.core.spec import Spec
+from llmrl.keys.variables import VARIABLE
 from llmrl.report.mlflow.uri import default_uri
 from llmrl.report.views import Views
 
@@ -27,6 +28,12 @@ def command(*arguments: str) -> str:
     program, on_path = Path(sys.executable).with_name("llmrl"), shutil.which("llmrl")
     hidden = program.exists() and not (on_path and program.samefile(on_path))
     return shlex.join([short(program) if hidden else "llmrl", *arguments])
+
+
+def shell_word(word: str) -> str:
+    """Quoted, with each `{env:NAME}` as the variable that it stands for."""
+    parts = enumerate(VARIABLE.split(word))
+    return "".join(f'"${t}"' if n % 2 else shlex.quote(t) for n, t in parts if t) or "''"
 
 
 def resume_command(folder: Path) -> str:

@@ -98,6 +98,8 @@ def curve_panels(record: Record) -> list[Panel]:
         caption = "Training in the final test: the mean over seeds, and one standard deviation."
         if spec.setup.is_script and not spec.is_self_reported:
             caption += " This is what the training logged, which need not be in the score's units."
+        if not spec.setup.same_files(record.incumbent, spec.baseline):
+            caption += " If an edit changed the reward, the higher curve need not be the better."
         panels.append(Panel(partial(_draw_learning, record=record, test=test), caption))
     if record.cycles and not (spec.sides and test.baseline.curve):
         draw, caption = _draw_search, "Each variant's result in screening, cycle by cycle."

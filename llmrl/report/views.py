@@ -71,6 +71,14 @@ class Views(Hook):
         """The settings of a study that starts from this one. None drops a key's override."""
         return {}
 
+    def inputs(self, spec: Spec) -> Mapping[str, str]:
+        """For a setting that named a file of the user's, that of its `files` which can stand in."""
+        return {}
+
+    def replayed_events(self, record: Record) -> list[Event]:
+        """Those that a replay reads from this study's journal."""
+        return []
+
     # In files and plots.
 
     @contextmanager

@@ -43,3 +43,9 @@ def test_parts_are_equal_in_steps_however_often_each_was_logged():
 
 def test_seeds_are_averaged_where_they_line_up():
     assert averaged([{"x": (1.0, 2.0)}, {"x": (3.0, 4.0)}, {"x": (9.0,)}, {}]) == {"x": (2.0, 3.0)}
+
+
+def test_a_counter_is_not_a_series():
+    names = ("episodes", "train/total_episodes", "num_updates", "failed_episodes", "entropy")
+    rising = [(step, float(step)) for step in range(20)]
+    assert set(summarized(dict.fromkeys(names, rising))) == {"failed_episodes", "entropy"}

@@ -32,6 +32,13 @@ from llmrl.report.mlflow.runs import Point
 from llmrl.report.views import Rows, Views
 from llmrl.runtime.components import component_class
 
+_HEADS_IN_FULL = {
+    "reward": "reward model's data",
+    "likes": "it pays most for",
+    "dislikes": "it pays least for",
+    "unfamiliar": "it never saw",
+    "library": "skill library",
+}
 _SHOWN = 3
 _MOSTLY = 0.5
 _EXPLOITED = 0.1  # of the time
@@ -70,11 +77,20 @@ class LanguageViews(Views):
     def event_rows(self, event: Event, record: Record) -> Rows | None:
         if isinstance(event, Compared):
             return []
-        return self.facts(record) if isinstance(event, Taught) else None
+        if isinstance(event, Taught):
+            return _taught_rows(event, Language.of(record.spec.setup))
+        return None
 
     def facts(self, record: Record) -> Rows:
         taught = LanguageState.of(record).taught
-        return _taught_rows(taught, Language.of(record.spec.setup)) if taught else []
+        rows = _taught_rows(taught, Language.of(record.spec.setup)) if taught else []
+        return [(_HEADS_IN_FULL.get(head, head), words) for head, words in rows]
+
+    def inputs(self, spec: Spec) -> dict[str, str]:
+        teaching = Language.of(spec.setup).teaching
+        return (
+            {"language.labels": COMPARISONS_FILE} if teaching.labels and not teaching.asks else {}
+        )
 
     def preface(self, record: Record) -> str:
         test, baseline = record.test, record.spec.baseline

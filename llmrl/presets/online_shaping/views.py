@@ -51,6 +51,18 @@ class SegmentViews(Views):
                 return []
         return None
 
+    def facts(self, record: Record) -> Rows:
+        segments = count(Segments.of(record.spec.setup).test_length(record.budget), "segment")
+        words = (
+            f"One agent trains on for up to {segments} of that length, and changes are made "
+            "between them. A variant is judged by training the next segment from the same "
+            "checkpoint, with and without it. The final test trains all the segments again: once "
+            "with the accepted changes at the same points, and once with none."
+        )
+        if record.test and record.test.warm_start:
+            words += " All seeds begin from one warm start, so the interval leaves out its luck."
+        return [("segments", words)]
+
     def changes(self, record: Record) -> list[str]:
         """Each change that was kept, with the segment from which it held."""
         return [

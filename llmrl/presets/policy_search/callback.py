@@ -20,7 +20,7 @@ from llmrl.presets.policy_search.state import Commented, ScreensState, WarmedUp
 from llmrl.report.commands import short
 from llmrl.search.allowance import spare_trials
 from llmrl.search.callback import Callback
-from llmrl.search.folder import read_study
+from llmrl.search.journal import read_events
 from llmrl.search.study import Study
 
 MAX_COMMENT = 500  # characters
@@ -87,7 +87,7 @@ def comment_source(spec: Spec, folder: Path, watcher: Watcher, alone: bool) -> A
 
 def _replayed(original: Path, record: Record, _: Candidate) -> str:
     done = len(record.cycles)
-    said = ScreensState.of(read_study(original)).comments
+    said = read_events(original, Commented)
     return next((c.text for c in said if c.after_cycle == done), "")
 
 

@@ -101,7 +101,7 @@ def save_progress(record: Record, path: Path) -> None:
     sealed = [(len(record.cycles), record.test.best.metrics[metric])] if record.test else []
     dots = {"marker": ".", "ls": ""}
     faint = {"ms": 3, "alpha": 0.35, **dots}
-    with drawing(path, 7, 5) as figure:
+    with drawing(path, 6, 4.8) as figure:
         axes = figure.subplots()
         for points, style in (
             (sampled, {"label": "sampled, often on few episodes", "color": GREY, **faint}),

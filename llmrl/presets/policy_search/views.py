@@ -63,6 +63,13 @@ class ScreensViews(Views):
             save_progress(record, path)
         return bool(record.cycles)
 
+    def replayed_events(self, record: Record) -> list[events.Event]:
+        return [*ScreensState.of(record).comments]
+
+    def facts(self, record: Record) -> Rows:
+        comments = [each for each in ScreensState.of(record).comments if each.text]
+        return [("user comment", f"{c.text} (after cycle {c.after_cycle})") for c in comments]
+
     def incumbent_scores(self, record: Record) -> list[tuple[int, float]]:
         metric = record.spec.objective.metric
         return [

@@ -12,7 +12,6 @@ from pathlib import Path
 from llmrl.core.codec import decode, encode
 from llmrl.core.diffs import file_patch
 from llmrl.core.errors import BadInput
-from llmrl.core.events import Requested
 from llmrl.core.overrides import split, unquote
 from llmrl.core.record import Record
 from llmrl.core.spec import SIDE_FOLDERS, Spec
@@ -20,7 +19,7 @@ from llmrl.core.text import digest
 from llmrl.execution.snapshot import Snapshot
 from llmrl.keys.redaction import redact, redact_data
 from llmrl.llm.tape import TAPE, Tape, read_calls
-from llmrl.report.views import handed_on_files
+from llmrl.report.views import Views, handed_on_files
 from llmrl.search.exports import PATCH
 from llmrl.search.folder import CONFIG_COPY
 from llmrl.search.journal import JOURNAL, write_events
@@ -133,8 +132,9 @@ def _for_replay(folder: Path, record: Record) -> dict[str, str]:
                 break
         if not (replies := _text(path)):
             return {}
-        requests = [decode(Requested, redact_data(encode(each))) for each in record.requests]
-        write_events(path.parent, requests)
+        own = (each for v in Views.all(record.spec.setup) for each in v.replayed_events(record))
+        masked = [decode(type(e), redact_data(encode(e))) for e in (*record.requests, *own)]
+        write_events(path.parent, masked)
         return {TAPE: replies, JOURNAL: _text(path.with_name(JOURNAL)) or ""}
 
 

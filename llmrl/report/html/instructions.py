@@ -11,16 +11,24 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.overrides import PROJECT_SCHEME, quote, split
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
-from llmrl.keys.variables import VARIABLE
 from llmrl.llm.tape import TAPE
-from llmrl.report.commands import repeat_command, resume_command, start_command
+from llmrl.report.commands import repeat_command, resume_command, shell_word, start_command
 from llmrl.report.html.attachments import CHECKSUMS, SIDES_PATCH, START, home
+from llmrl.report.views import Views
 from llmrl.runtime.components import build, with_values
 from llmrl.search.exports import PATCH
 from llmrl.trainers.script.command import fill, filled, placeholders
 
 # Settings whose value is a file or folder of the user's.
-_INPUTS = ("start", "earlier", "llm.replies", "llm.tape", "warm_start.checkpoint")
+_INPUTS = (
+    "start",
+    "earlier",
+    "llm.replies",
+    "llm.tape",
+    "warm_start.checkpoint",
+    "language.reward_model",
+)
+_FILE = re.compile(r"\.(csv|jsonl?|ya?ml|txt|zip|npz|py)\b")
 
 
 class Step(NamedTuple):
@@ -54,8 +62,13 @@ def steps(
     if PATCH in files:
         found.append(Step("Make its edits in your files:", f"git apply {here / PATCH}"))
     if spec.setup.is_script:
-        own = _script_commands(spec, record.incumbent, here)
-        found.append(Step("Train it once yourself, without llmrl:", own))
+        train, *evaluate = _script_commands(spec, record.incumbent, here)
+        found.append(Step("Train it once yourself, without llmrl:", train))
+        if evaluate and PATCH in files:
+            lines = f"git apply -R {here / PATCH}\n{evaluate[0]}\ngit apply {here / PATCH}"
+            found.append(Step("Score that as the study did, with the unedited code:", lines))
+        elif evaluate:
+            found.append(Step("Score that:", evaluate[0]))
     return found
 
 
@@ -86,27 +99,29 @@ def _repeats(spec: Spec, record: Record, tape: Path | None) -> list[Step]:
 
 def lacking(spec: Spec, files: Collection[str], project: Path) -> list[str]:
     """What the commands read that is neither the project's code nor in the report."""
-    needs = []
+    needs, has_code = [], spec.setup.is_script or CHECKSUMS in files
     for override in portable(spec, project, files).overrides:
         key, value = split(override)
         if home(spec) in value or (key.startswith("llm.") and TAPE in files):
             continue
         if key == "hydra.searchpath" and not spec.sides:  # whose revisions have their own
             needs += [f"its config folder, {path}" for path in re.findall(r"://([^'\"]*)", value)]
-        elif key in _INPUTS and value != "null":
+        elif (key in _INPUTS and value != "null") or (_FILE.search(value) and not has_code):
             needs.append(f"what {override} names")
     return needs
 
 
 def portable(spec: Spec, project: Path, files: Collection[str] = ()) -> Spec:
     """With overrides that hold in any copy of the project, and write to nobody's MLflow server."""
-    overrides = []
+    overrides, carried = [], {"start": START}
+    for views in Views.all(spec.setup):
+        carried |= views.inputs(spec)
     for override in spec.overrides:
         key, value = split(override)
         if key == "hydra.searchpath" and any(name.startswith("conf/") for name in files):
             override = f"{key}=[{quote(f'{PROJECT_SCHEME}://{home(spec)}/conf')}]"
-        elif key == "start" and START in files:
-            override = f"start={home(spec)}/{START}"
+        elif carried.get(key) in files:
+            override = f"{key}={home(spec)}/{carried[key]}"
         if key != "tracking.uri" or value == "null":
             overrides.append(_from(project, override).replace(f"://{project}'", "://.'"))
     return replace(spec, overrides=tuple(overrides))
@@ -129,7 +144,8 @@ def _from(project: Path, text: str) -> str:
     return text.replace(f"{project}/", "") if project.name else text
 
 
-def _script_commands(spec: Spec, candidate: Candidate, here: Path) -> str:
+def _script_commands(spec: Spec, candidate: Candidate, here: Path) -> list[str]:
+    """The training's, and then the evaluation's if there is one."""
     script = build(with_values(spec.setup.agent, "agent", candidate))
     told = "dir" in placeholders([*script.command, *script.variables.values()])
     out = here / "run" if told else Path()
@@ -137,18 +153,11 @@ def _script_commands(spec: Spec, candidate: Candidate, here: Path) -> str:
     values |= {"steps": spec.setup.training.steps, "zoo": here / "best_hyperparams.yml"}
     values |= script.settings
     variables = [
-        f"{name}={_quoted(fill(text, values, keys=False))}"
+        f"{name}={shell_word(fill(text, values, keys=False))}"
         for name, text in script.variables.items()
     ]
-    lines = [f"mkdir -p {out}"] * told
+    commands = []
     for words in filter(None, (script.command, script.evaluate)):
         arguments = filled(script_words(spec, words), values, False, script.inactive)
-        lines.append(" ".join([*variables, *map(_quoted, arguments)]))
-    return "\n".join(lines)
-
-
-def _quoted(word: str) -> str:
-    """For a shell, which reads a key from the variable that stands for it."""
-    parts = VARIABLE.split(word)
-    quoted = (f'"${p}"' if place % 2 else p and shlex.quote(p) for place, p in enumerate(parts))
-    return "".join(quoted) or "''"
+        commands.append(" ".join([*variables, *map(shell_word, arguments)]))
+    return [f"mkdir -p {out}\n" * told + commands[0], *commands[1:]]

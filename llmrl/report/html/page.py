@@ -17,6 +17,7 @@ from llmrl.report.html.attachments import SETTINGS, SIDES_PATCH, address, home
 from llmrl.report.html.instructions import Step
 from llmrl.report.mlflow import artifacts
 from llmrl.report.views import Rows
+from llmrl.search.journal import JOURNAL
 
 MARK = '<meta name="generator" content="llmrl'
 
@@ -41,6 +42,7 @@ class Chapter:
     """One study. `shown` has the agent before and after, and `texts` stands in where it cannot.
 
     `steps` repeat it, from the `files` that the page carries and whatever else it `needs`.
+    `options` says, by config group, what its choice is. `evaluation` has that command's code.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Chapter:
     steps: Sequence[Step]
     files: Mapping[str, str]
     needs: Sequence[str]
+    options: Mapping[str, str]
     evaluation: Mapping[str, str]
     curves: Sequence[Picture] = ()
     shown: Sequence[Picture] = ()
@@ -86,7 +89,7 @@ def page(chapters: Sequence[Chapter], overview: Overview, version: str) -> str:
 
 def _study(chapter: Chapter) -> dict[str, Any]:
     record, spec, files = chapter.record, chapter.record.spec, chapter.files
-    copied = [text for name, text in files.items() if name not in (TAPE, SETTINGS)]
+    copied = [text for name, text in files.items() if name not in (TAPE, JOURNAL, SETTINGS)]
     copied += [safe(step.command) for step in chapter.steps]
     return {
         **vars(chapter),
@@ -95,7 +98,7 @@ def _study(chapter: Chapter) -> dict[str, Any]:
         "searched": not (spec.sides or study_text.is_demo(record)),
         "claim": study_text.claim(record),
         "metric": spec.objective.metric,
-        "question": sections.question(record),
+        "question": sections.question(record, chapter.options),
         "changes": _changes(record, files),
         "test": _test(record),
         "guardrails": sections.guardrails(record),
@@ -128,6 +131,7 @@ def _changes(record: Record, files: Mapping[str, str]) -> dict[str, Any]:
         "files": spec.sides.files if spec.sides else (),
         "schedule": study_text.preset_changes(record),
         "settings": sections.settings(record),
+        "has_constants": any(":" in name for name in new.changes_from(spec.baseline)),
         "diff": lines,
         "reasons": sections.reasons(record),
         "unchanged": sections.unchanged(record),

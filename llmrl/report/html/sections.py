@@ -1,10 +1,11 @@
 """What the report says of one study, for a reader who knows RL and has never used llmrl."""
 
 import json
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from llmrl.core.bounds import Bounds
-from llmrl.core.candidates import NO_REASON, SALT, Candidate, unified_diff
+from llmrl.core.candidates import NO_REASON, SALT, Candidate, Patch, unified_diff
 from llmrl.core.knobs import Value
 from llmrl.core.record import Record
 from llmrl.core.space import Space
@@ -35,6 +36,7 @@ _PROPOSERS = {
     "random": "Random search",
     "placebo": "Nothing: each variant differs only in its seed, to see how often luck is accepted",
 }
+_FAR = 1.1  # times the gain, for an upper end that a reader would stumble over
 _CAPS = {
     "trainings": "{:,} trainings",
     "minutes": "{:g} minutes",
@@ -57,20 +59,23 @@ class Reason(NamedTuple):
     words: str
 
 
-def question(record: Record) -> Rows:
-    spec, aim = record.spec, record.spec.objective
+def question(record: Record, options: Mapping[str, str]) -> Rows:
+    spec, aim, every = record.spec, record.spec.objective, Views.all(record.spec.setup)
     sources = (run.outcome.source for run in record.race.runs if run.outcome)
     source = next(filter(None, sources), "") if aim.metric == "score" else ""
-    about = meaning(spec, aim.metric) + f" (In one run: {source}.)" * bool(source)
+    _, _, taken = source.partition(": ")
+    of_series = taken and not taken.startswith("its only")
+    about = meaning(spec, aim.metric) + f" In one run, that was {taken}." * bool(of_series)
     goal = f"{'Raise' if aim.sign > 0 else 'Lower'} the metric “{aim.metric}”."
-    rows = [("Goal", goal), (aim.metric, about), *_setup(record)]
+    rows = [("Goal", goal), (aim.metric, about), *_setup(record, options)]
     if spec.sides:
         return [("A", _side(spec.sides.a)), ("B", _side(spec.sides.b)), *rows]
     if not study_text.is_demo(record):
-        rows += [("Free to change", _open(spec)), ("Proposed by", _proposer(spec))]
+        if all(views.lists_knobs(spec) for views in every):
+            rows.append(("Free to change", _open(spec)))
+        rows.append(("Proposed by", _proposer(spec, asked=bool(record.spent.llm_calls))))
     rows += [("User note", note) for note in spec.notes]
     rows += [(head.capitalize(), words) for head, words in request_text.request_rows(record)]
-    every = Views.all(spec.setup)
     return rows + [(head.capitalize(), text) for v in every for head, text in v.facts(record)]
 
 
@@ -88,31 +93,34 @@ def meaning(spec: Spec, metric: str) -> str:
 def _side(side: str) -> str:
     if "=" in side:
         return f"The setup with {side}"
-    return "The working tree, with its uncommitted changes" if side == "." else f"git's {side}"
+    return (
+        "The working tree, with its uncommitted changes"
+        if side == "."
+        else f"The git revision {side}"
+    )
 
 
-def _setup(record: Record) -> Rows:
+def _setup(record: Record, options: Mapping[str, str]) -> Rows:
     spec, training = record.spec, record.spec.setup.training
     if spec.setup.is_script:
         commands = {"Training": spec.setup.agent["command"]}
         commands["Evaluation"] = spec.setup.agent["evaluate"]
         rows = [(name, joined(script_words(spec, w))) for name, w in commands.items() if w]
         return rows + ([("Length", count(training.steps, "step"))] if training.steps else [])
-    agent = spec.choices.get("agent", "custom")
-    if training.episodes:
-        rewards = spec.choices.get("rewards", "custom")
-        reward = "the environment's own reward" if rewards == "native" else f"a {rewards} reward"
-        agent += f", trained for {count(*training.length)} on {reward}, then evaluated"
-    else:
-        agent += ", which is not trained, only played"
+    agent, rewards = (
+        f"{spec.choices.get(group, 'custom')}. {options.get(group, '')}".strip()
+        for group in ("agent", "rewards")
+    )
     spaces = (
         f"Observations: {spec.problem.observation_space.rstrip('.')}. "
         f"Actions: {spec.problem.action_space.rstrip('.')}."
     )
-    return [
-        ("Environment", f"{env_name(record)}. {spaces}"),
-        ("Agent", f"{agent} for {count(training.eval_episodes, 'episode')} on each seed."),
-    ]
+    rows = [("Environment", f"{env_name(record)}. {spaces}"), ("Agent", agent)]
+    episodes = count(training.eval_episodes, "episode")
+    if not training.episodes:
+        return [*rows, ("One run", f"Nothing is trained. It plays {episodes} on one seed.")]
+    run = f"It trains on one seed for {count(*training.length)}, and is evaluated on {episodes}."
+    return [*rows, ("Training reward", rewards), ("One run", run)]
 
 
 def _open(spec: Spec) -> str:
@@ -125,10 +133,12 @@ def _open(spec: Spec) -> str:
     return f"{words[:1].upper()}{words[1:]}."
 
 
-def _proposer(spec: Spec) -> str:
+def _proposer(spec: Spec, asked: bool) -> str:
     name = study_text.proposer_of(spec)
     words = _PROPOSERS.get(name, f"The user's own proposer, {name}")
-    if spec.model and spec.choices.get("llm") == "scripted":
+    if spec.model and not asked:
+        words += ". No call to the model was made"
+    elif spec.model and spec.choices.get("llm") == "scripted":
         words = "Replies from a file, in place of a language model"
     elif spec.model and spec.choices.get("llm") == "manual":
         model = spec.model.removeprefix("manual: ")
@@ -203,8 +213,16 @@ def reasons(record: Record) -> list[Reason]:
     )
     kept = (study_text.origin(record, each) for each in (*record.accepted[1:], best))
     own = [*filter(None, edits), *(found[1] for found in kept if found)]
-    said = (Reason(study_text.credit(spec, p.author), p.explanation) for p in own)
+    said = (Reason(_credit(record, patch), patch.explanation) for patch in own)
     return [reason for reason in dict.fromkeys(said) if reason.words not in ("", NO_REASON)]
+
+
+def _credit(record: Record, patch: Patch) -> str:
+    """One explanation may be of a whole reply."""
+    cycle = next(cycle for cycle in record.cycles if patch in cycle.proposal.patches)
+    alike = [each for each in cycle.proposal.patches if each.explanation == patch.explanation]
+    which = f"; this is number {alike.index(patch) + 1} of the {len(alike)} that it explains"
+    return study_text.credit(record.spec, patch.author) + which * (len(alike) > 1)
 
 
 def ablation(record: Record) -> tuple[str, Table]:
@@ -271,10 +289,11 @@ def _ceiling(spec: Spec, test: SealedTest) -> str:
     if bounds.width in (gain.high, -gain.low):
         span = f"{metric} lies between {bounds.low:g} and {bounds.high:g}"
         return (
-            f"As {span}, the interval is cut off at a difference of {bounds.width:g}. It may still "
-            "pass the room that the baseline seems to leave, since that is an estimate too."
+            f"As {span}, the interval is cut off at a difference of {bounds.width:g}, and not "
+            "sooner, because the baseline's mean is itself only an estimate."
         )
-    if bounds == Bounds() and test.tested.spread.get(metric) == 0 and gain.high > gain.mean > 0:
+    at_ceiling = test.tested.spread.get(metric) == 0 and gain.high > _FAR * gain.mean > 0
+    if at_ceiling and bounds == Bounds():
         return (
             f"Every seed ended at {figure(test.tested.metrics[metric])}. If that is the best "
             "possible, the interval's upper end is too high: no bounds were declared for it."

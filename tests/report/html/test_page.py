@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from unittest import mock
 
 import pytest
 
@@ -130,6 +131,17 @@ def test_every_command_works_from_the_file_in_another_copy_of_the_project(tmp_pa
     assert "How far to lean." in page.text and '--token "$MY_TOKEN"' in page.text
     carried = page.text + "".join(p.read_text() for p in theirs.glob("study-*/**/*.*"))
     assert "Lean, [redacted]." in carried and KEY not in carried and "sesame" not in carried
+
+
+def test_a_policy_search_is_replayed_with_its_users_comments(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stored = ROOT / "tests/fixtures/format_1_policy_search/study"
+    with mock.patch("llmrl.cli.report._animations", return_value=([], {})):
+        unpack, replay, _ = report(stored, out=tmp_path / "r.html").commands
+    for line in (unpack, f"{replay} engine=generic hydra.run.dir=again"):
+        assert main(shlex.split(line)[1:]) == 0
+    comments = summary_of(tmp_path / "again")["comments"]
+    assert comments and comments == summary_of(stored)["comments"]
 
 
 def test_unpacking_writes_only_new_files_in_a_folder_of_its_own(tmp_path, monkeypatch):
