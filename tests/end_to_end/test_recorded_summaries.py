@@ -40,6 +40,15 @@ def assert_holds(found, recorded, place="summary"):
         assert found == recorded, place
 
 
+def recorded_in(project):
+    """It was recorded before a rate's gain was cut off at 1."""
+    summary = summary_of(project)
+    if summary["objective"]["metric"] == "success_rate":
+        for gain in filter(None, (each["gain"] for each in (summary, *summary["cycles"]))):
+            gain["high"] = min(gain["high"], 1.0)
+    return summary
+
+
 def find_replies_in(project):
     """A spec names the scripted replies by their full path."""
     path = project / "study/spec.json"
@@ -53,11 +62,11 @@ def find_replies_in(project):
 def test_a_new_study_gives_the_recorded_summary(project):
     overrides = json.loads((project / "study/spec.json").read_text())["overrides"]
     shutil.rmtree(project / "study")
-    assert_holds(llmrl.run(overrides), summary_of(project))
+    assert_holds(llmrl.run(overrides), recorded_in(project))
 
 
 def test_an_interrupted_study_resumes_to_the_recorded_summary(project):
     find_replies_in(project)
     (project / "train.py").write_text("raise SystemExit('Only the snapshot may run.')")
     assert main(["resume", "study"]) == 0
-    assert_holds(summary_of(project / "study"), summary_of(project))
+    assert_holds(summary_of(project / "study"), recorded_in(project))
