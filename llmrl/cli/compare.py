@@ -25,7 +25,7 @@ from llmrl.report.model_comparison import Entry, agents_report
 from llmrl.runtime.components import trains
 from llmrl.search.exports import model_file
 from llmrl.trainers.plan import Parts
-from llmrl.trainers.playback import Tally, playback_seed, tallies
+from llmrl.trainers.playback import EpisodeStats, episode_stats, playback_seed
 
 _USUAL_EPISODES, _MOST_EPISODES, _MOST_STUDIES = 200, 10_000, 50
 
@@ -167,13 +167,13 @@ def _of_file(file: Path, spec: Spec, folder: Path | None) -> _Agent:
         return _Agent(str(file), spec, folder, *with_model(spec, file), file)
 
 
-def _play(agent: _Agent, episodes: int) -> list[Tally]:
+def _play(agent: _Agent, episodes: int) -> list[EpisodeStats]:
     name, setup = agent.name, agent.setup
     again = trains(setup) and not agent.saved
     first = f"training again for {count(*setup.training.length)}, then " if again else ""
     say(f"{name}: {first}playing {count(episodes, 'episode')}.")
     try:
         seed = playback_seed(agent.spec)
-        return list(tallies(setup, agent.candidate, seed, episodes, agent.saved))
+        return list(episode_stats(setup, agent.candidate, seed, episodes, agent.saved))
     except TrialError as error:
         raise BadInput(f"{name} failed: {error}\nCompare the others without it.") from None

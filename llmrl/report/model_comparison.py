@@ -20,7 +20,7 @@ from llmrl.core.text import count
 from llmrl.report.comparison import Report, Section, Table, csv_files, label_rows
 from llmrl.report.formatting import figure
 from llmrl.report.plots import BLUE, GREY, drawing
-from llmrl.trainers.playback import Tally
+from llmrl.trainers.playback import EpisodeStats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ class Entry:
     settings: str
     model: str | None
     rewards: int
-    episodes: Sequence[Tally]
+    episodes: Sequence[EpisodeStats]
 
     @cached_property
     def figures(self) -> dict[str, float | None]:

@@ -16,19 +16,8 @@ from llmrl.core.learning import Agent, Policy, Reward, Transition
 from llmrl.core.text import shorten
 from llmrl.core.trials import MAX_TRAJECTORY
 from llmrl.envs.interface import PER_EPISODE, Env, final_signals, measures_of
-from llmrl.trainers.plan import (
-    NO_LESSONS,
-    Exam,
-    Lessons,
-    Parts,
-    Plan,
-    Run,
-    TrainsItself,
-    closed,
-    followed,
-    kept_env,
-    total,
-)
+from llmrl.trainers.plan import Parts, Plan, TrainsItself, closed, followed, kept_env, total
+from llmrl.trainers.results import NO_TRAINING, EngineResult, EvalResult, TrainResult
 
 Act = Callable[[Any], Any]
 
@@ -37,32 +26,34 @@ _WHOLE = (int, np.integer)
 _new: Any = tuple.__new__
 
 
-def run(plan: Plan) -> Run:
+def run(plan: Plan) -> EngineResult:
     """Train in the training environment, then evaluate in the user's own."""
     parts = plan.parts
     with (
         _scoring_env(parts) as real,
         closed(parts.rewards.make()) as reward,
-        trained(plan, real, reward) as (lessons, policy),
+        trained(plan, real, reward) as (training, policy),
     ):
-        return Run(lessons, *_examine(plan, policy, real, reward))
+        return EngineResult(training, *_evaluate_and_draw(plan, policy, real, reward))
 
 
-def examine(plan: Plan, policy: Policy) -> tuple[Exam, str]:
+def evaluate_policy(plan: Plan, policy: Policy) -> tuple[EvalResult, str]:
     """The evaluation and the drawing of a policy that was trained elsewhere."""
     with _scoring_env(plan.parts) as real, closed(plan.parts.rewards.make()) as reward:
-        return _examine(plan, policy, real, reward)
+        return _evaluate_and_draw(plan, policy, real, reward)
 
 
-def _examine(plan: Plan, policy: Policy, real: Env, reward: Reward) -> tuple[Exam, str]:
+def _evaluate_and_draw(
+    plan: Plan, policy: Policy, real: Env, reward: Reward
+) -> tuple[EvalResult, str]:
     world = plan.parts.scoring
-    exam = evaluate(plan, followed(real, reward, world), policy, reward)
+    evaluation = evaluate(plan, followed(real, reward, world), policy, reward)
     drawn = plan.draw and not getattr(policy, "remembers", False)
-    return exam, world.draw(actor(policy, real)) if drawn else ""
+    return evaluation, world.draw(actor(policy, real)) if drawn else ""
 
 
 @contextmanager
-def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Policy]]:
+def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[TrainResult, Policy]]:
     """The plan's agent after its training, if it has any. `real` only supplies the spaces."""
     parts = plan.parts
     if isinstance(parts.agent, TrainsItself):
@@ -73,11 +64,11 @@ def trained(plan: Plan, real: Env, reward: Reward) -> Iterator[tuple[Lessons, Po
         closed(parts.make_agent(real, plan.agent_seed)) as agent,
         np.errstate(over="ignore", invalid="ignore"),  # an overflow ends as `not_finite`
     ):
-        lessons = NO_LESSONS
+        training = NO_TRAINING
         if len(plan.term_slice):
             with closed(parts.training.make()) as practice:
-                lessons = _train(plan, followed(practice, reward, parts.training), agent, reward)
-        yield lessons, agent.policy()
+                training = _train(plan, followed(practice, reward, parts.training), agent, reward)
+        yield training, agent.policy()
 
 
 def actor(policy: Policy, env: Env) -> Act:
@@ -91,7 +82,7 @@ def _scoring_env(parts: Parts) -> AbstractContextManager[Env]:
     return closed(parts.scoring.make())
 
 
-def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
+def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> TrainResult:
     episodes, slices = len(plan.term_slice), int(plan.term_slice[-1]) + 1
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals: dict[str, list[float]] = defaultdict(lambda: [0.0] * slices)
@@ -114,13 +105,13 @@ def _train(plan: Plan, env: Env, agent: Agent, reward: Reward) -> Lessons:
         scores[episode], lengths[episode] = score, length
         steps += length
         plan.report(steps, {"score": score})
-    return Lessons(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
+    return TrainResult(scores, lengths, {name: np.array(sums) for name, sums in totals.items()})
 
 
-def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
+def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> EvalResult:
     """The plan's evaluation episodes. Only the first is seeded: the others follow from it."""
     world = plan.parts.scoring
-    exam = Exam.blank(plan.eval_episodes, world.signals, world.gauges)
+    evaluation = EvalResult.blank(plan.eval_episodes, world.signals, world.gauges)
     act, linear = actor(policy, env), isinstance(policy, Linear)
     seen, trajectory = [], list[tuple[int, int, float]]()
     observers = [each for p in plan.parts.presets if (each := p.observer(world.horizon))]
@@ -139,12 +130,12 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
             length += 1
             for observer in observers:
                 observer.see(step)
-            for name, fired in exam.fired.items():
+            for name, fired in evaluation.fired.items():
                 if (signal := step.signals[name]) > 0:
                     fired[episode] = True
                 elif signal != signal:
                     unknown.add(name)
-            for name, totals in exam.gauged.items():
+            for name, totals in evaluation.gauged.items():
                 totals[episode] += step.signals[name]
             if measures:
                 signals.append(dict(step.signals))
@@ -152,17 +143,20 @@ def evaluate(plan: Plan, env: Env, policy: Policy, reward: Reward) -> Exam:
                 observations.append(step.observation)
             elif isinstance(policy, Lookup) and not episode and length <= MAX_TRAJECTORY:
                 trajectory.append((policy.number(step.observation), step.action, step.reward))
-        exam.score[episode], exam.length[episode] = score, length
-        exam.training_reward[episode], exam.timed_out[episode] = paid, not step.terminated
+        evaluation.score[episode], evaluation.length[episode] = score, length
+        evaluation.training_reward[episode], evaluation.timed_out[episode] = (
+            paid,
+            not step.terminated,
+        )
         for name in final:
-            exam.fired[name][episode] = step.signals[name] > 0
+            evaluation.fired[name][episode] = step.signals[name] > 0
         for name, how in measures.items():
             measured[name].append(PER_EPISODE[how]([each[name] for each in signals]))
         if linear:
             rows = np.array(observations, np.float64).reshape(length, -1)
             seen.append([rows.sum(axis=0), (rows * rows).sum(axis=0)])
     sums = np.array(seen) if linear else None
-    return exam._replace(
+    return evaluation._replace(
         seen=sums,
         trajectory=tuple(trajectory),
         observers=observers,

@@ -13,7 +13,7 @@ from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkp
 from llmrl.trainers.gym import legal
 from llmrl.trainers.plan import Plan, closed, followed
 from llmrl.trainers.reward_log import RewardLog
-from llmrl.trainers.reward_wrapper import Paid
+from llmrl.trainers.reward_wrapper import TrainingRewardWrapper
 from llmrl.trainers.sb3 import Deep, Greedy
 from llmrl.trainers.sb3_state import DeepState
 
@@ -24,7 +24,7 @@ class Learner(ABC):
     state: Saveable | DeepState
     kind: str
 
-    def __init__(self, plan: Plan, env: Paid, reward: Any) -> None:
+    def __init__(self, plan: Plan, env: TrainingRewardWrapper, reward: Any) -> None:
         self.plan, self.env, self.reward = plan, env, reward
 
     @abstractmethod
@@ -71,7 +71,9 @@ class Learner(ABC):
 
 
 class DeepLearner(Learner):
-    def __init__(self, plan: Plan, envs: list[Paid], reward: Any, option: Deep) -> None:
+    def __init__(
+        self, plan: Plan, envs: list[TrainingRewardWrapper], reward: Any, option: Deep
+    ) -> None:
         super().__init__(plan, envs[0], reward)
         self.option, self.model = option, option.model(envs, plan.steps, plan.agent_seed)
         self.state, self.kind = DeepState(self.model), option.algorithm
@@ -88,7 +90,9 @@ class DeepLearner(Learner):
 
 
 class PlainLearner(Learner):
-    def __init__(self, plan: Plan, env: Paid, reward: Any, agent: Saveable) -> None:
+    def __init__(
+        self, plan: Plan, env: TrainingRewardWrapper, reward: Any, agent: Saveable
+    ) -> None:
         super().__init__(plan, env, reward)
         self.state = self._agent = agent
         self.kind = type(plan.parts.agent).__name__
@@ -114,7 +118,9 @@ def learner_for(plan: Plan) -> Iterator[Learner]:
     """An untrained agent in its own training environment. Call `resume` or `load` first."""
     parts = plan.parts
     with closed(parts.training.make()) as bare, closed(parts.rewards.make()) as reward:
-        env = Paid(followed(bare, reward, parts.training), reward, final_signals(parts.training))
+        env = TrainingRewardWrapper(
+            followed(bare, reward, parts.training), reward, final_signals(parts.training)
+        )
         if isinstance(parts.agent, Deep):
             with parts.agent.copies(plan, env) as envs:
                 yield DeepLearner(plan, envs, reward, parts.agent)

@@ -34,7 +34,7 @@ from llmrl.core.spec import Spec
 from llmrl.core.trials import CURVE_SLICES, Moments, Outcome
 from llmrl.envs.interface import World, final_signals, measures_of
 from llmrl.envs.table import optimum
-from llmrl.trainers.plan import Exam, Lessons, Run
+from llmrl.trainers.results import EngineResult, EvalResult, TrainResult
 
 TERM_SLICES = 4
 # A threshold is reached by a running mean, so that one lucky episode does not count.
@@ -90,40 +90,40 @@ def slicing(episodes: int, most: int) -> tuple[Ints, Ints]:
 
 
 def outcome(
-    run: Run, world: World, threshold: float | None, needed: Collection[str] = ()
+    run: EngineResult, world: World, threshold: float | None, needed: Collection[str] = ()
 ) -> Outcome:
     """`world` is the scoring environment. Unless `needed`, a metric of NaN is left out."""
-    lessons, exam, drawing = run
-    played, table = len(exam.score), world.table
-    metrics = {"score": float(exam.score.sum()) / played}
+    training, evaluation, drawing = run
+    played, table = len(evaluation.score), world.table
+    metrics = {"score": float(evaluation.score.sum()) / played}
     for name, signal in _RATES.items():
-        if signal in exam.unknown:
+        if signal in evaluation.unknown:
             metrics[name] = math.nan
-        elif signal in exam.fired:
-            metrics[name] = int(np.count_nonzero(exam.fired[signal])) / played
-    metrics["timeout_rate"] = int(np.count_nonzero(exam.timed_out)) / played
-    metrics["length"] = int(exam.length.sum()) / played
+        elif signal in evaluation.fired:
+            metrics[name] = int(np.count_nonzero(evaluation.fired[signal])) / played
+    metrics["timeout_rate"] = int(np.count_nonzero(evaluation.timed_out)) / played
+    metrics["length"] = int(evaluation.length.sum()) / played
     curve: tuple[float, ...] = ()
-    if len(lessons.score):
-        scores = _by_step(lessons.score, lessons) if lessons.steps else lessons.score
+    if len(training.score):
+        scores = _by_step(training.score, training) if training.steps else training.score
         curve, quarters = _means(scores, CURVE_SLICES), _means(scores, 4)
         metrics["trend"] = quarters[-1] - quarters[-2:][0]
         metrics["curve_area"] = float(scores.sum()) / len(scores)
         if threshold is not None:
-            metrics["steps_to_threshold"] = _steps_to(threshold, lessons, world.horizon)
+            metrics["steps_to_threshold"] = _steps_to(threshold, training, world.horizon)
     if table:
         metrics["optimum_gap"] = optimum(table, world.horizon) - metrics["score"]
-    for name, totals in exam.gauged.items():
-        metrics[name] = float((totals / exam.length).sum()) / played
-    metrics |= {name: math.fsum(each) / played for name, each in exam.measured.items()}
+    for name, totals in evaluation.gauged.items():
+        metrics[name] = float((totals / evaluation.length).sum()) / played
+    metrics |= {name: math.fsum(each) / played for name, each in evaluation.measured.items()}
     behaviour: dict[str, float] = {}
-    for observer in exam.observers:
+    for observer in evaluation.observers:
         metrics |= observer.metrics()
         behaviour |= observer.shares()
 
-    terms = {name: _term_means(sums, lessons) for name, sums in lessons.terms.items()}
+    terms = {name: _term_means(sums, training) for name, sums in training.terms.items()}
     with np.errstate(over="ignore", invalid="ignore"):
-        training_reward = float(exam.training_reward.sum()) / played
+        training_reward = float(evaluation.training_reward.sum()) / played
     numbers = [
         training_reward,
         metrics["score"],
@@ -137,24 +137,24 @@ def outcome(
             raise TrialError("not_finite", f"The metric {name} is NaN or infinite.")
     return Outcome(
         metrics={name: value for name, value in metrics.items() if math.isfinite(value)},
-        env_steps=int((lessons.steps or lessons.length.sum()) + exam.length.sum()),
+        env_steps=int((training.steps or training.length.sum()) + evaluation.length.sum()),
         curve=curve,
         training_reward=training_reward,
         terms=terms,
         drawing=drawing,
-        observations=_moments(exam),
-        trajectory=exam.trajectory,
+        observations=_moments(evaluation),
+        trajectory=evaluation.trajectory,
         behaviour=behaviour,
-        visited=lessons.visited or {},
-        logged=lessons.logged or {},
+        visited=training.visited or {},
+        logged=training.logged or {},
     )
 
 
-def _moments(exam: Exam) -> Moments | None:
-    if exam.seen is None:
+def _moments(evaluation: EvalResult) -> Moments | None:
+    if evaluation.seen is None:
         return None
-    count = int(exam.length.sum())
-    means, squares = (exam.seen.sum(axis=0) / count).tolist()
+    count = int(evaluation.length.sum())
+    means, squares = (evaluation.seen.sum(axis=0) / count).tolist()
     if not all(map(math.isfinite, squares)):
         raise TrialError("not_finite", "The environment's observations are not finite.")
     variances = (
@@ -163,18 +163,18 @@ def _moments(exam: Exam) -> Moments | None:
     return Moments(count, tuple(means), tuple(variances))
 
 
-def _by_step(totals: Floats, lessons: Lessons) -> Floats:
+def _by_step(totals: Floats, training: TrainResult) -> Floats:
     """The episodes' totals at evenly spaced steps, so that seeds of unequal pace line up."""
-    ends = lessons.length.cumsum()
-    moments = (np.arange(_SAMPLES) + 0.5) * lessons.steps / _SAMPLES
+    ends = training.length.cumsum()
+    moments = (np.arange(_SAMPLES) + 0.5) * training.steps / _SAMPLES
     found: Floats = totals[np.minimum(np.searchsorted(ends, moments), len(ends) - 1)]
     return found
 
 
-def _term_means(sums: Floats, lessons: Lessons) -> tuple[float, ...]:
-    if lessons.steps:
-        return _means(_by_step(sums, lessons), TERM_SLICES)
-    return tuple((sums / slicing(len(lessons.score), TERM_SLICES)[1]).tolist())
+def _term_means(sums: Floats, training: TrainResult) -> tuple[float, ...]:
+    if training.steps:
+        return _means(_by_step(sums, training), TERM_SLICES)
+    return tuple((sums / slicing(len(training.score), TERM_SLICES)[1]).tolist())
 
 
 def _means(scores: Floats, most: int) -> tuple[float, ...]:
@@ -182,14 +182,14 @@ def _means(scores: Floats, most: int) -> tuple[float, ...]:
     return tuple((np.bincount(slices, scores) / sizes).tolist())
 
 
-def _steps_to(threshold: float, lessons: Lessons, horizon: int) -> float:
+def _steps_to(threshold: float, training: TrainResult, horizon: int) -> float:
     """A run that never gets there is charged its whole allowance, so dying early is not fast."""
-    window = min(THRESHOLD_WINDOW, len(lessons.score))
-    running = np.concatenate(([0.0], lessons.score.cumsum()))
+    window = min(THRESHOLD_WINDOW, len(training.score))
+    running = np.concatenate(([0.0], training.score.cumsum()))
     reached = np.flatnonzero(running[window:] - running[:-window] >= threshold * window)
     if not len(reached):
-        return float(lessons.steps or len(lessons.score) * horizon)
-    return float(lessons.length[: reached[0] + window].sum())
+        return float(training.steps or len(training.score) * horizon)
+    return float(training.length[: reached[0] + window].sum())
 
 
 def refuse_easier_training(spec: Spec, knob: str, fix: str) -> None:

@@ -1,25 +1,22 @@
-"""What an engine is given, and what it hands back."""
+"""What an engine is given: a candidate's objects, and one trial's seeds and sizes."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast
-
-import numpy as np
+from typing import Any, ClassVar, TypeVar, cast
 
 from llmrl.agents.policy import FixedPolicy
 from llmrl.agents.q_learning import QLearning
-from llmrl.core.arrays import Flags, Floats, Ints
+from llmrl.core.arrays import Ints
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
 from llmrl.core.learning import (
     Agent,
     AgentOption,
-    Observer,
     Policy,
     Reward,
     RewardOption,
@@ -28,12 +25,13 @@ from llmrl.core.learning import (
 from llmrl.core.options import FollowsEnv, FromDocument
 from llmrl.core.preset import Preset
 from llmrl.core.text import shorten
-from llmrl.core.trials import Setup, Trajectory
+from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.envs.interface import Env, World
 from llmrl.rewards.basic import Native
 from llmrl.runtime.components import build, has_field, with_values
-from llmrl.trainers.report import UNHEARD, Report
+from llmrl.trainers.report import NO_REPORT, Report
+from llmrl.trainers.results import TrainResult
 
 T = TypeVar("T")
 
@@ -154,65 +152,10 @@ class Plan:
     draw: bool
     steps: int = 0
     model_file: Path | None = None
-    report: Report = UNHEARD
+    report: Report = NO_REPORT
 
 
-class Lessons(NamedTuple):
-    """Each training episode's score and length, and each reward term's total in each slice.
-
-    Training that is counted in `steps` gives each term's total in each episode instead.
-    """
-
-    score: Floats
-    length: Ints
-    terms: Mapping[str, Floats]
-    steps: int = 0
-    visited: Mapping[str, float] | None = None
-    logged: Mapping[str, tuple[float, ...]] | None = None
-
-
-NO_LESSONS = Lessons(np.zeros(0), np.zeros(0, np.int64), {})
-
-
-class Exam(NamedTuple):
-    """Each evaluation episode. `fired` says whether each signal was ever above zero in it.
-
-    `gauged` has each gauge's total, and `measured` each of the world's measures. For a fixed
-    policy, `seen[episode]` holds the sums of the observations and of their squares. A signal
-    that was ever NaN is `unknown`, and has no rate.
-    """
-
-    score: Floats
-    length: Ints
-    training_reward: Floats
-    timed_out: Flags
-    fired: Mapping[str, Flags]
-    gauged: Mapping[str, Floats]
-    seen: Floats | None = None
-    trajectory: Trajectory = ()
-    observers: Sequence[Observer] = ()
-    measured: Mapping[str, Sequence[float]] = {}
-    unknown: frozenset[str] = frozenset()
-
-    @classmethod
-    def blank(cls, episodes: int, signals: Iterable[str], gauges: Iterable[str] = ()) -> "Exam":
-        return cls(
-            score=np.zeros(episodes),
-            length=np.zeros(episodes, np.int64),
-            training_reward=np.zeros(episodes),
-            timed_out=np.zeros(episodes, np.bool_),
-            fired={name: np.zeros(episodes, np.bool_) for name in signals},
-            gauged={name: np.zeros(episodes) for name in gauges},
-        )
-
-
-class Run(NamedTuple):
-    lessons: Lessons
-    exam: Exam
-    drawing: str
-
-
-Loop = Callable[[Plan, Env, Agent, Reward], Lessons]
+Loop = Callable[[Plan, Env, Agent, Reward], TrainResult]
 
 
 class TrainsItself(ABC):
@@ -230,7 +173,7 @@ class TrainsItself(ABC):
         """Raise `BadInput`, before anything is spent, if it could not train there."""
 
     @abstractmethod
-    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[TrainResult, Policy]:
         """`loop` is the generic engine's, for one that only sets it up in its own way."""
 
 

@@ -17,7 +17,8 @@ from llmrl.envs.interface import Env, World, final_signals, has_fired
 from llmrl.trainers.gym import actor, evaluate, play, trained
 from llmrl.trainers.learners import learner_for
 from llmrl.trainers.metrics import outcome
-from llmrl.trainers.plan import NO_LESSONS, Key, Plan, Run, closed, followed, option
+from llmrl.trainers.plan import Key, Plan, closed, followed, option
+from llmrl.trainers.results import NO_TRAINING, EngineResult
 from llmrl.trainers.trial import plan_trial
 
 
@@ -32,7 +33,7 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Tally:
+class EpisodeStats:
     """An episode's totals. `score` is the environment's own reward, and `reward` the candidate's.
 
     The last three are None where the task has no idea of them.
@@ -86,9 +87,9 @@ def player(
         yield episode
 
 
-def tallies(
+def episode_stats(
     setup: Setup, candidate: Candidate, seed: int, episodes: int, saved: Path | None = None
-) -> Iterator[Tally]:
+) -> Iterator[EpisodeStats]:
     """Episodes whose seeds are the same for every candidate of every study.
 
     `seed` is for its training, which a `saved` model takes the place of.
@@ -99,21 +100,21 @@ def tallies(
         shaped = followed(env, reward, world)
         for number in range(episodes):
             seeded = replace(plan, eval_seed=stream_seed("compare", number))
-            exam = evaluate(seeded, shaped, policy, reward)
-            fired = {name: bool(flags[0]) for name, flags in exam.fired.items()}
-            score = float(exam.score[0])
-            yield Tally(
+            evaluation = evaluate(seeded, shaped, policy, reward)
+            fired = {name: bool(flags[0]) for name, flags in evaluation.fired.items()}
+            score = float(evaluation.score[0])
+            yield EpisodeStats(
                 score=score,
-                reward=float(exam.training_reward[0]),
-                steps=int(exam.length[0]),
-                timeout=bool(exam.timed_out[0]),
+                reward=float(evaluation.training_reward[0]),
+                steps=int(evaluation.length[0]),
+                timeout=bool(evaluation.timed_out[0]),
                 success=fired.get("goal", _solved(env, score)),
                 collision=fired.get("collision"),
                 trap=fired.get("trap"),
             )
 
 
-def examined(
+def evaluate_candidate(
     setup: Setup,
     candidate: Candidate,
     seed: int,
@@ -126,8 +127,8 @@ def examined(
     world = plan.parts.scoring
     judged = replace(plan, parts=replace(plan.parts, presets=presets))
     with _ready(plan, world, saved) as (env, reward, policy):
-        exam = evaluate(judged, followed(env, reward, world), policy, reward)
-    return outcome(Run(NO_LESSONS, exam, ""), world, None)
+        evaluation = evaluate(judged, followed(env, reward, world), policy, reward)
+    return outcome(EngineResult(NO_TRAINING, evaluation, ""), world, None)
 
 
 def _solved(env: Env, score: float) -> bool | None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 
 class Report:
-    """A trainer calls it as it goes. This one is heard by nobody.
+    """A trainer calls it as it goes. This one ignores it all.
 
     Unless it is `live` the curve is not wanted yet, and a trainer need do no work for it.
     """
@@ -21,4 +21,4 @@ class Report:
         """Flush, and raise `Cancelled` if the trial is to stop."""
 
 
-UNHEARD = Report()
+NO_REPORT = Report()

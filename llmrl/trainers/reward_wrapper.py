@@ -15,8 +15,9 @@ from llmrl.core.errors import TrialError
 from llmrl.core.learning import Reward, Transition
 from llmrl.core.monitor import Episode
 from llmrl.envs.interface import Env, has_fired
-from llmrl.trainers.plan import Lessons, total
-from llmrl.trainers.report import UNHEARD, Report
+from llmrl.trainers.plan import total
+from llmrl.trainers.report import NO_REPORT, Report
+from llmrl.trainers.results import TrainResult
 
 
 @dataclass
@@ -30,7 +31,7 @@ class TrainingLog:
     began: float = field(default_factory=time.monotonic)
 
 
-class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
+class TrainingRewardWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Pays the training reward in place of the environment's, and keeps the true score.
 
     `episodes` has those that have ended, also in its copies. `on_step` is told of each step once
@@ -41,7 +42,7 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
     _collision: bool
 
     def __init__(
-        self, env: Env, reward: Reward, final: Collection[str] = (), report: Report = UNHEARD
+        self, env: Env, reward: Reward, final: Collection[str] = (), report: Report = NO_REPORT
     ) -> None:
         super().__init__(env)
         self.on_step: Callable[[Transition], None] | None = None
@@ -53,9 +54,9 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
     def episodes(self) -> list[Episode]:
         return self._log.episodes
 
-    def copy_with(self, env: Env, reward: Reward) -> "Paid":
+    def copy_with(self, env: Env, reward: Reward) -> "TrainingRewardWrapper":
         """Another environment of the same training."""
-        copy = Paid(env, reward, self._final, self._report)
+        copy = TrainingRewardWrapper(env, reward, self._final, self._report)
         copy._log = self._log
         return copy
 
@@ -89,12 +90,12 @@ class Paid(gymnasium.Wrapper[Any, Any, Any, Any]):
             self._end_episode(timeout=not terminated)
         return reached, paid, terminated, truncated, {}  # Stable-Baselines3 would copy it deeply
 
-    def lessons(self) -> Lessons:
+    def result(self) -> TrainResult:
         """An episode that training cut short counts only if none has ended."""
         log = self._log
         episodes = log.terms or [self._terms]
         names = dict.fromkeys(name for terms in episodes for name in terms)
-        return Lessons(
+        return TrainResult(
             score=np.array(log.scores or [self._score]),
             length=np.array([episode.length for episode in log.episodes] or [self._length]),
             terms={name: np.array([terms[name] for terms in episodes]) for name in names},

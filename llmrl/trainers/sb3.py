@@ -58,8 +58,9 @@ from llmrl.core.text import shorten
 from llmrl.envs.interface import Env, final_signals
 from llmrl.storage.files import replacing
 from llmrl.trainers import sb3_spaces
-from llmrl.trainers.plan import Lessons, Loop, Plan, TrainsItself, closed, followed
-from llmrl.trainers.reward_wrapper import Paid
+from llmrl.trainers.plan import Loop, Plan, TrainsItself, closed, followed
+from llmrl.trainers.results import TrainResult
+from llmrl.trainers.reward_wrapper import TrainingRewardWrapper
 from llmrl.trainers.sb3_normalization import add_statistics, normalized
 
 _ACTIONS = {
@@ -177,26 +178,28 @@ class Deep(TrainsItself):
                 "Check agent.kwargs and agent.device."
             ) from None
 
-    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, "Greedy"]:
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[TrainResult, "Greedy"]:
         world = plan.parts.training
         with closed(world.make()) as practice:
-            paid = Paid(
+            wrapper = TrainingRewardWrapper(
                 followed(practice, reward, world), reward, final_signals(world), plan.report
             )
-            with self.copies(plan, paid) as envs:
-                policy = self.greedy(self.model(envs, plan.steps, plan.agent_seed), paid)
+            with self.copies(plan, wrapper) as envs:
+                policy = self.greedy(self.model(envs, plan.steps, plan.agent_seed), wrapper)
                 logs = _record_logs(policy.model)
                 try:
                     self.learn(policy.model, plan.steps)
                 except Cancelled:
-                    raise Cancelled(_logged(logs, paid, world.signals)) from None
+                    raise Cancelled(_logged(logs, wrapper, world.signals)) from None
                 policy.model.logger.dump(policy.model.num_timesteps)  # PPO's last update
         if plan.model_file:
             policy.save(plan.model_file)
-        return paid.lessons()._replace(logged=_logged(logs, paid, world.signals)), policy
+        return wrapper.result()._replace(logged=_logged(logs, wrapper, world.signals)), policy
 
     @contextmanager
-    def copies(self, plan: Plan, first: Paid) -> Iterator[list[Paid]]:
+    def copies(
+        self, plan: Plan, first: TrainingRewardWrapper
+    ) -> Iterator[list[TrainingRewardWrapper]]:
         """All `n_envs`. Each has its own rewards, which may remember the episode so far."""
         world, envs = plan.parts.training, [first]
         with ExitStack() as stack:
@@ -325,10 +328,13 @@ def _record_logs(model: Any) -> Mapping[str, Points]:
     return logs
 
 
-def _logged(logs: Mapping[str, Points], paid: Paid, signals: Collection[str]) -> Series:
-    """The model's own figures of episodes lag by a hundred of them, so `paid` gives those."""
+def _logged(
+    logs: Mapping[str, Points], wrapper: TrainingRewardWrapper, signals: Collection[str]
+) -> Series:
+    """The model's own figures of episodes lag by a hundred of them, so `wrapper` gives those."""
     found = {name: points for name, points in logs.items() if not name.startswith("rollout/ep_")}
-    ends = list(zip(accumulate(each.length for each in paid.episodes), paid.episodes, strict=True))
+    episodes = wrapper.episodes
+    ends = list(zip(accumulate(each.length for each in episodes), episodes, strict=True))
     found["episode_length"] = [(step, episode.length) for step, episode in ends]
     if "goal" in signals:
         found["success_rate"] = [(step, episode.success) for step, episode in ends]

@@ -12,7 +12,7 @@ from llmrl.runtime.components import build, with_values
 from llmrl.trainers import gym
 from llmrl.trainers.metrics import OF_TRAINING, TERM_SLICES, outcome, slicing
 from llmrl.trainers.plan import Parts, Plan
-from llmrl.trainers.report import UNHEARD, Report
+from llmrl.trainers.report import NO_REPORT, Report
 
 
 class Trainer(Hook, ABC):
@@ -24,7 +24,7 @@ class Trainer(Hook, ABC):
     def run(self, setup: Setup, trial: Trial, report: Report) -> Outcome: ...
 
 
-def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
+def run_trial(setup: Setup, trial: Trial, report: Report = NO_REPORT) -> Outcome:
     """The same setup and trial always give the same outcome.
 
     Raises `TrialError` for a failure of a known kind, and `Cancelled` if `report` says to stop.
@@ -66,7 +66,7 @@ def run_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Outcome:
     return found
 
 
-def plan_trial(setup: Setup, trial: Trial, report: Report = UNHEARD) -> Plan:
+def plan_trial(setup: Setup, trial: Trial, report: Report = NO_REPORT) -> Plan:
     """A trial's objects and seeds."""
     parts = Parts.of(setup, trial.candidate)
     if setup.edit:

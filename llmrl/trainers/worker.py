@@ -17,7 +17,7 @@ from llmrl.core.trials import WORTH_A_WAIT, CurvePoint, Failure, Outcome, Result
 from llmrl.execution.supervisor import STOP
 from llmrl.keys.redaction import redact
 from llmrl.runtime.process_tree import adopt_orphans, die_with_parent, exit_with_parent
-from llmrl.trainers.report import UNHEARD, Report
+from llmrl.trainers.report import NO_REPORT, Report
 from llmrl.trainers.trial import run_trial
 
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ENFILE, errno.ESTALE, errno.EINTR}
@@ -56,7 +56,7 @@ def _answer(connection: Connection) -> None:
             if seconds > WORTH_A_WAIT:
                 connection.recv()  # the last result is saved, so a kill loses this trial alone
             began = time.monotonic() - compiling.seconds
-            report = _Reporter(connection, followed) if followed or setup.is_script else UNHEARD
+            report = _Reporter(connection, followed) if followed or setup.is_script else NO_REPORT
             try:
                 result = _attempt(setup, trial, report)
             except Cancelled as stop:

@@ -117,7 +117,7 @@ def test_copies_share_the_steps_and_statistics_go_wherever_the_weights_do(tmp_pa
     outcome = run_trial(setup, trial)
     assert outcome.env_steps == 120 and 390 < min(outcome.curve) <= max(outcome.curve) < 410
     again, loaded = (
-        [*playback.tallies(setup, spec.baseline, 0, 2, saved)] for saved in (None, file)
+        [*playback.episode_stats(setup, spec.baseline, 0, 2, saved)] for saved in (None, file)
     )
     assert again == loaded
 
@@ -143,7 +143,7 @@ def test_copies_share_the_steps_and_statistics_go_wherever_the_weights_do(tmp_pa
     assert (users.obs_rms.mean == normalizer.obs_rms.mean).all()
     plain = spec_for(agent, "readings")
     with pytest.raises(BadInput, match=r"needs agent\.normalize_observations=true"):
-        next(playback.tallies(plain.setup, plain.baseline, 0, 1, file))
+        next(playback.episode_stats(plain.setup, plain.baseline, 0, 1, file))
 
 
 def test_the_logged_success_rate_counts_only_the_last_step_if_asked():

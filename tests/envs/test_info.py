@@ -111,7 +111,7 @@ def test_every_loop_counts_success_alike(way, success):
     setup, parts = spec.setup, Parts.of(spec.setup, spec.baseline)
     with playback.player(setup, spec.baseline, 0, parts.scoring) as episode:
         assert episode(0).success is success
-    assert next(playback.tallies(setup, spec.baseline, 0, 1)).success is success
+    assert next(playback.episode_stats(setup, spec.baseline, 0, 1)).success is success
     assert lived(spec)["success_rate"] == success
     with learner_for(plan_trial(setup, Trial(spec.baseline, 0))) as learner:
         list(play(learner.env, lambda _: 0, 0))

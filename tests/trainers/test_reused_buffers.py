@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from llmrl.core.trials import Trial
 from llmrl.trainers.gym import play
-from llmrl.trainers.reward_wrapper import Paid
+from llmrl.trainers.reward_wrapper import TrainingRewardWrapper
 from llmrl.trainers.trial import run_trial
 from tests.support.own import write
 from tests.support.studies import spec_of
@@ -103,7 +103,7 @@ def test_an_action_is_kept_as_it_was_chosen():
 
     steps = [step for step, _ in play(Scaling(), act, 0)]
     assert [step.action[0] for step in steps] == [-0.5, 0.5] * 5
-    env = Paid(Scaling(), lambda step: paid.append(step.action[0]) or {})
+    env = TrainingRewardWrapper(Scaling(), lambda step: paid.append(step.action[0]) or {})
     env.reset(seed=0)
     env.step(chosen)
     assert paid == [0.5] and chosen[0] == 0.5

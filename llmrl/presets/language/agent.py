@@ -14,7 +14,8 @@ from llmrl.core.text import shorten
 from llmrl.presets.language.hierarchy import Guidance, GuidedAgent
 from llmrl.presets.language.linear import LinearAgent
 from llmrl.presets.language.preset import Language, Skill, split_list
-from llmrl.trainers.plan import Lessons, Loop, Plan, TrainsItself
+from llmrl.trainers.plan import Loop, Plan, TrainsItself
+from llmrl.trainers.results import TrainResult
 
 MAX_SKILLS = 8
 
@@ -55,7 +56,7 @@ class Guided(QLearning, TrainsItself):
             return LinearAgent(self.guidance, observation_space, action_space)
         return GuidedAgent(self, self.guidance, observation_space, action_space, seed)
 
-    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+    def train(self, plan: Plan, reward: Reward, loop: Loop) -> tuple[TrainResult, Policy]:
         from llmrl.presets.language.trainer import train
 
         return train(plan, self, reward, loop)

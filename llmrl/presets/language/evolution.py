@@ -22,7 +22,8 @@ from llmrl.presets.language.curriculum import Schedule
 from llmrl.presets.language.linear import LinearAgent
 from llmrl.presets.language.rewards import Paying
 from llmrl.presets.language.rollouts import Episode, Rollouts
-from llmrl.trainers.plan import Lessons, Plan
+from llmrl.trainers.plan import Plan
+from llmrl.trainers.results import TrainResult
 
 _SKILL_STEP = 0.5  # of the task's first step size
 _VOTE_DECAY = 0.8  # from one generation to the next
@@ -30,7 +31,7 @@ _VOTE_DECAY = 0.8  # from one generation to the next
 
 def evolve(
     plan: Plan, guided: Guided, agent: LinearAgent, reward: Paying, stages: Sequence[World]
-) -> Lessons:
+) -> TrainResult:
     """Leaves the mean of the search in `agent`. The last of `stages` is the real environment."""
     episodes = len(plan.term_slice)
     rollouts = Rollouts(guided.language.phrasebook, agent.subgoals, plan.env_seed)
@@ -64,7 +65,7 @@ def evolve(
         agent.done[:done] += 1
     columns = zip(Returns.TERMS, np.vstack(paid).T, strict=True)
     visits = dict(zip(rollouts.captions, map(int, returns.visits), strict=True))
-    return Lessons(
+    return TrainResult(
         np.array([episode.score for episode in played]),
         np.array([episode.length for episode in played]),
         {

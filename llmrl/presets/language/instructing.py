@@ -27,7 +27,7 @@ from llmrl.presets.language.preset import MODEL_FILE, Fit, Language, Skill
 from llmrl.presets.language.reward_model import model_class, untrained_model
 from llmrl.search.exports import saved_agent
 from llmrl.search.folder import read_study
-from llmrl.trainers.playback import examined, playback_seed
+from llmrl.trainers.playback import evaluate_candidate, playback_seed
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class IntegratedLLMAgent:
             scores = model.tabulate(task, language.phrasebook)
             language = replace(language, scores=scores, judged=True)
         saved = saved_agent(self.study, record, best)
-        found = examined(
+        found = evaluate_candidate(
             spec.setup,
             best,
             playback_seed(spec),

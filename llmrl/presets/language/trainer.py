@@ -25,11 +25,12 @@ from llmrl.presets.language.hierarchy import GuidedAgent
 from llmrl.presets.language.linear import LinearAgent
 from llmrl.presets.language.rewards import Paying
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
-from llmrl.trainers.plan import Lessons, Loop, Parts, Plan, closed, followed
+from llmrl.trainers.plan import Loop, Parts, Plan, closed, followed
+from llmrl.trainers.results import TrainResult
 from llmrl.trainers.reward_log import RewardLog, can_relabel
 
 
-def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lessons, Policy]:
+def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[TrainResult, Policy]:
     """`loop` is the engine's own."""
     parts = plan.parts
     versions = [easier(parts.training_env, guided.language.versions[n]) for n in guided.stages]
@@ -56,28 +57,28 @@ def train(plan: Plan, guided: Guided, reward: Reward, loop: Loop) -> tuple[Lesso
                 reward_log.note(transition)
             return terms
 
-        lessons = loop(plan, followed(env, reward, parts.training), agent, paid)
+        training = loop(plan, followed(env, reward, parts.training), agent, paid)
     if plan.model_file:
         columns = reward_log.columns() if can_relabel(reward) else {}
         write_checkpoint(plan.model_file, Checkpoint(Guided.__name__, agent.snapshot(), columns))
     intrinsic = np.bincount(plan.term_slice, agent.intrinsic).astype(np.float64)
-    terms = {**lessons.terms, "intrinsic": intrinsic}
-    return lessons._replace(terms=terms, visited=observer.shares()), agent.policy()
+    terms = {**training.terms, "intrinsic": intrinsic}
+    return training._replace(terms=terms, visited=observer.shares()), agent.policy()
 
 
 def _train_linear(
     plan: Plan, guided: Guided, reward: Reward, stages: Sequence[World]
-) -> tuple[Lessons, Policy]:
+) -> tuple[TrainResult, Policy]:
     from llmrl.presets.language.evolution import evolve
 
     assert isinstance(reward, Paying)
     with closed(stages[-1].make()) as env:
         agent = guided.make(env.observation_space, env.action_space, plan.agent_seed)
     experienced(plan.parts, agent, reward, guided.experience)
-    lessons = evolve(plan, guided, agent, reward, stages)
+    training = evolve(plan, guided, agent, reward, stages)
     if plan.model_file:
         write_checkpoint(plan.model_file, Checkpoint(Guided.__name__, agent.snapshot(), {}))
-    return lessons, agent.policy()
+    return training, agent.policy()
 
 
 def check_experience(parts: Parts) -> None:

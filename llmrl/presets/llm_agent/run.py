@@ -33,8 +33,9 @@ from llmrl.presets.llm_agent.preset import (
 from llmrl.runtime.components import build
 from llmrl.trainers.gym import legal, play
 from llmrl.trainers.metrics import outcome
-from llmrl.trainers.plan import NO_LESSONS, Exam, Parts, Run, closed, followed, total
+from llmrl.trainers.plan import Parts, closed, followed, total
 from llmrl.trainers.problem import spaces_of
+from llmrl.trainers.results import NO_TRAINING, EngineResult, EvalResult
 
 # Takes the observation space, the action space and a seed.
 Make = Callable[[Any, Any, int], Any]
@@ -84,28 +85,28 @@ def metrics_of(rollout: Rollout, world: World) -> dict[str, float]:
     if not rollout.steps:
         return {}
     returns = episode_returns(rollout.steps)
-    exam = Exam.blank(max(len(returns), 1), world.signals, world.gauges)
+    evaluation = EvalResult.blank(max(len(returns), 1), world.signals, world.gauges)
     final = final_signals(world)
-    episodes: list[list[dict[str, float]]] = [[] for _ in exam.score]
+    episodes: list[list[dict[str, float]]] = [[] for _ in evaluation.score]
     for step, signals in zip(rollout.steps, rollout.signals, strict=True):
-        if (place := step.episode - 1) < len(exam.score):
+        if (place := step.episode - 1) < len(evaluation.score):
             episodes[place].append(signals)
-            exam.score[place] += step.reward
-            exam.length[place] += 1
-            exam.timed_out[place] = step.truncated and not step.terminated
-            for name, fired in exam.fired.items():
+            evaluation.score[place] += step.reward
+            evaluation.length[place] += 1
+            evaluation.timed_out[place] = step.truncated and not step.terminated
+            for name, fired in evaluation.fired.items():
                 fired[place] = has_fired(name, signals, fired[place], final)
-            for name, totals in exam.gauged.items():
+            for name, totals in evaluation.gauged.items():
                 totals[place] += signals[name]
     measured = {
         name: [PER_EPISODE[how]([each[name] for each in episode]) for episode in episodes]
         for name, how in measures_of(world).items()
     }
     unknown = frozenset(
-        n for each in rollout.signals for n in exam.fired if math.isnan(each.get(n, 0))
+        n for each in rollout.signals for n in evaluation.fired if math.isnan(each.get(n, 0))
     )
-    exam = exam._replace(measured=measured, unknown=unknown)
-    found = dict(outcome(Run(NO_LESSONS, exam, ""), world, None).metrics)
+    evaluation = evaluation._replace(measured=measured, unknown=unknown)
+    found = dict(outcome(EngineResult(NO_TRAINING, evaluation, ""), world, None).metrics)
     found["episodes"] = len(returns)
     found["cumulative_reward"] = sum(step.reward for step in rollout.steps)
     if half := len(returns) // 2:

@@ -18,8 +18,9 @@ from llmrl.trainers import gym
 from llmrl.trainers.checkpoints import Checkpoint, read_checkpoint, write_checkpoint
 from llmrl.trainers.learners import DeepLearner, Learner, learner_for
 from llmrl.trainers.metrics import outcome
-from llmrl.trainers.plan import NO_LESSONS, Lessons, Plan, Run, closed
+from llmrl.trainers.plan import Plan, closed
 from llmrl.trainers.report import Report
+from llmrl.trainers.results import NO_TRAINING, EngineResult, TrainResult
 from llmrl.trainers.trial import Trainer, plan_trial
 
 
@@ -33,30 +34,30 @@ def run_segments(setup: Setup, trial: Trial) -> Outcome:
     segments = Segments.of(setup)
     span = trial.span if isinstance(trial.span, Span) else Span((trial.candidate,))
     checkpoint = _origin(span.origin) if span.origin else None
-    lessons: list[Lessons] = []
+    trainings: list[TrainResult] = []
     for number, candidate in enumerate(span.schedule[:-1], span.done):
         with learner_for(_plan(setup, replace(trial, candidate=candidate), number)) as learner:
-            lessons.append(_train(learner, checkpoint, span, number))
+            trainings.append(_train(learner, checkpoint, span, number))
             checkpoint = learner.checkpoint()
 
-    number, warm_steps = span.done + len(lessons), 0
+    number, warm_steps = span.done + len(trainings), 0
     with learner_for(_plan(setup, trial, number)) as learner:
         if span.schedule:
-            lessons.append(_train(learner, checkpoint, span, number))
+            trainings.append(_train(learner, checkpoint, span, number))
         elif span.makes_warm_start:
             _warm_start(learner, segments)
             warm_steps = segments.setup_steps
         else:
             learner.resume(checkpoint)
-        exam, drawing = gym.examine(learner.plan, learner.policy())
-        run = Run(_joined(lessons), exam, drawing)
+        evaluation, drawing = gym.evaluate_policy(learner.plan, learner.policy())
+        run = EngineResult(_joined(trainings), evaluation, drawing)
         world = learner.plan.parts.scoring
         found = outcome(run, world, setup.training.threshold, setup.needed_metrics)
         if trial.model_file:
             learner.save(trial.model_file)
         if span.checkpoint:
             write_checkpoint(span.checkpoint, learner.checkpoint())
-        episodes = tuple(learner.env.episodes) if span.checkpoint and lessons else ()
+        episodes = tuple(learner.env.episodes) if span.checkpoint and trainings else ()
     return replace(found, env_steps=found.env_steps + warm_steps, episodes=episodes)
 
 
@@ -77,7 +78,7 @@ def _plan(setup: Setup, trial: Trial, number: int) -> Plan:
     )
 
 
-def _train(learner: Learner, checkpoint: Checkpoint | None, span: Span, number: int) -> Lessons:
+def _train(learner: Learner, checkpoint: Checkpoint | None, span: Span, number: int) -> TrainResult:
     try:
         if checkpoint and span.checks_loading:
             own = number > span.done and number == span.done + span.length - 1
@@ -88,7 +89,7 @@ def _train(learner: Learner, checkpoint: Checkpoint | None, span: Span, number: 
         raise TrialError("exception", f"The last segment's agent does not fit: {error}") from None
     with np.errstate(over="ignore", invalid="ignore"):  # an overflow ends as `not_finite`
         learner.train(span.total - number)
-    return learner.env.lessons()
+    return learner.env.result()
 
 
 def _resume_checked(learner: Learner, checkpoint: Checkpoint, own: bool) -> None:
@@ -127,11 +128,11 @@ def _warm_start(learner: Learner, segments: Segments) -> None:
         )
 
 
-def _joined(parts: Sequence[Lessons]) -> Lessons:
+def _joined(parts: Sequence[TrainResult]) -> TrainResult:
     if not parts:
-        return NO_LESSONS
+        return NO_TRAINING
     names = dict.fromkeys(name for part in parts for name in part.terms)
-    return Lessons(
+    return TrainResult(
         score=np.concatenate([part.score for part in parts]),
         length=np.concatenate([part.length for part in parts]),
         terms={

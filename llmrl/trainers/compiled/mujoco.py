@@ -15,7 +15,8 @@ from llmrl.envs import robots
 from llmrl.envs.interface import Port
 from llmrl.envs.robots import Robot, State
 from llmrl.runtime.jit import compile_cached, functions_of, share
-from llmrl.trainers.plan import Exam, Plan, kept_env
+from llmrl.trainers.plan import Plan, kept_env
+from llmrl.trainers.results import EvalResult
 
 share(*functions_of(robots))
 
@@ -24,7 +25,7 @@ _SYMBOL = "llmrl_mj_step"
 _mj_step = types.ExternalFunction(_SYMBOL, types.void(types.uintp, types.uintp))
 
 
-def play(plan: Plan, policy: FixedPolicy, port: Port) -> Exam:
+def play(plan: Plan, policy: FixedPolicy, port: Port) -> EvalResult:
     """The evaluation episodes, from the starts that the generic engine would get."""
     env: Any = kept_env(plan.parts.env_key).unwrapped
     state, episodes = State.of(env.data), plan.eval_episodes
@@ -32,18 +33,18 @@ def play(plan: Plan, policy: FixedPolicy, port: Port) -> Exam:
     if len(matrix) != inputs + 1:
         raise ValueError("the weights do not fit the environment")  # numba would not see
     loop, horizon = _episode_loop(port.physics), plan.parts.scoring.horizon
-    exam = Exam.blank(episodes, plan.parts.scoring.signals)
+    result = EvalResult.blank(episodes, plan.parts.scoring.signals)
     sums = np.zeros((episodes, 2, inputs))
     for episode in range(episodes):
         seen, _ = env.reset(seed=None if episode else plan.eval_seed)
-        exam.score[episode], exam.length[episode], terminated = loop(
+        result.score[episode], result.length[episode], terminated = loop(
             env.model._address, env.data._address, state, env.frame_skip, env.dt,
             matrix, horizon, seen, sums[episode],
         )  # fmt: skip
-        exam.timed_out[episode] = not terminated
-        if "goal" in exam.fired:
-            exam.fired["goal"][episode] = port.succeeded(seen, terminated)
-    return exam._replace(training_reward=exam.score, seen=sums)
+        result.timed_out[episode] = not terminated
+        if "goal" in result.fired:
+            result.fired["goal"][episode] = port.succeeded(seen, terminated)
+    return result._replace(training_reward=result.score, seen=sums)
 
 
 @cache

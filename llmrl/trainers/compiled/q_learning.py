@@ -20,10 +20,11 @@ from llmrl.envs import table as tables
 from llmrl.envs.table import Dynamics, Table
 from llmrl.runtime.jit import compile_cached, functions_of, share
 from llmrl.trainers.compiled import pcg
-from llmrl.trainers.plan import Exam, Key, Lessons, Plan, Run, closed, option, total
+from llmrl.trainers.plan import Key, Plan, closed, option, total
+from llmrl.trainers.results import EngineResult, EvalResult, TrainResult
 
 
-class Payments(NamedTuple):
+class RewardTable(NamedTuple):
     """A reward worked out for every transition of a table."""
 
     names: tuple[str, ...]
@@ -31,7 +32,7 @@ class Payments(NamedTuple):
     paid: Floats  # [transition]
 
 
-def run(plan: Plan) -> Run:
+def run(plan: Plan) -> EngineResult:
     """Train in the training environment, then evaluate in the user's own."""
     parts = plan.parts
     agent, practice, real = parts.agent, parts.training.table, parts.scoring.table
@@ -39,7 +40,7 @@ def run(plan: Plan) -> Run:
     rule, memory = agent.rule(), agent.memory(*real.dynamics.first.shape)
     train, evaluate = _loops(len(memory.actions))
 
-    names, terms, paid = payments_of(parts.rewards_key, practice)
+    names, terms, paid = reward_table(parts.rewards_key, practice)
     episodes = len(plan.term_slice)
     scores, lengths = np.zeros(episodes), np.zeros(episodes, np.int64)
     totals = np.zeros((plan.term_slice[-1] + 1, len(names)))
@@ -56,35 +57,35 @@ def run(plan: Plan) -> Run:
             plan.report(int(lengths.sum()), {"score": float(scores[part].mean())})
     check_values(memory)
 
-    exam = Exam.blank(plan.eval_episodes, ())
+    result = EvalResult.blank(plan.eval_episodes, ())
     fired = np.zeros((plan.eval_episodes, len(real.signals)), np.bool_)
     evaluate(
         rule, memory, real.dynamics, parts.scoring.horizon,
-        payments_of(parts.rewards_key, real).paid, firing_of(real), pcg.stream(plan.eval_seed),
-        exam.score, exam.length, exam.training_reward, exam.timed_out, fired,
+        reward_table(parts.rewards_key, real).paid, firing_of(real), pcg.stream(plan.eval_seed),
+        result.score, result.length, result.training_reward, result.timed_out, fired,
     )  # fmt: skip
-    return Run(
-        Lessons(scores, lengths, dict(zip(names, totals.T, strict=True))),
-        exam._replace(fired=dict(zip(real.signals, fired.T, strict=True))),
+    return EngineResult(
+        TrainResult(scores, lengths, dict(zip(names, totals.T, strict=True))),
+        result._replace(fired=dict(zip(real.signals, fired.T, strict=True))),
         parts.scoring.draw(lambda state: greedy(rule, memory, state)) if plan.draw else "",
     )
 
 
 @lru_cache(maxsize=32)
-def payments_of(rewards: Key, table: Table) -> Payments:
+def reward_table(rewards: Key, table: Table) -> RewardTable:
     with closed(option(rewards).make()) as reward:
         if getattr(reward, "vectorized", False):
-            payments = _all_at_once(reward, table)
-            if np.isfinite(payments.paid).all():
-                return payments
+            found = _all_at_once(reward, table)
+            if np.isfinite(found.paid).all():
+                return found
         rows = [reward(transition) for transition in table.transitions]
     paid = [total(*pair) for pair in zip(rows, table.transitions, strict=True)]
     names = tuple(dict.fromkeys(name for row in rows for name in row))
     terms = [[row.get(name, 0.0) for name in names] for row in rows]
-    return Payments(names, np.array(terms, np.float64), np.array(paid, np.float64))
+    return RewardTable(names, np.array(terms, np.float64), np.array(paid, np.float64))
 
 
-def _all_at_once(reward: Any, table: Table) -> Payments:
+def _all_at_once(reward: Any, table: Table) -> RewardTable:
     dynamics = table.dynamics
     arrays: Any = (dynamics.next_state, dynamics.reward, table.signals, dynamics.terminated)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -93,7 +94,7 @@ def _all_at_once(reward: Any, table: Table) -> Payments:
         for index, column in enumerate(columns.values()):
             terms[:, index] = column
             paid += column
-    return Payments(tuple(columns), terms, paid)
+    return RewardTable(tuple(columns), terms, paid)
 
 
 @lru_cache(maxsize=16)

@@ -22,8 +22,9 @@ from llmrl.envs.robots import Robot
 from llmrl.envs.table import Dynamics, Table
 from llmrl.runtime.jit import compile_cached, functions_of, share
 from llmrl.trainers.compiled import mujoco, pcg, q_learning
-from llmrl.trainers.compiled.q_learning import draw_start, draw_step, firing_of, payments_of
-from llmrl.trainers.plan import NO_LESSONS, Exam, Plan, Run
+from llmrl.trainers.compiled.q_learning import draw_start, draw_step, firing_of, reward_table
+from llmrl.trainers.plan import Plan
+from llmrl.trainers.results import NO_TRAINING, EngineResult, EvalResult
 
 PHYSICS = [
     import_module(f"{ports.__name__}.{m.name}") for m in pkgutil.iter_modules(ports.__path__)
@@ -31,35 +32,35 @@ PHYSICS = [
 share(*(function for module in PHYSICS for function in functions_of(module)))
 
 
-def run(plan: Plan) -> Run:
+def run(plan: Plan) -> EngineResult:
     """Play the evaluation episodes."""
     policy, world = plan.parts.agent, plan.parts.scoring
     assert isinstance(policy, FixedPolicy)
     if world.table is None:
         assert world.port is not None
         play = mujoco.play if isinstance(world.port.physics, Robot) else _play_physics
-        return Run(NO_LESSONS, play(plan, policy, world.port), "")
+        return EngineResult(NO_TRAINING, play(plan, policy, world.port), "")
     actions = np.array(policy.params, np.int64)
     drawing = world.draw(lambda state: int(actions[state])) if plan.draw else ""
-    return Run(NO_LESSONS, _play_table(plan, actions, world.table), drawing)
+    return EngineResult(NO_TRAINING, _play_table(plan, actions, world.table), drawing)
 
 
-def _play_table(plan: Plan, actions: Ints, table: Table) -> Exam:
+def _play_table(plan: Plan, actions: Ints, table: Table) -> EvalResult:
     choices = actions - table.first_action
     states, count = table.dynamics.first.shape
     if len(choices) != states or choices.min() < 0 or choices.max() >= count:
         raise ValueError("the table of actions does not fit the environment")  # numba would not see
-    exam = Exam.blank(plan.eval_episodes, ())
+    result = EvalResult.blank(plan.eval_episodes, ())
     fired = np.zeros((plan.eval_episodes, len(table.signals)), np.bool_)
     path = np.zeros(MAX_TRAJECTORY, np.int64)
     _compiled_table_loop()(
         choices, table.dynamics, plan.parts.scoring.horizon,
-        payments_of(plan.parts.rewards_key, table).paid, firing_of(table),
+        reward_table(plan.parts.rewards_key, table).paid, firing_of(table),
         pcg.stream(plan.eval_seed),
-        exam.score, exam.length, exam.training_reward, exam.timed_out, fired, path,
+        result.score, result.length, result.training_reward, result.timed_out, fired, path,
     )  # fmt: skip
-    steps = [table.transitions[number] for number in path[: exam.length[0]].tolist()]
-    return exam._replace(
+    steps = [table.transitions[number] for number in path[: result.length[0]].tolist()]
+    return result._replace(
         fired=dict(zip(table.signals, fired.T, strict=True)),
         trajectory=tuple((step.observation, step.action, step.reward) for step in steps),
     )
@@ -99,21 +100,21 @@ def _compiled_table_loop() -> Any:
     return compile_cached(_table_loop, [q_learning, tables, pcg], "table")
 
 
-def _play_physics(plan: Plan, policy: FixedPolicy, port: Port) -> Exam:
+def _play_physics(plan: Plan, policy: FixedPolicy, port: Port) -> EvalResult:
     assert isinstance(port.physics, ModuleType)
     loop, inputs = _physics_loop(port.physics)
     matrix, episodes = policy.matrix(port.physics.OUTPUTS), plan.eval_episodes
     if len(matrix) != inputs + 1:
         raise ValueError("the weights do not fit the environment")  # numba would not see
-    exam = Exam.blank(episodes, ())
+    result = EvalResult.blank(episodes, ())
     sums, last = np.zeros((episodes, 3, inputs)), np.zeros((episodes, inputs))
     loop(
         matrix, plan.parts.scoring.horizon, pcg.stream(plan.eval_seed),
-        exam.score, exam.length, exam.timed_out, sums, last,
+        result.score, result.length, result.timed_out, sums, last,
     )  # fmt: skip
-    endings = zip(last.tolist(), (~exam.timed_out).tolist(), strict=True)
-    return exam._replace(
-        training_reward=exam.score,
+    endings = zip(last.tolist(), (~result.timed_out).tolist(), strict=True)
+    return result._replace(
+        training_reward=result.score,
         fired={"goal": np.array([port.succeeded(*ending) for ending in endings])},
         gauged={name: sums[:, 2, place] for name, place in port.gauges.items()},
         seen=sums[:, :2],

@@ -15,7 +15,7 @@ from llmrl.search.folder import read_study, write_spec
 from llmrl.trainers.checkpoints import read_checkpoint
 from llmrl.trainers.gym import play
 from llmrl.trainers.plan import Parts
-from llmrl.trainers.playback import examined
+from llmrl.trainers.playback import evaluate_candidate
 from tests.support.language import PRESET, skills_reply, spec_of, trial
 from tests.support.studies import run, scripted
 
@@ -77,7 +77,7 @@ def test_a_skill_centers_the_cart_and_is_saved(off_center, tmp_path):
     assert "skills" not in flat.terms
     begun, done = read_checkpoint(saved).agent["skill.1.counts"]
     assert begun == setup.training.episodes > done > begun / 2
-    loaded = examined(setup, off_center.baseline, 0, 6, saved, setup.presets)
+    loaded = evaluate_candidate(setup, off_center.baseline, 0, 6, saved, setup.presets)
     assert loaded.metrics["cart_position"] == outcome.metrics["cart_position"]
 
 
