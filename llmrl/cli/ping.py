@@ -16,7 +16,7 @@ from llmrl.driver.planning.caps import with_default_cap
 from llmrl.driver.preset_driver import driver_of
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import Message, Question
-from llmrl.llm.limits import Purse
+from llmrl.llm.limits import RequestBudget
 from llmrl.llm.parsing import strip_reasoning
 from llmrl.llm.tape import read_calls
 from llmrl.prompts import replaced_by
@@ -46,11 +46,12 @@ def ping(overrides: list[str], config_dir: str | None) -> None:
     if not models:
         raise BadInput("These settings ask no model.\nAdd experiment=llm_as_agent or proposer=llm.")
     check_models(list(models.values()))
-    purses, errors = {spec.budget: Purse(spec.budget, Spent()) for spec in models.values()}, []
+    budgets = {spec.budget: RequestBudget(spec.budget, Spent()) for spec in models.values()}
+    errors = []
     with replaced_by(specs[0].prompts), Terminal() as terminal:
         for spec in reversed(models.values()):
             try:
-                _ping(spec, purses[spec.budget], terminal)
+                _ping(spec, budgets[spec.budget], terminal)
             except LlmrlError as error:
                 errors.append(error)
     if errors:
@@ -59,14 +60,14 @@ def ping(overrides: list[str], config_dir: str | None) -> None:
         raise kind(f"{len(errors)} of {count(len(models), 'model')} gave no reply.\n{reasons}")
 
 
-def _ping(spec: Spec, purse: Purse, terminal: Terminal) -> None:
+def _ping(spec: Spec, shared_budget: RequestBudget, terminal: Terminal) -> None:
     assert spec.llm is not None
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         llm = make_llm({**spec.llm, "retries": 0} if "retries" in spec.llm else spec.llm, folder)
         driver = driver_of(spec)
         llm = llm.for_run(1) if driver else llm
-        conversation = Conversation(llm, folder, spec.budget, terminal, lambda: None, purse)
+        conversation = Conversation(llm, folder, spec.budget, terminal, lambda: None, shared_budget)
         question = driver.first_question(spec, conversation) if driver else _PLAIN
         try:
             verdict = f"read as {conversation.ask(replace(question, attempts=1))}"

@@ -1,4 +1,4 @@
-"""Running a command under a keeper, in a working copy of the snapshot."""
+"""Running a command under a reaper, in a working copy of the snapshot."""
 
 import errno
 import json
@@ -35,7 +35,7 @@ class Command:
 
     @contextmanager
     def started(self, **streams: int) -> Iterator["subprocess.Popen[str]"]:
-        """Its keeper, which prints the status. All that it started ends with this block."""
+        """Its reaper, which prints the status. All that it started ends with this block."""
         orders = {
             "command": self.words,
             "variables": self.variables,
@@ -44,8 +44,8 @@ class Command:
             "seconds": self.seconds,
             "confinement": self.confinement,
         }
-        keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "llmrl.execution.keeper"],
+        reaper = subprocess.Popen(
+            [sys.executable, "-P", "-m", "llmrl.execution.reaper"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -53,10 +53,10 @@ class Command:
             pass_fds=[*streams.values()],
         )
         try:
-            print(json.dumps(orders, default=str), file=keeper.stdin, flush=True)
-            yield keeper
+            print(json.dumps(orders, default=str), file=reaper.stdin, flush=True)
+            yield reaper
         finally:
-            keeper.communicate()  # which closes its input, and so ends the command
+            reaper.communicate()  # which closes its input, and so ends the command
 
     def run(self, folder: Path, meanwhile: Callable[[], float] = lambda: 1.0) -> Status:
         """What it prints is saved in `folder`. See `save_until` for `meanwhile`."""
@@ -67,16 +67,16 @@ class Command:
                 stack.callback(os.close, source)
                 stack.callback(os.close, ends[stream])
                 pipes[source] = stack.enter_context(closing(OutputFile(folder / name)))
-            keeper = stack.enter_context(self.started(**ends))
-            assert keeper.stdin and keeper.stdout
+            reaper = stack.enter_context(self.started(**ends))
+            assert reaper.stdin and reaper.stdout
             try:
-                save_until(keeper.stdout, pipes, meanwhile)
+                save_until(reaper.stdout, pipes, meanwhile)
             except Cancelled:
-                with suppress(BrokenPipeError):  # the keeper ends the command at any further input
-                    os.write(keeper.stdin.fileno(), b"\n")
-                save_until(keeper.stdout, pipes, lambda: 1.0)
+                with suppress(BrokenPipeError):  # the reaper ends the command at any further input
+                    os.write(reaper.stdin.fileno(), b"\n")
+                save_until(reaper.stdout, pipes, lambda: 1.0)
                 raise
-            said = keeper.stdout.read()
+            said = reaper.stdout.read()
         if not said:
             raise OSError(errno.EINTR, "the script was ended by a signal to its supervisor")
         status: Status = json.loads(said)

@@ -17,7 +17,7 @@
 import re
 from typing import Literal
 
-from llmrl.llm.transport import Fault
+from llmrl.llm.transport import RequestError
 
 Cause = Literal[
     "no_credit", "quota", "per_minute", "cut", "malformed", "filtered", "too_long", "reply_limit",
@@ -58,7 +58,7 @@ OPTIONAL = {
 }
 
 
-def cause_of(fault: Fault) -> Cause:
+def cause_of(fault: RequestError) -> Cause:
     for cause, statuses, words in _SIGNS:
         if fault.status in statuses and re.search(words, fault.message, re.I):
             return cause

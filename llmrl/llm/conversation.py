@@ -34,7 +34,7 @@ from llmrl.llm.limits import (
     SHORT_QUOTE,
     Compose,
     Prompt,
-    Purse,
+    RequestBudget,
     fit_window,
     suited_to,
     worst_case,
@@ -52,8 +52,8 @@ _MOST_CUTS = 3  # replies that are all thinking, at a limit that cannot rise
 class Conversation:
     """A study's exchanges with its model. A cycle asks one question.
 
-    With a `purse`, it is one of many that share caps, and asks at every step of an agent. Then its
-    tape is compact, and no line is shown for a reply.
+    With a `shared_budget`, it is one of many, and asks at every step of an agent. Then its tape
+    is compact, and no line is shown for a reply.
     """
 
     def __init__(
@@ -63,12 +63,12 @@ class Conversation:
         budget: Budget,
         watcher: Watcher,
         seconds_left: Callable[[], float | None],
-        purse: Purse | None = None,
+        shared_budget: RequestBudget | None = None,
     ) -> None:
         self._llm = llm
-        self._tape = Tape(folder, compact=purse is not None)
-        self._purse = purse or Purse(budget, self._tape.spent)
-        self._shared, self._quiet = purse is not None, False
+        self._tape = Tape(folder, compact=shared_budget is not None)
+        self._request_budget = shared_budget or RequestBudget(budget, self._tape.spent)
+        self._shared, self._quiet = shared_budget is not None, False
         self._budget = budget
         self._watcher = watcher
         self._seconds_left = seconds_left
@@ -110,7 +110,7 @@ class Conversation:
         question = suited_to(self._llm, question)
         if quiet != self._quiet:
             self._quiet = quiet
-            self._llm.attach(_Hushed(self._watcher) if quiet else self._watcher)
+            self._llm.attach(_WithoutDetail(self._watcher) if quiet else self._watcher)
         reply, error, cuts = None, "", 0
         for attempt in range(1, question.attempts + 1):
             reply = self._reply(question, attempt, _composer(question, attempt, reply, error))
@@ -166,7 +166,7 @@ class Conversation:
         while True:
             prompt = self._prompt(question, compose, scale)
             try:
-                with self._purse.reserved(self._llm, prompt, lambda: self.spent) as room:
+                with self._request_budget.reserved(self._llm, prompt, lambda: self.spent) as room:
                     return self._send(question, attempt, replace(prompt, room=room))
             except TooLong as error:
                 window = self._llm.window()
@@ -249,7 +249,7 @@ class Conversation:
         return left
 
 
-class _Hushed(Watcher):
+class _WithoutDetail(Watcher):
     """Leaves the progress line to the asker while the model reads and writes."""
 
     def __init__(self, watcher: Watcher) -> None:

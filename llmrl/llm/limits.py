@@ -142,7 +142,7 @@ def least_room(room: int) -> int:
     return min(room, max(room // 4, _LEAST_REPLY), _ENOUGH_REPLY)
 
 
-class Purse:
+class RequestBudget:
     """A request's worst case is set aside until it ends, so requests at once cannot pass a cap."""
 
     def __init__(self, budget: Budget, spent: Spent, in_flight: int = 1) -> None:

@@ -26,7 +26,7 @@ _PASTE_END = re.compile(rb"^END[ \t]*\r?\n|\x04", re.MULTILINE | re.IGNORECASE) 
 
 
 @dataclass
-class _Desk:
+class _Console:
     watcher: Watcher = field(default_factory=Watcher)
     typed: bytes = b""
     input_closed: bool = False
@@ -47,7 +47,7 @@ class Manual(LLM):
         return ["Each prompt is written to a file, and the study waits for you to bring the reply."]
 
     def attach(self, watcher: Watcher) -> None:
-        self._desk.watcher = watcher
+        self._console.watcher = watcher
 
     def for_run(self, number: int) -> "Manual":
         return Manual(self.model, run_folder(Path(self.folder), number))
@@ -57,7 +57,7 @@ class Manual(LLM):
         prompt, reply = folder / f"prompt-{number}.txt", folder / f"reply-{number}.txt"
         write_text(prompt, as_one_text(request.messages))
         deadline = None if request.seconds is None else time.monotonic() + request.seconds
-        watcher, saved = self._desk.watcher, _SavedFile(reply)
+        watcher, saved = self._console.watcher, _SavedFile(reply)
         with _keyboard() as keyboard:
             watcher.progress("")
             watcher.notice(f"Give your model the text of {prompt}")
@@ -75,29 +75,29 @@ class Manual(LLM):
         raise OutOfBudget("budget.minutes ran out while waiting for a reply.", "minutes")
 
     @cached_property
-    def _desk(self) -> _Desk:
-        return _Desk()
+    def _console(self) -> _Console:
+        return _Console()
 
     def _pasted(self, keyboard: int | None) -> str:
         """A whole paste, if one arrives within one poll."""
-        desk = self._desk
-        if not _PASTE_END.search(desk.typed):
-            if keyboard is None or desk.input_closed:
+        console = self._console
+        if not _PASTE_END.search(console.typed):
+            if keyboard is None or console.input_closed:
                 time.sleep(_POLL)
             elif select.select([keyboard], [], [], _POLL)[0]:
                 try:
                     chunk = os.read(keyboard, 65536)
                 except OSError:  # the terminal has gone, or nohup left no input to read
                     chunk = b""
-                desk.input_closed = not chunk
+                console.input_closed = not chunk
                 first, *after_backspace = (chunk or b"\n\x04").split(b"\x7f")
-                desk.typed += first
+                console.typed += first
                 for part in after_backspace:
-                    desk.typed = desk.typed[:-1] + part
-        end = _PASTE_END.search(desk.typed)
+                    console.typed = console.typed[:-1] + part
+        end = _PASTE_END.search(console.typed)
         if end is None:
             return ""
-        text, desk.typed = desk.typed[: end.start()], desk.typed[end.end() :]
+        text, console.typed = console.typed[: end.start()], console.typed[end.end() :]
         return text.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").strip()
 
 

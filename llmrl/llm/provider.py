@@ -29,7 +29,7 @@ from llmrl.llm.interface import (
 )
 from llmrl.llm.keys import VARIABLES, find_key
 from llmrl.llm.room import Room
-from llmrl.llm.transport import Fault, load_litellm, send, translated
+from llmrl.llm.transport import RequestError, load_litellm, send, translated
 
 OLLAMA_WINDOW = 4096
 _LEAST_THINKING = 1024  # that Anthropic takes as a budget
@@ -172,7 +172,7 @@ class Provider(LLM):
         arguments = self._as_taken(self._arguments(request))
         try:
             return self._reply(send(arguments, seconds), request)
-        except Fault as fault:
+        except RequestError as fault:
             cause = cause_of(fault)
             if cause in ("cut", "malformed", "filtered"):
                 return self._reply_in(fault, cause, request)
@@ -348,7 +348,7 @@ class Provider(LLM):
             raise cut
         return Reply(text, reasoning, finish, prompt, reply, self.price(prompt, reply) or 0.0)
 
-    def _reply_in(self, fault: Fault, cause: Cause, request: Request) -> Reply:
+    def _reply_in(self, fault: RequestError, cause: Cause, request: Request) -> Reply:
         """An error that stands for a bad reply. It has no usage, so what may be billed counts."""
         prompt = self.count_tokens(request.messages) + self.overhead(request.schema)
         written = 0 if cause == "filtered" else request.max_tokens or self.reply_room()
@@ -360,7 +360,7 @@ class Provider(LLM):
         return Reply(fault.generated, fault.message, "stop", prompt, written, usd)
 
     def _adjusted(
-        self, fault: Fault, cause: Cause, arguments: Mapping[str, Any]
+        self, fault: RequestError, cause: Cause, arguments: Mapping[str, Any]
     ) -> Adjusted | None:
         """If the next request can avoid this refusal."""
         learned, said = self._learned, fault.message
@@ -386,7 +386,7 @@ class Provider(LLM):
                     return Adjusted(f"{self.name} does not take {part}, so it is left out. {said}")
         return None
 
-    def _error(self, fault: Fault, cause: Cause) -> LlmrlError:
+    def _error(self, fault: RequestError, cause: Cause) -> LlmrlError:
         status, said, ollama = fault.status, fault.message, self._route[0] == "ollama"
         if cause == "no_credit":
             return Halt(f"{self.name}: {said}\nAdd credit to the account, then resume the study.")

@@ -20,7 +20,7 @@ from llmrl.keys.redaction import redact
 
 
 @dataclass
-class Fault(Exception):
+class RequestError(Exception):
     """`status` is None where no error came back over HTTP.
 
     `billed` is False only where the model cannot have run. `generated` is a reply that the
@@ -70,7 +70,7 @@ def _litellm_for(model: str) -> Any:
 
 
 def send(arguments: Mapping[str, Any], seconds: float) -> Any:
-    """LiteLLM's response to exactly one request. Raises `Fault`."""
+    """LiteLLM's response to exactly one request. Raises `RequestError`."""
     litellm = _litellm_for(arguments["model"])
     response: Future[Any] = Future()
 
@@ -85,13 +85,13 @@ def send(arguments: Mapping[str, Any], seconds: float) -> Any:
     # LiteLLM's timeout is for each read, so a server that trickles bytes would never meet it.
     threading.Thread(target=run, daemon=True).start()
     if not wait([response], seconds).done:
-        raise Fault(f"no reply within {seconds:.3g} s")
+        raise RequestError(f"no reply within {seconds:.3g} s")
     if error := response.exception():
         raise _explain(error, seconds)
     return response.result()
 
 
-def _explain(error: BaseException, seconds: float) -> Fault:
+def _explain(error: BaseException, seconds: float) -> RequestError:
     """LiteLLM reports a dropped connection as status 500, so the truth is in the causes."""
     import httpx
 
@@ -102,21 +102,23 @@ def _explain(error: BaseException, seconds: float) -> Fault:
         if isinstance(cause, httpx.HTTPStatusError):
             return _from_response(cause.response)
         if isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout):
-            return Fault(f"cannot connect ({_quote(cause)})", billed=False)
+            return RequestError(f"cannot connect ({_quote(cause)})", billed=False)
         if isinstance(cause, httpx.TimeoutException):
-            return Fault(f"no reply within {seconds:.3g} s")
+            return RequestError(f"no reply within {seconds:.3g} s")
         if isinstance(cause, httpx.TransportError):
-            return Fault(f"the connection dropped ({_quote(cause)})")
+            return RequestError(f"the connection dropped ({_quote(cause)})")
         if isinstance(cause, json.JSONDecodeError):
-            return Fault("the server's response is not JSON")
+            return RequestError("the server's response is not JSON")
     # With no exchange behind them, these are LiteLLM's own objections to the request.
     status = getattr(error, "status_code", None)
     if status in (400, 401, 403, 404) or any(isinstance(c, ImportError) for c in causes):
-        return Fault(_quote(error), status if status in (401, 403, 404) else 400, billed=False)
-    return Fault(f"the server's response cannot be read ({_quote(error)})")
+        return RequestError(
+            _quote(error), status if status in (401, 403, 404) else 400, billed=False
+        )
+    return RequestError(f"the server's response cannot be read ({_quote(error)})")
 
 
-def _from_response(response: Any) -> Fault:
+def _from_response(response: Any) -> RequestError:
     status, body = response.status_code, response.text
     error = _error_in(body)
     # A gateway can give up on a model that goes on to finish, and to charge.
@@ -132,7 +134,7 @@ def _from_response(response: Any) -> Fault:
         code for code in (error.get("type"), error.get("code"), *quotas) if isinstance(code, str)
     ]
     message += f" ({_quote(', '.join(dict.fromkeys(codes)))})" if codes else ""
-    return Fault(f"HTTP {status}: {message}", status, wait, billed, str(generated or ""))
+    return RequestError(f"HTTP {status}: {message}", status, wait, billed, str(generated or ""))
 
 
 def _error_in(body: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Tying processes to their parents, so that none outlives its trial.
 
-Workers, a script's keeper and sandboxes all use this. They start in their own ways: a worker is
-kept between trials, a keeper must survive its worker, and a sandbox must never have held a key.
+Workers, a script's reaper and sandboxes all use this. They start in their own ways: a worker is
+kept between trials, a reaper must survive its worker, and a sandbox must never have held a key.
 """
 
 import ctypes

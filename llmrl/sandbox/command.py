@@ -1,4 +1,4 @@
-"""Confining a whole command, with its threads and child processes. Its keeper does this."""
+"""Confining a whole command, with its threads and child processes. Its reaper does this."""
 
 import os
 import resource

@@ -1,4 +1,4 @@
-"""The operating system's walls: resource limits, a seccomp allow-list and Landlock.
+"""The operating system's restrictions: resource limits, a seccomp allow-list and Landlock.
 
 The rules are built once, in the zygote, and each of its children puts them on for good.
 """
@@ -54,7 +54,7 @@ def limit_resources(limits: Mapping[str, int]) -> None:
         kernel.lower_limit(resource.RLIMIT_AS, in_use + limits["memory_mb"] * 2**20)
 
 
-class Walls:
+class Restrictions:
     """With `readable`, Landlock opens those paths alone. With None, no file can be opened."""
 
     def __init__(self, readable: Sequence[Path] | None) -> None:

@@ -38,7 +38,7 @@ def main(channel: int, own_paths: Sequence[str], mechanisms: Sequence[str]) -> N
     library = sys.path[: -len(own_paths)]
     readable = _importable(library)
     control = socket.socket(fileno=channel)
-    walls, name, obstacle = _strongest_walls(mechanisms, readable)
+    restrictions, name, obstacle = _strongest_restrictions(mechanisms, readable)
     sys.path[:] = library
     os.environ.clear()
     gc.freeze()  # so that a child's collector does not copy every page
@@ -51,7 +51,7 @@ def main(channel: int, own_paths: Sequence[str], mechanisms: Sequence[str]) -> N
                 break
             request = json.loads(message)
             if pipes:
-                child = _spawn(control, pipes, request, walls, readable)
+                child = _spawn(control, pipes, request, restrictions, readable)
                 children.add(child)
                 _answer(control, child)
             else:
@@ -79,31 +79,31 @@ def _importable(library: Sequence[str]) -> list[Path]:
     return paths
 
 
-def _strongest_walls(
+def _strongest_restrictions(
     mechanisms: Sequence[str], readable: Sequence[Path]
-) -> tuple[confine.Walls | None, str, str]:
+) -> tuple[confine.Restrictions | None, str, str]:
     obstacle = "no mechanism was tried"
     for name in mechanisms:
         try:
-            walls = confine.Walls(readable if "landlock" in name else None)
+            restrictions = confine.Restrictions(readable if "landlock" in name else None)
         except (ImportError, RuntimeError, OSError) as error:
             obstacle = str(error)
             continue
-        if _holds(walls):
-            return walls, name, ""
+        if _is_enforced(restrictions):
+            return restrictions, name, ""
         obstacle = f"the kernel does not enforce {name}"
     return None, UNCONFINED, obstacle
 
 
-def _holds(walls: confine.Walls) -> bool:
-    """Whether a child behind the walls is refused a file, and killed for signalling itself."""
+def _is_enforced(restrictions: confine.Restrictions) -> bool:
+    """Whether a restricted child is refused a file, and killed for signalling itself."""
     reader, writer = os.pipe()
     child = os.fork()
     if not child:
         try:
             die_with_parent(os.getppid())
             confine.limit_resources(_PROBE_LIMITS)
-            walls.enter()
+            restrictions.enter()
             os.open(__file__, os.O_RDONLY)
         except PermissionError:
             os.write(writer, b"refused")
@@ -120,7 +120,7 @@ def _spawn(
     control: socket.socket,
     pipes: Sequence[int],
     limits: Mapping[str, Any],
-    walls: confine.Walls | None,
+    restrictions: confine.Restrictions | None,
     readable: Sequence[Path],
 ) -> int:
     parent = os.getpid()
@@ -134,8 +134,8 @@ def _spawn(
         control.close()
         die_with_parent(parent)
         confine.limit_resources(limits)
-        if walls is not None:
-            walls.enter()
+        if restrictions is not None:
+            restrictions.enter()
         status = 1
         guest.serve(pipes[0], pipes[1], readable)
     finally:

@@ -98,7 +98,7 @@ class _RemoteEnv(gymnasium.Env[Any, Any]):
         self._lines = stack.enter_context(self._connection.makefile("rb"))
         with theirs, Path(os.devnull).open("wb") as null:
             streams = {"stdin": theirs.fileno(), "stdout": null.fileno(), "stderr": null.fileno()}
-            self._keeper = stack.enter_context(command.started(**streams))
+            self._reaper = stack.enter_context(command.started(**streams))
 
     def _located(self, world: Custom) -> dict[str, Any]:
         def located(reference: str) -> str:
@@ -129,8 +129,8 @@ class _RemoteEnv(gymnasium.Env[Any, Any]):
         raise TrialError("exception", self._workspace.with_relative_paths(str(content)))
 
     def _ended(self) -> TrialError:
-        assert self._keeper.stdout
-        if isinstance(status := json.loads(self._keeper.stdout.readline() or "0"), str):
+        assert self._reaper.stdout
+        if isinstance(status := json.loads(self._reaper.stdout.readline() or "0"), str):
             return TrialError("exit", f"The edited environment could not start: {status}.")
         return TrialError("exit", f"The edited environment's process ended with status {status}.")
 

@@ -31,7 +31,7 @@ from llmrl.core.text import count
 from llmrl.core.watcher import Watcher
 from llmrl.llm.conversation import Conversation
 from llmrl.llm.interface import LLM
-from llmrl.llm.limits import Purse
+from llmrl.llm.limits import RequestBudget
 from llmrl.llm.tape import Tape, run_folder
 from llmrl.presets.llm_agent.preset import (
     RANDOM,
@@ -98,7 +98,7 @@ class Schedule:
         left = [job for study in studies for job in _jobs_left(study)]
         taped = (Tape(run_folder(job.study.folder, job.number)).spent for job in left)
         spent = sum([*(run.spent for run in whole), *taped], Spent())
-        self._purse = Purse(budget, spent, in_flight)
+        self._request_budget = RequestBudget(budget, spent, in_flight)
         self._env_steps = spent.env_steps
         self._jobs = [job for job in left if job.study.journal.record.stopped is None]
 
@@ -172,7 +172,9 @@ class Schedule:
 
     def _may_pass_a_cap(self, job: _Job) -> bool:
         """Runs that share the last of a budget would all be cut short, and count for nothing."""
-        needed = sum((each.study.run_cost for each in (*self._in_play, job)), self._purse.spent)
+        needed = sum(
+            (each.study.run_cost for each in (*self._in_play, job)), self._request_budget.spent
+        )
         caps = {name: getattr(self._budget, name) for name in ("llm_calls", "tokens", "usd")}
         return any(cap is not None and getattr(needed, name) > cap for name, cap in caps.items())
 
@@ -188,7 +190,7 @@ class Schedule:
             return SeedRun(study.folder, spec, number).close()
         llm, folder = study.llm.for_run(number), run_folder(study.folder, number)
         conversation = Conversation(
-            llm, folder, self._budget, self._quiet, self._seconds_left, self._purse
+            llm, folder, self._budget, self._quiet, self._seconds_left, self._request_budget
         )
         run = SeedRun(study.folder, spec, number, conversation)
         try:

@@ -23,7 +23,7 @@ _ARRAYS_OF_RESULTS = re.compile(r"eval|result|return|reward|score|metric|log|cur
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedSeries:
     """`results` and `name` are the `agent.results` and `agent.score` that would read this series.
 
     With `episodes`, each point is one episode's. `missing` says why the last point is not the
@@ -39,7 +39,7 @@ class Logged:
 
 def logged_series(
     folder: Path, is_old: Callable[[Path], bool] = lambda _: False, results: str | None = None
-) -> list[Logged]:
+) -> list[LoggedSeries]:
     """From all the logs in a trial's folder, or from those that `results` names.
 
     What is printed is in its stdout.txt and stderr.txt. Files that cannot be read are passed over,
@@ -98,7 +98,7 @@ def _named(
                 return
 
 
-def _series(folder: Path, results: str, is_old: Callable[[Path], bool]) -> Iterator[Logged]:
+def _series(folder: Path, results: str, is_old: Callable[[Path], bool]) -> Iterator[LoggedSeries]:
     try:
         log, _ = read_logs(folder, results, [], is_old=is_old)
     except (BadInput, OSError):
@@ -106,4 +106,4 @@ def _series(folder: Path, results: str, is_old: Callable[[Path], bool]) -> Itera
     for name, series in log.series.items():
         if not is_axis(name) and any(isfinite(value) for _, value in series.points):
             points = with_total_steps(series.points)
-            yield Logged(results, name, points, series.episodes, series.missing)
+            yield LoggedSeries(results, name, points, series.episodes, series.missing)

@@ -19,7 +19,7 @@ from llmrl.runtime.process_tree import adopt_orphans, kill_descendants, kill_gro
 _POLL_SECONDS = 0.02
 
 
-def keep(
+def run(
     command: list[str],
     variables: dict[str, str],
     cwd: str,
@@ -62,4 +62,4 @@ def keep(
 
 
 if __name__ == "__main__":
-    print(json.dumps(keep(**json.loads(sys.stdin.readline()))))
+    print(json.dumps(run(**json.loads(sys.stdin.readline()))))
