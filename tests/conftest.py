@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 from hypothesis import HealthCheck, settings
 
-from llmrl.keys.redaction import is_secret_name
 from tests.support import caches, forkserver
+from tests.support.keys import is_secret_name
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck

@@ -50,7 +50,7 @@ from llmrl.search.folder import SPEC_FILE, read_spec
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split, usual_ablation_seeds
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
-from llmrl.trainers.problem import describe, horizon_of, signals_of, spaces_of
+from llmrl.trainers.problem import describe, spaces_of, world_of_section
 from llmrl.trainers.sb3 import LAYERS, has_net_arch
 
 _HIGHER_IS_BETTER = ("score", "success_rate", "curve_area", WORST_QUARTILE)
@@ -229,7 +229,9 @@ def _training(settings: Mapping[str, Any], env: Group, given: set[str], fewest: 
             f"This agent trains for training.steps={training.steps}, so episodes are not counted."
             "\nSet training.steps and budget.env_steps, and leave out their episodes."
         )
-    return replace(training, episodes=math.ceil(training.steps / horizon_of(env.whole)))
+    return replace(
+        training, episodes=math.ceil(training.steps / world_of_section(env.whole).horizon)
+    )
 
 
 def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
@@ -237,7 +239,7 @@ def _rewards(settings: Mapping[str, Any], env: Group, given: set[str]) -> Group:
     data = settings["rewards"]
     if not data.get("per_signal"):
         return read_group("rewards", data)
-    signals = signals_of(env.whole)
+    signals = world_of_section(env.whole).signals
     unused = [key for key in data.get("knobs", {}) if key not in signals]
     if len(unused) == len(data.get("knobs", {})):
         raise BadInput(

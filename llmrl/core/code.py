@@ -24,6 +24,11 @@ def is_path(name: str) -> bool:
     return not re.match(r"(env|rewards|agent)\.(?!py$)", name)
 
 
+def normalized(text: str) -> str:
+    """Without a BOM, and with plain newlines."""
+    return text.removeprefix(BOM).replace("\r\n", "\n")
+
+
 def is_python(name: str) -> bool:
     return name.endswith(".py") or not is_path(name)
 

@@ -244,9 +244,7 @@ class GridWorld:
         """Settings that hold the map itself, so that a stored study does not need its file."""
         if self.layout_file is None:
             return {}
-        real = self._real.layout
-        drawn = real.draw(lambda cell: "S" if cell in real.marked_starts else ".")
-        return {"layout": drawn.replace(" ", "").replace("\n", "/"), "layout_file": None}
+        return {"layout": self._real.text_map, "layout_file": None}
 
     @cached_property
     def _real(self) -> Grid:

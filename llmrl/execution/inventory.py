@@ -27,6 +27,7 @@ from pathlib import Path
 from llmrl.execution.interpreter import find_modules, launcher_text
 from llmrl.execution.mentions import Mentions
 from llmrl.keys.redaction import holds_secret, is_secret_file, read_dotenv
+from llmrl.runtime.loading import import_root
 
 _MB = 2**20
 _LARGEST_COPY, _ALL_DATA_COPIES = _MB, 20 * _MB
@@ -125,7 +126,7 @@ class Inventory:
 
     def _take_stock(self) -> None:
         code = [path for path in self._sources.code if path.is_file() and not is_installed(path)]
-        homes = {_import_root(path) for path in code}
+        homes = {import_root(path) for path in code}
         self._own |= homes
         for base in (self._project, *sorted(homes)):
             self._add_base(base, holds_code=any(home.is_relative_to(base) for home in homes))
@@ -387,10 +388,6 @@ def _glob(project: Path, pattern: str) -> list[Path]:
 
 def _holds_study(names: set[str]) -> bool:
     return "sweep.json" in names or ("spec.json" in names and bool(names & _STUDY_FILES))
-
-
-def _import_root(file: Path) -> Path:
-    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
 
 
 def _leads_out(path: Path, project: Path) -> bool:

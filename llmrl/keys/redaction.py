@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from dotenv.parser import parse_stream
 
 from llmrl.keys.patterns import MASK as MASK
-from llmrl.keys.patterns import is_maskable, is_secret, secrecy, secret_spans
+from llmrl.keys.patterns import is_maskable, is_secret, secret_spans
 
 # A key given as `llm.api_key=...` moves here before Hydra sees the command line.
 KEY_VARIABLE = "LLMRL_API_KEY"
@@ -30,12 +30,6 @@ _SECRET_FILE = re.compile(
 )
 _READ = 1_000_000  # bytes of a file in which keys are looked for
 _remembered: set[str] = set()
-
-
-def is_secret_name(name: str) -> bool:
-    """Whether this name suggests a key. With the value at hand, `is_secret` tells better."""
-    ending = name.lower().endswith(("key", "token"))
-    return secrecy(name) == "yes" or (secrecy(name) == "maybe" and ending)
 
 
 def is_secret_file(name: str) -> bool:

@@ -25,8 +25,7 @@ from llmrl.core.text import shorten, without_colours
 from llmrl.keys.patterns import is_secret
 from llmrl.keys.redaction import redact
 from llmrl.llm.catalog import estimate_tokens, given_price
-from llmrl.llm.interface import LLM, Message, Reply, Request, Unanswered
-from llmrl.llm.manual import as_one_text
+from llmrl.llm.interface import LLM, Message, Reply, Request, Unanswered, as_one_text
 from llmrl.runtime.process_tree import die_with_parent, kill_descendants, kill_group
 
 _USUAL_REPLY = 4096  # tokens. Caps set this much aside, though nothing holds a program to it

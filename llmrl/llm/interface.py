@@ -20,6 +20,14 @@ class Message:
     content: str
 
 
+def as_one_text(messages: tuple[Message, ...]) -> str:
+    """Complete in itself, so it works in a new chat as well as in the last one."""
+    if all(message.role != "assistant" for message in messages):
+        return "\n\n".join(message.content.strip() for message in messages) + "\n"
+    turns = "".join(f"\n[{message.role}]\n{message.content.strip()}\n" for message in messages)
+    return f"Below is a conversation. Write only the assistant's next reply.\n{turns}"
+
+
 @dataclass(frozen=True)
 class Request:
     """`number` counts the study's earlier replies. `schema` is the reply's JSON schema.

@@ -14,7 +14,7 @@ from pathlib import Path
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.watcher import Watcher
 from llmrl.keys.redaction import redact
-from llmrl.llm.interface import LLM, Message, Reply, Request
+from llmrl.llm.interface import LLM, Reply, Request, as_one_text
 from llmrl.llm.parsing import ends_unfinished
 from llmrl.llm.tape import run_folder
 from llmrl.storage.files import read_text, write_text
@@ -158,11 +158,3 @@ def _keyboard() -> Iterator[int | None]:
     finally:
         with suppress(termios.error):  # the terminal may have been closed
             termios.tcsetattr(descriptor, termios.TCSANOW, before)
-
-
-def as_one_text(messages: tuple[Message, ...]) -> str:
-    """Complete in itself, so it works in a new chat as well as in the last one."""
-    if all(message.role != "assistant" for message in messages):
-        return "\n\n".join(message.content.strip() for message in messages) + "\n"
-    turns = "".join(f"\n[{message.role}]\n{message.content.strip()}\n" for message in messages)
-    return f"Below is a conversation. Write only the assistant's next reply.\n{turns}"

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from llmrl.core.code import BOM, is_python
+from llmrl.core.code import is_python, normalized
 from llmrl.core.errors import BadInput, suggest
 from llmrl.core.text import digest, show
 
@@ -111,7 +111,7 @@ def _number(number: float) -> str:
 
 def _fenced(source: str, path: str = "") -> str:
     """A file's text in a fence that nothing inside it can close."""
-    source = source.removeprefix(BOM).replace("\r\n", "\n")
+    source = normalized(source)
     language = "python" if not path or is_python(path) else path.rpartition(".")[2]
     ticks = max(["``", *re.findall("`+", source)], key=len) + "`"
     return f"{ticks}{language}\n{source.rstrip()}\n{ticks}"

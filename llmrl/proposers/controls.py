@@ -29,7 +29,7 @@ class SamplerOnly:
     def check(self, space: Space, baseline: Candidate) -> None:
         Sampler().check(space, baseline)
 
-    def propose(self, evidence: Evidence, n: int, rng: "Generator") -> Proposal:
+    def propose(self, evidence: Evidence, n: int, rng: Generator) -> Proposal:
         return Proposal(stop=True, explanation="proposer=sampler leaves the variants to the race.")
 
 

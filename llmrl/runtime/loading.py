@@ -51,6 +51,11 @@ def file_of(reference: str) -> Path | None:
     return Path(module) if module.endswith(".py") else None
 
 
+def import_root(file: Path) -> Path:
+    """The folder from which the file is imported: above its packages, if it is in any."""
+    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
 def load(reference: str, setting: str) -> Any:
     """What the reference names. `setting` is the key that gave it, for the error message."""
     source, _, name = pinned(reference).rpartition(":")
@@ -94,7 +99,7 @@ def where_it_failed(error: BaseException) -> str:
 def _from_file(file: str) -> ModuleType:
     """It can import its neighbours, and its own package if it is part of one."""
     path = Path(_locators[-1](file)).resolve()
-    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
+    root = import_root(path)
     for folder in (str(root), _locators[-1](str(Path.cwd()))):
         if folder not in sys.path:
             sys.path.append(folder)  # last, so that a user's `random.py` hides nothing

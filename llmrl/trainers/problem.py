@@ -2,7 +2,6 @@
 
 import inspect
 import re
-from collections.abc import Mapping
 from dataclasses import MISSING, fields
 from typing import Any
 
@@ -99,16 +98,6 @@ def check_candidate(setup: Setup, candidate: Candidate) -> None:
     Parts.of(setup, candidate)
     if setup.is_script and (script := build(with_values(setup.agent, "agent", candidate))).zoo:
         check_rollouts(script.zoo, script.settings, evaluated=bool(script.evaluate))
-
-
-def signals_of(env_section: Section) -> Mapping[str, str]:
-    """The meaning of each signal that an environment declares."""
-    return dict(world_of_section(env_section).signals)
-
-
-def horizon_of(env_section: Section) -> int:
-    """The most steps in an episode."""
-    return world_of_section(env_section).horizon
 
 
 def spaces_of(env_section: Section) -> tuple[Any, Any]:

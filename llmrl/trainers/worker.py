@@ -9,6 +9,7 @@ import sys
 import time
 import traceback
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -100,21 +101,13 @@ def _plain(outcome: Outcome) -> Outcome:
             raise TrialError("not_finite", f"{name} is NaN or infinite.")
         return numbers
 
-    return Outcome(
-        test_seconds=outcome.test_seconds,
+    return replace(
+        outcome,
         metrics={name: finite(name, [value])[0] for name, value in outcome.metrics.items()},
         env_steps=int(outcome.env_steps),
         curve=finite("The training score", outcome.curve),
         training_reward=finite("The training reward", [outcome.training_reward])[0],
         terms={name: finite(f"Reward term {name}", sums) for name, sums in outcome.terms.items()},
-        drawing=outcome.drawing,
-        observations=outcome.observations,
-        trajectory=outcome.trajectory,
-        episodes=outcome.episodes,
-        behaviour=outcome.behaviour,
-        visited=outcome.visited,
-        source=outcome.source,
-        logged=outcome.logged,
     )
 
 

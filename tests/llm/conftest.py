@@ -3,8 +3,8 @@ import socket
 
 import pytest
 
-from llmrl.keys.redaction import is_secret_name
 from tests.support.chat_server import KEY
+from tests.support.keys import is_secret_name
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.trials import Trial
-from llmrl.trainers.problem import check_candidate, describe, signals_of
+from llmrl.trainers.problem import check_candidate, describe, world_of_section
 from llmrl.trainers.trial import run_trial
 from tests.support.setups import knobs, load, make
 
@@ -35,7 +35,7 @@ def test_a_description_matches_what_a_trial_does(env, changes, engine, best):
     outcome = run_trial(setup, Trial(baseline, 100, episodes=2, eval_episodes=1))
     assert list(outcome.metrics) == list(problem.metrics)
     assert outcome.env_steps <= 3 * problem.step_limit
-    assert signals_of(setup.env) == problem.signals
+    assert world_of_section(setup.env).signals == problem.signals
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from llmrl.core.code import BOM, is_path, is_python, split_lines, undefined_names
+from llmrl.core.code import BOM, is_path, is_python, normalized, split_lines, undefined_names
 from llmrl.core.errors import BadValue
 from llmrl.core.knobs import MAX_TEXT
 from llmrl.core.text import count, shorten
@@ -61,8 +61,8 @@ def new_text(name: str, value: object, current: str, blocks: Sequence[str]) -> s
         edits = _own(name, read_edits(value))
         if isinstance(edits[0], Replacement):
             return edited(name, current, edits)
-        value = _plain(value)
-        whole = not is_python(name) or is_whole(value, _plain(current), name, said_so=True)
+        value = normalized(value)
+        whole = not is_python(name) or is_whole(value, normalized(current), name, said_so=True)
         return as_saved(current, value) if whole else edited(name, current, edits)
     if isinstance(value, Mapping) and set(value) == {"edits"}:
         return edited(name, current, _listed(name, value["edits"]))
@@ -75,7 +75,7 @@ def new_text(name: str, value: object, current: str, blocks: Sequence[str]) -> s
 
 def read_edits(block: str) -> Sequence[Edit]:
     """Search-and-replace blocks, a unified diff, or else code."""
-    block = _plain(block)
+    block = normalized(block)
     return read_replacements(block) or [Code(block.rstrip("\n") + "\n")]
 
 
@@ -83,7 +83,7 @@ def edited(name: str, current: str, edits: Sequence[Edit]) -> str:
     """The text after each edit in turn. Raises `BadValue` for one that fits no place, or two."""
     if not 1 <= len(edits) <= MAX_EDITS:
         raise BadValue(f"{name} needs 1 to {MAX_EDITS} edits, like {_EDITS}.")
-    text = first = _plain(current) if is_path(name) else current
+    text = first = normalized(current) if is_path(name) else current
     for number, edit in enumerate(edits, start=1):
         try:
             if isinstance(edit, Code):
@@ -112,16 +112,12 @@ def as_saved(original: str, text: str) -> str:
     if "\r\n" in original:
         ending = "\r\n" if 2 * original.count("\r\n") >= original.count("\n") else "\n"
         old, new = split_lines(original), split_lines(text)
-        same = difflib.SequenceMatcher(None, [*map(_plain, old)], new).get_matching_blocks()
+        same = difflib.SequenceMatcher(None, [*map(normalized, old)], new).get_matching_blocks()
         new = [line.replace("\n", ending) for line in new]
         for start, place, size in same:
             new[place : place + size] = old[start : start + size]
         text = "".join(new)
     return bom + (re.sub(r"\r?\n\Z", "", text) if original[-1:] not in ("", "\n") else text)
-
-
-def _plain(text: str) -> str:
-    return text.removeprefix(BOM).replace("\r\n", "\n")
 
 
 def _own(name: str, edits: Sequence[Edit]) -> list[Edit]:
@@ -176,5 +172,5 @@ def _listed(name: str, edits: object) -> list[Edit]:
             raise BadValue(
                 f'Edit {number} of {name} needs two strings: "find", not blank, and "replace".'
             )
-        found.append(Replacement(_plain(find), _plain(replace)))
+        found.append(Replacement(normalized(find), normalized(replace)))
     return found

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from llmrl.core.code import BOM, REGION_END, REGION_START, is_path, is_python, parse
+from llmrl.core.code import REGION_END, REGION_START, is_path, is_python, normalized, parse
 from llmrl.core.errors import BadValue
 from llmrl.proposers.edits import Code, as_saved, edited, read_edits
 from llmrl.proposers.edits.definitions import (
@@ -206,7 +206,7 @@ def _head(node: ast.AST) -> str:
 
 
 def _lines(source: str) -> list[str]:
-    return source.removeprefix(BOM).replace("\r\n", "\n").split("\n")
+    return normalized(source).split("\n")
 
 
 def _meaning(source: str, name: str) -> str:

@@ -51,7 +51,7 @@ def logged_series(
 
 def other_series(curve: Script | None, folder: Path) -> Series:
     """A summary of all but the learning curve. Of a name in several logs, the fullest counts."""
-    score = curve.score.removeprefix("-") if curve else ""
+    score = curve.score_name if curve else ""
     found = logged_series(folder, Path.is_symlink)  # which could lead to any file of the user's
     found.sort(key=lambda each: len(each.points))
     return summarized({redact(each.name): each.points for each in found if each.name != score})

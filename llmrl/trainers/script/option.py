@@ -87,7 +87,7 @@ class Script:
     def __post_init__(self) -> None:
         if self.last is not None and self.last < 1:
             raise BadInput(f"agent.last={self.last} leaves nothing to average.\nUse 1 or more.")
-        place = Path(self.results.removeprefix("{dir}/"))
+        place = Path(self.results_pattern)
         if (
             place.is_absolute()
             or ".." in place.parts
@@ -99,7 +99,7 @@ class Script:
                 "trials would read each other's.\nGive a path from {dir}, such as results.json."
             )
         if self.regex is not None:
-            regex.check(self.regex, self.score.removeprefix("-"), self.results)
+            regex.check(self.regex, self.score_name, self.results)
         if self.curve not in (None, "auto") and not self.named_curve:
             raise BadInput(
                 f"agent.curve={shorten(str(self.curve), 80)} does not name a series.\n"
@@ -154,6 +154,20 @@ class Script:
         ):
             if broken:
                 raise BadInput(f"{problem}.\n{fix}.")
+
+    @property
+    def results_pattern(self) -> str:
+        """`results`, from the trial's folder."""
+        return self.results.removeprefix("{dir}/")
+
+    @property
+    def score_name(self) -> str:
+        """As the script logs it. A minus before it in `score` means that lower is better."""
+        return self.score.removeprefix("-")
+
+    @property
+    def score_sign(self) -> int:
+        return -1 if self.score.startswith("-") else 1
 
     @property
     def named_curve(self) -> "Script | None":

@@ -52,14 +52,16 @@ def outcome(setup: Setup, script: Script, folder: Path) -> Outcome:
 
     A metric that the study does not need is left out if it has no final value.
     """
-    names = {"score": script.score.removeprefix("-"), **script.metrics}
+    names = {"score": script.score_name, **script.metrics}
     try:
-        log, files = read_logs(folder, _results(script), [*names.values()], expression=script.regex)
+        log, files = read_logs(
+            folder, script.results_pattern, [*names.values()], expression=script.regex
+        )
         finals = _finals(log, names, script.last, {"score", *setup.needed_metrics})
     except BadInput as error:
         whose = "With agent.evaluate, the results are the evaluation's. " * bool(script.evaluate)
         raise TrialError("output", whose + " ".join(str(error).splitlines())) from None
-    sign, scores = _sign(script), log.series[names["score"]]
+    sign, scores = script.score_sign, log.series[names["score"]]
     finals["score"] *= sign
     planned = script.zoo and zoo.trained_steps(script.zoo, script.settings)
     # A log may stop short of the last step, so it can only show that there were more.
@@ -82,18 +84,18 @@ def curve_so_far(
     Higher is better, and NaN is kept. Steps go on counting across phases, and are None if the log
     has none. It is empty while nothing can be read.
     """
-    name = script.score.removeprefix("-")
+    name = script.score_name
     try:
-        log, _ = read_logs(folder, _results(script), [name], True, is_old, script.regex)
+        log, _ = read_logs(folder, script.results_pattern, [name], True, is_old, script.regex)
     except (BadInput, OSError):
         return []
     points = log.series[name].points if name in log.series else []
-    return [Point(step, _sign(script) * value) for step, value in with_total_steps(points)]
+    return [Point(step, script.score_sign * value) for step, value in with_total_steps(points)]
 
 
 def score_rule(script: Script) -> str:
     """Which file and which values will make the score, as far as the settings tell."""
-    name, results = script.score.removeprefix("-"), _results(script)
+    name, results = script.score_name, script.results_pattern
     if script.last:
         taken = f"the mean of its last {script.last:,} values"
         taken = taken if script.last > 1 else "its last value"
@@ -108,17 +110,8 @@ def score_rule(script: Script) -> str:
     else:
         taken = "its last value"
     whose = " by agent.evaluate" * bool(script.evaluate)
-    return (
-        f"{'minus ' * (_sign(script) < 0)}{name} in {_PLACES.get(results, results)}{whose}: {taken}"
-    )
-
-
-def _results(script: Script) -> str:
-    return script.results.removeprefix("{dir}/")
-
-
-def _sign(script: Script) -> int:
-    return -1 if script.score.startswith("-") else 1
+    minus = "minus " * (script.score_sign < 0)
+    return f"{minus}{name} in {_PLACES.get(results, results)}{whose}: {taken}"
 
 
 def _finals(
