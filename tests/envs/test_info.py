@@ -112,7 +112,7 @@ def test_every_loop_counts_success_alike(way, success):
     with playback.player(setup, spec.baseline, 0, parts.scoring) as episode:
         assert episode(0).success is success
     assert next(playback.episode_stats(setup, spec.baseline, 0, 1)).success is success
-    assert lived(spec)["success_rate"] == success
+    assert rolled_out(spec)["success_rate"] == success
     with learner_for(plan_trial(setup, Trial(spec.baseline, 0))) as learner:
         list(play(learner.env, lambda _: 0, 0))
         assert learner.env.episodes[0].success is success
@@ -123,16 +123,16 @@ def test_every_loop_counts_success_alike(way, success):
     assert course.schedule.episodes_in[1] == success
 
 
-def lived(spec):
-    parts, life = Parts.of(spec.setup, spec.baseline), runs.Life()
-    list(runs.live(parts, Random().make, 0, 25, life))
-    return runs.metrics_of(life, parts.scoring)
+def rolled_out(spec):
+    parts, rollout = Parts.of(spec.setup, spec.baseline), runs.Rollout()
+    list(runs.roll_out(parts, Random().make, 0, 25, rollout))
+    return runs.metrics_of(rollout, parts.scoring)
 
 
 @pytest.mark.parametrize("more", [[], ["env.kwargs.reuse=true"], ["env.info.fuel=mean"]])
 def test_a_key_of_the_episodes_end_is_not_averaged_over_its_steps(more):
     spec = clock("final", *more)
-    for found in metrics(spec), lived(spec):
+    for found in metrics(spec), rolled_out(spec):
         assert (found["fuel"], found["stats_laps"], found["t"]) == (30, 4, 5.5)
 
 
@@ -144,7 +144,7 @@ def test_nor_is_one_that_has_a_placeholder_until_then(kind):
 @pytest.mark.parametrize("way", ["mean", "sum", "max", "any"])
 def test_nan_fails_a_trial_only_where_it_is_judged(way):
     heat = f"env.info.heat={way}"
-    for found in metrics(spec := clock("broken", heat)), lived(spec):
+    for found in metrics(spec := clock("broken", heat)), rolled_out(spec):
         assert found["score"] == 20 and "heat" not in found
     for judged in (
         ["objective.metric=heat", "objective.goal=minimize"],
@@ -155,7 +155,7 @@ def test_nan_fails_a_trial_only_where_it_is_judged(way):
 
 
 def test_nan_in_a_flag_leaves_its_rate_out_unless_that_is_judged():
-    for found in metrics(spec := clock("unsure")), lived(spec):
+    for found in metrics(spec := clock("unsure")), rolled_out(spec):
         assert found["success_rate"] == 1 and "collision_rate" not in found
     with pytest.raises(TrialError, match="collision_rate is NaN"):
         metrics(clock("unsure", "+guardrails.collision_rate={goal:minimize,margin:1}"))

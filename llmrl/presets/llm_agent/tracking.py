@@ -149,8 +149,8 @@ def _study_run(record: Record, folder: Path, group: Group | None, running: bool)
         result = _result(model)
         notes = [_ASKED_ALONE] * bool(group and model.over_random)
         notes.append(f"It took {duration(record.seconds)}: {spending(record.spent, 'run')}.")
-        if found := model.over_random:
-            gain = zip(("gain", "gain_low", "gain_high"), astuple(found.interval), strict=True)
+        if finding := model.over_random:
+            gain = zip(("gain", "gain_low", "gain_high"), astuple(finding.interval), strict=True)
             points |= {(f"test.{name}", len(whole)): value for name, value in gain}
     blocks = [description.heading(result), *map(description.paragraph, notes)]
     tags = {
