@@ -135,7 +135,7 @@ SECTIONS = {
         "MLflow": "report/mlflow/__init__.py",
         "Status": "report/status.py",
         "Steering": "driver/steering.py",
-        "Caps in cycles": "search/allowance.py",
+        "Caps in cycles": "search/budget.py",
         "Resuming": "config/resume.py",
         "Failed trials": "search/runner.py",
         "Starting from a winner": "config/start.py",

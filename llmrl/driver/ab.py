@@ -20,7 +20,7 @@ from llmrl.report.console.race import RaceTerminal
 from llmrl.report.mlflow.tracking import Tracker
 from llmrl.report.plots import save_plots
 from llmrl.runtime.components import build, with_values
-from llmrl.search.allowance import Allowance
+from llmrl.search.budget import BudgetTracker
 from llmrl.search.exports import summary
 from llmrl.search.journal import Journal
 from llmrl.search.race.ab import ABTest
@@ -41,7 +41,13 @@ def run_sides(folder: Path, spec: Spec, changes: Changes) -> Record:
             (home := folder / name).mkdir(parents=True, exist_ok=True)
             snapshot = _snapshot(home, changes, goes_on=record.test is None or bool(changes.budget))
             workspace = stack.enter_context(workspace_of(snapshot, side))
-            parts = executor, Allowance(journal, build(spec.gate)), terminal, snapshot, workspace
+            parts = (
+                executor,
+                BudgetTracker(journal, build(spec.gate)),
+                terminal,
+                snapshot,
+                workspace,
+            )
             evaluator = _evaluator_for_b(folder, spec) if side is not spec else None
             runners[side.baseline.id] = Runner(home, Journal(home, side), *parts, evaluator)
         stack.enter_context(executor)

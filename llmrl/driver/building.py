@@ -21,7 +21,7 @@ from llmrl.llm.interface import LLM
 from llmrl.llm.replay import Replay
 from llmrl.prompts import wording
 from llmrl.runtime.components import build, has_field
-from llmrl.search.allowance import check_budget
+from llmrl.search.budget import check_budget
 from llmrl.search.contest import SearchGate
 from llmrl.search.folder import SPEC_FILE, read_spec
 from llmrl.trainers.problem import check_candidate

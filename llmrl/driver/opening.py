@@ -22,7 +22,7 @@ from llmrl.report.commands import command, resume_command, short
 from llmrl.report.console.terminal import Row
 from llmrl.report.mlflow.uri import unmasked
 from llmrl.runtime.components import build
-from llmrl.search.allowance import Allowance
+from llmrl.search.budget import BudgetTracker
 from llmrl.search.callback import Callback
 from llmrl.search.contest import SearchGate
 from llmrl.search.folder import read_spec, sweep_of
@@ -100,11 +100,11 @@ def make_study(
     """The study in a folder, ready to run. This reads the tape and writes nothing."""
     spec = journal.record.spec
     gate = build(spec.gate)
-    allowance = Allowance(journal, gate)
+    budget_tracker = BudgetTracker(journal, gate)
     conversation = replayed = None
     if spec.llm is not None:
         llm = make_llm(spec.llm, folder)
-        conversation = Conversation(llm, folder, budget, watcher, allowance.search_seconds)
+        conversation = Conversation(llm, folder, budget, watcher, budget_tracker.search_seconds)
         replayed = llm.folder if isinstance(llm, Replay) else None
     kind = gate.study_class() if isinstance(gate, SearchGate) else Study
     return kind(
@@ -113,8 +113,8 @@ def make_study(
         space=space_of(spec),
         proposer=build(spec.proposer, llm=conversation),
         gate=gate,
-        runner=Runner(folder, journal, executor, allowance, watcher, snapshot, workspace),
-        allowance=allowance,
+        runner=Runner(folder, journal, executor, budget_tracker, watcher, snapshot, workspace),
+        budget_tracker=budget_tracker,
         watcher=watcher,
         inbox=Inbox(folder, replayed),
         conversation=conversation,

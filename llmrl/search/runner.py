@@ -38,7 +38,7 @@ from llmrl.execution.jobs import Job, read_spool
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import DiskLimit
 from llmrl.execution.workspace import Workspace
-from llmrl.search.allowance import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, Allowance, Phase
+from llmrl.search.budget import SMOKE_EPISODES, SMOKE_EVAL_EPISODES, BudgetTracker, Phase
 from llmrl.search.callback import Callback
 from llmrl.search.contest import Sample
 from llmrl.search.exports import model_file, trial_folder
@@ -71,7 +71,7 @@ class Runner:
         folder: Path,
         journal: Journal,
         executor: Executor,
-        allowance: Allowance,
+        budget_tracker: BudgetTracker,
         watcher: Watcher,
         snapshot: Snapshot | None = None,
         workspace: Workspace | None = None,
@@ -83,7 +83,7 @@ class Runner:
         )
         self._folder, self._pending = folder, folder / PENDING
         self._journal, self._record = journal, journal.record
-        self.executor, self._allowance, self._watcher = executor, allowance, watcher
+        self.executor, self._budget_tracker, self._watcher = executor, budget_tracker, watcher
         self._handed_on: set[Path] = set()
         self._callbacks = Callback.all(self._spec.setup)
         self.seeds = Seeds(self._spec.seed, self._spec.lineage)
@@ -186,7 +186,9 @@ class Runner:
                 fault = self._collect(trials, stage) or fault
             progressed = self._ended() > before
             if not fault and progressed:
-                self._allowance.note_overhead(time.monotonic() - self._record.trial_seconds - began)
+                self._budget_tracker.note_overhead(
+                    time.monotonic() - self._record.trial_seconds - began
+                )
             elif any(map(self._missing, rows)):
                 faults, fault = (
                     1 if progressed else faults + 1,
@@ -203,7 +205,7 @@ class Runner:
     def _deadline(self, trials: Sequence[Trial], phase: Phase) -> float | None:
         steps, trainings = sum(map(self._most_steps, trials)), sum(map(self._share, trials))
         trainings += sum(trial.tested for trial in trials)  # the most that its tests are charged
-        left = self._allowance.admit(steps, trainings, phase)
+        left = self._budget_tracker.admit(steps, trainings, phase)
         return None if left is None else time.time() + left
 
     def _check_machine(self, trials: Sequence[Trial], phase: Phase, stage: Stage) -> None:
@@ -342,12 +344,12 @@ class Runner:
                 else:
                     failures[key], steps = result, steps + self._most_steps(trials[key])
                 seconds += taken
-                part = 1.0 if isinstance(result, Outcome) else self._allowance.share_of(taken)
+                part = 1.0 if isinstance(result, Outcome) else self._budget_tracker.share_of(taken)
                 trainings += part * self._share(trials[key])
                 if isinstance(result, Outcome) and (tests := result.test_seconds):
                     trainings += min(self._share(trials[key]) * tests / max(taken - tests, 1e-3), 1)
             if times := [taken for key, _, taken in saved if key in outcomes]:
-                self._allowance.note_speed(saved[0][0].partition("-")[0], median(times))
+                self._budget_tracker.note_speed(saved[0][0].partition("-")[0], median(times))
         if broken:  # whatever broke it may have broken the others
             failures = {key: failure for key, failure in failures.items() if not may_pass(failure)}
         if outcomes or failures or retried:

@@ -23,7 +23,7 @@ from llmrl.core.space import Space
 from llmrl.core.trials import Failure, summarize
 from llmrl.core.verdicts import Contribution, SealedTest, Verdict
 from llmrl.core.watcher import Watcher
-from llmrl.search.allowance import Allowance, Phase
+from llmrl.search.budget import BudgetTracker, Phase
 from llmrl.search.callback import Callback
 from llmrl.search.contest import Contest, Gate, Measure, Sample
 from llmrl.search.exports import save_candidates
@@ -59,7 +59,7 @@ class Study:
     proposer: Proposer
     gate: Gate
     runner: Runner
-    allowance: Allowance
+    budget_tracker: BudgetTracker
     watcher: Watcher
     inbox: Inbox
     conversation: "Conversation | None" = None
@@ -126,7 +126,7 @@ class Study:
         if not searches(self.proposer):
             return self.stop("no search was asked for", final=True)
         self.heed_user()
-        if reason := self.allowance.why_no_cycle():
+        if reason := self.budget_tracker.why_no_cycle():
             return self.stop(reason, final=False)
         queued = [each for each in self.record.queued if each.cycle <= cycle]
         proposal = self.users_proposal(queued) or self.propose(cycle, self.record.spec.variants)

@@ -42,7 +42,7 @@ def search(folder, spec, watcher=None, play=run_trial):
     journal = Journal(folder, spec)
     journal.watchers += [watcher] if watcher else []
     study = make_study(folder, journal, journal.record.budget, execute, Watcher())
-    replace(study, runner=Runner(folder, journal, execute, study.allowance, Watcher())).run()
+    replace(study, runner=Runner(folder, journal, execute, study.budget_tracker, Watcher())).run()
     return journal.record
 
 

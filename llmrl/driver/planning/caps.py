@@ -38,7 +38,7 @@ from llmrl.driver.planning.model_cost import (
 from llmrl.driver.preset_driver import driver_of
 from llmrl.prompts import replaced_by
 from llmrl.runtime.components import build
-from llmrl.search.allowance import (
+from llmrl.search.budget import (
     first_cycle_episodes,
     first_cycle_seconds,
     first_cycle_steps,

@@ -21,7 +21,7 @@ from llmrl.report.console.terminal import Row
 from llmrl.report.formatting import figure
 from llmrl.report.views import Views
 from llmrl.runtime.components import build, component_class, with_values
-from llmrl.search.allowance import cycle_steps, least_steps
+from llmrl.search.budget import cycle_steps, least_steps
 from llmrl.search.contest import SearchGate
 from llmrl.search.race.budget import (
     MOST_TRAININGS,

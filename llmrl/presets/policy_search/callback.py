@@ -18,7 +18,7 @@ from llmrl.llm.tape import TAPE
 from llmrl.presets.policy_search.props import PolicySearch
 from llmrl.presets.policy_search.state import Commented, ScreensState, WarmedUp
 from llmrl.report.commands import short
-from llmrl.search.allowance import spare_trials
+from llmrl.search.budget import spare_trials
 from llmrl.search.callback import Callback
 from llmrl.search.journal import read_events
 from llmrl.search.study import Study

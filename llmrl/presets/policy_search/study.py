@@ -8,7 +8,7 @@ from llmrl.core.record import Record
 from llmrl.core.verdicts import SealedTest, Verdict
 from llmrl.presets.policy_search.gate import PeriodicGate
 from llmrl.presets.policy_search.state import Confirmation, Confirmed, ScreensState
-from llmrl.search.allowance import Allowance
+from llmrl.search.budget import BudgetTracker
 from llmrl.search.exports import save_candidates
 from llmrl.search.screen import IncumbentFailed
 from llmrl.search.study import Study
@@ -44,7 +44,7 @@ class PeriodicStudy(Study):
     def _confirm(self, final: bool) -> None:
         """Try the favourite if that is due. Before the test, running out of time settles it."""
         record = self.record
-        if not due(record, self.gate, self.allowance, final):
+        if not due(record, self.gate, self.budget_tracker, final):
             return
         nominee = record.variant(*favourite(record))
         save_candidates(self.folder, record.spec, [nominee])
@@ -84,7 +84,7 @@ def _user_leads(record: Record) -> bool:
     return all((each.cycle, each.index) != state.leader for each in state.confirmations)
 
 
-def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -> bool:
+def due(record: Record, gate: PeriodicGate, budget_tracker: BudgetTracker, final: bool) -> bool:
     state = ScreensState.of(record)
     if not (state.recommended or state.leader):
         return False
@@ -94,10 +94,10 @@ def due(record: Record, gate: PeriodicGate, allowance: Allowance, final: bool) -
     now = record.cycles[-1]
     if final:
         held = last and last.final and last.after_cycle == now.number
-        return not (held or allowance.cap_passed(now.spent.env_steps, now.episodes, 0))
+        return not (held or budget_tracker.cap_passed(now.spent.env_steps, now.episodes, 0))
     if len(record.cycles) >= record.budget.cycles or (last and (last.cycle, last.index) == place):
         return False
     since = now.episodes - (record.cycles[last.after_cycle - 1].episodes if last else 0)
     cost = gate.most_trials(record.spec, final) * record.spec.episodes_per_trial
     is_time = since >= gate.every or _user_leads(record)
-    return is_time and not allowance.cap_passed(now.spent.env_steps, now.episodes, cost)
+    return is_time and not budget_tracker.cap_passed(now.spent.env_steps, now.episodes, cost)

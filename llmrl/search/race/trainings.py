@@ -23,7 +23,7 @@ _CHEAP = 0.25  # trainings; a new variant that fails within this gets a second t
 
 
 @dataclass
-class _Flight:
+class _ActiveRun:
     run: TrainingRun
     job: Job
     curve: CurveFile
@@ -51,7 +51,7 @@ class Trainings:
     ) -> None:
         self._journal, self._record, self._runner_of = journal, journal.record, runner_of
         self._executor, self._notice = runner_of(self._record.spec.baseline).executor, notice
-        self._flights: dict[Job, _Flight] = {}
+        self._active: dict[Job, _ActiveRun] = {}
         self._faults = 0
         self.length = Length.of(self._record.spec, self._record.race.runs)
         self.overhead = 0.0
@@ -59,14 +59,14 @@ class Trainings:
     @property
     def running(self) -> list[TrainingRun]:
         """With their curves so far."""
-        return [flight.run for flight in self._flights.values()]
+        return [active.run for active in self._active.values()]
 
     def recover(self) -> None:
         """Settle the runs of a driver that was ended, from the files that they left."""
         for run in [run for run in self._record.race.runs if run.state == "running"]:
             job = self._job(run, None)
             job.ticket.unlink(missing_ok=True)
-            self._end(_Flight(run, job, CurveFile(job.spool)), None, recovered=True)
+            self._end(_ActiveRun(run, job, CurveFile(job.spool)), None, recovered=True)
 
     def start(self, candidate: Candidate, seed: int, sealed: bool, seconds: float | None) -> None:
         """It is cut off if it takes more than `seconds`."""
@@ -76,13 +76,13 @@ class Trainings:
         job = self._job(run, None if seconds is None else time.time() + seconds)
         _remove_files(job)  # of a run whose start a power cut took from the journal
         self._journal.add(RunLogged(run))
-        self._flights[job] = _Flight(run, job, CurveFile(job.spool))
+        self._active[job] = _ActiveRun(run, job, CurveFile(job.spool))
         self._executor.submit([job])
 
     def stop(self, run: TrainingRun) -> None:
-        for job, flight in self._flights.items():
-            if flight.run.number == run.number and not flight.stopping:
-                flight.stopping = True
+        for job, active in self._active.items():
+            if active.run.number == run.number and not active.stopping:
+                active.stopping = True
                 self._executor.cancel(job)
 
     def poll(self) -> tuple[list[TrainingRun], list[TrainingRun]]:
@@ -90,12 +90,12 @@ class Trainings:
 
         Raises `Halt` if the baseline or the machine keeps failing.
         """
-        youngest = max((flight.began for flight in self._flights.values()), default=0.0)
+        youngest = max((active.began for active in self._active.values()), default=0.0)
         wait = min(max((time.monotonic() - youngest) / 200, 0.005), 0.2)
         errors = self._executor.poll(wait)
-        ended = [self._end(self._flights.pop(job), error) for job, error in errors.items()]
-        grown = [flight for flight in self._flights.values() if flight.read()]
-        return [flight.run for flight in grown if not flight.stopping], ended
+        ended = [self._end(self._active.pop(job), error) for job, error in errors.items()]
+        grown = [active for active in self._active.values() if active.read()]
+        return [active.run for active in grown if not active.stopping], ended
 
     def _job(self, run: TrainingRun, deadline: float | None) -> Job:
         stage, series = ("test", run.round) if run.sealed else ("screen", self._series(run))
@@ -126,14 +126,14 @@ class Trainings:
         return (first.number - 1) % MAX_CYCLES
 
     def _end(
-        self, flight: _Flight, error: Exception | None, recovered: bool = False
+        self, active: _ActiveRun, error: Exception | None, recovered: bool = False
     ) -> TrainingRun:
-        flight.read()
-        seconds, logged = round(flight.curve.seconds(), 3), flight.curve.logged()
-        run = replace(flight.run, seconds=seconds, logged=logged)
-        state: RunState = "stopped" if flight.stopping else "lost"
+        active.read()
+        seconds, logged = round(active.curve.seconds(), 3), active.curve.logged()
+        run = replace(active.run, seconds=seconds, logged=logged)
+        state: RunState = "stopped" if active.stopping else "lost"
         fault = str(error) if isinstance(error, MachineFault | OSError) else None
-        for _, result, seconds in read_spool(flight.job.spool):
+        for _, result, seconds in read_spool(active.job.spool):
             run = replace(run, seconds=round(seconds, 3))
             if isinstance(result, Outcome):
                 run, state = replace(run, outcome=result), "complete"
@@ -141,9 +141,9 @@ class Trainings:
                 run = replace(run, failure=result)
                 state = "retried" if self._gets_another_try(run, result) else "failed"
         run = self._log(replace(run, state=state))
-        _remove_files(flight.job)
+        _remove_files(active.job)
         if run.outcome:
-            self._faults, self.overhead = 0, max(time.monotonic() - flight.began - run.seconds, 0)
+            self._faults, self.overhead = 0, max(time.monotonic() - active.began - run.seconds, 0)
             self._learn_length()
         if run.failure and not recovered:
             self._halt_unless_its_own(run, run.failure)
@@ -207,7 +207,7 @@ class Trainings:
 
     def _count_fault(self, fault: str) -> None:
         self._faults += 1
-        if self._faults >= _TRIES + len(self._flights):  # one fault may take every running job
+        if self._faults >= _TRIES + len(self._active):  # one fault may take every running job
             raise Halt(f"Trials could not be run in {_TRIES} tries: {fault}")
         self._notice(f"{fault}; trying again")
         time.sleep(0.5)

@@ -87,7 +87,7 @@ def first_cycle_steps(spec: Spec, gate: Gate, pace: float = 1.0) -> int:
     test = spec.test_trials(spec.budget) * each
     spent = least_steps(spec, gate) - test - math.floor(baseline * (1 - pace))
     cycle = cycle_steps(spec, gate) + closing_trials(spec, gate) * each
-    if not has_small_cycles(gate):  # as Allowance._cap_on_cycle will judge it
+    if not has_small_cycles(gate):  # as BudgetTracker._cap_on_cycle will judge it
         screen = (spec.variants + 1) * baseline
         cycle = max(math.ceil(cycle * min(spent / baseline, 1)), screen)
     return spent + cycle + 2 * test
@@ -133,7 +133,7 @@ def check_budget(spec: Spec, gate: Gate) -> None:
         )
 
 
-class Allowance:
+class BudgetTracker:
     """Whether to begin a cycle is judged from the pace so far. The caps are enforced by batch."""
 
     def __init__(self, journal: Journal, gate: Gate) -> None:
