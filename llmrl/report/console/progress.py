@@ -18,7 +18,9 @@ class _Display(Progress):
     above: Sequence[Text] = ()
 
     def get_renderables(self) -> Iterable[RenderableType]:
-        return [*self.above, *super().get_renderables()]
+        # When it starts again, rich erases as many lines as it drew last, which is as it stops.
+        is_shown = hasattr(self, "live") and self.live.is_started
+        return [*(self.above if is_shown else ()), *super().get_renderables()]
 
 
 class ProgressLine:

@@ -3,6 +3,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from rich.console import Console
 
 from llmrl.core import events
 from llmrl.core.budget import Budget, Spent
@@ -100,6 +101,19 @@ def test_the_live_line_gives_the_cursor_back(monkeypatch):
         assert "\x1b[?25h" not in screen.getvalue()
         terminal.progress("")
         assert "\x1b[?25h" in screen.getvalue()
+
+
+def test_the_status_above_the_live_line_erases_nothing_else(monkeypatch):
+    screen = on_screen(monkeypatch, 80)
+    line = progress.ProgressLine(Console())
+    line.set_status([("budget", "1 of 6 cycles"), ("time", "3 s so far")], "")
+    line.show("screening", 1, 4)
+    line.hide()
+    drawn = screen.getvalue()
+    line.show("confirming", 1, 4)
+    before_it = screen.getvalue().removeprefix(drawn).partition("budget")[0]
+    line.hide()
+    assert "1 of 6 cycles" in drawn and "\x1b[1A" not in before_it  # which moves up a line
 
 
 def test_a_long_activity_leaves_room_for_its_count(monkeypatch):
