@@ -11,7 +11,7 @@ from llmrl.search import phrases
 
 NOT_RETESTED = "not retested"
 
-_WORDS = {
+_WORDS = {  # `he` stands for both `the` and `The`
     "he incumbent": "he current best",
     "he finalist": "he best variant",
     "sealed test": "final test",

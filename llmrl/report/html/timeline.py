@@ -108,6 +108,6 @@ def exchange(calls: Sequence[Call]) -> dict[str, str]:
         attempt, _, part = name.removesuffix(".txt").removeprefix("attempts/").rpartition("-")
         text = safe(text)  # before it is cut, as a cut key would not be recognised
         if len(text) > _LONGEST_TEXT:
-            text = f"{text[:_LONGEST_TEXT]}\n[cut here: tape.jsonl has the rest]"
+            text = f"{text[:_LONGEST_TEXT]}\n[cut here: the study's tape.jsonl has the rest]"
         texts[f"The {part}" + f", attempt {attempt}" * bool(attempt)] = text
     return texts
