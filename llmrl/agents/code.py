@@ -220,7 +220,7 @@ class _SaveableAgent(_SandboxedAgent):
     def restore(self, arrays: Mapping[str, Any]) -> None:
         self._sandbox.call("restore", arrays["state"].tobytes().decode())
 
-    def relabel(self, rewards: Any) -> None:
+    def repay(self, rewards: Any) -> None:
         """With no capacity, there is nothing to pay again."""
 
     def _cut_episode(self) -> None:

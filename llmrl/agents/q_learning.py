@@ -152,7 +152,7 @@ class QAgent:
         if len(arrays["past_rewards"]) != self.capacity:
             memory.stored[0] = 0
 
-    def relabel(self, rewards: Any) -> None:
+    def repay(self, rewards: Any) -> None:
         slots = np.arange(-len(rewards), 0) + self.memory.stored[0]
         self.memory.past_rewards[slots % self.capacity] = rewards
 

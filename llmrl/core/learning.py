@@ -84,7 +84,7 @@ class Saveable(Agent, Protocol):
     def restore(self, arrays: Mapping[str, Any]) -> None:
         """Go on from a snapshot. Raises `ValueError` if that does not fit."""
 
-    def relabel(self, rewards: Any) -> None:
+    def repay(self, rewards: Any) -> None:
         """Replace the rewards of the latest stored steps, which are given oldest first."""
 
 

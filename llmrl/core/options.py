@@ -52,7 +52,7 @@ class FromDocument:
     """Rewards that a document defines, which may not fit the environment.
 
     `needs_env` is true if the reward works only while it follows an environment. `unread` are the
-    knobs that nothing reads. `cannot_relabel` maps each knob whose change cannot be applied to
+    knobs that nothing reads. `unrepayable` maps each knob whose change cannot be applied to
     stored steps to the reason.
     """
 
@@ -65,7 +65,7 @@ class FromDocument:
         return ()
 
     @property
-    def cannot_relabel(self) -> Mapping[str, str]:
+    def unrepayable(self) -> Mapping[str, str]:
         return {}
 
 
@@ -85,7 +85,7 @@ class Relabels(Protocol):
     def facts(self) -> Mapping[str, float]:
         """The numbers behind the step just paid."""
 
-    def relabeled(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
+    def repaid(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
         """The terms, given arrays of both."""
 
 

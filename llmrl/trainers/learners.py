@@ -48,7 +48,7 @@ class Learner(ABC):
         self._reward_log = RewardLog(self.reward, signals, self.state.capacity, past)
         self.env.on_step = self._reward_log.note
         if len(rewards := self._reward_log.relabeled()):
-            self.state.relabel(rewards)
+            self.state.repay(rewards)
 
     def load(self, path: Path) -> None:
         """`resume` from a checkpoint file, or take a model file's weights. Raises `BadInput`."""

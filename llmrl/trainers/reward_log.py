@@ -57,7 +57,7 @@ class RewardLog:
             steps: Any = Transition(None, None, None, past["reward"], signals, past["terminated"])  # type: ignore[arg-type]
             with np.errstate(all="ignore"):
                 factual = isinstance(self._reward, Relabels)
-                terms = self._reward.relabeled(steps, past) if factual else self._reward(steps)
+                terms = self._reward.repaid(steps, past) if factual else self._reward(steps)
                 paid: Floats = sum(terms.values(), np.zeros(len(past["reward"])))
         except KeyError as error:
             name = str(error.args[0]).rpartition(".")[2]

@@ -69,7 +69,7 @@ class DeepState:
         except _MISFITS as error:
             raise _misfit(error) from None
 
-    def relabel(self, rewards: Any) -> None:
+    def repay(self, rewards: Any) -> None:
         self._buffer.rewards[self._latest(len(rewards)), 0] = rewards
 
     @property

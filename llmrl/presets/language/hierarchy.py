@@ -151,7 +151,7 @@ class GuidedAgent:
         for state, action, reached, ended, reward in arrays["past"].tolist():
             self._past.append((int(state), int(action), int(reached), bool(ended), reward))
 
-    def relabel(self, rewards: Any) -> None:
+    def repay(self, rewards: Any) -> None:
         """Under a new instruction, the task is learned again from the steps that are stored."""
         if np.allclose(rewards, [step[-1] for step in self._past]):
             return

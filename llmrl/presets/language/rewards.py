@@ -68,9 +68,7 @@ class Paying:
         """The latest caption. An ending's is padded with -1."""
         return dict.fromkeys(self._names, -1) | dict(zip(self._names, self._latest, strict=False))
 
-    def relabeled(
-        self, transitions: Transition, facts: Mapping[str, Floats]
-    ) -> Mapping[str, Floats]:
+    def repaid(self, transitions: Transition, facts: Mapping[str, Floats]) -> Mapping[str, Floats]:
         rows = np.array([facts[name] for name in self._names], np.int64).T.tolist()
         worth = [self._worth(tuple(place for place in row if place >= 0)) for row in rows]
         earned = self.extrinsic_weight * np.asarray(transitions.reward)

@@ -110,7 +110,7 @@ def experienced(
                 raise ValueError("its steps cannot be paid again by these rewards")
             rewards = reward_log.relabeled()
             if relearn:
-                agent.relabel(rewards)
+                agent.repay(rewards)
     except (ValueError, KeyError, IndexError) as error:
         raise BadInput(
             f"agent.experience: {file} does not fit this study: {error}.\n"

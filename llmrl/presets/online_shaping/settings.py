@@ -203,7 +203,7 @@ def _check_relabeling(learner: Learner, tuned: Collection[str]) -> None:
         )
     rewards = learner.plan.parts.rewards
     for constant, reason in (
-        rewards.cannot_relabel.items() if isinstance(rewards, FromDocument) else ()
+        rewards.unrepayable.items() if isinstance(rewards, FromDocument) else ()
     ):
         if f"rewards.{constant}" in tuned:
             raise BadInput(

@@ -77,7 +77,7 @@ class HPRS(FromDocument):
         return self._parsed.needs_env
 
     @property
-    def cannot_relabel(self) -> dict[str, str]:
+    def unrepayable(self) -> dict[str, str]:
         spec = self._parsed
         return {
             constant: f"{spec.formulas[name].label} mixes it with what only the environment knows"

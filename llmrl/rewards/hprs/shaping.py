@@ -175,7 +175,7 @@ class Shaping:
             for name, column in self._columns.items()
         }
 
-    def relabeled(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
+    def repaid(self, transitions: Transition, facts: Mapping[str, Any]) -> Mapping[str, Any]:
         """The terms of past steps. Each field and each fact is an array with an entry for each."""
         columns = self._columns.items()
         for name in (name for name, column in columns if f"after.{column}" not in facts):
