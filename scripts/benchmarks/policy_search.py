@@ -220,7 +220,7 @@ def full_row(task: str, arms: dict[str, Results]) -> list[str]:
         f"{target:.2f}",
         *(scores(arms[arm]) for arm in ARMS),
         interval([hybrid[seed].score - cmaes[seed].score for seed in hybrid if seed in cmaes]),
-        "yes" if reached else "no",
+        ("yes" if reached else "no") if hybrid else "",
         interval([result.best_seen for result in studies]),
         ", ".join(sorted({result.author for result in studies})),
         str(sum(result.followed for result in studies)),
