@@ -101,18 +101,16 @@ def exchange(calls: Sequence[Call]) -> dict[str, str]:
 
 
 def exchange_files(calls: Sequence[Call]) -> dict[str, str]:
-    """The exchange, laid out for reading. The tape and the traces have it as it was."""
-    return {path: readable(_indented(text)) for path, text in exchange(calls).items()}
+    return {path: laid_out(text) for path, text in exchange(calls).items()}
 
 
-def _indented(text: str) -> str:
-    """JSON that came on long lines, with a line for each key and each line of code in it."""
-    if max(map(len, text.split("\n"))) <= _WIDTH:
-        return text
-    with suppress(ValueError, RecursionError):
-        text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
-        return re.sub(r"\\.", lambda found: found[0] + "\n" * (found[0] == "\\n"), safe(text))
-    return text
+def laid_out(text: str) -> str:
+    """A prompt or a reply, for reading. Long JSON gets a line for each key and line of code."""
+    if max(map(len, text.split("\n"))) > _WIDTH:
+        with suppress(ValueError, RecursionError):
+            text = safe(json.dumps(json.loads(text), indent=2, ensure_ascii=False))
+            text = re.sub(r"\\.", lambda found: found[0] + "\n" * (found[0] == "\\n"), text)
+    return readable(text)
 
 
 def failure_files(failure: Failure | None) -> dict[str, str]:

@@ -50,7 +50,7 @@ _VIEWS = {
             "tags.`reason`": 480,
         },
     ),
-    "arms": _Table(
+    "proposers": _Table(
         "Proposers",
         {
             "metrics.`test.score`": 90,

@@ -9,6 +9,7 @@ from typing import Any
 
 from llmrl.core.text import shorten
 from llmrl.llm.interface import Call
+from llmrl.report.mlflow.artifacts import laid_out
 
 UNSUPPORTED = "None: they need an MLflow server of 3.4 or later. Prompts are in the runs' files."
 
@@ -39,6 +40,7 @@ def write(uri: str, experiment: str, run_id: str, trace_id: str, call: Call) -> 
 
     asked = f"cycle {call.cycle}" if call.cycle >= 0 else f"comparison {(1 - call.cycle) // 2}"
     reply, name = call.reply, f"{asked}, attempt {call.attempt}"
+    said = asdict(reply) | {"text": laid_out(reply.text), "reasoning": laid_out(reply.reasoning)}
     usage = {
         "input_tokens": reply.prompt_tokens,
         "output_tokens": reply.reply_tokens,
@@ -49,8 +51,8 @@ def write(uri: str, experiment: str, run_id: str, trace_id: str, call: Call) -> 
         "mlflow.spanType": "LLM",
         # Nested, and not shaped like a chat: the UI renders bare strings and chats as Markdown,
         # and would fetch any image that a reply names.
-        "mlflow.spanInputs": {"turns": [{m.role: m.content} for m in call.messages]},
-        "mlflow.spanOutputs": {"reply": {k: v for k, v in asdict(reply).items() if v != ""}},
+        "mlflow.spanInputs": {"turns": [{m.role: laid_out(m.content)} for m in call.messages]},
+        "mlflow.spanOutputs": {"reply": {k: v for k, v in said.items() if v != ""}},
         "model": call.model,
     }
     span = Span.from_dict(

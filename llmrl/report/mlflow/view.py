@@ -13,7 +13,7 @@ from llmrl.llm.interface import Call
 from llmrl.report import study_text, verdict_text
 from llmrl.report.formatting import safe_line
 from llmrl.report.mlflow import artifacts, names
-from llmrl.report.mlflow.description import describe_study
+from llmrl.report.mlflow.description import describe_study, is_proven
 from llmrl.report.mlflow.race_view import race_points, race_runs
 from llmrl.report.mlflow.runs import (
     BEST_PREFIX,
@@ -118,7 +118,7 @@ def _study_tags(record: Record, folder: Path) -> dict[str, str]:
         "overrides": " ".join(record.spec.overrides),
         "budget": names.budget_words(record),
         "result": study_text.claim(record),
-        "changes": f"unproven: {changes}" if changes and not record.test else changes,
+        "changes": f"unproven: {changes}" if changes and not is_proven(record) else changes,
         "stop_reason": verdict_text.plain(record.stopped.reason) if record.stopped else "",
         **{BEST_PREFIX + name: param_text(value) for name, value in best.items()},
         DESCRIPTION_TAG: describe_study(record),
@@ -137,7 +137,8 @@ def _study_points(record: Record) -> dict[Point, float]:
             names = study_text.key_metrics(record.spec, measurement)
             add("incumbent", {name: measurement.metrics[name] for name in names}, step)
 
-    add_key_metrics(record.baseline_measurement, 0)
+    if not record.spec.is_race:  # which has no current best until its test
+        add_key_metrics(record.baseline_measurement, 0)
     accepted = 0
     for cycle in [] if record.spec.is_race or has_many_cycles(record.spec) else record.cycles:
         verdict, won = cycle.verdict, cycle.verdict.kind == "accepted"

@@ -180,7 +180,7 @@ def test_a_sweeps_studies_are_nested_under_one_run_that_compares_them(uri, tmp_p
     assert len(client.search_runs(["1"])) == 3
     sweep = client.get_run(sweep_id)
     assert sweep.info.run_name.endswith("sweep over proposer: gridworld")
-    assert sweep.info.status == "FINISHED" and "| tpe | 1 |" in sweep.data.tags[DESCRIPTION_TAG]
+    assert sweep.info.status == "FINISHED" and "| tpe&emsp;" in sweep.data.tags[DESCRIPTION_TAG]
     assert sweep.data.params["agent"] == "q_learning" and "proposer" not in sweep.data.params
 
     write_sweep(tmp_path, [], {"0": specs["0"]})

@@ -33,10 +33,10 @@ def view_of(record, calls=()):
 
 def test_the_study_leads_with_its_claim_and_labels_whose_settings_are_whose():
     study = view_of(record := finished()).parent
-    claim, table, cost = study.tags[DESCRIPTION_TAG].split("\n\n")
+    claim, changes, cost = study.tags[DESCRIPTION_TAG].split("\n\n")
     assert claim == f"**{study_text.claim(record)}**"
-    assert table.startswith("| Setting | Baseline | Best |")
-    assert "| agent.discount | 0.9 | 0.99 |" in table and "4 LLM calls" in cost
+    assert changes.startswith("Baseline -> best: agent.learning_rate 0.1 -> 0.5, agent.discount")
+    assert "4 LLM calls" in cost
     assert "agent.discount" not in study.params
     assert study.params["baseline.agent.discount"] == "0.9"
     assert study.tags["best.agent.discount"] == "0.99"
@@ -54,17 +54,20 @@ def test_every_column_of_the_first_view_is_filled():
     assert study.tags["budget"] == "6 cycles, $2.5"
 
 
-def test_changes_are_not_called_best_before_the_test_or_after_losing_it():
+def test_changes_are_unproven_until_they_win_the_final_test():
     study = view_of(fold(search_events())).parent
     assert study.tags["changes"].startswith("unproven: ")
-    assert "Best so far (unproven)" in study.tags[DESCRIPTION_TAG]
+    assert "best (unproven): " in study.tags[DESCRIPTION_TAG]
     assert "best.agent.discount" not in study.tags
+
+    assert view_of(finished(half_width=4)).parent.tags["changes"].startswith("unproven: ")
+    assert view_of(finished()).parent.tags["changes"].startswith("agent.")
 
     stopped, tested, end = ending_events(best=BASELINE, score=-2.0, half_width=0)
     lost = Finalist(BEST, measured(-3.0, 50), Interval(-1.0, -1.5, -0.5))
     test = events.Tested(replace(tested.test, finalist=lost))
     view = view_of(fold([*search_events(), stopped, test, end]))
-    assert "| Baseline | Tested and not kept |" in view.parent.tags[DESCRIPTION_TAG]
+    assert "Tested and not kept: agent.learning_rate" in view.parent.tags[DESCRIPTION_TAG]
     assert view.parent.tags["best.agent.discount"] == "0.9"
     last = view.children[-1]
     assert (last.params["agent.discount"], last.points["score", 0]) == ("0.99", -3.0)
