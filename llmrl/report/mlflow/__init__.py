@@ -12,6 +12,7 @@
 
 A study's params are `proposer`, `model`, `env`, `agent`, `rewards`, `seed`, `objective` and
 `baseline.*`. Its tags are `result`, `changes`, `best.*`, `budget`, `stop_reason` and `folder`.
+`changes` begins with `unproven:` until they have won the final test.
 Notes that you add at the end of its description are kept. A metric's step is the cycle, and 0 is
 the baseline.
 
@@ -20,7 +21,7 @@ the baseline.
 | `test.*`, `test_baseline.*` | the best and the baseline in the final test |
 | `test.gain`, `test.gain_low`, `test.gain_high` | the claim and its interval; better is positive |
 | `test_finalist.*` | the best variant, if it lost. The best is then the baseline, and the gain 0 |
-| `incumbent.*` | the current best after each cycle. Just after a win it errs high |
+| `incumbent.*` | outside a race, the current best after each cycle. After a win it errs high |
 | `search.*` | what has been accepted and spent so far, and the gain in each retest |
 | `segment.*` | each segment of online shaping |
 | `reward.*`, `reward_model.*` | for a task in a sentence, each reward term and the model's fit |

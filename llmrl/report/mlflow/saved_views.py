@@ -19,8 +19,7 @@ class _Table(NamedTuple):
     order: str = "attributes.start_time"
 
 
-_NAME = {"attributes.`Run Name`": 290}
-_TIMES = {"duration": 80, "runDateAndNestInfo": 150}
+_PINNED = {"attributes.`Run Name`": 290, "runDateAndNestInfo": 150}
 _GAIN = {
     "metrics.`test.gain`": 85,
     "metrics.`test.gain_low`": 110,
@@ -45,6 +44,7 @@ _VIEWS = {
         {
             "metrics.`test.score`": 90,
             "metrics.`score`": 90,
+            "duration": 80,
             "tags.`author`": 80,
             "tags.`changes`": 420,
             "tags.`reason`": 480,
@@ -55,6 +55,7 @@ _VIEWS = {
         {
             "metrics.`test.score`": 90,
             **_GAIN,
+            "duration": 80,
             "metrics.`spent.env_steps`": 130,
             "metrics.`spent.tokens`": 110,
             "metrics.`spent.usd`": 90,
@@ -76,9 +77,9 @@ def view_tags() -> dict[str, str]:
         state = {
             "searchFilter": query,
             "orderByKey": order,
-            "selectedColumns": [column for column in widths if column not in _TIMES],
-            "columnOrder": list(_NAME | widths | _TIMES),
-            "columnWidths": _NAME | widths | _TIMES,
+            "selectedColumns": [column for column in widths if column != "duration"],
+            "columnOrder": [*_PINNED, *widths],
+            "columnWidths": _PINNED | widths,
         }
         view = {"name": name, "createdAt": 0, "state": json.dumps(state)}
         tags[_VIEW_TAG + key] = json.dumps(view)
