@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 10
 SMALL_WINDOW = 8192  # tokens
+INEXACT = "inexact"  # the `wording` of a call that was replayed without comparing its prompt
 
 
 @dataclass(frozen=True)

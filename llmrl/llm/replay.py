@@ -10,7 +10,7 @@ from pathlib import Path
 
 from llmrl.core.errors import BadInput, OutOfBudget
 from llmrl.core.text import count, printable, shorten
-from llmrl.llm.interface import LLM, Call, Message, Reply, Request
+from llmrl.llm.interface import INEXACT, LLM, Call, Message, Reply, Request
 from llmrl.llm.tape import RUNS, TAPE, read_calls, run_folder
 from llmrl.storage.files import read_json
 
@@ -72,7 +72,7 @@ class Replay(LLM):
         if cursor.call is None:
             raise OutOfBudget(f"The recorded replies end after {count(number, 'call')}.")
         # A study keeps the taped prompt of a call whose wording is not its own.
-        return cursor.call if self.exact else replace(cursor.call, wording="inexact")
+        return cursor.call if self.exact else replace(cursor.call, wording=INEXACT)
 
     def complete(self, request: Request) -> Reply:
         call = self.recorded(request.number)

@@ -138,7 +138,7 @@ def contribution(part: Contribution) -> str:
     if part.loss is None:
         return plain(part.note) or "not measured"
     if part.loss.low == part.loss.high == 0:
-        return "no effect"
+        return "no difference on these seeds"
     words = interval(part.loss)
     if part.loss.low <= 0 <= part.loss.high:
         words += ", which could be noise"

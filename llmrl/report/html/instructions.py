@@ -58,7 +58,8 @@ def steps(
     if record.incumbent == spec.baseline or "best.json" not in files:
         return found
     again = anywhere(start_command(spec, here / "best.json", search=False))
-    found.append(Step("Measure the best variant again on new seeds, with no search:", again))
+    purpose = "Measure the best variant again, with no search. With start=, the seeds are new:"
+    found.append(Step(purpose, again))
     if PATCH in files:
         found.append(Step("Make its edits in your files:", f"git apply {here / PATCH}"))
     if spec.setup.is_script:

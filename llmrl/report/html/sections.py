@@ -49,7 +49,7 @@ _CAPS = {
 _NO_PRICE = {
     "local": "None: the model ran on the same machine.",
     "ollama": "None: the model ran on Ollama.",
-    "replay": "None: an earlier study's replies were replayed.",
+    "replay": "None: an earlier study's replies were replayed. Their cost is in its report.",
     "scripted": "None: the replies came from a file.",
 }
 
@@ -65,7 +65,9 @@ def question(record: Record, options: Mapping[str, str]) -> Rows:
     source = next(filter(None, sources), "") if aim.metric == "score" else ""
     _, _, taken = source.partition(": ")
     of_series = taken and not taken.startswith("its only")
-    about = meaning(spec, aim.metric) + f" In one run, that was {taken}." * bool(of_series)
+    about = meaning(spec, aim.metric) + f" In the first run, for example, that was {taken}." * bool(
+        of_series
+    )
     goal = f"{'Raise' if aim.sign > 0 else 'Lower'} the metric “{aim.metric}”."
     rows = [("Goal", goal), (aim.metric, about), *_setup(record, options)]
     if spec.sides:
@@ -269,7 +271,8 @@ def method(record: Record, test: SealedTest) -> list[str]:
             f"After the search, the baseline and the one best variant were each {verb} on {seeds} "
             "that had no part in choosing it. Only this final test counts as evidence."
         )
-    kind = "Welch's t interval, widened for so few seeds" if spec.is_race else "a paired t interval"
+    widened = "Welch's t interval, widened for an outcome that so few seeds may have missed"
+    kind = widened if spec.is_race else "a paired t interval"
     risk = (1 - test.confidence) / 2
     interval = (
         f"The interval of the gain is {kind}. A gain is claimed only if all of it is above zero, "

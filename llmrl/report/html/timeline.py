@@ -6,7 +6,7 @@ from typing import Any
 from llmrl.core.candidates import describe_changes
 from llmrl.core.record import Cycle, Record
 from llmrl.core.text import count
-from llmrl.llm.interface import Call
+from llmrl.llm.interface import INEXACT, Call
 from llmrl.report import study_text, verdict_text
 from llmrl.report.formatting import figure, safe
 from llmrl.report.html import sections
@@ -104,10 +104,12 @@ def _variant(record: Record, cycle: Cycle, index: int) -> dict[str, Any]:
 
 def exchange(calls: Sequence[Call]) -> dict[str, str]:
     texts = {}
+    # An inexact replay keeps the recorded prompts, whose results are not this study's.
+    origin = " of the study that was replayed" * any(call.wording == INEXACT for call in calls)
     for name, text in artifacts.exchange(calls).items():
         attempt, _, part = name.removesuffix(".txt").removeprefix("attempts/").rpartition("-")
         text = safe(text)  # before it is cut, as a cut key would not be recognised
         if len(text) > _LONGEST_TEXT:
             text = f"{text[:_LONGEST_TEXT]}\n[cut here: the study's tape.jsonl has the rest]"
-        texts[f"The {part}" + f", attempt {attempt}" * bool(attempt)] = text
+        texts[f"The {part}{origin}" + f", attempt {attempt}" * bool(attempt)] = text
     return texts

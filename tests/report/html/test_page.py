@@ -11,6 +11,8 @@ from unittest import mock
 import pytest
 
 from llmrl.cli.main import main
+from llmrl.llm.replay import Replay
+from llmrl.report.html.timeline import exchange
 from tests.support.chat_server import KEY
 from tests.support.own import FEW, NOISY, corridor, script, write
 from tests.support.studies import GOOD, ROOT, contents, run, scripted, stop, summary_of, tune
@@ -142,6 +144,14 @@ def test_a_policy_search_is_replayed_with_its_users_comments(tmp_path, monkeypat
         assert main(shlex.split(line)[1:]) == 0
     comments = summary_of(tmp_path / "again")["comments"]
     assert comments and comments == summary_of(stored)["comments"]
+
+
+def test_the_prompts_of_an_inexact_replay_are_marked_as_the_originals():
+    recorded = ROOT / "tests/fixtures/requests_1"
+    exact, inexact = (
+        exchange([Replay(tape=recorded, exact=each).recorded(0)]) for each in (True, False)
+    )
+    assert "The prompt" in exact and "The prompt of the study that was replayed" in inexact
 
 
 def test_unpacking_writes_only_new_files_in_a_folder_of_its_own(tmp_path, monkeypatch):
