@@ -34,7 +34,7 @@ from llmrl.report.viewer.graphics import graphics, has_screen
 from llmrl.report.viewer.playing import Viewing, batches, present, title_of
 from llmrl.runtime.components import trains
 from llmrl.search.exports import saved_agent
-from llmrl.search.folder import SWEEP_FILE, read_study
+from llmrl.search.folder import SWEEP_FILE, lone_study, read_study
 from llmrl.trainers.playback import Episode
 
 _MOST_TILES, _MOST_EPISODES, _MOST_FPS = 100, 10_000, 1_000
@@ -51,8 +51,9 @@ def watch(
 ) -> None:
     viewing = Viewing(Viewing.envs if envs is None else envs, steps, fps, gif)
     _check_flags(viewing, stats)
+    folder = lone_study(folder)
     if (folder / SWEEP_FILE).exists():
-        raise BadInput(f"{folder} is a sweep.\nGive the folder of one of the studies inside it.")
+        raise BadInput(f"{folder} holds several studies.\nGive the folder of one of them.")
     record = read_study(folder)
     if driver := driver_of(record.spec):
         raise BadInput(

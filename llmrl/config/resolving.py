@@ -46,7 +46,7 @@ from llmrl.llm.replay import Replay
 from llmrl.report.mlflow.uri import absolute_uri
 from llmrl.runtime.components import build, component_class, has_field
 from llmrl.search.contest import ReadsMetrics
-from llmrl.search.folder import SPEC_FILE, read_spec
+from llmrl.search.folder import SPEC_FILE, lone_study, read_spec
 from llmrl.search.race.budget import USUAL_TRAININGS, planned_split, usual_ablation_seeds
 from llmrl.search.race.split import split as usual_split
 from llmrl.trainers.metrics import refuse_easier_training
@@ -124,7 +124,7 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
         settings.get("patch") if searched else None, space, baseline, overrides
     )
     asks_a_model = has_field(proposer, "llm") or any(preset.asks_model for preset in presets)
-    llm = read_group("llm", settings["llm"]).section if asks_a_model else None
+    llm = _llm(settings["llm"]) if asks_a_model else None
     if llm is None:
         _check_unused_llm(settings["llm"])
     if settings["ablation_seeds"] == 1:
@@ -182,6 +182,13 @@ def resolve(config: DictConfig, overrides: Sequence[str]) -> Spec:
                 refuse_easier_training(spec, name, f"Leave {name} out of tune")
     check_spec(spec)
     return with_default_cap(spec)
+
+
+def _llm(data: Mapping[str, Any]) -> Section:
+    section = read_group("llm", data).section
+    if component_class(section) is Replay and section.get("tape"):
+        return {**section, "tape": str(lone_study(Path(section["tape"])))}
+    return section
 
 
 def _unguessable_seed(llm: Section | None) -> int:

@@ -26,6 +26,7 @@ from llmrl.core.overrides import dotted_keys
 from llmrl.core.text import digest, shorten
 from llmrl.core.trials import Setup
 from llmrl.search.exports import CANDIDATE_FORMAT
+from llmrl.search.folder import lone_study
 from llmrl.storage.files import check_format, read_json, read_text
 from llmrl.storage.yaml_files import parse_yaml
 from llmrl.trainers.script.zoo import knob_value
@@ -70,7 +71,7 @@ class Start:
 
 def read_start(path: Path, knobs: Collection[str], setup: Setup) -> Start:
     if path.is_dir():
-        path = path / "best.json"
+        path = lone_study(path) / "best.json"
         if not path.exists():
             raise BadInput(
                 f"start: {path.parent} has no best.json, so it is not a finished study.\n"

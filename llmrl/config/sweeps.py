@@ -2,7 +2,8 @@
 
 A sweep holds up to 10,000 studies, in `0/`, `1/` and so on, and all are checked before any starts.
 With `-m`, either `hydra.run.dir` or `hydra.sweep.dir` names its folder. A folder that holds a study
-is never overwritten.
+is never overwritten. If there is only one study, the commands, `start` and `llm.tape` take the
+sweep's folder for it.
 
 With one study in cycles, each variant's seeds are shared among the cores, and `-m` changes no
 verdict or score. A batch of under two seconds runs as it would without `-m`. A variant that fails

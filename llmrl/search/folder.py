@@ -164,6 +164,13 @@ def studies_of(folder: Path) -> list[Path]:
     )
 
 
+def lone_study(folder: Path) -> Path:
+    """The study of a sweep that has only one, as `-m` without commas makes. Else the folder."""
+    if (folder / SWEEP_FILE).is_file() and len(specs := read_sweep(folder).specs) == 1:
+        return next(iter(specs))
+    return folder
+
+
 def sweep_of(study: Path) -> Path | None:
     """The folder of the sweep that lists this study."""
     study = study.resolve()

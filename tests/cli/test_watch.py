@@ -12,6 +12,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.report.viewer.episodes import GREEN, RED, Stage
 from llmrl.report.viewer.graphics import graphics
 from llmrl.report.viewer.playing import show_policy
+from llmrl.search.folder import read_spec, write_sweep
 from llmrl.trainers.playback import player, world_of
 from tests.support.studies import (
     GOOD,
@@ -19,6 +20,7 @@ from tests.support.studies import (
     contents,
     run,
     scripted,
+    spec_of,
     start,
     stop,
     tune,
@@ -197,3 +199,15 @@ def test_the_spacebar_plays_new_episodes_and_escape_closes_the_window(maze, monk
         finally:
             screen.terminate()
     assert viewer.returncode == 0 and printed.count("10 of 10 succeeded") == 2, printed
+
+
+def test_a_sweep_of_one_study_stands_for_that_study(maze, tmp_path, capsys):
+    spec = read_spec(maze)
+    shutil.copytree(maze, tmp_path / "0")
+    write_sweep(tmp_path, [], {"0": spec})
+    assert watch(capsys, tmp_path, "--stats") == watch(capsys, maze, "--stats")
+    again = ["experiment=policy_search", "proposer=none", "env=maze", f"start='{tmp_path}'"]
+    assert spec_of(*again).baseline == spec.baseline
+
+    write_sweep(tmp_path, [], {"0": spec, "1": spec})
+    assert "holds several studies" in watch(capsys, tmp_path, "--stats", status=2)

@@ -17,7 +17,7 @@ from llmrl.report.request_text import request_rows
 from llmrl.report.status import Progress, status_of
 from llmrl.report.status_text import status_rows
 from llmrl.search.exports import summary
-from llmrl.search.folder import locked, read_spec, read_study, write_spec
+from llmrl.search.folder import locked, read_spec, read_study, write_spec, write_sweep
 from llmrl.search.journal import Journal
 from tests.support import policies
 from tests.support.races import Killed, Simulated, race_spec
@@ -228,3 +228,13 @@ def test_status_reads_a_stored_study_with_requests_and_changes_nothing(tmp_path,
     assert "not yet read" in found["requests"][-1][1]
     with locked(study):
         assert status()["state"] == "running"
+
+
+def test_a_sweep_of_one_study_is_steered_and_replayed_by_its_own_folder(tmp_path):
+    sweep = tmp_path / "sweep"
+    study = new_study(tmp_path, *CYCLES, name="sweep/0")
+    write_sweep(sweep, [], {"0": read_spec(study)})
+    note_and_queue(sweep)
+    assert [each.request.kind for each in run(study).requests] == ["note", "variant"]
+    replay = race_spec(tmp_path, "proposer=llm", "llm=replay", f"llm.tape='{sweep}'", *CYCLES)
+    assert replay.llm["tape"] == str(study)

@@ -27,7 +27,7 @@ from llmrl.presets.language.vocabulary import known_phrasebook, named_phrasebook
 from llmrl.runtime.components import has_field
 from llmrl.runtime.loading import pinned
 from llmrl.search.exports import model_file
-from llmrl.search.folder import SPEC_FILE, read_spec, read_study
+from llmrl.search.folder import SPEC_FILE, lone_study, read_spec, read_study
 from llmrl.trainers.metrics import refuse_easier_training
 from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.problem import world_of_section
@@ -93,7 +93,7 @@ class LanguageReader(Reader):
                 n: settings[n] for n in _CURIOSITY if n in agent and f"agent.{n}" not in given
             }
         if agent.get("experience") and Path(str(agent["experience"])).expanduser().is_dir():
-            folder = Path(str(agent["experience"])).expanduser()
+            folder = lone_study(Path(str(agent["experience"])).expanduser())
             agent["experience"] = str(model_file(folder, read_study(folder).incumbent))
         if "learner" in agent and has_field(agent, "task_language"):
             agent = with_learner({**settings, "agent": agent}, given)

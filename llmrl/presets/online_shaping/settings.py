@@ -25,7 +25,7 @@ from llmrl.runtime.components import build, component_class
 from llmrl.sandbox.wire import MAX_LEARNED
 from llmrl.search.contest import SearchGate
 from llmrl.search.exports import model_file
-from llmrl.search.folder import SWEEP_FILE, read_study
+from llmrl.search.folder import SWEEP_FILE, lone_study, read_study
 from llmrl.trainers.learners import Learner, learner_for
 from llmrl.trainers.plan import Parts, closed
 from llmrl.trainers.reward_log import can_relabel
@@ -133,6 +133,7 @@ def _checkpoint_file(path: Path) -> Path:
     """A study's folder stands for where its training got to, or else for its winner."""
     if not path.is_dir():
         return path
+    path = lone_study(path)
     if (path / SWEEP_FILE).exists():
         raise BadInput(f"{path} is a sweep.\nGive one of its studies, such as {path / '0'}.")
     record = read_study(path)

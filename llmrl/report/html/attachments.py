@@ -21,7 +21,7 @@ from llmrl.keys.redaction import redact, redact_data
 from llmrl.llm.tape import TAPE, Tape, read_calls
 from llmrl.report.views import Views, handed_on_files
 from llmrl.search.exports import PATCH
-from llmrl.search.folder import CONFIG_COPY
+from llmrl.search.folder import CONFIG_COPY, lone_study
 from llmrl.search.journal import JOURNAL, write_events
 
 CHECKSUMS, START, SIDES_PATCH = "project.sha256", "start.json", "a-to-b.patch"
@@ -52,7 +52,7 @@ def attachments(folder: Path, record: Record, replies: bool) -> dict[str, str]:
     for key, value in map(split, spec.overrides):
         if key == "start":
             start = project_folder(folder, spec) / unquote(value)
-            paths[START] = start / "best.json" if start.is_dir() else start
+            paths[START] = lone_study(start) / "best.json" if start.is_dir() else start
     texts = {name: text for name, path in paths.items() if (text := _text(path)) is not None}
     if START in texts and not _is_start(texts[START], spec):
         del texts[START]
