@@ -134,7 +134,7 @@ def _assess(
     # Slower learning is no sign of hacking, so an objective that measures it defers to the score.
     aim = _SCORE if contest.objective.metric in OF_TRAINING else contest.objective
     loss = compare(new, old, aim)
-    fell = gain < 0 and loss.mean < -2 * loss.error
+    fell = gain < 0 and loss.seeds > 1 and loss.mean < -2 * loss.error  # one seed shows no noise
     if fell and reward_rose(variant, contest.incumbent, new, old):
         flags.append("reward_hacking")
         worse = f"{phrases.label(aim)} {'fell' if aim.sign > 0 else 'rose'}"

@@ -26,7 +26,7 @@ def test_it_looks_at_the_objective(variant, flagged):
     assert ("reward_hacking" in verdict.variants[0].flags) == flagged
 
 
-def screened(changes, *overrides):
+def screened(changes, *overrides, seeds=8):
     spec = spec_of("env=gridworld_small", "proposer=none", *overrides)
     variant = Candidate({**spec.baseline.values, **changes})
 
@@ -34,12 +34,17 @@ def screened(changes, *overrides):
         return [[run_trial(spec.setup, Trial(c, s)) for s in range(seeds)] for c in candidates]
 
     contest = Contest(spec.baseline, spec.baseline, (variant,), spec.objective, (), measure)
-    verdict = screen_and_confirm(contest, 8, lambda entry: False, None)
+    verdict = screen_and_confirm(contest, seeds, lambda entry: False, None)
     return verdict.variants[0], verdict.incumbent
 
 
 def test_paying_for_wandering_is_flagged():
     assert "reward_hacking" in screened({"rewards.move": 0.1})[0].flags
+
+
+def test_one_seed_is_too_few_to_flag_it():
+    entry, _ = screened({"rewards.move": 0.1}, seeds=1)
+    assert entry.gain < 0 and not entry.flags
 
 
 def test_a_worse_agent_with_a_larger_weight_is_not():
