@@ -15,7 +15,7 @@ from llmrl.config.api import save_hydra_config
 from llmrl.config.composing import compose, hydra_app, readable_errors
 from llmrl.config.overrides import prepare
 from llmrl.config.resolving import resolve
-from llmrl.core.candidates import Candidate
+from llmrl.core.candidates import SIDE, Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import split
 from llmrl.core.spec import SIDE_FOLDERS, Sides, Spec
@@ -60,10 +60,9 @@ def run_ab(
         for name, side, own in zip(SIDE_FOLDERS, (spec, other), edits, strict=True):
             if snapshot := take_snapshot(folder / name, [side]):
                 snapshot.overlaid(own)
-        # The label sets apart sides whose settings are equal.
         names = labels[0], labels[1] + " again" * (labels[0] == labels[1])
         first, second = (
-            Candidate({"side": shorten(name, 200), **side.baseline.values})
+            Candidate({SIDE: shorten(name, 200), **side.baseline.values})
             for name, side in zip(names, (spec, other), strict=True)
         )
         spec = replace(

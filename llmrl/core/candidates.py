@@ -13,6 +13,8 @@ from llmrl.core.text import digest, show
 
 # The placebo's value: it reseeds training and changes nothing else.
 SALT = "salt"
+# The label that sets apart the two candidates of `llmrl ab`, whose settings may be equal.
+SIDE = "side"
 # The author of a variant that the user gave.
 USER = "user"
 # Stands for an explanation that was left empty.
@@ -98,6 +100,7 @@ def describe_changes(old: Candidate, new: Candidate) -> str:
         if name in old.values and not _is_file(name, value)
         else _new_value(name, old, value)
         for name, value in new.changes_from(old).items()
+        if name != SIDE
     )
 
 

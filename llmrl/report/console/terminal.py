@@ -207,7 +207,7 @@ class Terminal(Watcher):
         changed = record.incumbent.changes_from(baseline).items()
         changes = [describe_changes(baseline, Candidate({name: value})) for name, value in changed]
         changes = changes and (study_text.preset_changes(record) or changes)
-        for number, change in enumerate(changes):
+        for number, change in enumerate(filter(None, changes)):
             self._row("" if number else "changes", change)
         if record.ablation:
             seeds = count(record.spec.ablation_seeds, "other seed")

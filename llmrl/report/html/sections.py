@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from llmrl.core.bounds import Bounds
-from llmrl.core.candidates import NO_REASON, SALT, Candidate, Patch, unified_diff
+from llmrl.core.candidates import NO_REASON, SALT, SIDE, Candidate, Patch, unified_diff
 from llmrl.core.knobs import Value
 from llmrl.core.record import Record
 from llmrl.core.space import Space
@@ -169,7 +169,7 @@ def settings(record: Record) -> Table:
     knobs = Space(spec.knobs).knobs_of(new)
     rows = [["Setting", *side_names(record), "Meaning", "Allowed"]]
     for name, value in new.changes_from(spec.baseline).items():
-        if name not in ("side", SALT) and not _is_text(value):
+        if name not in (SIDE, SALT) and not _is_text(value):
             old = _value(spec.baseline.values[name]) if name in spec.baseline.values else "-"
             about = [knobs[name].meaning, knobs[name].range] if name in knobs else ["", ""]
             rows.append([name, old, _value(value), *about])

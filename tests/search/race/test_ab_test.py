@@ -1,4 +1,5 @@
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from llmrl.core.spec import Sides
 from llmrl.core.watcher import Watcher
 from llmrl.driver.opening import make_study
 from llmrl.report.ab_text import answer
+from llmrl.report.console.terminal import Terminal
 from llmrl.search.journal import Journal
 from llmrl.search.race.ab import ABTest, looks
 from tests.support.races import Killed, Simulated, race_spec
@@ -72,3 +74,13 @@ def test_a_kill_repeats_no_finished_training(tmp_path, spec):
 def test_a_side_is_split_outside_quotes_and_brackets():
     side = """a=1  b='x y' c=[1, 2] d={e: "f g"}"""
     assert _words(side) == ["a=1", "b='x y'", "c=[1, 2]", 'd={e: "f g"}']
+
+
+@pytest.mark.parametrize("changes", [{}, {"agent.x": 0.75}])
+def test_the_result_lists_only_settings_as_changes(spec, tmp_path, capsys, changes):
+    b = Candidate({**spec.sides.candidate.values, **changes})
+    spec = replace(spec, sides=replace(spec.sides, candidate=b))
+    compared(tmp_path, spec, Simulated(apart(9)))
+    Terminal().result(Journal(tmp_path, spec).record)
+    rows = re.findall(r"(?m)^(?:changes)? +(\S+) (?:\S+ -> )?\S+$", capsys.readouterr().out)
+    assert rows == [*changes]
