@@ -121,6 +121,8 @@ def _comparable(studies: Sequence[Study]) -> list[Study]:
     for folder, record in studies:
         if not record.finished:
             say(f"Left out {short(folder)}: it is not finished.")
+        elif record.was_steered:
+            say(f"The user steered {short(folder)}, so its best may not be its proposer's work.")
     return finished
 
 

@@ -100,6 +100,11 @@ class Record:
         return self.tests[-1] if current else None
 
     @property
+    def was_steered(self) -> bool:
+        """Whether the user helped the search along the way, with a note or a variant."""
+        return any(each.request.kind != "finish" for each in self.requests)
+
+    @property
     def retries_by_candidate(self) -> Counter[str]:
         return Counter(
             key.partition("-")[0] for key in sorted(self.retries) for _ in self.retries[key]

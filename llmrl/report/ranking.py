@@ -5,6 +5,7 @@ never pooled, and one that is unfinished or repeats a seed is left out. `compari
 for each group, with its mean, its interquartile mean and its cost. `differences.csv` has a row for
 each pair, with the lead, its joint interval (Bonferroni), and how often a study of the first beats
 one of the second. To hold groups to one budget, set `budget.env_steps` and a high `budget.cycles`.
+The conclusion counts the studies that you steered with a note or a queued variant.
 
 Intervals come from a seeded bootstrap. With a handful of studies that is too narrow, so each end
 moves out to Student's where that is further. Groups with the same seeds are compared seed by seed.
@@ -25,6 +26,7 @@ from llmrl.core.record import Record
 from llmrl.core.verdicts import Interval, Objective
 from llmrl.report.arms import sort_studies
 from llmrl.report.views import Views
+from llmrl.search.statistics import student
 
 # Studies often end on one of two plateaus, and with fewer, luck alone lines them all up too often.
 STUDIES_FOR_A_CLAIM = 5
@@ -120,7 +122,8 @@ def _compare(problem: str, groups: Mapping[str, Sequence[Record]]) -> Comparison
         {arm.name: {seed: objective.sign * v for seed, v in arm.scores.items()} for arm in arms}
     )
     pairs = tuple(replace(p, interval=p.interval and bounds.clip_gain(p.interval)) for p in pairs)
-    return Comparison(problem, objective, tuple(arms), pairs, _sentence(problem, arms, pairs))
+    sentence = _sentence(problem, arms, pairs) + _steering_caveat(groups)
+    return Comparison(problem, objective, tuple(arms), pairs, sentence)
 
 
 def _arm(name: str, records: Sequence[Record], bounds: Bounds) -> Arm:
@@ -176,6 +179,20 @@ def _sentence(problem: str, arms: Sequence[Arm], pairs: Sequence[Difference]) ->
     return f"Too few studies to tell on {problem}: none is clearly ahead of another."
 
 
+def _steering_caveat(groups: Mapping[str, Sequence[Record]]) -> str:
+    steered = [
+        f"{number} of {len(records)} with {name}"
+        for name, records in groups.items()
+        if (number := sum(record.was_steered for record in records))
+    ]
+    return (
+        f" The user steered some studies with notes or queued variants ({_listed(steered)}), "
+        "which may flatter their proposer."
+        if steered
+        else ""
+    )
+
+
 def _listed(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
 
@@ -188,8 +205,6 @@ def mean_interval(
     A bootstrap of five values is far too narrow, so each end is the further of the bootstrap's
     and Student's (Welch's, for two samples).
     """
-    from scipy.special import stdtrit
-
     rng = np.random.default_rng(0)
     mean, resampled, variances, freedoms = 0.0, np.zeros(_RESAMPLES), [], []
     for sign, sample in ((1, values), (-1, minus)):
@@ -203,7 +218,7 @@ def mean_interval(
     if total == 0:
         return Interval(mean, mean, mean)
     freedom = 1 / sum((v / total) ** 2 / f for v, f in zip(variances, freedoms, strict=True))
-    half = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(total)
+    half = student(1 - alpha / 2, freedom) * math.sqrt(total)
     low, high = np.quantile(resampled, [alpha / 2, 1 - alpha / 2])
     return Interval(mean, min(float(low), mean - half), max(float(high), mean + half))
 

@@ -7,6 +7,8 @@ import pytest
 
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
+from llmrl.core.events import Requested
+from llmrl.core.requests import UserRequest
 from llmrl.core.verdicts import Objective
 from llmrl.report import ranking
 from llmrl.report.comparison import compare
@@ -49,6 +51,14 @@ def test_a_clear_lead_is_named_in_the_table_and_the_files(tmp_path, capsys):
 def test_few_studies_name_no_winner_however_wide_the_gap(studies):
     comparison = only(arm("random", NOISE[:studies]) + arm("tpe", [9.0] * studies))
     assert comparison.sentence.startswith("Too few studies to tell")
+
+
+@pytest.mark.parametrize(("kind", "told"), [("note", True), ("variant", True), ("finish", False)])
+def test_studies_that_the_user_steered_are_counted_in_the_conclusion(kind, told):
+    studies = arm("random", NOISE) + arm("llm", NOISE)
+    for _, record in studies[-2:]:
+        record.apply(Requested(UserRequest(kind), 1, 0), 0)
+    assert ("queued variants (2 of 5 with llm)" in only(studies).sentence) == told
 
 
 def test_a_seed_run_twice_counts_once():
