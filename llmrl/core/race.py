@@ -1,6 +1,7 @@
 """What a race has trained so far. Its results outlive their cycle, unlike another gate's."""
 
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Literal
 
 from llmrl.core.budget import Spent
@@ -78,7 +79,7 @@ class Race:
     exhausted: set[int] = field(default_factory=set)
 
     def copy(self) -> "Race":
-        return replace(self, runs=self.runs.copy(), tests=self.tests.copy())
+        return Race(**{name: copy(value) for name, value in vars(self).items()})
 
     def is_hidden(self, run: TrainingRun) -> bool:
         """A held-out score that came before its test. The user may steer, so must not see it."""
