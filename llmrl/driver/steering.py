@@ -18,7 +18,6 @@ request, since all their runs are their test.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from llmrl.core.candidates import Candidate, describe_changes
@@ -31,7 +30,8 @@ from llmrl.core.text import count, printable, shorten
 from llmrl.driver.building import space_of
 from llmrl.driver.user_code import code_of
 from llmrl.execution.snapshot import Snapshot
-from llmrl.keys.redaction import redact, remember_secret
+from llmrl.keys.redaction import redact
+from llmrl.llm.keys import remember_keys_in
 from llmrl.report.commands import command, resume_command, short
 from llmrl.report.status import current_best
 from llmrl.runtime.components import component_class, has_field
@@ -190,7 +190,4 @@ def _remember_keys(folder: Path, spec: Spec) -> None:
     if snapshot := Snapshot.read(folder):
         snapshot.remember_keys()
     if file := (spec.llm or {}).get("api_key_file"):
-        with suppress(BadInput):
-            for line in read_text(Path(file), "llm.api_key_file").splitlines():
-                if not line.startswith("#"):
-                    remember_secret(line.partition("=")[2].strip(" \"'") or line.strip())
+        remember_keys_in(Path(file))

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from llmrl.core.errors import BadInput
@@ -30,6 +31,22 @@ def find_key(provider: str, file: Path | None) -> tuple[str, str] | None:
     return None
 
 
+def remember_keys_in(file: Path) -> None:
+    """Mask whatever in a key file may be a key, in a process that asks no model."""
+    with suppress(BadInput):
+        for line in _lines(file):
+            assigned = _ASSIGNMENT.fullmatch(line)
+            remember_secret((assigned[2] if assigned else line).strip("\"'"))
+
+
+def _lines(path: Path) -> list[str]:
+    try:
+        text = read_text(path, "llm.api_key_file", limit=100_000)
+    except BadInput as error:
+        raise BadInput(redact(str(error))) from None
+    return [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+
+
 def _read(path: Path, names: tuple[str, ...]) -> str:
     """The key alone on a line, or the provider's line of a .env file."""
     if re.fullmatch(r"(sk-|AIza)[\w-]{8,}", path.name) and not path.exists():
@@ -37,11 +54,7 @@ def _read(path: Path, names: tuple[str, ...]) -> str:
         raise BadInput(
             "llm.api_key_file looks like a key, not a file.\nGive a path, or use llm.api_key=KEY."
         )
-    try:
-        text = read_text(path, "llm.api_key_file", limit=100_000)
-    except BadInput as error:
-        raise BadInput(redact(str(error))) from None
-    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+    lines = _lines(path)
     assigned = {found[1]: found[2] for found in map(_ASSIGNMENT.fullmatch, lines) if found}
     keys = [assigned[name] for name in names if name in assigned][:1] if assigned else lines
     if len(keys) != 1:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -238,3 +239,16 @@ def test_a_sweep_of_one_study_is_steered_and_replayed_by_its_own_folder(tmp_path
     assert [each.request.kind for each in run(study).requests] == ["note", "variant"]
     replay = race_spec(tmp_path, "proposer=llm", "llm=replay", f"llm.tape='{sweep}'", *CYCLES)
     assert replay.llm["tape"] == str(study)
+
+
+@pytest.mark.parametrize(
+    ("line", "key"),
+    [("{}", "cGFkZGVkLXRva2VuLTE=="), ("OPENAI_API_KEY={}  # mine", "plain-token-24680")],
+)
+def test_a_note_is_masked_of_the_key_in_the_models_key_file(tmp_path, line, key):
+    (tmp_path / "key.txt").write_text(line.format(key))
+    study = new_study(tmp_path, *CYCLES)
+    spec = read_spec(study)
+    write_spec(study, replace(spec, llm={**spec.llm, "api_key_file": str(tmp_path / "key.txt")}))
+    send("note", study, f"Use {key} for it.")
+    assert key[:12] not in (study / "requests.jsonl").read_text()
