@@ -66,9 +66,14 @@ def can_write_in(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-def refuse_script(spec: Spec) -> None:
+def refuse_unplayable(spec: Spec) -> None:
     if spec.setup.is_script:
         raise BadInput(
             "llmrl cannot play what a script trained.\n"
             "Whatever it saved is in the study's trials folder, under the candidate's id."
+        )
+    if spec.sides and (spec.sides.files or spec.sides.setup != spec.setup):
+        raise BadInput(
+            "The sides of this llmrl ab differ in their code or setup, and B would play in A's.\n"
+            "To play one, run it as a study of its own with proposer=none."
         )

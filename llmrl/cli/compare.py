@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_script, within
+from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_unplayable, within
 from llmrl.cli.model_files import file_specs, split_words, with_model
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput, TrialError
@@ -72,7 +72,7 @@ def compare(
         driver.report(studies).publish(out)
     elif models:
         for _, record in studies:
-            refuse_script(record.spec)
+            refuse_unplayable(record.spec)
         episodes = _USUAL_EPISODES if episodes is None else episodes
         within("--episodes", episodes, 1, _MOST_EPISODES)
         if not can_write_in(out):

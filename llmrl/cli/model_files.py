@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from llmrl.cli.arguments import refuse_script
+from llmrl.cli.arguments import refuse_unplayable
 from llmrl.config.api import checked_spec
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
@@ -69,7 +69,7 @@ def file_specs(files: int, overrides: Sequence[str], config_dir: str | None) -> 
             "Give one for all, or one for each in their order."
         )
     specs = [_spec([*shared, *each, "proposer=none"], config_dir) for each in own]
-    refuse_script(specs[0])
+    refuse_unplayable(specs[0])
     return specs * (files // len(specs))
 
 

@@ -20,7 +20,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from llmrl.cli.arguments import can_write_in, refuse_script, within
+from llmrl.cli.arguments import can_write_in, refuse_unplayable, within
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
@@ -60,7 +60,7 @@ def watch(
             f"Here {driver.subject}, which leaves no policy to play.\n"
             f"See what it did with llmrl {driver.viewer}."
         )
-    refuse_script(record.spec)
+    refuse_unplayable(record.spec)
     with code_of(folder, record.spec):
         _watch(folder, record, iteration, viewing, stats)
 

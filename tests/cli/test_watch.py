@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ from PIL import Image, ImageColor
 
 from llmrl.cli.main import main
 from llmrl.core.candidates import Candidate
+from llmrl.core.spec import Sides
 from llmrl.report.viewer.episodes import GREEN, RED, Stage
 from llmrl.report.viewer.graphics import graphics
 from llmrl.report.viewer.playing import show_policy
-from llmrl.search.folder import read_spec, write_sweep
+from llmrl.search.folder import read_spec, write_spec, write_sweep
 from llmrl.trainers.playback import player, world_of
 from tests.support.studies import (
     GOOD,
@@ -211,3 +213,10 @@ def test_a_sweep_of_one_study_stands_for_that_study(maze, tmp_path, capsys):
 
     write_sweep(tmp_path, [], {"0": spec, "1": spec})
     assert "holds several studies" in watch(capsys, tmp_path, "--stats", status=2)
+
+
+def test_b_of_an_ab_test_is_not_played_in_the_code_of_a(maze, tmp_path, capsys):
+    spec = read_spec(maze)
+    sides = Sides("main", ".", spec.setup, spec.baseline, files=("maze.py",))
+    write_spec(tmp_path, replace(spec, sides=sides))
+    assert "B would play in A's" in watch(capsys, tmp_path, "--stats", status=2)
