@@ -9,9 +9,9 @@ from llmrl.core.spec import Spec
 from llmrl.driver.preset_driver import driver_of
 from llmrl.report.commands import short, ui_command
 from llmrl.report.mlflow import tracking
-from llmrl.report.mlflow.sweep_view import final_view, group_of
+from llmrl.report.mlflow.sweep_view import final_view, group_of, running_view
 from llmrl.report.mlflow.uri import AUTO, DEFAULT_STORE, absolute_uri, from_variable, unmasked
-from llmrl.search.folder import sweep_of
+from llmrl.search.folder import is_locked, sweep_of
 
 
 def sync(words: list[str]) -> None:
@@ -36,7 +36,7 @@ def sync(words: list[str]) -> None:
         done.add(home)
         print(f"{short(home)} is up to date. See it with: {ui_command(uri)}")
     for home, store in sweeps.items():
-        tracking.send([final_view(home)], store)
+        tracking.send([running_view(home) if is_locked(home) else final_view(home)], store)
 
 
 def _store_of(spec: Spec) -> str | None:

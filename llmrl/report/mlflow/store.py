@@ -122,6 +122,11 @@ class Writer:
                 self._client.set_tag(parent.id, "traces", traces.UNSUPPORTED)
         for path in view.files:
             self._client.log_artifact(parent.id, str(path))
+        if view.parent.key == "sweep" and view.parent.status == "KILLED":
+            # A launcher kills its jobs, whose studies then cannot say so themselves.
+            for study in self._search(_PARENT_TAG, parent.id):
+                if study.info.status == "RUNNING" and not _is_deleted(study.info):
+                    self._client.set_terminated(study.info.run_id, "KILLED", study.info.end_time)
         self._set_status(parent, view.parent)
         return parent.id
 

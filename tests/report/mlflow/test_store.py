@@ -183,6 +183,12 @@ def test_a_sweeps_studies_are_nested_under_one_run_that_compares_them(uri, tmp_p
     assert sweep.info.status == "FINISHED" and "| tpe&emsp;" in sweep.data.tags[DESCRIPTION_TAG]
     assert sweep.data.params["agent"] == "q_learning" and "proposer" not in sweep.data.params
 
+    (tmp_path / "1/journal.jsonl").unlink()  # as if its job had been killed at the start
+    client.update_run(ids[1], "RUNNING")
+    Writer(uri).write(final_view(tmp_path))
+    states = [client.get_run(run).info.status for run in (sweep_id, *ids)]
+    assert states == ["KILLED", "FINISHED", "KILLED"]
+
     write_sweep(tmp_path, [], {"0": specs["0"]})
     assert group_of(tmp_path / "0") is None
 
