@@ -100,6 +100,9 @@ class LanguageReader(Reader):
         objective = settings["objective"]
         if objective["metric"] == JUDGED:
             objective = {**objective, "goal": objective["goal"] or "maximize"}
+        if saved := (settings.get("language") or {}).get("reward_model"):
+            own = {**settings["language"], "reward_model": str(lone_study(Path(saved)))}
+            settings = {**settings, "language": own}
         return {**settings, "rewards": rewards, "agent": agent, "objective": objective}
 
     def read(self, config: Config) -> Language | None:
