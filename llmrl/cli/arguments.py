@@ -53,13 +53,6 @@ def tracking_uri(overrides: Sequence[str], name: str) -> str | None:
     return uri
 
 
-def within(flag: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise BadInput(
-            f"{flag} {value} is outside its range, {low} to {high:,}.\nChoose a value inside it."
-        )
-
-
 def can_write_in(folder: Path) -> bool:
     """A folder that does not exist yet is judged by the nearest one that does."""
     nearest = next(p for p in (folder, *folder.absolute().parents) if os.access(p, os.F_OK))

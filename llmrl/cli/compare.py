@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_unplayable, within
+from llmrl.cli.arguments import can_write_in, folders_only, read_studies, refuse_unplayable
 from llmrl.cli.model_files import file_specs, split_words, with_model
 from llmrl.core.candidates import Candidate
-from llmrl.core.errors import BadInput, TrialError
+from llmrl.core.errors import BadInput, TrialError, check_range
 from llmrl.core.record import Record
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, show
@@ -74,7 +74,7 @@ def compare(
         for _, record in studies:
             refuse_unplayable(record.spec)
         episodes = _USUAL_EPISODES if episodes is None else episodes
-        within("--episodes", episodes, 1, _MOST_EPISODES)
+        check_range("--episodes", episodes, 1, _MOST_EPISODES)
         if not can_write_in(out):
             raise BadInput(f"Cannot write to {out}.\nChoose another folder with --out.")
         agents = _of_studies(_comparable(studies)) if studies else []

@@ -11,11 +11,10 @@ from llmrl.core.budget import Spent
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.text import duration
 from llmrl.driver.preset_driver import Driver, driver_of
 from llmrl.driver.user_code import code_of
-from llmrl.execution.trial_folders import EVALUATION, last_try
+from llmrl.execution.trial_folders import EVALUATION
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import read_calls
 from llmrl.report.arms import captions, env_name
@@ -33,7 +32,7 @@ from llmrl.report.ranking import rank
 from llmrl.report.viewer.playing import save_animation
 from llmrl.report.views import Views
 from llmrl.runtime.loading import where_it_failed
-from llmrl.search.exports import model_file, saved_agent, trial_folder
+from llmrl.search.exports import model_file, saved_agent, tested_folder
 from llmrl.storage.files import write_text
 from llmrl.trainers.script.trainer import end_of_output
 
@@ -150,9 +149,8 @@ def _sides(record: Record) -> dict[str, Candidate]:
 
 def _outputs(folder: Path, record: Record) -> dict[str, str]:
     spec, texts = record.spec, {}
-    seed = Seeds(spec.seed, spec.lineage).draw("test", len(record.tests) - 1, 1)[0]
     for side, candidate in _sides(record).items():
-        own = last_try(trial_folder(folder, candidate, seed))
+        own = tested_folder(folder, record, candidate)
         if own.is_dir():
             said = end_of_output(own / EVALUATION if spec.setup.agent["evaluate"] else own)
             place = own.relative_to(folder.absolute())

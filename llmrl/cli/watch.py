@@ -20,9 +20,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 
-from llmrl.cli.arguments import can_write_in, refuse_unplayable, within
+from llmrl.cli.arguments import can_write_in, refuse_unplayable
 from llmrl.core.candidates import Candidate
-from llmrl.core.errors import BadInput
+from llmrl.core.errors import BadInput, check_range
 from llmrl.core.record import Record
 from llmrl.core.text import count, printable, shorten
 from llmrl.driver.preset_driver import driver_of
@@ -66,9 +66,9 @@ def watch(
 
 
 def _check_flags(viewing: Viewing, stats: bool) -> None:
-    within("--envs", viewing.envs, 1, _MOST_EPISODES if stats else _MOST_TILES)
-    within("--steps", viewing.steps, 1, MAX_STEP_LIMIT)
-    within("--fps", viewing.fps, 0.1, _MOST_FPS)
+    check_range("--envs", viewing.envs, 1, _MOST_EPISODES if stats else _MOST_TILES)
+    check_range("--steps", viewing.steps, 1, MAX_STEP_LIMIT)
+    check_range("--fps", viewing.fps, 0.1, _MOST_FPS)
     if (gif := viewing.gif) is None:
         return
     if stats:
@@ -115,7 +115,7 @@ def _chosen(record: Record, iteration: int | None) -> tuple[Candidate, str]:
     """Of an iteration's variants: its nominee, or else the one that screened best."""
     if iteration is None:
         return _best(record)
-    within("--iteration", iteration, 0, len(record.cycles))
+    check_range("--iteration", iteration, 0, len(record.cycles))
     if iteration == 0:
         return record.spec.baseline, "the baseline"
     cycle, aim = record.cycles[iteration - 1], record.spec.objective

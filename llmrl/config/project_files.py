@@ -12,7 +12,7 @@ from llmrl.core.code import declared_knobs, fixed_lines, is_path
 from llmrl.core.errors import BadInput, BadValue
 from llmrl.core.knobs import MAX_TEXT, Knob
 from llmrl.core.text import shorten
-from llmrl.core.type_names import SCRIPT, Section
+from llmrl.core.type_names import CUSTOM_ENV, SCRIPT, Section
 from llmrl.execution.inventory import is_installed, is_study, matches
 from llmrl.keys.redaction import holds_secret, is_secret_file, redact
 from llmrl.keys.variables import VARIABLE
@@ -23,7 +23,6 @@ from llmrl.trainers.script.command import arguments, placeholders
 
 MAX_FILES = 50
 _MOST_SOURCE = 24_000  # characters of a file that the user did not ask to show
-_CUSTOM = "llmrl.envs.custom:Custom"
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def read_project_files(settings: Mapping[str, Any]) -> tuple[dict[str, Any], Pro
     script = agent.get("type") == SCRIPT
     project = Path((script and agent.get("project")) or Path.cwd())
     edit, show = (_patterns(agent, key) for key in ("edit", "show"))
-    if edit and not script and settings["env"].get("type") != _CUSTOM:
+    if edit and not script and settings["env"].get("type") != CUSTOM_ENV:
         raise BadInput(
             "agent.edit needs code of your own to run.\nUse it with agent=script or env=custom. "
             "For a built-in environment, use agent=code or rewards=code."
@@ -131,7 +130,7 @@ def _programs(project: Path, command: object) -> set[Path]:
 def env_sources(env: Section, files: ProjectFiles) -> dict[str, str]:
     """The files of the user's environment and wrappers, if they are not on show already."""
     named = [env["type"], env.get("entry_point"), env.get("id")]
-    if env["type"] == _CUSTOM:
+    if env["type"] == CUSTOM_ENV:
         named += [each["entry_point"] for each in env["wrappers"]]
     paths = [file_of(pinned(each)) for each in map(str, named) if ":" in each]
     found, project = {}, Path.cwd()

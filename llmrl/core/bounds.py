@@ -56,5 +56,5 @@ def _is_rate(spec: Spec) -> bool:
     metric = "score" if spec.objective.metric == WORST_QUARTILE else spec.objective.metric
     if not spec.setup.is_script:
         return "The share of" in spec.problem.metrics.get(metric, "")
-    logged = {"score": spec.setup.agent["score"], **spec.setup.agent["metrics"]}.get(metric, "")
+    logged = spec.setup.logged_name(metric)
     return not logged.startswith("-") and any(map(_RATE.search, (metric, logged)))

@@ -11,7 +11,7 @@ from llmrl.core.bounds import Bounds
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.candidates import USER, Candidate, Patch, Proposal
 from llmrl.core.preset import Hook
-from llmrl.core.race import UNTRIED, Race, TrainingRun
+from llmrl.core.race import UNTRIED, PlannedTest, Race, TrainingRun
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Failure, Measurement, Result
 from llmrl.core.verdicts import Contribution, Interval, SealedTest, Verdict
@@ -98,6 +98,11 @@ class Record:
         if self.race.tests:
             current = self.stopped is not None and len(self.tests) == len(self.race.tests)
         return self.tests[-1] if current else None
+
+    @property
+    def pending_test(self) -> PlannedTest | None:
+        """A race's test, from the choice of its finalist until its result."""
+        return self.race.tests[-1] if len(self.race.tests) > len(self.tests) else None
 
     @property
     def was_steered(self) -> bool:

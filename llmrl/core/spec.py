@@ -9,6 +9,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.earlier import EarlierRuns
 from llmrl.core.knobs import Knob
 from llmrl.core.patch_limits import NO_LIMITS, PatchLimits
+from llmrl.core.seeds import Seeds
 from llmrl.core.trials import Setup
 from llmrl.core.type_names import Section
 from llmrl.core.verdicts import Guardrail, Objective
@@ -122,6 +123,10 @@ class Spec:
         read = {*self.setup.needed_metrics, *(a.metric for a in (self.objective, *self.guardrails))}
         needed = tuple(name for name in self.problem.metrics if name in read)
         object.__setattr__(self, "setup", replace(self.setup, needed_metrics=needed))
+
+    @property
+    def seeds(self) -> Seeds:
+        return Seeds(self.seed, self.lineage)
 
     @property
     def is_race(self) -> bool:

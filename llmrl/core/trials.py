@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Literal, NamedTuple, Protocol
 
 from llmrl.core.candidates import Candidate
@@ -120,6 +121,11 @@ class Setup:
         Write each as UTF-8 bytes: it has the file's own line endings and BOM.
         """
         return {path: tuned_source(path, candidate.values) for path in self.edit}
+
+    def logged_name(self, metric: str) -> str:
+        """A script's own name for a metric. It begins with `-` if the sign is turned."""
+        own = {"score": self.agent["score"], **self.agent["metrics"]} if self.is_script else {}
+        return str(own.get(metric, metric))
 
     def with_preset(self, changed: Preset) -> "Setup":
         """With `changed` in place of the preset of its name."""
@@ -260,9 +266,9 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
     def across(statistic: Callable[[Sequence[float]], float]) -> dict[str, float]:
         return {name: statistic([o.metrics[name] for o in outcomes]) for name in names}
 
-    metrics = across(_mean)
+    metrics = across(fmean)
     scores = sorted(outcome.metrics["score"] for outcome in outcomes)
-    metrics[WORST_QUARTILE] = _mean(scores[: math.ceil(len(scores) / 4)])
+    metrics[WORST_QUARTILE] = fmean(scores[: math.ceil(len(scores) / 4)])
     points = list(
         zip(*(outcome.curve for outcome in outcomes), strict=False)
     )  # a script's may be empty
@@ -275,9 +281,9 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
         seeds=len(outcomes),
         metrics=metrics,
         spread=across(_spread),
-        curve=tuple(map(_mean, points)),
+        curve=tuple(map(fmean, points)),
         curve_spread=tuple(map(_spread, points)),
-        training_reward=_mean([outcome.training_reward for outcome in outcomes]),
+        training_reward=fmean([outcome.training_reward for outcome in outcomes]),
         terms=terms,
         observations=pooled(seen) if seen else None,
         trajectory=outcomes[0].trajectory,
@@ -288,13 +294,9 @@ def summarize(outcomes: Sequence[Outcome]) -> Measurement:
 
 
 def _mean_shares(shares: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    return {name: float(f"{_mean([each[name] for each in shares]):.3g}") for name in shares[0]}
-
-
-def _mean(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)
+    return {name: float(f"{fmean([each[name] for each in shares]):.3g}") for name in shares[0]}
 
 
 def _spread(values: Sequence[float]) -> float:
-    mean = _mean(values)
+    mean = fmean(values)
     return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / max(len(values) - 1, 1))

@@ -11,6 +11,7 @@ from typing import Any
 Section = Mapping[str, Any]
 
 SCRIPT = "llmrl.agents.script:Script"
+CUSTOM_ENV = "llmrl.envs.custom:Custom"
 
 HOMES = {
     "llmrl.agents.deep:Deep": "llmrl.trainers.sb3",

@@ -8,7 +8,6 @@ from pathlib import Path
 from llmrl.core import events
 from llmrl.core.errors import BadInput, BrokenBaseline, Halt, LlmrlError, SeedIgnored
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.driver.ab import run_sides
 from llmrl.driver.changes import NO_CHANGES, Changes
@@ -16,7 +15,7 @@ from llmrl.driver.opening import OpenStudies, make_study, reachable_store
 from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.execution.executors import Executor, LocalExecutor
-from llmrl.execution.trial_folders import EVALUATION, files_in, last_try
+from llmrl.execution.trial_folders import EVALUATION, files_in
 from llmrl.report.commands import (
     command,
     resume_command,
@@ -33,7 +32,7 @@ from llmrl.report.plots import save_plots
 from llmrl.report.views import Views, handed_on_files, has_many_cycles
 from llmrl.runtime.components import build, trains
 from llmrl.search.contest import has_small_cycles
-from llmrl.search.exports import PATCH, export, trial_folder
+from llmrl.search.exports import PATCH, export, tested_folder
 from llmrl.search.folder import read_spec
 from llmrl.search.study import Study
 
@@ -121,8 +120,7 @@ def _winner_rows(folder: Path, record: Record) -> list[Row]:
         return [("its model", short(model))]
     if not spec.setup.is_script:
         return []
-    (seed,) = Seeds(spec.seed, spec.lineage).draw("test", len(record.tests) - 1, 1)
-    trial = last_try(trial_folder(folder, record.incumbent, seed))
+    trial = tested_folder(folder, record, record.incumbent)
     if not (typed := trial / "command.txt").exists():
         return []
     models = [path for path, _ in files_in(trial) if path.suffix in _MODELS]

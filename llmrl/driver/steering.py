@@ -142,7 +142,7 @@ def _searching(folder: Path) -> Record:
             "This study has finished.\n"
             f"To search on, first raise its budget: {resume_command(folder)} {cap}=MORE"
         )
-    if record.stopped or len(record.race.tests) > len(record.tests):
+    if record.stopped or record.pending_test:
         raise BadInput(
             "The search is over, and the final test has begun. Nothing can change that test.\n"
             f"Once it has ended, you can search on: {resume_command(folder)} {cap}=MORE"

@@ -11,6 +11,7 @@ from pathlib import Path
 from llmrl.core.errors import BadInput
 from llmrl.core.overrides import dotted_keys
 from llmrl.core.spec import Spec
+from llmrl.core.type_names import CUSTOM_ENV
 from llmrl.execution.inventory import Sources
 from llmrl.execution.snapshot import Snapshot
 from llmrl.execution.trial_folders import WORKSPACE, remove_abandoned
@@ -20,7 +21,6 @@ from llmrl.runtime.components import build, with_values
 from llmrl.runtime.loading import file_of
 from llmrl.trainers.script.option import Script
 
-_CUSTOM = "llmrl.envs.custom:Custom"
 _TESTS = ("tests", "test", "test_*.py", "*_test.py", "conftest.py", "pytest.ini", "pyproject.toml")
 
 
@@ -153,7 +153,7 @@ def _classes(spec: Spec) -> list[str]:
     setup, env = spec.setup, spec.setup.env
     sections = (env, setup.rewards, setup.agent, spec.proposer, spec.gate)
     references = [section["type"] for section in sections]
-    if env["type"] == _CUSTOM:
+    if env["type"] == CUSTOM_ENV:
         references += [env["entry_point"], *(each["entry_point"] for each in env["wrappers"])]
     references.append(env.get("id"))  # Gymnasium imports the module of `module:Name-v0`
     return [str(each) for each in references if ":" in str(each) and not each.startswith("llmrl.")]

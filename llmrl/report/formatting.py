@@ -47,6 +47,10 @@ def interval(gain: Interval) -> str:
     return f"{figure(gain.mean, '+')} ({figure(gain.low)} to {figure(gain.high)})"
 
 
+def dollars(usd: float) -> str:
+    return f"${usd:,.{2 if usd >= 1 else 4}f}"
+
+
 def spending(spent: Spent, trial: str = "trial") -> str:
     parts = [count(spent.trials, trial)]
     if spent.trainings and round(spent.trainings, 1) != spent.trials:
@@ -56,5 +60,5 @@ def spending(spent: Spent, trial: str = "trial") -> str:
     if spent.llm_calls:
         parts += [count(spent.llm_calls, "LLM call"), count(spent.tokens, "token")]
     if spent.usd:
-        parts.append(f"${spent.usd:,.{2 if spent.usd >= 1 else 4}f}")
+        parts.append(dollars(spent.usd))
     return ", ".join(parts)

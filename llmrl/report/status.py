@@ -157,8 +157,8 @@ def _leader(record: Record) -> Best | None:
     from llmrl.search.race.standings import Standings
 
     spec, race, standings = record.spec, record.race, Standings(record)
-    if len(race.tests) > len(record.tests):
-        best = race.tests[-1].finalist
+    if test := record.pending_test:
+        best = test.finalist
     else:
         space = Space(spec.knobs, spec.tune)
         name = finalist(standings.runs((), Length.of(spec, race.runs)), space)
@@ -268,8 +268,8 @@ def _race_seconds(record: Record, workers: int, training: Sequence[Training]) ->
     planned = planned_trainings(spec, record.budget)
     if record.test:
         later: float = 0 if record.finished else ablation_trainings(spec)
-    elif len(race.tests) > len(record.tests):
-        later = 2 * race.tests[-1].seeds - _tested(record) + ablation_trainings(spec)
+    elif test := record.pending_test:
+        later = 2 * test.seeds - _tested(record) + ablation_trainings(spec)
     elif planned is None:
         return math.inf
     else:

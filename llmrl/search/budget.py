@@ -177,7 +177,7 @@ class BudgetTracker:
         if cap_words := self._cap_on_trainings(trainings, before_test=phase != "owed"):
             raise OutOfBudget(f"{cap_words} cannot pay for the next trials")
         if phase == "owed":
-            return self.seconds()
+            return self._journal.seconds_left()
         return self.search_seconds() if phase == "search" else self._closing_seconds()
 
     def share_of(self, seconds: float) -> float:
@@ -194,11 +194,6 @@ class BudgetTracker:
             return f"budget.env_steps={budget.env_steps}"
         return self._cap_on_episodes(episodes + more)
 
-    def seconds(self) -> float | None:
-        """The time left in all."""
-        minutes = self._record.budget.minutes
-        return None if minutes is None else minutes * 60 - self._journal.seconds
-
     def search_seconds(self) -> float | None:
         """The time left once the sealed test, and any confirmation before it, is provided for."""
         left, closing = self._closing_seconds(), closing_trials(self._record.spec, self._gate)
@@ -208,7 +203,7 @@ class BudgetTracker:
 
     def _closing_seconds(self) -> float | None:
         """The time left once the sealed test is provided for."""
-        left = self.seconds()
+        left = self._journal.seconds_left()
         if left is None:
             return None
         test = _test_seconds(self._record.spec, self._record.budget, self._seconds_per_trial())

@@ -19,6 +19,7 @@ from llmrl.core.spec import Sides, Spec
 from llmrl.core.text import digest
 from llmrl.core.trials import VECNORMALIZE
 from llmrl.core.verdicts import Finalist, SealedTest
+from llmrl.execution.trial_folders import last_try
 from llmrl.runtime.components import build, component_class, with_values
 from llmrl.storage.files import write_json, write_text
 
@@ -51,6 +52,12 @@ def trial_folder(folder: Path, candidate: Candidate, seed: int) -> Path:
     older = folder.absolute() / "trials" / candidate.id / str(seed)
     given = stream_seed("agent", int(seed), candidate.values.get(SALT))
     return older if older.exists() else older.with_name(str(given))
+
+
+def tested_folder(folder: Path, record: Record, candidate: Candidate) -> Path:
+    """Where a script last ran on the first seed of the latest sealed test."""
+    (seed,) = record.spec.seeds.draw("test", len(record.tests) - 1, 1)
+    return last_try(trial_folder(folder, candidate, seed))
 
 
 def export(folder: Path, record: Record) -> list[Path]:

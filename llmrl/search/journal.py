@@ -64,6 +64,11 @@ class Journal:
         """The time that the study has run, over all its resumptions."""
         return time.monotonic() - self._began
 
+    def seconds_left(self) -> float | None:
+        """Of `budget.minutes`. None if there is no such cap."""
+        minutes = self.record.budget.minutes
+        return None if minutes is None else minutes * 60 - self.seconds
+
     def catch_up(self, seconds: float) -> None:
         """Count from this time, which is that of the studies that it runs beside."""
         self._began = time.monotonic() - seconds

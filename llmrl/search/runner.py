@@ -28,7 +28,7 @@ from statistics import median
 from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BrokenBaseline, Halt
 from llmrl.core.events import TrialsRun
-from llmrl.core.seeds import Seeds, Stage
+from llmrl.core.seeds import Stage
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Evaluator, Failure, Outcome, Trial
 from llmrl.core.watcher import Watcher
@@ -86,7 +86,7 @@ class Runner:
         self.executor, self._budget_tracker, self._watcher = executor, budget_tracker, watcher
         self._handed_on: set[Path] = set()
         self._callbacks = Callback.all(self._spec.setup)
-        self.seeds = Seeds(self._spec.seed, self._spec.lineage)
+        self.seeds = self._spec.seeds
         # Called as a batch runs. It may raise `OutOfBudget`, which cuts the batch off.
         self.on_poll: Callable[[], None] = lambda: None
 

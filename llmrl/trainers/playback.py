@@ -10,7 +10,7 @@ from llmrl.core.candidates import Candidate
 from llmrl.core.errors import BadInput
 from llmrl.core.learning import Policy, Reward
 from llmrl.core.preset import Preset
-from llmrl.core.seeds import Seeds, stream_seed
+from llmrl.core.seeds import stream_seed
 from llmrl.core.spec import Spec
 from llmrl.core.trials import Outcome, Setup, Trial
 from llmrl.envs.interface import Env, World, final_signals, has_fired
@@ -50,7 +50,7 @@ class EpisodeStats:
 
 def playback_seed(spec: Spec) -> int:
     """One seed for training again, so that every command plays the same agent."""
-    return Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+    return spec.seeds.draw("smoke", 0, 1)[0]
 
 
 def world_of(setup: Setup, steps: int | None = None) -> World:

@@ -12,6 +12,7 @@ from llmrl.core.knobs import Knob
 from llmrl.core.spec import Spec
 from llmrl.core.text import shorten
 from llmrl.core.verdicts import Goal
+from llmrl.report.commands import short
 
 _LIKE_A_SCORE = re.compile(r"rew|return|score|^values?_")
 _RISES = re.compile(r"rew|return|score|success|performance")
@@ -31,7 +32,7 @@ def setting_columns(
     try:
         found = names.match([c for c in columns if c not in given.values()], without=given)
     except BadInput as error:
-        fix = f"Say which is which: {example(path, 'names:{KNOB:COLUMN}')}."
+        fix = f"Say which is which: {example(path, 'names:{NAME:COLUMN}')}."
         raise BadInput(f"{path}: {error}\n{fix}") from None
     return {name: column for name in knobs if (column := given.get(name, found.get(name)))}
 
@@ -67,9 +68,8 @@ def score_column(
 
 def _reported_as(spec: Spec) -> tuple[str, Goal]:
     """The objective under a script's own name for it, which a minus sign turns round."""
-    aim, agent = spec.objective, spec.setup.agent
-    theirs = {"score": agent["score"], **agent["metrics"]} if spec.setup.is_script else {}
-    name = theirs.get(aim.metric, aim.metric).lower()
+    aim = spec.objective
+    name = spec.setup.logged_name(aim.metric).lower()
     rises = (aim.goal == "maximize") != name.startswith("-")
     return name.removeprefix("-"), "maximize" if rises else "minimize"
 
@@ -89,5 +89,4 @@ def goal_of(data: Rows, source: Source, spec: Spec, score: str) -> Goal:
 
 
 def example(path: Path, setting: str) -> str:
-    near = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-    return f"'earlier={{path:{near},{setting}}}'"
+    return f"'earlier={{path:{short(path)},{setting}}}'"

@@ -86,7 +86,7 @@ def _runs(
         raise BadInput(
             f"{data.path} has no column for any of {shorten(', '.join(tuned), 200)}. It has "
             f"{shorten(', '.join(columns), 300)}.\n"
-            f"Say which is which: {example(data.path, 'names:{KNOB:COLUMN}')}."
+            f"Say which is which: {example(data.path, 'names:{NAME:COLUMN}')}."
         )
     numeric = [score, *(c for name, c in settings.items() if _is_numeric(knobs[name]))]
     point = data.table.decimal_mark(numeric) if data.table else "."

@@ -37,6 +37,7 @@ from llmrl.driver.planning.model_cost import (
 )
 from llmrl.driver.preset_driver import driver_of
 from llmrl.prompts import replaced_by
+from llmrl.report.formatting import dollars
 from llmrl.runtime.components import build
 from llmrl.search.budget import (
     first_cycle_episodes,
@@ -216,7 +217,7 @@ def _paid_cost(spec: Spec) -> ModelCost | None:
 
 
 def amount_words(name: str, amount: float) -> str:
-    return f"${amount:,.{2 if amount >= 1 else 4}f}" if name == "usd" else f"{amount:,.0f} tokens"
+    return dollars(amount) if name == "usd" else f"{amount:,.0f} tokens"
 
 
 def default_words(name: str) -> str:

@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import fmean
 
 from llmrl.core.errors import BadInput, Halt, NoKey, TrialError
-from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import duration
 from llmrl.core.trials import Outcome, Trial, summarize
@@ -176,14 +175,14 @@ def _reading_rows(spec: Spec, outcome: Outcome) -> list[Row]:
 
 
 def _time_baseline(spec: Spec) -> tuple[list[Outcome], float]:
-    seeds = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _TIMED_TRIALS)
+    seeds = spec.seeds.draw("smoke", 0, _TIMED_TRIALS)
     tried = [*try_baseline(spec.setup, [Trial(spec.baseline, seed) for seed in seeds])]
     return [outcome for outcome, _ in tried], tried[-1][1]  # the first also pays for setting up
 
 
 def _try_script(spec: Spec, study: Path) -> tuple[list[Outcome], float, list[Row]]:
     """Only a quick one is run again, to see whether a seed repeats its result."""
-    first, other, *more = Seeds(spec.seed, spec.lineage).draw("smoke", 0, _EQUAL_RUNS)
+    first, other, *more = spec.seeds.draw("smoke", 0, _EQUAL_RUNS)
     outcomes, seconds, warnings, rows = [], 0.0, [], list[Row]()
     for outcome, seconds in _run_script(spec, study, [first, other, first]):
         outcomes.append(outcome)

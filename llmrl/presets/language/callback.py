@@ -10,7 +10,6 @@ import numpy as np
 from llmrl.core.budget import Spent
 from llmrl.core.errors import Halt, OutOfBudget
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.core.watcher import Watcher
@@ -104,7 +103,7 @@ class Teacher:
         record, kind = self.journal.record, model_class(teaching.model_type)
         if not (teaching.saved or teaching.labels):
             return None
-        (seed,) = Seeds(record.spec.seed, record.spec.lineage).draw("teach", 0, 1)
+        (seed,) = record.spec.seeds.draw("teach", 0, 1)
         model = kind.load(teaching.saved) if teaching.saved else untrained_model(teaching, seed)
         encoder(model.model_name).load(self.watcher)
         if teaching.labels is None:

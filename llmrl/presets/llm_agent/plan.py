@@ -7,7 +7,6 @@ from typing import NamedTuple, cast
 from llmrl.agents.untrained import Random
 from llmrl.core.budget import Budget, Spent
 from llmrl.core.record import Record
-from llmrl.core.seeds import Seeds
 from llmrl.core.spec import Spec
 from llmrl.core.text import count, digest
 from llmrl.driver.building import check_model, make_llm
@@ -20,6 +19,7 @@ from llmrl.presets.llm_agent.agent import Player
 from llmrl.presets.llm_agent.preset import Play, control_runs, run_length
 from llmrl.presets.llm_agent.run import Rollout, make_player, roll_out
 from llmrl.report.arms import env_name
+from llmrl.report.formatting import dollars
 from llmrl.trainers.plan import Parts
 from llmrl.trainers.problem import spaces_of
 
@@ -77,7 +77,7 @@ def play_rows(
 
 def sample_questions(spec: Spec, conversation: Conversation | None = None) -> list[Question[int]]:
     """The questions at evenly spaced steps of a run of random play, from the first on."""
-    rollout, seed = Rollout(), Seeds(spec.seed, spec.lineage).draw("smoke", 0, 1)[0]
+    rollout, seed = Rollout(), spec.seeds.draw("smoke", 0, 1)[0]
     for _ in roll_out(
         Parts.of(spec.setup, spec.baseline), Random().make, seed, run_length(spec), rollout
     ):
@@ -183,7 +183,7 @@ def _dollars(costs: Sequence[_Cost]) -> str:
     usual, most = sum(c.usd or 0 for c in costs), sum(c.most_usd or 0 for c in costs)
     if not most:
         return "$0"
-    said = [f"${usd:,.{2 if usd >= 1 else 4}f}" for usd in (usual, most)]
+    said = [dollars(usd) for usd in (usual, most)]
     return f"about {said[0]} for bare numbers; {said[1]} if every attempt reasons to llm.max_tokens"
 
 

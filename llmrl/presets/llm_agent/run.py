@@ -12,7 +12,7 @@ from gymnasium.spaces import Discrete
 
 from llmrl.core.budget import Spent
 from llmrl.core.errors import TrialError
-from llmrl.core.seeds import Seeds, stream_seed
+from llmrl.core.seeds import stream_seed
 from llmrl.core.spec import Spec
 from llmrl.envs.interface import PER_EPISODE, World, final_signals, has_fired, measures_of
 from llmrl.envs.registered import Registered
@@ -137,7 +137,7 @@ class SeedRun:
         self._folder, self._spec, self._number = run_folder(folder, number), spec, number
         self._conversation = conversation
         self._parts = Parts.of(spec.setup, spec.baseline)
-        self._seed = Seeds(spec.seed, spec.lineage).draw("test", 0, number)[-1]
+        self._seed = spec.seeds.draw("test", 0, number)[-1]
         self._rollout = Rollout()
 
     def steps(self) -> Generator[None, None, None]:

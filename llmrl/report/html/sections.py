@@ -15,7 +15,7 @@ from llmrl.core.trials import WORST_QUARTILE, Measurement
 from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
 from llmrl.report import race_text, request_text, study_text
 from llmrl.report.arms import env_name
-from llmrl.report.formatting import figure
+from llmrl.report.formatting import dollars, figure
 from llmrl.report.html.instructions import script_words
 from llmrl.report.verdict_text import plain
 from llmrl.report.views import Rows, Views
@@ -86,7 +86,7 @@ def meaning(spec: Spec, metric: str) -> str:
         return "The mean score of the worst quarter of the seeds."
     if not spec.setup.is_script:
         return spec.problem.metrics.get(metric, "")
-    logged = {"score": spec.setup.agent["score"], **spec.setup.agent["metrics"]}.get(metric, metric)
+    logged = spec.setup.logged_name(metric)
     source = "training script itself" if spec.is_self_reported else "evaluation"
     what = "Minus what" if logged.startswith("-") else "What"
     return f"{what} the {source} reports as “{logged.removeprefix('-')}”."
@@ -376,7 +376,7 @@ def cost(record: Record) -> Rows:
     if spent.llm_calls:
         tokens = f", {count(spent.tokens, 'token')}" if spent.tokens else ""
         unknown = _NO_PRICE.get(spec.choices.get("llm", ""), "Not known: no price was recorded.")
-        price = f"${spent.usd:,.{2 if spent.usd >= 1 else 4}f} for the model, at list prices."
+        price = f"{dollars(spent.usd)} for the model, at list prices."
         rows += [("Model", f"{count(spent.llm_calls, 'call')}{tokens}.")]
         rows += [("Dollars", price if spent.usd else unknown)]
     else:

@@ -73,7 +73,7 @@ class ABTest:
             changes = self._b.changes_from(self._a)
             journal.add(events.Drawn(Patch(self._a.id, self._b, changes, "", USER)))
         if record.test is None:
-            if len(record.race.tests) == len(record.tests):
+            if record.pending_test is None:
                 most = planned_trainings(record.spec, record.budget) or MOST_TRAININGS
                 journal.add(events.FinalistChosen(PlannedTest(self._b, most // 2)))
             test, settled = self._test(record.race.tests[-1].seeds)
@@ -105,7 +105,7 @@ class ABTest:
         with contextlib.suppress(OutOfBudget):
             while (missing := self._missing(seeds)) or trainings.running:
                 if missing and len(trainings.running) < self._workers and budget.left() >= 1:
-                    trainings.start(*missing[0], sealed=True, seconds=budget.seconds_left())
+                    trainings.start(*missing[0], sealed=True, seconds=self._journal.seconds_left())
                 elif not trainings.running:
                     break
                 elif trainings.poll()[1]:

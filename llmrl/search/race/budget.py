@@ -105,7 +105,7 @@ class RaceBudget:
     def split(self) -> Split:
         """Of the current round, which is all that has been allowed since the last test."""
         record = self.journal.record
-        total = self._begun() + min(self.left(), self._in_time(self.seconds_left()))
+        total = self._begun() + min(self.left(), self._in_time(self.journal.seconds_left()))
         if total == math.inf:  # until the baseline has been timed
             return split(max(USUAL_TRAININGS, min(5 * self.workers, MOST_TRAININGS)))
         trainings, seeds = math.floor(total + _ROUNDING), record.spec.gate["test_seeds"]
@@ -157,18 +157,14 @@ class RaceBudget:
         """What the search could not use goes to the test, up to as much again."""
         if self.journal.record.spec.gate["test_seeds"]:
             return shares.test_seeds
-        seconds = self.seconds_left()
+        seconds = self.journal.seconds_left()
         in_time = self._in_time(None if seconds is None else seconds / _TIME_MARGIN, waves=True)
         affordable = min(min(self.left(), in_time) + len(self.sealed_runs()), 4 * shares.test_seeds)
         return max(int(affordable // 2), 2)
 
-    def seconds_left(self) -> float | None:
-        minutes = self.journal.record.budget.minutes
-        return None if minutes is None else minutes * 60 - self.journal.seconds
-
     def seconds_to_search(self, shares: Split) -> float | None:
         """The time left once the sealed test and the ablation are provided for."""
-        if (left := self.seconds_left()) is None:
+        if (left := self.journal.seconds_left()) is None:
             return None
         later = self._test_left(shares) + ablation_trainings(self.journal.record.spec)
         return left - _TIME_MARGIN * math.ceil(later / self.workers) * (self._pace() or 0.0)

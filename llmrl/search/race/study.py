@@ -42,7 +42,7 @@ class RaceStudy(Study):
         """A budget that was raised in mid-test waits until that test has ended as planned."""
         record = self.record
         self._trainings.recover()
-        if len(record.race.tests) > len(record.tests) and record.stopped is None:
+        if record.pending_test and record.stopped is None:
             if record.finishing:  # it was killed between choosing the finalist and stopping
                 self.stop(ASKED_TO_FINISH, final=False)
             else:
@@ -78,7 +78,7 @@ class RaceStudy(Study):
         plan = record.race.tests[-1]
         while (missing := self._sealed_seeds_left(plan)) or trainings.running:
             if missing and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
-                trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
+                trainings.start(*missing[0], sealed=True, seconds=self.journal.seconds_left())
             elif trainings.running:
                 ended = len(self._budget.sealed_runs()) - len(trainings.running)
                 self.watcher.progress("running the final test", ended, 2 * plan.seeds)
@@ -110,7 +110,7 @@ class RaceStudy(Study):
                 continue
             if chosen := self._choose(variants, shares):
                 budget, timed = self._budget, self._trainings.length.seconds
-                seconds = budget.seconds_to_search(shares) if timed else budget.seconds_left()
+                seconds = budget.seconds_to_search(shares) if timed else self.journal.seconds_left()
                 self._trainings.start(*chosen, sealed=False, seconds=seconds)
             elif not (self._searching() or variants.awaited):
                 return False
@@ -129,7 +129,7 @@ class RaceStudy(Study):
         missing = [] if self.record.tests else self._sealed_seeds_left(plan)
         if not (missing and self._trainings.length.seconds and self._budget.left() >= 1):
             return False
-        self._trainings.start(*missing[0], sealed=True, seconds=self._budget.seconds_left())
+        self._trainings.start(*missing[0], sealed=True, seconds=self.journal.seconds_left())
         return True
 
     def _searching(self) -> list[TrainingRun]:
