@@ -47,8 +47,7 @@ from llmrl.report.console.terminal import Terminal
 from llmrl.report.mlflow.sweep_view import group_of
 from llmrl.report.mlflow.tracking import SweepTracker
 from llmrl.report.mlflow.uri import unmasked
-from llmrl.report.status import is_complete
-from llmrl.search.folder import SPEC_FILE, locked, read_study, read_sweep, write_spec
+from llmrl.search.folder import SPEC_FILE, is_complete, locked, read_study, read_sweep, write_spec
 
 _LOCAL_MODEL_BYTES = 6 * 2**30
 

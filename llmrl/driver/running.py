@@ -1,42 +1,32 @@
 """Running the study in a folder, with its terminal, its MLflow view and its final files."""
 
 import contextlib
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
 from llmrl.core import events
 from llmrl.core.errors import BadInput, BrokenBaseline, Halt, LlmrlError, SeedIgnored
 from llmrl.core.record import Record
-from llmrl.core.spec import Spec
 from llmrl.driver.ab import run_sides
 from llmrl.driver.changes import NO_CHANGES, Changes
 from llmrl.driver.opening import OpenStudies, make_study, reachable_store
 from llmrl.driver.planning.plan import plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.execution.executors import Executor, LocalExecutor
-from llmrl.execution.trial_folders import EVALUATION, files_in
 from llmrl.report.commands import (
-    command,
     resume_command,
-    shell_word,
-    short,
-    start_command,
-    start_override,
-    ui_command,
 )
 from llmrl.report.console.race import RaceTerminal
-from llmrl.report.console.terminal import Row, Terminal
+from llmrl.report.console.terminal import Terminal
 from llmrl.report.mlflow.tracking import Tracker
+from llmrl.report.next_steps import next_steps
 from llmrl.report.plots import save_plots
-from llmrl.report.views import Views, handed_on_files, has_many_cycles
-from llmrl.runtime.components import build, trains
+from llmrl.report.views import Views, handed_on_files
+from llmrl.runtime.components import build
 from llmrl.search.contest import has_small_cycles
-from llmrl.search.exports import PATCH, export, tested_folder
+from llmrl.search.exports import export
 from llmrl.search.folder import read_spec
 from llmrl.search.study import Study
-
-_MODELS = (".zip", ".pt", ".pth", ".ckpt", ".safetensors", ".pkl", ".onnx", ".cleanrl_model", ".h5")
 
 
 def run_folder(
@@ -81,10 +71,7 @@ def run_folder(
         live = _run_watched(study)
         files = [*export(folder, record), *save_plots(record, folder), *live]
         files = list(dict.fromkeys([*files, *handed_on_files(spec, folder)]))
-        winner = _winner_rows(folder, record) if spec.is_race else []
-        if (folder / PATCH).exists() and "best command" not in dict(winner):
-            winner.insert(0, ("its edits", _apply_command(folder)))
-        terminal.result(record, [*winner, *_next_steps(folder, spec, files, uri)])
+        terminal.result(record, next_steps(folder, record, files, uri))
     return record
 
 
@@ -111,74 +98,6 @@ def _run(study: Study) -> None:
         if isinstance(error, OSError):
             raise Halt(f"The study's files cannot be written: {error}") from None
         raise
-
-
-def _winner_rows(folder: Path, record: Record) -> list[Row]:
-    """The command of the best settings, and what it trained on the sealed test's first seed."""
-    spec = record.spec
-    if (model := folder / "best_model.zip").exists():
-        return [("its model", short(model))]
-    if not spec.setup.is_script:
-        return []
-    trial = tested_folder(folder, record, record.incumbent)
-    if not (typed := trial / "command.txt").exists():
-        return []
-    models = [path for path, _ in files_in(trial) if path.suffix in _MODELS]
-    newest = max(models, key=lambda path: path.stat().st_mtime, default=None)
-    zoo_file = short(folder / "best_hyperparams.yml")
-    command = typed.read_text("utf-8").strip().replace(str(trial / "hyperparams.yml"), zoo_file)
-    # Run as it stands, it would write over the trial's own files.
-    command = _to_type(spec, command.replace(str(trial), "outputs/best"))
-    if patched := (folder / PATCH).exists():
-        command = f"{_apply_command(folder)} && {command}"
-    rows = [
-        ("best command", command),
-        ("its model" if newest else "its files", short(newest or trial)),
-    ]
-    if (typed := trial / EVALUATION / typed.name).exists():
-        command = typed.read_text("utf-8").replace(str(typed.parent), "outputs/best")
-        rows.append(("evaluate it", _to_type(spec, command)))
-        rows += [("", "before you apply the patch, to score it as the study did")] * patched
-    return rows
-
-
-def _to_type(spec: Spec, command: str) -> str:
-    command = command.replace(f" {spec.setup.agent['project']}/", " ")
-    return " ".join(map(shell_word, shlex.split(command)))
-
-
-def _apply_command(folder: Path) -> str:
-    return shlex.join(["git", "apply", short(folder / PATCH)])
-
-
-def _next_steps(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:
-    best = folder / "best.json"
-    any_version = start_override(folder / "candidates" / "ID.json")
-    names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
-    rows = [
-        ("files", f"{short(folder)}: {names}"),
-        (
-            f"{'train' if trains(spec.setup) else 'play'} it again",
-            start_command(spec, best, search=False),
-        ),
-        ("search from it", start_command(spec, best, search=True)),
-        *_model_note(spec),
-        (
-            "or any retested" if has_many_cycles(spec) else "or any variant",
-            f"{any_version}, with an id from summary.json",
-        ),
-    ]
-    rows.append(("report", command("report", short(folder))))
-    return [*rows, ("see it in MLflow", ui_command(uri))] if uri else rows
-
-
-def _model_note(spec: Spec) -> list[Row]:
-    """The command that searches on leaves out proposer=none, and may then be paid for."""
-    if "proposer=none" not in spec.overrides:
-        return []
-    sampler = "sampler" if spec.is_race else "tpe"
-    model = f"llm={spec.choices['llm']}" if "llm" in spec.choices else "a model"
-    return [("", f"by default that asks {model}; add proposer={sampler} to do without")]
 
 
 @contextlib.contextmanager

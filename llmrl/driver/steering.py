@@ -33,8 +33,8 @@ from llmrl.execution.snapshot import Snapshot
 from llmrl.keys.redaction import redact
 from llmrl.llm.keys import remember_keys_in
 from llmrl.report.commands import command, resume_command, short
-from llmrl.report.status import current_best
 from llmrl.runtime.components import component_class, has_field
+from llmrl.search.current_best import current_best
 from llmrl.search.folder import read_spec, read_study
 from llmrl.search.inbox import Inbox
 from llmrl.search.journal import Journal

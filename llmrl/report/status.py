@@ -22,19 +22,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from llmrl.core.candidates import Candidate, describe_changes
+from llmrl.core.candidates import describe_changes
 from llmrl.core.record import Record
-from llmrl.core.space import Space
 from llmrl.core.text import count
-from llmrl.core.trials import Measurement, summarize
 from llmrl.core.verdicts import Interval
 from llmrl.report import race_text, request_text, study_text
-from llmrl.search.folder import is_locked, read_study
+from llmrl.search.current_best import current_best
+from llmrl.search.folder import PROGRESS_FILE, is_complete, is_locked, read_study
 from llmrl.search.inbox import Inbox
-
-PROGRESS_FILE = "progress.json"
 
 State = Literal["running", "stopped", "finished"]
 
@@ -90,11 +87,6 @@ class Status:
     requests: Sequence[tuple[str, str]]
 
 
-class Best(NamedTuple):
-    candidate: Candidate
-    measurement: Measurement | None
-
-
 def read_status(folder: Path, sweep: Path | None) -> Status:
     """From another process than the study's own. `sweep` is the one that it belongs to."""
     running, record = is_locked(folder), read_study(folder)
@@ -129,41 +121,6 @@ def status_of(folder: Path, record: Record, progress: Progress | None) -> Status
         gain=record.test.tested_gain if record.test else None,
         requests=request_text.request_rows(record, Inbox(folder).unread(record)),
     )
-
-
-def is_complete(folder: Path, record: Record) -> bool:
-    """Whether the study has ended, and has written its last files too."""
-    written = (folder / "summary.json").exists() and not (folder / PROGRESS_FILE).exists()
-    return record.finished and written
-
-
-def current_best(record: Record) -> Best | None:
-    """What would go to the final test now, with what the search saw of it."""
-    if record.spec.is_race:
-        return _leader(record)
-    best = record.incumbent
-    for cycle, seen in filter(None, (state.best_seen(record) for state in record.states)):
-        if not record.stopped:
-            found = record.cycles[cycle - 1]
-            index = [patch.candidate for patch in found.proposal.patches].index(seen)
-            return Best(seen, found.verdict.variants[index].measurement)
-    return Best(best, record.latest.get(best.id)) if best != record.spec.baseline else None
-
-
-def _leader(record: Record) -> Best | None:
-    # These import scipy, which the status of another kind of study can do without.
-    from llmrl.search.race.progress import Length
-    from llmrl.search.race.schedule import finalist
-    from llmrl.search.race.standings import Standings
-
-    spec, race, standings = record.spec, record.race, Standings(record)
-    if test := record.pending_test:
-        best = test.finalist
-    else:
-        space = Space(spec.knobs, spec.tune)
-        name = finalist(standings.runs((), Length.of(spec, race.runs)), space)
-        best = standings.candidate(name) if name else spec.baseline
-    return Best(best, summarize(race.outcomes(best))) if best != spec.baseline else None
 
 
 def _best_so_far(record: Record) -> BestSoFar | None:

@@ -20,6 +20,7 @@ from llmrl.storage.files import check_format, read_json, write_json
 SWEEP_FORMAT = SPEC_FORMAT  # it holds specs
 SPEC_FILE = "spec.json"
 SWEEP_FILE = "sweep.json"
+PROGRESS_FILE = "progress.json"
 CONFIG_COPY = ".hydra/conf"  # of the user's config folder
 _LOCK_FILE = ".lock"
 _LOCK_TRIES = 5  # as `is_locked` holds the lock for a moment
@@ -124,6 +125,12 @@ def studies_in(folder: Path) -> Iterator[Path]:
 def read_study(folder: Path) -> Record:
     """A study as it stands, running or not. Changes nothing."""
     return Journal(folder, read_spec(folder)).record
+
+
+def is_complete(folder: Path, record: Record) -> bool:
+    """Whether the study has ended, and has written its last files too."""
+    written = (folder / "summary.json").exists() and not (folder / PROGRESS_FILE).exists()
+    return record.finished and written
 
 
 @dataclass(frozen=True)

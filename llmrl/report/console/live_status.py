@@ -11,8 +11,9 @@ from typing import Self
 from llmrl.core.budget import Spent
 from llmrl.core.record import Record
 from llmrl.report.console.progress import ProgressLine
-from llmrl.report.status import PROGRESS_FILE, Progress, status_of
+from llmrl.report.status import Progress, status_of
 from llmrl.report.status_text import fact_rows, status_line
+from llmrl.search.folder import PROGRESS_FILE
 from llmrl.search.journal import Journal
 
 _SECONDS = 1.0
