@@ -26,7 +26,7 @@ from llmrl.report.formatting import spending
 from llmrl.report.html.attachments import attachments, evaluation_code, project_folder
 from llmrl.report.html.instructions import Step, anywhere, lacking, portable, steps
 from llmrl.report.html.page import MARK, Chapter, Overview, Picture, page
-from llmrl.report.html.timeline import told_cycles
+from llmrl.report.html.timeline import shown_cycles
 from llmrl.report.plots import curve_panels, policy_panels, save_panel
 from llmrl.report.ranking import rank
 from llmrl.report.viewer.playing import save_animation
@@ -60,10 +60,10 @@ def report(words: list[str], out: Path | None) -> None:
         scratch = Path(name)
         if driver := driver_of(studies[0][1].spec):
             terminal.progress("drawing")
-            chapters, overview = list[Chapter](), _whole(driver, studies, scratch)
+            chapters, overview = list[Chapter](), _preset_overview(driver, studies, scratch)
         else:
             chapters = _chapters(studies, path, scratch, terminal)
-            overview = _arms(studies, scratch)
+            overview = _comparison_overview(studies, scratch)
     write_text(path, page(chapters, overview, __version__))
     say(f"Wrote {short(path)} ({path.stat().st_size / 1e6:.1f} MB)")
 
@@ -114,7 +114,7 @@ def _chapters(
 
 def _calls(folder: Path, record: Record) -> dict[int, list[Call]]:
     calls: dict[int, list[Call]] = {}
-    wanted = {len(record.cycles) + 1, *(cycle.number for cycle in told_cycles(record))}
+    wanted = {len(record.cycles) + 1, *(cycle.number for cycle in shown_cycles(record))}
     for call in read_calls(folder):
         if call.cycle in wanted:
             calls.setdefault(call.cycle, []).append(call)
@@ -185,14 +185,14 @@ def _animations(
     return pictures, {}
 
 
-def _arms(studies: Sequence[Study], scratch: Path) -> Overview:
+def _comparison_overview(studies: Sequence[Study], scratch: Path) -> Overview:
     ranked, left_out = rank(studies)
     comparisons = [each for each in ranked if sum(len(arm.scores) for arm in each.arms) > 1]
     arms = arms_report(comparisons, left_out)
     return Overview(arms, _SEVERAL, [Picture.of(*drawn) for drawn in arms.draw(scratch).items()])
 
 
-def _whole(driver: Driver, studies: Sequence[Study], scratch: Path) -> Overview:
+def _preset_overview(driver: Driver, studies: Sequence[Study], scratch: Path) -> Overview:
     """For studies that have no chapters of their own."""
     report, records = driver.report(studies), [record for _, record in studies]
     drawn = [Picture.of(*each) for each in report.draw(scratch).items() if each[0].suffix == ".png"]

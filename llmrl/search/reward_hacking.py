@@ -29,10 +29,10 @@ def reward_rose(
         return False
     ratios = _weight_ratios(of_rewards, variant, incumbent)
     if len(ratios) == len(of_rewards) and all(ratios.keys() <= o.terms.keys() for o in old):
-        return _exceeds([_paid(o, -1, {}) for o in new], [_paid(o, -1, ratios) for o in old])
+        return _exceeds([_return(o, -1, {}) for o in new], [_return(o, -1, ratios) for o in old])
     # A change to the agent may be what slowed it, so then the score must not have risen at all.
     slow = max(_progress(old), 0) / 2 if changed == of_rewards else 0
-    rose = _exceeds([_paid(o, -1, {}) for o in new], [_paid(o, 0, {}) for o in new])
+    rose = _exceeds([_return(o, -1, {}) for o in new], [_return(o, 0, {}) for o in new])
     return rose and _progress(new) <= slow
 
 
@@ -48,7 +48,7 @@ def _weight_ratios(
     return ratios
 
 
-def _paid(outcome: Outcome, quarter: int, ratios: dict[str, float]) -> float:
+def _return(outcome: Outcome, quarter: int, ratios: dict[str, float]) -> float:
     return sum(means[quarter] * ratios.get(name, 1) for name, means in outcome.terms.items())
 
 

@@ -178,7 +178,7 @@ class Runner:
                 most = sum(self._most_steps(trial) for row in missing for trial in row)
                 deadline = self._deadline([trial for row in missing for trial in row], phase)
                 began = time.monotonic() - self._record.trial_seconds
-                at_once, size = self._dealing(missing, stage, most)
+                at_once, size = self._parallelism(missing, stage, most)
                 self._execute(self._jobs(missing, size, deadline), at_once, activity)
             except (MachineFault, OSError) as error:
                 fault = str(error)
@@ -237,7 +237,7 @@ class Runner:
                 episodes = 0 if stage in ("test", "ablation") else self._episodes(trial)
                 self._journal.add(TrialsRun({}, {}, steps, round(seconds, 4), episodes, checks=1))
 
-    def _dealing(self, rows: Rows, stage: Stage, steps: int) -> tuple[int, int | None]:
+    def _parallelism(self, rows: Rows, stage: Stage, steps: int) -> tuple[int, int | None]:
         """How many of a batch's jobs run at once, and the most trials in one."""
         setup, record, trials = self._spec.setup, self._record, sum(map(len, rows))
         # All the segments of a final test's trial are long enough to be a job.

@@ -104,7 +104,7 @@ class Study:
     def search(self) -> None:
         """Ends with `Stopped` in the journal, and with the winner as the record's incumbent."""
         record, idle = self.record, self.runner.on_poll
-        self.runner.on_poll = self.heed_user
+        self.runner.on_poll = self.check_requests
         try:
             while record.stopped is None:
                 cycle = len(record.cycles) + 1
@@ -125,13 +125,13 @@ class Study:
                 return
         if not searches(self.proposer):
             return self.stop("no search was asked for", final=True)
-        self.heed_user()
+        self.check_requests()
         if reason := self.budget_tracker.why_no_cycle():
             return self.stop(reason, final=False)
         queued = [each for each in self.record.queued if each.cycle <= cycle]
         proposal = self.users_proposal(queued) or self.propose(cycle, self.record.spec.variants)
         if proposal.stop:  # the user's variants still get their turn
-            self.heed_user()
+            self.check_requests()
             proposal = self.users_proposal(self.record.queued) or proposal
         if proposal.stop:
             return self.stop(f"the proposer stopped: {proposal.explanation}", final=True)
@@ -250,7 +250,7 @@ class Study:
             self.journal.add(event)
         return bool(arrivals)
 
-    def heed_user(self) -> None:
+    def check_requests(self) -> None:
         """A request to finish ends the search as a cap does, by `OutOfBudget`."""
         self.receive_requests()
         if self.record.finishing:

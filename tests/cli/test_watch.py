@@ -11,7 +11,7 @@ from PIL import Image, ImageColor
 from llmrl.cli.main import main
 from llmrl.core.candidates import Candidate
 from llmrl.core.spec import Sides
-from llmrl.report.viewer.episodes import GREEN, RED, Stage
+from llmrl.report.viewer.episodes import GREEN, RED, EpisodeGrid
 from llmrl.report.viewer.graphics import graphics
 from llmrl.report.viewer.playing import show_policy
 from llmrl.search.folder import read_spec, write_spec, write_sweep
@@ -124,11 +124,11 @@ def test_every_task_is_drawn_and_replays_what_was_recorded(env):
     candidate = Candidate({**spec.baseline.values, "agent.params": random_params(spec, 3)})
     with graphics(), player(spec.setup, candidate, 100, world) as episode:
         episodes = [episode(0), episode(1)]
-        stage = Stage(world, env, notices.append)
-        stage.begin(episodes)
-        stage.advance(6)
-        frame = np.array(stage.frame())
-        stage.close()
+        grid = EpisodeGrid(world, env, notices.append)
+        grid.begin(episodes)
+        grid.advance(6)
+        frame = np.array(grid.frame())
+        grid.close()
     if notices and "needs OpenGL" in notices[0]:
         pytest.skip("MuJoCo cannot draw on this machine")
     assert not notices and np.ptp(frame[90:-10, 12:400], axis=(0, 1)).max() > 30

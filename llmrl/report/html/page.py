@@ -155,7 +155,7 @@ def _test(record: Record) -> dict[str, Any] | None:
 def _search(record: Record, calls: Mapping[int, Sequence[Call]]) -> dict[str, Any]:
     cycles = [
         timeline.cycle_entry(record, cycle, calls.get(cycle.number, ()))
-        for cycle in timeline.told_cycles(record)
+        for cycle in timeline.shown_cycles(record)
     ]
     table = artifacts.study_texts(record).get("cycles.csv")
     return {

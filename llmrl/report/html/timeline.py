@@ -27,7 +27,7 @@ _VERDICTS = {
 }
 
 
-def told_cycles(record: Record) -> list[Cycle]:
+def shown_cycles(record: Record) -> list[Cycle]:
     """Of a long search: those that were confirmed, the first and the last."""
     if record.spec.sides:
         return []

@@ -28,7 +28,7 @@ _GIF_FRAMES = 150
 _GIF_SHORTEST, _GIF_PAUSE = 20, 1500  # milliseconds; browsers slow down shorter frames
 
 
-class Stage:
+class EpisodeGrid:
     """Use it inside `graphics`. `notice` is told once if the environment cannot be drawn."""
 
     def __init__(self, world: World, title: str, notice: Callable[[str], None]) -> None:
@@ -111,14 +111,14 @@ class Stage:
         return None
 
 
-def save_gif(stage: Stage, path: Path) -> None:
-    """Play the stage to its end. A long episode skips steps, and keeps its pace."""
-    stride = max(math.ceil(stage.length / _GIF_FRAMES), math.ceil(_GIF_SHORTEST * stage.fps / 1000))
+def save_gif(grid: EpisodeGrid, path: Path) -> None:
+    """Play the grid to its end. A long episode skips steps, and keeps its pace."""
+    stride = max(math.ceil(grid.length / _GIF_FRAMES), math.ceil(_GIF_SHORTEST * grid.fps / 1000))
     frames = []
-    for step in (*range(0, stage.length, stride), stage.length):
-        stage.advance(step)
-        frames.append(stage.frame().quantize(method=Image.Quantize.FASTOCTREE))
-    each = min(round(1000 * stride / stage.fps), 60_000)
+    for step in (*range(0, grid.length, stride), grid.length):
+        grid.advance(step)
+        frames.append(grid.frame().quantize(method=Image.Quantize.FASTOCTREE))
+    each = min(round(1000 * stride / grid.fps), 60_000)
     times = [each] * (len(frames) - 1) + [max(each, _GIF_PAUSE)]
     with replacing(path) as draft:
         frames[0].save(

@@ -11,7 +11,7 @@ from pathlib import Path
 from llmrl.core.candidates import Candidate
 from llmrl.core.spec import Spec
 from llmrl.core.text import printable, shorten
-from llmrl.report.viewer.episodes import Stage, save_gif
+from llmrl.report.viewer.episodes import EpisodeGrid, save_gif
 from llmrl.report.viewer.graphics import NoPicture, graphics, has_screen, picture_of
 from llmrl.trainers.playback import Episode, playback_seed, player, world_of
 
@@ -72,13 +72,13 @@ def present(spec: Spec, title: str, viewing: Viewing, batch: Batch) -> None:
     def notice(text: str) -> None:
         print(printable(text), file=sys.stderr)
 
-    with closing(Stage(world_of(spec.setup, viewing.steps), title, notice)) as stage:
-        stage.fps = viewing.fps or stage.fps
-        stage.begin(batch())
+    with closing(EpisodeGrid(world_of(spec.setup, viewing.steps), title, notice)) as grid:
+        grid.fps = viewing.fps or grid.fps
+        grid.begin(batch())
         if viewing.gif:
-            save_gif(stage, viewing.gif)
+            save_gif(grid, viewing.gif)
         else:
-            _show_window(stage, batch)
+            _show_window(grid, batch)
 
 
 def title_of(spec: Spec, name: str) -> str:
@@ -86,16 +86,16 @@ def title_of(spec: Spec, name: str) -> str:
     return shorten(f"{spec.setup.env.get('id') if env == 'gym' else env}, {name}", 80)
 
 
-def _show_window(stage: Stage, more: Batch) -> None:
-    """Play the stage until the user closes the window. The spacebar plays `more`.
+def _show_window(grid: EpisodeGrid, more: Batch) -> None:
+    """Play the grid until the user closes the window. The spacebar plays `more`.
 
     Steps follow the clock, so where drawing is slow it skips some and keeps the pace.
     """
     import pygame
 
     pygame.display.init()
-    pygame.display.set_caption(f"llmrl: {stage.title}")
-    screen = pygame.display.set_mode(stage.frame().size)
+    pygame.display.set_caption(f"llmrl: {grid.title}")
+    screen = pygame.display.set_mode(grid.frame().size)
     clock, began, drawn = pygame.time.Clock(), time.monotonic(), None
     try:
         while True:
@@ -104,11 +104,11 @@ def _show_window(stage: Stage, more: Batch) -> None:
                 if event.type == pygame.QUIT or key in (pygame.K_ESCAPE, pygame.K_q):
                     return
                 if key == pygame.K_SPACE:
-                    stage.begin(more())
+                    grid.begin(more())
                     began, drawn = time.monotonic(), None
-            stage.advance(int((time.monotonic() - began) * stage.fps))
-            if drawn != stage.step:
-                frame, drawn = stage.frame(_HINT), stage.step
+            grid.advance(int((time.monotonic() - began) * grid.fps))
+            if drawn != grid.step:
+                frame, drawn = grid.frame(_HINT), grid.step
                 screen.blit(pygame.image.frombytes(frame.tobytes(), frame.size, "RGB"), (0, 0))
             pygame.display.flip()
             clock.tick(_REFRESH)

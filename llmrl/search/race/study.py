@@ -63,8 +63,8 @@ class RaceStudy(Study):
         try:
             goes_on = self._fill_workers(variants)
             while goes_on:
-                heard = variants.hear(seconds=0 if trainings.running else None)
-                if heard or self._watch() or self._receive(variants):
+                answered = variants.receive_answer(seconds=0 if trainings.running else None)
+                if answered or self._watch() or self._receive(variants):
                     goes_on = self._fill_workers(variants)
         except LlmrlError:
             while variants.has_failed and trainings.running:  # no fault of theirs
@@ -83,7 +83,7 @@ class RaceStudy(Study):
                 ended = len(self._budget.sealed_runs()) - len(trainings.running)
                 self.watcher.progress("running the final test", ended, 2 * plan.seeds)
                 if just_ended := trainings.poll()[1]:
-                    self._tidy(just_ended)
+                    self._after_runs(just_ended)
                     if plan.finalist != record.spec.baseline:
                         self._refuse_repeated_runs(_EQUAL_RUNS)
             else:
@@ -172,9 +172,9 @@ class RaceStudy(Study):
         self.watcher.progress("searching", int(done), total or 0)
         grown, ended = trainings.poll()
         self._judge(ended)
-        self._tidy(ended)
+        self._after_runs(ended)
         if ended and searches(self.proposer):
-            self._tell_outlook()
+            self._show_outlook()
         if grown and self._stops_early():
             runs = self._runs()
             live = (run for run in runs if run.state == "running")
@@ -273,7 +273,7 @@ class RaceStudy(Study):
         if max(map(len, found), default=0) >= fewest and all(map(_is_one_run, found)):
             refuse_repeated_runs(self.record, found)
 
-    def _tidy(self, ended: Sequence[TrainingRun]) -> None:
+    def _after_runs(self, ended: Sequence[TrainingRun]) -> None:
         self._budget.overhead = self._trainings.overhead
         if ended and self.record.spec.setup.is_script:
             first = [run for run in self.record.race.runs if run.sealed and run.seed == 0]
@@ -281,7 +281,7 @@ class RaceStudy(Study):
                 [self.runner.trial(r.round, "test", r.candidate, 0) for r in first]
             )
 
-    def _tell_outlook(self) -> None:
+    def _show_outlook(self) -> None:
         """Each part once, as soon as it is known."""
         record, told = self.record, self._told
         if len(told) == 2:

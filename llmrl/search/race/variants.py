@@ -71,7 +71,7 @@ class Variants:
         """None while the model is `awaited`, or once both sources are `exhausted`."""
         if not (self._waiting() or self.awaited):
             self._ask(runs, shares)
-        self.hear(seconds=0)
+        self.receive_answer(seconds=0)
         if waiting := self._waiting():
             return waiting[0]
         if self.awaited:
@@ -87,7 +87,7 @@ class Variants:
         self.exhausted = self._record.baseline_measurement is not None  # or it may yet be asked
         return None
 
-    def hear(self, seconds: float | None) -> bool:
+    def receive_answer(self, seconds: float | None) -> bool:
         """Put the proposer's answer in the journal, if it comes within so long."""
         if not (self._answer and wait([self._answer], seconds).done):
             return False
