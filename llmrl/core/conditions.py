@@ -23,6 +23,8 @@ from llmrl.core.errors import BadValue
 from llmrl.core.knobs import spelt_otherwise
 from llmrl.core.text import shorten, show
 
+# The evaluator of reward specs knows only floats, so conditions have one of their own.
+
 _MAX_LENGTH = 500
 _WORDS = {"true": True, "false": False, "null": None}
 _ARITHMETIC: dict[Any, Callable[..., Any]] = {

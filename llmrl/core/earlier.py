@@ -1,4 +1,8 @@
-"""Runs from before a study, as its spec keeps them. They guide the search, and prove nothing."""
+"""Runs from before a study, as its spec keeps them. They guide the search, and prove nothing.
+
+They are not in the journal, so nothing that judges or counts trials can see them. Samplers meet
+them through proposers/prior.py.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

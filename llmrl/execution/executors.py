@@ -1,4 +1,7 @@
-"""Executors: submit jobs, poll for those that have ended, and cancel them."""
+"""Executors: submit jobs, poll for those that have ended, and cancel them.
+
+Local jobs are threads, since a job only waits on its worker process.
+"""
 
 import contextlib
 import time

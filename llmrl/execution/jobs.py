@@ -1,6 +1,10 @@
 """A job: some trials of one candidate, run wherever an executor puts it.
 
 A job and its driver share only files, so that any launcher will do and a lost job loses no result.
+
+Each result is saved at once, because a launcher that loses one job loses its whole batch. A job
+ends at its first failure, which disqualifies the variant. It runs only while its ticket file
+exists: removing that cancels it under any launcher, and ends the jobs of a study that was killed.
 """
 
 import contextlib

@@ -1,4 +1,8 @@
-"""Watching over a worker process: its time, its memory and its death."""
+"""Watching over a worker process: its time, its memory and its death.
+
+Every trial runs in such a child, which is kept between trials to save starting another. When a
+script or a race's run is cancelled it is asked to stop. Any other trial is killed with its process.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""What a finished study tells its user: where the winner is, and the commands that go on from it."""
+"""The last rows of a finished study: where the winner is, and the commands that go on from it."""
 
 import shlex
 from pathlib import Path

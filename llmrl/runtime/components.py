@@ -1,6 +1,9 @@
 """Building environments, rewards, agents, models, proposers and gates from plain data.
 
 Only the user's config ever supplies `type`; a candidate supplies values alone.
+
+Options name their class with `type` and not Hydra's `_target_`, so that nothing a model wrote
+ever meets `instantiate`.
 """
 
 import dataclasses

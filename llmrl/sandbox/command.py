@@ -1,4 +1,8 @@
-"""Confining a whole command, with its threads and child processes. Its reaper does this."""
+"""Confining a whole command, with its threads and child processes. Its reaper does this.
+
+Landlock and seccomp are required. Namespaces are not, since Docker and Ubuntu 24.04 deny them to
+users.
+"""
 
 import os
 import resource

@@ -167,7 +167,10 @@ class Study:
         return proposal
 
     def try_edits(self, cycle: int, answer: object) -> None:
-        """Raises `BadReply` if edited code fails its first trial. The screen reuses that."""
+        """Raises `BadReply` if edited code fails its first trial. The screen reuses that.
+
+        A race cannot wait for that trial, so it shows the error in its next prompt instead.
+        """
         patches = answer.patches if isinstance(answer, Proposal) else ()
         same = partial(self.record.spec.setup.same_files, other=self.record.incumbent)
         edits = {

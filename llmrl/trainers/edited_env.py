@@ -1,6 +1,7 @@
 """Training on an edited env=custom. It runs confined, and only plain data comes back from it.
 
-The agent stays in the worker, so no edit can touch it, its step limit or its evaluation.
+The agent stays in the worker, so no edit can touch it, its step limit or its evaluation, and no
+saved model has to be loaded.
 
 Edits reach only the environment and its wrappers, and may not change its spaces. Each step costs a
 round trip between processes. The study has no `trend`, `curve_area` or `steps_to_threshold`, as

@@ -1,4 +1,8 @@
-"""Work that libraries would repeat in every test, done once."""
+"""Work that libraries would repeat in every test, done once.
+
+Hydra merges each choice of shipped options once, and MLflow migrates one database. A new
+interpreter has neither cache.
+"""
 
 import collections
 import contextlib

@@ -1,4 +1,8 @@
-"""What comes before the baseline of a task in words: its reward model, and the library's skills."""
+"""What comes before the baseline of a task in words: its reward model, and the library's skills.
+
+An environment has finitely many phrases, so the reward model scores them all once, before any
+trial, and the journal keeps the scores. No worker loads an encoder.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -151,13 +151,13 @@ def _warnings(costs: Sequence[_Cost], budget: Budget) -> list[Row]:
 def _cost_rows(costs: Mapping[str, Sequence[_Cost]], pace: str) -> list[Row]:
     everything = [cost for own in costs.values() for cost in own]
     calls, tokens = sum(c.calls for c in everything), sum(c.tokens for c in everything)
-    dollars = [_dollars(everything)]
-    if len(costs) > 1 and dollars != ["$0"]:
-        dollars += [f"{model}: {_dollars(own)}" for model, own in costs.items()]
+    prices = [_dollars(everything)]
+    if len(costs) > 1 and prices != ["$0"]:
+        prices += [f"{model}: {_dollars(own)}" for model, own in costs.items()]
     return [
         ("calls", f"{calls:,}, and one more for each reply that is sent back; {pace}"),
         ("tokens", f"about {float(f'{tokens:.2g}'):,.0f}, as each prompt repeats the history"),
-        ("dollars", "\n".join(dollars)),
+        ("dollars", "\n".join(prices)),
     ]
 
 

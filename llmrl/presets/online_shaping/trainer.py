@@ -1,4 +1,9 @@
-"""A trial in segments: from a checkpoint, through a schedule of candidates, to an evaluation."""
+"""A trial in segments: from a checkpoint, through a schedule of candidates, to an evaluation.
+
+A fork is an ordinary trial that begins at a checkpoint, so the gate, the caps and resuming know
+nothing of segments. Every segment restores a checkpoint, even within one trial, so that one long
+trial equals many short ones.
+"""
 
 import errno
 from collections.abc import Mapping, Sequence
