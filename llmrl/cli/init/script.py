@@ -164,7 +164,7 @@ def script_config(
     names = [knob.name.removeprefix("agent.") for knob in spec.knobs if knob.kind != "code"]
     if edit and not draft.evaluate:
         draft.advice.append("give agent.evaluate, and then switch on agent.edit, which needs it")
-    print(f"Found {count(len(names), 'knob')}: {', '.join(names)}".removesuffix(": "))
+    print(f"Found {count(len(names), 'hyperparameter')}: {', '.join(names)}".removesuffix(": "))
     if spec.edited:
         print(f"The model may edit {', '.join(spec.edited)}")
     return text, draft.advice
