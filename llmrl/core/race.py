@@ -63,6 +63,9 @@ class PlannedTest:
     finalist: Candidate
     seeds: int
 
+    def trainings(self, baseline: Candidate) -> int:
+        return self.seeds * (1 + (self.finalist != baseline))
+
 
 @dataclass
 class Race:

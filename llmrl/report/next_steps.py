@@ -90,7 +90,9 @@ def _command_rows(folder: Path, spec: Spec, files: list[Path], uri: str | None) 
 
 
 def _model_note(spec: Spec) -> list[Row]:
-    """The command that searches on leaves out proposer=none, and may then be paid for."""
+    """The command that searches on leaves out proposer=none or a replay, so it asks a model."""
+    if spec.choices.get("llm") == "replay":
+        return [("", "add llm=NAME to that, or it asks the default model")]
     if "proposer=none" not in spec.overrides:
         return []
     sampler = "sampler" if spec.is_race else "tpe"

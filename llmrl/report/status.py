@@ -226,7 +226,7 @@ def _race_seconds(record: Record, workers: int, training: Sequence[Training]) ->
     if record.test:
         later: float = 0 if record.finished else ablation_trainings(spec)
     elif test := record.pending_test:
-        later = 2 * test.seeds - _tested(record) + ablation_trainings(spec)
+        later = test.trainings(spec.baseline) - _tested(record) + ablation_trainings(spec)
     elif planned is None:
         return math.inf
     else:

@@ -14,7 +14,7 @@ _MOST_TRAININGS = 8
 
 
 def status_rows(status: Status) -> list[tuple[str, str]]:
-    state = ": ".join(filter(None, [status.state, status.activity]))
+    state = ": ".join(filter(None, [status.state, status.activity.removeprefix("running ")]))
     return [("state", state), *fact_rows(status), *status.requests]
 
 

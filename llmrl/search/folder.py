@@ -102,7 +102,7 @@ def read_spec(folder: Path) -> Spec:
     if not path.is_file():
         raise BadInput(
             f"{folder} is not a study folder: it has no {SPEC_FILE}.\n"
-            "Give the folder that the study's plan named."
+            "Give the folder that the study's plan named, once it has printed that plan."
         )
     data = read_json(path, "The study")
     check_format(data, SPEC_FORMAT, path)

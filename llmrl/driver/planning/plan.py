@@ -197,7 +197,7 @@ def snapshot_rows(snapshot: Snapshot | None) -> list[Row]:
     if manifest.watched:
         text += f"\nread in place, and not to be changed: {listed([*manifest.watched])}"
     if manifest.outputs:
-        text += f"\ntaken for earlier output, and empty in trials: {listed(manifest.outputs)}"
+        text += f"\nnot copied, as they look like earlier output: {listed(manifest.outputs)}"
     return [("snapshot", text)]
 
 

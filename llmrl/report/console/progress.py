@@ -83,6 +83,7 @@ class ProgressLine:
         return None
 
     def hide(self) -> None:
+        self._status = ""  # it would be out of date when it was next printed
         if self._display.live.is_started:
             self._display.stop()
             self._task.description = ""

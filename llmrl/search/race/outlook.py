@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import stdev
 
 from llmrl.core.record import Record
 from llmrl.core.text import count, duration
@@ -34,11 +35,20 @@ def time_and_disk(record: Record, folder: Path, shares: Split, workers: int) -> 
 
 
 def reach(record: Record, runs: Sequence[Run], shares: Split) -> str | None:
-    """None until some settings have had two seeds."""
+    """None until some settings have had two seeds.
+
+    Those are leaders, which tend to be steadier than the baseline, so their noise gives only the
+    lower end. The upper end takes all the spread among the runs for noise.
+    """
     if not (deviation := noise(runs)):
         return None
-    gain = smallest_gain(deviation, shares.test_seeds, len(record.tests) + 1)
+    spread = max(stdev(run.score for run in runs if run.score is not None), deviation)
+    low, high = (
+        smallest_gain(each, shares.test_seeds, len(record.tests) + 1)
+        for each in (deviation, spread)
+    )
     return (
-        f"runs of the same settings differ by about {deviation:.3g} so far, so a test on "
-        f"{count(shares.test_seeds, 'seed')} can prove a gain of about {gain:.3g} or more"
+        f"a test on {count(shares.test_seeds, 'seed')} needs a gain of about {low:.3g} to "
+        f"{high:.3g}, as runs differ by {deviation:.3g} with the same settings and {spread:.3g} "
+        "over all"
     )

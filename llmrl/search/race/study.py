@@ -76,12 +76,13 @@ class RaceStudy(Study):
         """Both arms on the planned seeds, as far as the caps allow. Nothing is stopped early."""
         record, trainings = self.record, self._trainings
         plan = record.race.tests[-1]
+        total = plan.trainings(record.spec.baseline)
         while (missing := self._sealed_seeds_left(plan)) or trainings.running:
+            ended = len(self._budget.sealed_runs()) - len(trainings.running)
+            self.watcher.progress("running the final test", ended, total)
             if missing and len(trainings.running) < self._most_workers and self._budget.left() >= 1:
                 trainings.start(*missing[0], sealed=True, seconds=self.journal.seconds_left())
             elif trainings.running:
-                ended = len(self._budget.sealed_runs()) - len(trainings.running)
-                self.watcher.progress("running the final test", ended, 2 * plan.seeds)
                 if just_ended := trainings.poll()[1]:
                     self._after_runs(just_ended)
                     if plan.finalist != record.spec.baseline:

@@ -1,0 +1,21 @@
+import re
+
+from llmrl.core.record import Record
+from llmrl.search.race.outlook import reach
+from llmrl.search.race.runs import Run
+from llmrl.search.race.split import split
+from tests.support.studies import spec_of
+
+
+def test_a_steady_leader_does_not_make_the_test_look_more_powerful_than_it_may_be():
+    scores = [
+        ("baseline", 0.2),
+        ("poor", 0.5),
+        ("leader", 0.70),
+        ("leader", 0.71),
+        ("leader", 0.72),
+    ]
+    runs = [Run(name, {}, state="complete", score=score) for name, score in scores]
+    words = reach(Record(spec_of("budget.trainings=40")), runs, split(40))
+    low, high = map(float, re.search(r"about (\S+) to (\S+),", words).groups())
+    assert low < 0.05 and high > 0.4
