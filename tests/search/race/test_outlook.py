@@ -1,10 +1,9 @@
 import re
+from types import SimpleNamespace
 
-from llmrl.core.record import Record
 from llmrl.search.race.outlook import reach
 from llmrl.search.race.runs import Run
 from llmrl.search.race.split import split
-from tests.support.studies import spec_of
 
 
 def test_a_steady_leader_does_not_make_the_test_look_more_powerful_than_it_may_be():
@@ -16,6 +15,6 @@ def test_a_steady_leader_does_not_make_the_test_look_more_powerful_than_it_may_b
         ("leader", 0.72),
     ]
     runs = [Run(name, {}, state="complete", score=score) for name, score in scores]
-    words = reach(Record(spec_of("budget.trainings=40")), runs, split(40))
+    words = reach(SimpleNamespace(tests=[]), runs, split(40))
     low, high = map(float, re.search(r"about (\S+) to (\S+),", words).groups())
     assert low < 0.05 and high > 0.4
