@@ -18,6 +18,5 @@ controls:
 
 hydra:
   sweeper:
-    params:
-      llm.model: HuggingFaceTB/SmolLM2-135M-Instruct,HuggingFaceTB/SmolLM2-360M-Instruct,HuggingFaceTB/SmolLM2-1.7B-Instruct
+    params:  # conf/preset/models names the three models for llm=local; any other llm plays its own
       env: frozenlake,cliffwalking,cartpole,blackjack

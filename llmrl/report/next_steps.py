@@ -20,6 +20,7 @@ from llmrl.runtime.components import trains
 from llmrl.search.exports import PATCH, tested_folder
 
 _MODELS = (".zip", ".pt", ".pth", ".ckpt", ".safetensors", ".pkl", ".onnx", ".cleanrl_model", ".h5")
+_FROM_THE_START = "that uses the last settings from the first segment on, which was not tested"
 
 
 def next_steps(folder: Path, record: Record, files: list[Path], uri: str | None) -> list[Row]:
@@ -27,7 +28,7 @@ def next_steps(folder: Path, record: Record, files: list[Path], uri: str | None)
     winner = _winner_rows(folder, record) if record.spec.is_race else []
     if (folder / PATCH).exists() and "best command" not in dict(winner):
         winner.insert(0, ("its edits", _apply_command(folder)))
-    return [*winner, *_command_rows(folder, record.spec, files, uri)]
+    return [*winner, *_command_rows(folder, record, files, uri)]
 
 
 def _winner_rows(folder: Path, record: Record) -> list[Row]:
@@ -68,7 +69,9 @@ def _apply_command(folder: Path) -> str:
     return shlex.join(["git", "apply", short(folder / PATCH)])
 
 
-def _command_rows(folder: Path, spec: Spec, files: list[Path], uri: str | None) -> list[Row]:
+def _command_rows(folder: Path, record: Record, files: list[Path], uri: str | None) -> list[Row]:
+    spec = record.spec
+    in_segments = spec.test_length(record.budget) > 1 and record.incumbent != spec.baseline
     best = folder / "best.json"
     any_version = start_override(folder / "candidates" / "ID.json")
     names = ", ".join(path.name for path in (folder / "summary.json", best, *files))
@@ -78,6 +81,7 @@ def _command_rows(folder: Path, spec: Spec, files: list[Path], uri: str | None) 
             f"{'train' if trains(spec.setup) else 'play'} it again",
             start_command(spec, best, search=False),
         ),
+        *[("", _FROM_THE_START)] * in_segments,
         ("search from it", start_command(spec, best, search=True)),
         *_model_note(spec),
         (

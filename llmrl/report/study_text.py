@@ -230,6 +230,10 @@ def _claim(record: Record) -> str:
         return f"No variant was tested, so the baseline stands: {metric} {before} on {seeds}."
     elif by_user := {cycle.is_users for cycle in record.cycles if cycle.verdict.kind == "accepted"}:
         who = " and ".join([who] * (False in by_user) + ["the user"] * (True in by_user))
+    if proposer_of(spec) == "hybrid" and not spec.is_race:
+        origins = filter(None, (origin(record, each) for each in record.accepted[1:]))
+        authors = dict.fromkeys(credit(spec, patch.author) for _, patch in origins)
+        who = " and ".join(authors) or who  # its sampler may have found all that was kept
     if spec.model and (pasted := _MANUAL.fullmatch(spec.model)):
         model = pasted[2].replace("unnamed", "an unnamed")
         who = who.replace(spec.model, f"{model} ({'replayed' if pasted[1] else 'llm=manual'})")

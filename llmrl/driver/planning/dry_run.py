@@ -21,7 +21,7 @@ from llmrl.driver.planning.caps import (
 )
 from llmrl.driver.planning.contracts import NOT_REPEATABLE, contract_rows, try_baseline
 from llmrl.driver.planning.model_cost import model_cost, planned_cycles, proposal_calls, setup_calls
-from llmrl.driver.planning.plan import MAY_STOP, most_steps, plan_rows, snapshot_rows
+from llmrl.driver.planning.plan import most_steps, plan_rows, snapshot_rows
 from llmrl.driver.preset_driver import driver_of
 from llmrl.driver.user_code import take_snapshot
 from llmrl.execution.trial_folders import EVALUATION, files_in
@@ -37,7 +37,6 @@ from llmrl.trainers.script.curve import curve_source, not_the_trainings, possibl
 _TIMED_TRIALS = 2
 _QUICK_SCRIPT = 60  # seconds
 _EQUAL_RUNS = 4  # at which any gate refuses a script
-_NO_CURVE = "no curve"
 
 
 def dry_run(specs: list[Spec]) -> None:
@@ -52,18 +51,13 @@ def dry_run(specs: list[Spec]) -> None:
         if driver := driver_of(specs[0]):
             driver.check(specs, terminal, asks_model=not no_key)
         for spec, *others in [] if driver else arms_of(specs):
-            terminal.notice(_about_to_train(spec))
-            terminal.progress("trying the baseline")
             with replaced_by(spec.prompts):
                 rows = [*plan_rows(spec, spec.budget, asks_model=not no_key), *contract_rows(spec)]
-                try:
-                    rows += _estimate_rows(spec)
-                except Halt as error:  # a warning may well be the cause
-                    warnings = [f"Also: {text}" for head, text in rows if head == "warning"]
-                    raise Halt("\n".join([str(error), *warnings])) from None
+                terminal.plan(rows)  # first, as the baseline may train for an hour
+                terminal.notice(_about_to_train(spec))
+                terminal.progress("trying the baseline")
+                rows = _estimate_rows(spec)
             terminal.progress("")
-            if any(head == _NO_CURVE for head, _ in rows):
-                rows = [(head, text) for head, text in rows if not text.startswith(MAY_STOP)]
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))
             terminal.plan(rows)
@@ -243,7 +237,7 @@ def _curve_rows(spec: Spec, outcome: Outcome, folder: Path) -> list[Row]:
     fix = "Let the training print its return as it goes, and name that in agent.curve."
     for curve in possible_curves(script, folder)[:1]:
         fix = f"For one, add under agent:  curve: {json.dumps(curve)}"
-    return [(_NO_CURVE, f"{cause}, so no run can be stopped early.\n{fix}")]
+    return [("no curve", f"{cause}, so no run can be stopped early.\n{fix}")]
 
 
 def _model_rows(spec: Spec, calls: int, outcomes: list[Outcome]) -> list[Row]:

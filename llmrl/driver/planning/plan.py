@@ -31,7 +31,6 @@ from llmrl.search.race.budget import (
 )
 from llmrl.trainers.script.results import score_rule
 
-MAY_STOP = "if it logs a curve as it trains, a run that is clearly behind is stopped"
 _MOST_FILES = 20
 
 
@@ -134,7 +133,10 @@ def _race_rows(spec: Spec, budget: Budget) -> list[Row]:
     """The split of the study's first budget. A raised one is shared out when its search begins."""
     stops = "a run whose logged curve is clearly behind is stopped, and costs only its share"
     if spec.setup.is_script:  # whether it does is not known until it has run
-        stops = f"{MAY_STOP}, and costs only its share"
+        stops = (
+            "if it logs a curve as it trains, a run that is clearly behind is stopped, and costs "
+            "only its share"
+        )
         if not build(spec.setup.agent).named_curve:
             stops += "\none final score is no curve: llmrl check tells if agent.curve is needed"
     rows = [("", stops)] if build(spec.gate).stops_early(spec) else []
