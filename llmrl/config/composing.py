@@ -17,7 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from llmrl.config.config_folder import refuse_shadowed
 from llmrl.config.options import CONFIG_DIR, options_with
-from llmrl.config.project import own_folders, register_source, spelt
+from llmrl.config.project import own_folders, project_keys, register_source, spelt
 from llmrl.config.verbatim import Spelling
 from llmrl.core.errors import BadInput, needs_extra, suggest
 from llmrl.core.overrides import one_value, quote, split, unquote
@@ -55,6 +55,8 @@ def compose(
     if config.hydra.runtime.choices.get("gate") == "auto" and _wants_a_race(config, taken):
         taken = [*(override for override in taken if split(override)[0] != "gate"), "gate=race"]
         config, taken = _load(loader, taken, mode, Spelling())
+    if _is_better_without_a_model(config, taken):
+        config, taken = _load(loader, [*taken, "proposer=sampler"], mode, Spelling())
     for folder in own_folders(config.hydra.searchpath):
         refuse_shadowed(folder, config.hydra.runtime.choices)
     # Only now is it known which values go to a script, so those are read again, as typed.
@@ -72,6 +74,23 @@ def _wants_a_race(config: DictConfig, overrides: list[str]) -> bool:
     with readable_errors():
         capped = OmegaConf.select(config, "budget.trainings") is not None
     return capped or config.hydra.runtime.choices.get("proposer") == "sampler"
+
+
+def _is_better_without_a_model(config: DictConfig, overrides: list[str]) -> bool:
+    """In a race over numbers the default model did worse than the sampler: see docs/results.md.
+
+    So it is asked only if the user names a model or a proposer, has notes for it, or wants code.
+    """
+    choices = config.hydra.runtime.choices
+    usual = {"gate": "race", "experiment": "grid_loop", "proposer": "llm", "llm": "local"}
+    if any(choices.get(group) != option for group, option in usual.items()):
+        return False
+    named = {split(override)[0].partition(".")[0] for override in overrides}
+    named = named.union(*map(project_keys, own_folders(config.hydra.searchpath)))
+    with readable_errors():
+        edits = OmegaConf.select(config, "agent.edit")
+    writes = edits or "code" in (choices.get("agent"), choices.get("rewards"))
+    return not (writes or named & {"llm", "proposer", "notes"})
 
 
 def _load(

@@ -108,6 +108,17 @@ class ProjectSource(FileConfigSource):
         return yaml_file(Path(self.path), name) or Path(self.path, f"{name}.yaml")
 
 
+def project_keys(folder: Path) -> set[str]:
+    """The top-level keys that the folder's project.yaml sets, and the groups that it chooses."""
+    if not (path := yaml_file(folder, Path(PROJECT_FILE).stem)):
+        return set()
+    data = parse_yaml(read_text(path, "--config-dir", MAX_BYTES), str(path))
+    chosen = (
+        key for entry in data.get("defaults") or () if isinstance(entry, dict) for key in entry
+    )
+    return {str(key).removeprefix("override ").lstrip("/") for key in (*data, *chosen)}
+
+
 def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
     """`agent: ppo` chooses that option, as on the command line. Hydra wants `override /agent`."""
     chosen = {key: value for key, value in data.items() if key in GROUPS and isinstance(value, str)}

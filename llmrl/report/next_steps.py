@@ -97,7 +97,8 @@ def _model_note(spec: Spec) -> list[Row]:
     """The command that searches on leaves out proposer=none or a replay, so it asks a model."""
     if spec.choices.get("llm") == "replay":
         return [("", "add llm=NAME to that, or it asks the default model")]
-    if "proposer=none" not in spec.overrides:
+    sampler_by_default = spec.is_race and spec.choices.get("llm") == "local" and not spec.setup.edit
+    if "proposer=none" not in spec.overrides or sampler_by_default:
         return []
     sampler = "sampler" if spec.is_race else "tpe"
     model = f"llm={spec.choices['llm']}" if "llm" in spec.choices else "a model"

@@ -59,7 +59,7 @@ def init(
     print(f"Wrote {short(path)}. Read it over, and then:")
     for line in (*advice, *exports, command("check", *flag), command("-m", *flag)):
         print(f"  {line}")
-    print("The default model is a 3.4 GB download. Add llm=NAME for another, or proposer=tpe.")
+    print("To choose a model, add llm=NAME, such as llm=anthropic or llm=manual.")
 
 
 def _project_file(folder: Path) -> Path | None:
