@@ -236,7 +236,7 @@ def test_a_final_evaluation_is_the_score_and_the_training_is_the_curve(tmp_path,
     assert main([*CHECK, "agent.curve=auto", "budget.trainings=12"]) == 0
     said = " ".join(capsys.readouterr().out.split())
     assert 'curve: {"results": "stdout", "score": "avg_reward"}' in said
-    assert "clearly behind" not in said and "only a very large gain" in said
+    assert "no run can be stopped early" in said and "only a very large gain" in said
 
 
 def test_init_says_what_to_look_at_and_check_shows_a_command_that_fails(tmp_path, capsys):

@@ -279,7 +279,7 @@ def test_a_knob_under_an_inactive_one_is_inactive():
         ({"constraint": "open('notes').read()"}, "not allowed"),
         ({"choices": [{"pi": [64]}]}, "one value or a flat list"),
         ({"choices": [None]}, "no choice but null"),
-        ({"value": 2}, "Write agent.x=2 beside"),
+        ({"value": 2}, "Write agent.x=2 instead"),
         ({"step": 0}, "in steps of 0"),
         ({"step": 2, "scale": "pow2"}, "cannot have a step"),
         ({"low": 5, "scale": "pow2"}, "under two powers of two"),

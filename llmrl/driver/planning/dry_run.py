@@ -56,7 +56,11 @@ def dry_run(specs: list[Spec]) -> None:
                 terminal.plan(rows)  # first, as the baseline may train for an hour
                 terminal.notice(_about_to_train(spec))
                 terminal.progress("trying the baseline")
-                rows = _estimate_rows(spec)
+                try:
+                    rows = _estimate_rows(spec)
+                except Halt as error:  # a warning may well be the cause
+                    warnings = [f"Also: {text}" for head, text in rows if head == "warning"]
+                    raise Halt("\n".join([str(error), *warnings])) from None
             terminal.progress("")
             if others:
                 rows.append(("studies", f"{len(others) + 1} like this one, each costing as much"))

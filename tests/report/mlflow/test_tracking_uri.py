@@ -54,6 +54,7 @@ def test_a_study_and_its_sync_follow_the_variable(tmp_path, monkeypatch):
     monkeypatch.setenv(VARIABLE, uri := f"sqlite:///{tmp_path}/team.db")
     llmrl.run([*TINY, "hydra.run.dir=on"])
     assert main(["sync", "off"]) == 0
-    folders = {run.data.tags["folder"] for run in MlflowClient(uri).search_runs(["1"])}
+    studies = MlflowClient(uri).search_runs(["1"], "tags.kind = 'study'")
+    folders = {run.data.tags["folder"] for run in studies}
     assert folders == {str(tmp_path / "on"), str(tmp_path / "off")}
     assert not (tmp_path / "mlruns").exists()
