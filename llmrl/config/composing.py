@@ -52,11 +52,14 @@ def compose(
     guardrail or a knob that code declares, and otherwise names the nearest key.
     """
     config, taken = _load(loader, [_parsed(o, mode) for o in overrides], mode, Spelling())
-    if config.hydra.runtime.choices.get("gate") == "auto" and _wants_a_race(config, taken):
-        taken = [*(override for override in taken if split(override)[0] != "gate"), "gate=race"]
-        config, taken = _load(loader, taken, mode, Spelling())
-    if _is_better_without_a_model(config, taken):
-        config, taken = _load(loader, [*taken, "proposer=sampler"], mode, Spelling())
+    gate, added = config.hydra.runtime.choices.get("gate"), []
+    if gate == "auto" and _wants_a_race(config, taken):
+        taken = [override for override in taken if split(override)[0] != "gate"]
+        gate, added = "race", ["gate=race"]
+    if gate == "race" and _is_better_without_a_model(config, taken):
+        added.append("proposer=sampler")
+    if added:
+        config, taken = _load(loader, [*taken, *added], mode, Spelling())
     for folder in own_folders(config.hydra.searchpath):
         refuse_shadowed(folder, config.hydra.runtime.choices)
     # Only now is it known which values go to a script, so those are read again, as typed.
@@ -82,7 +85,7 @@ def _is_better_without_a_model(config: DictConfig, overrides: list[str]) -> bool
     So it is asked only if the user names a model or a proposer, has notes for it, or wants code.
     """
     choices = config.hydra.runtime.choices
-    usual = {"gate": "race", "experiment": "grid_loop", "proposer": "llm", "llm": "local"}
+    usual = {"experiment": "grid_loop", "proposer": "llm", "llm": "local"}
     if any(choices.get(group) != option for group, option in usual.items()):
         return False
     named = {split(override)[0].partition(".")[0] for override in overrides}

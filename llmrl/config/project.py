@@ -116,7 +116,12 @@ def project_keys(folder: Path) -> set[str]:
     chosen = (
         key for entry in data.get("defaults") or () if isinstance(entry, dict) for key in entry
     )
-    return {str(key).removeprefix("override ").lstrip("/") for key in (*data, *chosen)}
+    return {_group(key) for key in (*data, *chosen)}
+
+
+def _group(key: object) -> str:
+    """`agent`, of an entry of `defaults` such as `override /agent`."""
+    return str(key).removeprefix("override ").lstrip("/")
 
 
 def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
@@ -128,7 +133,7 @@ def _with_choices(data: dict[str, Any]) -> dict[str, Any]:
     defaults = []
     for entry in [*listed, *({group: option} for group, option in chosen.items())]:
         if isinstance(entry, dict):
-            groups = {key: str(key).removeprefix("override ").lstrip("/") for key in entry}
+            groups = {key: _group(key) for key in entry}
             entry = {
                 f"override /{g}" if g in GROUPS else key: entry[key] for key, g in groups.items()
             }

@@ -65,7 +65,7 @@ def attachments(folder: Path, record: Record, replies: bool) -> dict[str, str]:
 
 def evaluation_code(folder: Path, spec: Spec) -> dict[str, str]:
     """The files that a script's evaluation names, which alone can say what its score means."""
-    snapshot = Snapshot.read(folder / SIDE_FOLDERS[0] if spec.sides else folder)
+    snapshot = _baseline_snapshot(folder, spec)
     if not (snapshot and spec.setup.is_script):
         return {}
     named, top = spec.setup.agent["evaluate"] or (), snapshot.manifest.top
@@ -78,7 +78,7 @@ def project_folder(folder: Path, spec: Spec) -> Path:
     """Where the study was started, as far as that is known."""
     if spec.setup.is_script:
         return Path(spec.setup.agent["project"])
-    snapshot = Snapshot.read(folder / SIDE_FOLDERS[0] if spec.sides else folder)
+    snapshot = _baseline_snapshot(folder, spec)
     return snapshot.manifest.top / snapshot.manifest.project if snapshot else Path.cwd()
 
 
@@ -103,6 +103,10 @@ def attached(page: str) -> dict[Path, bytes]:
 
     Links().feed(page)
     return files
+
+
+def _baseline_snapshot(folder: Path, spec: Spec) -> Snapshot | None:
+    return Snapshot.read(folder / SIDE_FOLDERS[0] if spec.sides else folder)
 
 
 def _text(path: Path) -> str | None:

@@ -10,6 +10,7 @@ from llmrl.keys.patterns import MASK
 from llmrl.llm.interface import Call
 from llmrl.llm.tape import TAPE
 from llmrl.report import study_text, verdict_text
+from llmrl.report.claim_notes import claim_notes
 from llmrl.report.comparison import Report
 from llmrl.report.formatting import safe
 from llmrl.report.html import sections, timeline
@@ -145,7 +146,7 @@ def _test(record: Record) -> dict[str, Any] | None:
     changed = sections.tested(record) != record.spec.baseline
     return {
         "tone": test.verdict if changed else "",
-        "notes": sections.notes(record, test),
+        "notes": claim_notes(record),
         "method": sections.method(record, test),
         "each_seed": sections.each_seed(record),
         "metrics": sections.metrics(record, test),

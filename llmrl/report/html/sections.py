@@ -13,11 +13,10 @@ from llmrl.core.spec import Spec
 from llmrl.core.text import count, duration, show
 from llmrl.core.trials import WORST_QUARTILE, Measurement
 from llmrl.core.verdicts import ONLY_CHANGE, SealedTest
-from llmrl.report import race_text, request_text, study_text
+from llmrl.report import request_text, study_text
 from llmrl.report.arms import env_name
 from llmrl.report.formatting import dollars, figure
 from llmrl.report.html.instructions import script_words
-from llmrl.report.verdict_text import plain
 from llmrl.report.views import Rows, Views
 from llmrl.trainers.script.command import joined
 
@@ -302,13 +301,6 @@ def _ceiling(spec: Spec, test: SealedTest) -> str:
             "possible, the interval's upper end is too high: no bounds were declared for it."
         )
     return ""
-
-
-def notes(record: Record, test: SealedTest) -> list[str]:
-    """What qualifies the claim."""
-    rows = [*study_text.preset_results(record), *race_text.result_rows(record)]
-    lines = [plain(test.note), study_text.retries(record)]
-    return [*filter(None, lines), *(f"{head.capitalize()}: {body}" for head, body in rows)]
 
 
 def each_seed(record: Record) -> Rows:

@@ -39,7 +39,7 @@ def shown_cycles(record: Record) -> list[Cycle]:
 
 
 def procedure(record: Record) -> str:
-    variants = count(sum(len(cycle.proposal.patches) for cycle in record.cycles), "variant")
+    variants = count(record.variants_proposed, "variant")
     tried = f"The search had {variants} in {count(len(record.cycles), 'cycle')} of proposals."
     if record.spec.is_race:
         how = (

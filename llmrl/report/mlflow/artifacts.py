@@ -16,7 +16,8 @@ from llmrl.core.text import count
 from llmrl.core.trials import Failure
 from llmrl.core.verdicts import Objective
 from llmrl.llm.interface import Call
-from llmrl.report import race_text, request_text, study_text, verdict_text
+from llmrl.report import request_text, study_text, verdict_text
+from llmrl.report.claim_notes import as_lines, claim_notes
 from llmrl.report.formatting import csv_text, safe
 from llmrl.report.views import handed_on_files
 
@@ -40,12 +41,8 @@ def readable(text: str) -> str:
 
 def result_lines(record: Record) -> list[str]:
     """The claim, and then all that qualifies it, such as what the user did along the way."""
-    lines, rows = [study_text.claim(record)], request_text.request_rows(record)
-    if test := record.test:
-        lines += [verdict_text.plain(test.note), study_text.retries(record)]
-        rows = [*study_text.preset_results(record), *race_text.result_rows(record), *rows]
-    lines += [f"{head.capitalize()}: {body}" for head, body in rows]
-    return [line for line in lines if line]
+    requests = as_lines(request_text.request_rows(record))
+    return [study_text.claim(record), *claim_notes(record), *requests]
 
 
 def study_texts(record: Record) -> dict[str, str]:
